@@ -83,7 +83,7 @@ class Gather(Step):
 @frozen(eq=False, kw_only=True)
 class Apply(Step):
     function: str
-    """A key of `FUNCTIONS`. `floor`, `ceil` and `round` get only floats."""
+    """A key of `FUNCTIONS`. `floor`, `ceil`, `round` and `fma` get only floats."""
 
 
 @frozen(eq=False, kw_only=True)

@@ -141,6 +141,9 @@ class _Lowering:
                 return self.cast(operands[0], self.instance.resolve(element))
             case nodes.Call("floor" | "ceil" | "round") if not typing.result.is_float:
                 return operands[0]
+            case nodes.Call("fma") if not typing.result.is_float:
+                product = self.apply("multiply", typing.result, *operands[:2])
+                return self.apply("add", typing.result, product, operands[2])
             case nodes.Call(function):
                 return self.apply(function, typing.result, *operands)
             case nodes.Reduction():

@@ -67,6 +67,7 @@ FUNCTIONS = _table(
     Function("invert", 1, Rule.BITWISE, "~"),
     Function("left_shift", 2, Rule.SHIFT, "<<"),
     Function("right_shift", 2, Rule.SHIFT, ">>"),
+    Function("fma", 3, Rule.ARITHMETIC),
     Function("where", 3, Rule.SELECT),
     Function("min", 2, Rule.KEEP),
     Function("max", 2, Rule.KEEP),

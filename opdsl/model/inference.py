@@ -25,6 +25,8 @@ class Typing:
 
     result: DType
     operands: tuple[DType, ...] = ()
+    constant: bool | int | float | None = None
+    """The value, yet to be rounded to `result`, if it is made of literals and dtype limits alone."""
 
 
 def infer_types(op: Op, instance: Instance) -> tuple[Typing, ...]:
@@ -61,9 +63,10 @@ class _Inference:
     def infer(self, node: nodes.Node, span: Span) -> Typing:
         match node:
             case nodes.Literal(value):
-                return Typing(_LITERAL_ALONE[type(value)])
-            case nodes.Limit(element):
-                return Typing(self.resolve(element, span).compute)
+                return Typing(_LITERAL_ALONE[type(value)], constant=value)
+            case nodes.Limit(element, highest):
+                dtype = self.resolve(element, span)
+                return Typing(dtype.compute, constant=dtype.highest if highest else dtype.lowest)
             case nodes.AttributeValue(name) | nodes.Stored(name):
                 return Typing(self.resolve(self.elements[name], span).compute)
             case nodes.Presence():
@@ -116,7 +119,7 @@ class _Inference:
                 narrow = dtype in (DType.I32, DType.F32)
                 message = f"this number does not fit in {dtype}"
                 raise self.fault(value.span, "out-of-range", message, hint if narrow else None)
-            self.types[operand] = Typing(dtype)
+            self.types[operand] = Typing(dtype, constant=value.node.value)
 
     def require_integer(self, index: nodes.ValueId) -> None:
         if not (found := self.types[index].result).is_integer:

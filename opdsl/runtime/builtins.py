@@ -9,13 +9,23 @@ import numpy as np
 from opdsl.model import FUNCTIONS
 from opdsl.model.functions import Rule
 from opdsl.runtime.arrays import Array, dtype_of
+from opdsl.runtime.fma import fma
 
 
 def _power(base: Array, exponent: Array) -> Any:
     if base.dtype.kind == "f":
         # Unlike `power`, it never takes a square root for 0.5, which differs at -0 and -inf.
         return np.float_power(base, exponent).astype(base.dtype)
-    return np.where(exponent < 0, 0, np.power(base, np.maximum(exponent, 0)))
+    power = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, power)
+
+
+def _min(a: Array, b: Array) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
+
+
+def _max(a: Array, b: Array) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
 
 
 def _sigmoid(x: Array) -> Any:
@@ -25,8 +35,9 @@ def _sigmoid(x: Array) -> Any:
 
 _UNLIKE_NUMPY: dict[str, Callable[..., Any]] = {
     "power": _power,
-    "min": np.minimum,
-    "max": np.maximum,
+    "fma": fma,
+    "min": _min,
+    "max": _max,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf, otypes=[np.float64]),
     "sigmoid": _sigmoid,
@@ -57,4 +68,9 @@ def reduce(function: str, operand: Array, dimensions: tuple[int, ...]) -> Array:
         total = getattr(np, "sum" if function == "mean" else function)(operand, dimensions, **options)
         if function == "mean":
             total = total / math.prod(operand.shape[dimension] for dimension in dimensions)
+        elif function in ("amax", "amin") and dtype.is_float:
+            # NumPy keeps whichever zero comes first or last.
+            zero = -0.0 if function == "amin" else 0.0
+            has_it = ((operand == 0) & (np.signbit(operand) == np.signbit(zero))).any(dimensions)
+            total = np.where(has_it & (total == 0), zero, total)
         return np.asarray(total).astype(operand.dtype)

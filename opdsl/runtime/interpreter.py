@@ -56,7 +56,10 @@ class Interpreter:
         self.types = infer_types(call.op, call.instance)
         self.values: list[Array] = []
         for value, typing in zip(self.body.values, self.types, strict=True):
-            evaluated = self.evaluate(value, typing.result, typing.operands)
+            if typing.constant is None:
+                evaluated = self.evaluate(value, typing.result, typing.operands)
+            else:
+                evaluated = _constant(typing.constant, typing.result)
             self.values.append(np.broadcast_to(evaluated, self.sizes(value.axes)))
 
     def sizes(self, axes: Iterable[str]) -> tuple[int, ...]:
@@ -68,11 +71,6 @@ class Interpreter:
     def evaluate(self, value: nodes.Value, dtype: DType, operand_types: tuple[DType, ...]) -> Array:
         call = self.call
         match node := value.node:
-            case nodes.Literal(number):
-                return _constant(number, dtype)
-            case nodes.Limit(element, highest):
-                limited = call.instance.resolve(element)
-                return _constant(limited.highest if highest else limited.lowest, dtype)
             case nodes.AttributeValue(name):
                 return _constant(call.attributes[name], dtype)
             case nodes.Presence(name):
