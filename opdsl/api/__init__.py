@@ -11,7 +11,16 @@ from opdsl.api.code import (
     printable,
 )
 from opdsl.api.emitter import API_VERSION, Context, Emitter, Feature, Kind, Option, OutputFile
-from opdsl.api.names import CPP_RESERVED, PYTHON_RESERVED, Namer, PublicNames, cpp_identifier, pascal_case
+from opdsl.api.names import (
+    CPP_RESERVED,
+    PYTHON_RESERVED,
+    Namer,
+    PublicNames,
+    cpp_identifier,
+    cpp_names,
+    pascal_case,
+    without_macros,
+)
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, SourceError, Span, did_you_mean, fault
 from opdsl.lower import kernel, lower
 from opdsl.model import (
@@ -105,6 +114,7 @@ __all__ = [
     "c_comment",
     "c_string",
     "cpp_identifier",
+    "cpp_names",
     "did_you_mean",
     "fault",
     "full_shape",
@@ -116,4 +126,5 @@ __all__ = [
     "solve_shapes",
     "spell_constant",
     "spell_signature",
+    "without_macros",
 ]

@@ -34,6 +34,22 @@ def cpp_identifier(name: str, reserved: Iterable[str] = ()) -> str:
     return f"{name}_" if is_macro_like or name in CPP_RESERVED or name in reserved else name
 
 
+def cpp_names(code: str) -> set[str]:
+    """The words of C++ code that `cpp_identifier` may have given, less those after a `::`."""
+    words = re.findall(r'//.*|"(?:\\.|[^"\\])*"|::\w+|\d[\w.]*|([A-Za-z_]\w*)', code)
+    return {word for word in words if word and cpp_identifier(word) == word}
+
+
+def without_macros(code: str, names: Iterable[str]) -> str:
+    """C or C++ in which the names mean themselves, whatever macros there are. Those come back after it."""
+    hidden = sorted(set(names) - {"defined"})  # No macro can have that name, and `#undef` refuses it.
+    if not hidden:
+        return code
+    before = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in hidden)
+    after = "".join(f'#pragma pop_macro("{name}")\n' for name in hidden)
+    return f"// Any of these names may be a macro.\n{before}\n{code.strip()}\n\n{after}"
+
+
 def pascal_case(name: str) -> str:
     return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
 

@@ -130,3 +130,24 @@ def test_reserved_names_keep_their_meaning():
     found = machine_named("sim64").function(model_of(AWKWARD).ops[0])(x, None, totals, width=10)
     assert totals.tolist() == [16, 26]
     assert found.tolist() == [[-14, -12], [-20, -16]]
+
+
+NAMED_AS_MACROS = """
+op B9600(B0: f32[B50, si_pid], sa_handler: f32, defined: f32) -> (st_mtime: f32[B50, si_pid]) {
+    let s6_addr = sum(B0 * index(si_pid), si_pid)
+    let mine = s6_addr * sa_handler + defined
+    st_mtime = B0 - mine
+}
+"""
+SYSTEM_HEADERS = ("termios.h", "signal.h", "sys/stat.h", "netinet/in.h", "complex.h", "math.h", "unistd.h")
+
+
+def test_names_compile_whatever_macros_there_are(tmp_path):
+    assert emit_hip(NAMED_AS_MACROS, tmp_path).status == 0
+    folder, flags = tmp_path / "out", (*WARNINGS_ARE_ERRORS, "-fsyntax-only", "-include", "macros.h")
+    includes = "".join(f"#include <{name}>\n" for name in SYSTEM_HEADERS)
+    (folder / "macros.h").write_text(f"{includes}#define mine 1\n#define workspace 2\n")
+    run(*hip_compiler("gfx942"), *flags, "B9600.hip", cwd=folder)
+    run("g++", "-std=gnu++17", *flags, "opdsl_ops.cpp", cwd=folder)
+    (folder / "user.c").write_text('#include "opdsl_ops.h"\n_Static_assert(B0 + workspace == 2, "");\n')
+    run("gcc", "-std=gnu11", *flags, "user.c", cwd=folder)

@@ -1,6 +1,6 @@
 """The C functions of an op, and the header that declares them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import frozen
 
@@ -15,8 +15,30 @@ from opdsl.api import (
     c_comment,
     cpp_identifier,
     spell_signature,
+    without_macros,
 )
 from opdsl_emitters.hip.naming import BANNER
+
+_HEADER = """\
+// {banner}
+//
+// Each op has three functions, which take its parameters and results. NULL is an absent tensor.
+//   NAME                 launches it on `stream`, and neither allocates nor waits.
+//   NAME_workspace_size  gives the bytes of device memory that the same call needs; mostly 0.
+//   NAME_explain         describes the kernels that the same call would launch.
+#pragma once
+
+#include "opdsl/abi.h"
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{declarations}
+#ifdef __cplusplus
+}}
+#endif
+"""
 
 
 @frozen
@@ -71,29 +93,19 @@ def write_prototype(code: CodeWriter, prefix: str, op: Op, entry: Entry, opening
     code.call(f"{opening}OpdslStatus {prefix}_{op.name}{entry.suffix}(", parameters, f"){closing}")
 
 
+def shielded(code: CodeWriter, ops: Iterable[Op]) -> str:
+    """Code that names the parameters of the ops' functions, made safe from macros."""
+    lists = [*(c_parameters(op).values() for op in ops), *(entry.parameters for entry in ENTRIES)]
+    return without_macros(code.text(), (name for parameters in lists for _, name in parameters))
+
+
 def header_text(prefix: str, ops: Sequence[Op]) -> str:
-    code = CodeWriter()
-    code.line(
-        f"// {BANNER}",
-        "//",
-        "// Each op has three functions, which take its parameters and results. NULL is an absent tensor.",
-        "//   NAME                 launches it on `stream`, and neither allocates nor waits.",
-        "//   NAME_workspace_size  gives the bytes of device memory that the same call needs; mostly 0.",
-        "//   NAME_explain         describes the kernels that the same call would launch.",
-        "#pragma once",
-        "",
-        '#include "opdsl/abi.h"',
-        "",
-        "#ifdef __cplusplus",
-        'extern "C" {',
-        "#endif",
-    )
+    declarations = CodeWriter()
     for op in ops:
-        code.blank()
-        code.line(*c_comment("\n\n".join(filter(None, [op.doc, spell_signature(op)]))))
+        declarations.blank()
+        declarations.line(*c_comment("\n\n".join(filter(None, [op.doc, spell_signature(op)]))))
         for parameter in op.parameters + op.results:
-            code.line(*c_comment(parameter.doc and f"{parameter.name}: {parameter.doc}"))
+            declarations.line(*c_comment(parameter.doc and f"{parameter.name}: {parameter.doc}"))
         for entry in ENTRIES:
-            write_prototype(code, prefix, op, entry, "OPDSL_EXPORT ", ";")
-    code.line("", "#ifdef __cplusplus", "}", "#endif")
-    return code.text()
+            write_prototype(declarations, prefix, op, entry, "OPDSL_EXPORT ", ";")
+    return _HEADER.format(banner=BANNER, declarations=shielded(declarations, ops))

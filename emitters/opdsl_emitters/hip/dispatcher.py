@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from opdsl.api import CodeWriter, DType, Instance, Op, Parameter, TypeParameter, c_string
-from opdsl_emitters.hip.abi import ENTRIES, c_parameters, tensors_of, write_prototype
+from opdsl_emitters.hip.abi import ENTRIES, c_parameters, shielded, tensors_of, write_prototype
 from opdsl_emitters.hip.instance import write_array
 from opdsl_emitters.hip.naming import BANNER, axis_number, bit_set, instance_symbol
 
 
 def dispatcher_text(prefix: str, chosen: Mapping[Op, Sequence[Instance]]) -> str:
     code = CodeWriter()
-    code.line(f"// {BANNER}", f'#include "{prefix}_ops.h"', "", '#include "opdsl/runtime.hpp"')
     table = []
     for op, instances in chosen.items():
         table.append(f"&{write_op(code, prefix, op, instances)}")
@@ -18,7 +17,8 @@ def dispatcher_text(prefix: str, chosen: Mapping[Op, Sequence[Instance]]) -> str
     code.line("", "// For bindings that call any op through `runtime.hpp`.", "namespace opdsl_detail {")
     code.call(f"extern OPDSL_HIDDEN const opdsl::Op* const {prefix}_ops[] = {{", [*table, "nullptr"], "};")
     code.line("}")
-    return code.text()
+    includes = f'#include "{prefix}_ops.h"\n\n#include "opdsl/runtime.hpp"'
+    return f"// {BANNER}\n{includes}\n\n{shielded(code, chosen)}"
 
 
 def write_op(code: CodeWriter, prefix: str, op: Op, instances: Sequence[Instance]) -> str:

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
-from opdsl.api import CodeWriter, c_comment
+from opdsl.api import CodeWriter, c_comment, cpp_names, without_macros
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.functions import Function
 from opdsl_emitters.hip.naming import BANNER, axis_set, instance_stem, instance_symbol
 from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.reductions import ReductionWriter
+
+# The library spells these too, so hiding a macro of such a name here would save nothing.
+_LIBRARY_NAMES = (
+    *("opdsl", "width", "Arguments", "RowInputs", "RowOutputs", "Inputs", "Outputs", "Passes", "Row", "row"),
+    *("begin", "terms", "finish", "summarise", "compute"),
+)
 
 
 def instance_text(kernel: k.Kernel, prefix: str) -> str:
@@ -20,12 +26,15 @@ def instance_text(kernel: k.Kernel, prefix: str) -> str:
     code.line(*c_comment(op.doc))
     headers = {"device/reduce" if stage.inner else "device/pointwise" for stage in kernel.stages}
     code.line(*(f'#include "opdsl/{header}.hpp"' for header in sorted(headers or {"instance"})))
-    code.line("", "namespace {")
+    definitions = CodeWriter()
     for struct, operands in zip(structs, stages, strict=True):
-        code.line("")
-        with code.block(f"struct {struct} {{", "};"):
-            _write_stage(code, operands)
-    code.line("", "}  // namespace", "")
+        definitions.blank()
+        with definitions.block(f"struct {struct} {{", "};"):
+            _write_stage(definitions, operands)
+    names = cpp_names(definitions.text()) - {*_LIBRARY_NAMES, *structs}
+    code.line(
+        "", "namespace {", "", without_macros(definitions.text(), names).strip(), "", "}  // namespace", ""
+    )
     symbol = instance_symbol(prefix, op, kernel.instance)
     with code.block(f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {symbol}() {{'):
         _write_description(code, kernel, list(zip(structs, stages, strict=True)))

@@ -69,10 +69,10 @@ struct Listed {
     Call to(const Op& op) const { return {op, types, tensors, attributes}; }
 };
 
-OPDSL_HIDDEN OpdslStatus run(const Call&, void* workspace, size_t workspace_bytes, void* stream, OpdslError*);
+OPDSL_HIDDEN OpdslStatus run(const Call&, void* /*workspace*/, size_t /*bytes*/, void* /*stream*/, OpdslError*);
 // Launches a call that needs no workspace, which most do not; of any other it only gives the bytes.
-OPDSL_HIDDEN OpdslStatus run_or_size(const Call&, size_t* bytes, void* stream, OpdslError*);
-OPDSL_HIDDEN OpdslStatus workspace_size(const Call&, size_t* bytes, OpdslError*);
-OPDSL_HIDDEN OpdslStatus explain(const Call&, char* text, size_t capacity, OpdslError*);
+OPDSL_HIDDEN OpdslStatus run_or_size(const Call&, size_t* /*bytes*/, void* /*stream*/, OpdslError*);
+OPDSL_HIDDEN OpdslStatus workspace_size(const Call&, size_t* /*bytes*/, OpdslError*);
+OPDSL_HIDDEN OpdslStatus explain(const Call&, char* /*text*/, size_t /*capacity*/, OpdslError*);
 
 }  // namespace opdsl
