@@ -6,7 +6,7 @@ from opdsl.api import Context, DType, Emitter, Feature, Kind, Option, PublicName
 from opdsl.api import kernel as k
 from opdsl_triton.package import KernelModule, arguments_of, public_module, python_name
 
-_LIBRARY = ("_functions.py", "_launching.py", "_runtime.py", "_tensors.py")
+_LIBRARY = ("_functions.py", "_launching.py", "_overlaps.py", "_runtime.py", "_tensors.py")
 
 
 def emit(context: Context) -> None:

@@ -32,7 +32,7 @@ _IN_F64 = {
     name: f"tl.{name}" for name in ("floor", "ceil", "log", "log2", "sqrt", "rsqrt", "sin", "cos", "erf")
 }
 _IN_F64 |= {name: f"fn.{name}" for name in ("expm1", "log1p", "tanh")}
-_NATIVE = {"where": "where", "abs": "abs", "exp": "exp", "exp2": "exp2", "min": "minimum", "max": "maximum"}
+_NATIVE = {"where": "where", "abs": "abs", "min": "minimum", "max": "maximum"}
 
 
 def to(value: Expression, dtype: DType) -> Expression:
@@ -64,8 +64,8 @@ def unpacked(value: Expression, dtype: DType) -> Expression:
 
 def packed(value: Expression, dtype: DType) -> Expression:
     """From a dtype's compute type to the form in which it is stored."""
-    if dtype is DType.BF16:
-        return call("fn.pack_bf16", value)
+    if dtype in (DType.F16, DType.BF16):
+        return call(f"fn.pack_{dtype}", value)
     if dtype.is_fp8:
         return call("fn.pack_fp8", value, Expression(f"{_FP8_FORMATS[dtype]}, highest={dtype.highest}"))
     if dtype is DType.BOOL:
@@ -110,10 +110,8 @@ def apply(function: str, dtype: DType, operands: list[Expression]) -> Expression
             return binary(first, "==", Expression("0"))
         case "isnan":
             return binary(first, "!=", first)
-        case "sigmoid":
-            return Expression(f"(1 / (1 + tl.exp({binary(first, '*', Expression('-1'))})))")
         case "min" | "max" if dtype.is_float:
-            return call(f"tl.{_NATIVE[function]}", *operands, Expression("tl.PropagateNan.ALL"))
+            return call(f"fn.{_NATIVE[function]}", *operands)
         case "floor_divide" | "remainder" | "power" if not dtype.is_float:
             return call(f"fn.integer_{function}", *operands)
     return call(f"tl.{_NATIVE[function]}" if function in _NATIVE else f"fn.{function}", *operands)

@@ -28,6 +28,7 @@ CHECKS = {
     LANGUAGE: [
         *("floats f32", "floats f64", "numbers f32", "numbers i32", "numbers bool", "bits i64", "bits bool"),
         *("reductions f64", "reductions i32", "reductions bool", "pass", "_OPS"),
+        *("arithmetic f16", "arithmetic f64"),
         *("narrow f64 bf16", "narrow i64 f16", "narrow f32 f8e4m3fnuz", "narrow f32 f8e5m2"),
         *("narrow i32 f8e5m2fnuz", "narrow f32 u8", "narrow f64 i64", "narrow f32 bool"),
         *("widen f8e4m3fn", "widen f8e4m3fnuz", "widen f8e5m2", "widen f8e5m2fnuz", "widen i8"),

@@ -4,6 +4,8 @@ None uses libdevice, which Triton's interpreter lacks, or a GPU's own bf16 and f
 every GPU has. Several work in f64, since Triton's f32 versions flush subnormal numbers to zero.
 """
 
+import ctypes
+
 import triton
 import triton.language as tl
 
@@ -40,6 +42,18 @@ def to_odd_f32(x: tl.tensor) -> tl.tensor:
     back = nearest.to(tl.float64)
     truncated = nearest.to(tl.int32, bitcast=True) - (tl.abs(back) > tl.abs(exact)).to(tl.int32)
     return (truncated | (back != exact).to(tl.int32)).to(tl.float32, bitcast=True)
+
+
+@triton.jit
+def pack_f16(x: tl.tensor) -> tl.tensor:
+    """For AMD, LLVM folds its own conversion into the product before it, which loses the sign of a zero."""
+    size = tl.abs(x)
+    bits = size.to(tl.int32, bitcast=True)
+    rounded = tl.minimum(((bits + 0xFFF + ((bits >> 13) & 1)) >> 13) - (112 << 10), 0x7C00)
+    # Adding this leaves a subnormal result, rounded, in the low bits.
+    shifted = (size + 0.5).to(tl.int32, bitcast=True) & 0x7FF
+    code = tl.where(size < 2.0**-14, shifted, rounded) | ((x.to(tl.int32, bitcast=True) >> 16) & 0x8000)
+    return tl.where(x != x, 0x7E00, code).to(tl.int16).to(tl.float16, bitcast=True)
 
 
 @triton.jit
@@ -111,7 +125,8 @@ def integer_remainder(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 @triton.jit
 def integer_power(base: tl.tensor, exponent: tl.tensor) -> tl.tensor:
     base, exponent = tl.broadcast(base, exponent)
-    result = (exponent >= 0).to(base.dtype)
+    result = ((exponent >= 0) | (base == 1) | (base == -1)).to(base.dtype)
+    exponent = tl.where(exponent < 0, exponent & 1, exponent)
     while tl.max(exponent) > 0:
         result = tl.where((exponent & 1) != 0, result * base, result)
         base = base * base
@@ -135,14 +150,29 @@ def right_shift(a: tl.tensor, count: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def bits_of(x: tl.tensor) -> tl.tensor:
+    return x.to(tl.int32 if x.dtype == tl.float32 else tl.int64, bitcast=True)
+
+
+@triton.jit
 def is_negative(x: tl.tensor) -> tl.tensor:
     """True for -0 too."""
-    return x.to(tl.float64).to(tl.int64, bitcast=True) < 0
+    return bits_of(x) < 0
 
 
 @triton.jit
 def with_sign_of(x: tl.tensor, size: tl.tensor) -> tl.tensor:
     return tl.where(is_negative(x), size * -1.0, size)
+
+
+@triton.jit
+def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.where((a < b) | (a != a) | ((a == b) & is_negative(a)), a, b)
+
+
+@triton.jit
+def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.where((a > b) | (a != a) | ((a == b) & is_negative(b)), a, b)
 
 
 @triton.jit
@@ -170,6 +200,28 @@ def divide(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     else:
         quotient = a / b
     return quotient
+
+
+@triton.jit
+def compiled_fma(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tensor:
+    a, b = tl.broadcast(a, b)
+    a, c = tl.broadcast(a, c)
+    b, c = tl.broadcast(b, c)
+    return tl.fma(a, b, c)
+
+
+def interpreted_fma(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tensor:
+    """Triton's interpreter rounds the product, so the C library computes the values again."""
+    import numpy as np
+
+    name, number = ("fmaf", ctypes.c_float) if a.dtype == tl.float32 else ("fma", ctypes.c_double)
+    fused = ctypes.CFUNCTYPE(number, number, number, number)((name, ctypes.CDLL("libm.so.6")))
+    result = compiled_fma(a, b, c)
+    result.handle.data[...] = np.frompyfunc(fused, 3, 1)(a.handle.data, b.handle.data, c.handle.data)
+    return result
+
+
+fma = interpreted_fma if triton.knobs.runtime.interpret else compiled_fma
 
 
 @triton.jit
@@ -214,6 +266,28 @@ def power(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.where((base == 1) | (exponent == 0), 1.0, result).to(a.dtype)
 
 
+@triton.jit
+def exp2(x: tl.tensor) -> tl.tensor:
+    """The GPU's f32 instruction flushes a subnormal result, so that is computed larger and scaled down."""
+    if x.dtype == tl.float32:
+        is_small = x < -126
+        result = tl.exp2(tl.where(is_small, x + 64, x)) * tl.where(is_small, 2.0**-64, 1.0)
+    else:
+        result = tl.exp2(x)
+    return result
+
+
+@triton.jit
+def exp(x: tl.tensor) -> tl.tensor:
+    return exp2(x * 1.4426950408889634) if x.dtype == tl.float32 else tl.exp(x)
+
+
+@triton.jit
+def sigmoid(x: tl.tensor) -> tl.tensor:
+    small = exp(tl.abs(x) * -1.0)
+    return divide(tl.where(x < 0, small, 1.0), 1 + small)
+
+
 # The next two cancel the rounding error of the sum with 1 against its own logarithm. They take f64.
 
 
@@ -235,13 +309,20 @@ def tanh(x: tl.tensor) -> tl.tensor:
     return with_sign_of(x, tl.abs(less) / (less + 2))
 
 
-# Reductions along a row of the tile. Triton's `max` and `min` drop NaN.
+# Reductions along a row of the tile. Triton's `max` and `min` drop NaN, and may keep either zero.
+
+
+@triton.jit
+def flip_negatives(bits: tl.tensor) -> tl.tensor:
+    """From a float's bits to an integer of the same order, and back."""
+    return tl.where(bits < 0, bits ^ (2 ** (bits.dtype.primitive_bitwidth - 1) - 1), bits)
 
 
 @triton.jit
 def amax(x: tl.tensor) -> tl.tensor:
     has_nan = tl.max((x != x).to(tl.int32), 1, keep_dims=True) > 0
-    return tl.where(has_nan, float("nan"), tl.max(tl.where(x != x, 0.0, x), 1, keep_dims=True))
+    largest = flip_negatives(tl.max(flip_negatives(bits_of(x)), 1, keep_dims=True))
+    return tl.where(has_nan, float("nan"), largest.to(x.dtype, bitcast=True))
 
 
 @triton.jit

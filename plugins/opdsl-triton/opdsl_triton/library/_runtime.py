@@ -152,7 +152,7 @@ class Call:
             else:
                 flat += [argument.tensor] * (argument.tensor is not None) + [next(by_row), next(by_column)]
         if programs:
-            # A fused multiply-add would skip the rounding of a `cast` between the two.
+            # Only `fma` may fuse a product with a sum.
             launch(kernel, programs, *flat, ROWS=height, COLUMNS=width, enable_fp_fusion=False)
 
     def _sizes(self, axis: str) -> tuple[int, ...]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
+from ._overlaps import footprint_of, may_overlap, may_overlap_itself
+
 LEADING = "..."
 DTYPES = {
     "bool": torch.bool,
@@ -47,7 +49,7 @@ class Tensor:
 def require_plain_tensor(name: str, tensor: object) -> None:
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"`{name}` must be a PyTorch tensor")
-    if tensor.layout != torch.strided or tensor.is_neg():
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor():
         raise ValueError(f"`{name}` must be a plain strided tensor")
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(f"`{name}` requires a gradient, and there is no backward pass: use torch.no_grad()")
@@ -86,33 +88,20 @@ def solve_shapes(
 
 
 def refuse_overlaps(declared: list[Tensor], tensors: Mapping[str, torch.Tensor]) -> None:
-    """Finds a stride of 0, and a view that starts inside the first gapless run of another."""
-    used = {name: tensor for name, tensor in tensors.items() if tensor.numel()}
+    used = {name: footprint_of(tensor) for name, tensor in tensors.items() if tensor.numel()}
     for each in reversed(declared):
-        if not (each.mutable or each.result) or (tensor := used.get(each.name)) is None:
+        if not (each.mutable or each.result) or each.name not in used:
             continue
-        if any(stride == 0 for _, stride in _steps(tensor)):
+        if may_overlap_itself(written := used[each.name]):
             raise ValueError(f"`{each.name}` is written, but some of its elements share their memory")
         for name, other in used.items():
-            if name == each.name or (name in each.may_be and _view(tensor) == _view(other)):
+            if name == each.name or (
+                name in each.may_be and _view(tensors[each.name]) == _view(tensors[name])
+            ):
                 continue
-            first, second = sorted((tensor, other), key=torch.Tensor.data_ptr)
-            if second.data_ptr() < first.data_ptr() + _gapless_bytes(first):
+            if may_overlap(written, other):
                 raise ValueError(f"`{each.name}` is written, but overlaps `{name}`")
 
 
-def _steps(tensor: torch.Tensor) -> list[tuple[int, int]]:
-    return [(size, stride) for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
-
-
 def _view(tensor: torch.Tensor) -> object:
-    return tensor.data_ptr(), tensor.dtype, tensor.shape, _steps(tensor)
-
-
-def _gapless_bytes(tensor: torch.Tensor) -> int:
-    """How far its memory goes from its start without a gap."""
-    count = 1
-    for size, stride in sorted(_steps(tensor), key=lambda step: step[1]):
-        if stride == count:
-            count *= size
-    return count * tensor.element_size()
+    return footprint_of(tensor), tensor.dtype, tensor.shape
