@@ -68,6 +68,9 @@ def reduce(function: str, operand: Array, dimensions: tuple[int, ...]) -> Array:
         total = getattr(np, "sum" if function == "mean" else function)(operand, dimensions, **options)
         if function == "mean":
             total = total / math.prod(operand.shape[dimension] for dimension in dimensions)
+            # Even in f64, a row of one number has that very mean.
+            least, most = operand.min(dimensions, initial=np.inf), operand.max(dimensions, initial=-np.inf)
+            total = np.where((least == most) & (least != 0), least, total)
         elif function in ("amax", "amin") and dtype.is_float:
             # NumPy keeps whichever zero comes first or last.
             zero = -0.0 if function == "amin" else 0.0

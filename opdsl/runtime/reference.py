@@ -15,13 +15,14 @@ class ReferenceTarget(NumpyTensors):
         check_memory(call)
         interpreter = Interpreter(call)
         written = [tensor for tensor in call.op.written if tensor.name in call.tensors]
-        for tensor, values in [(tensor, interpreter.on_exit(tensor)) for tensor in written]:
+        results = [interpreter.on_exit(tensor, interpreter.entries[tensor.name]) for tensor in written]
+        for tensor, values in zip(written, results, strict=True):
             destination = call.tensors[tensor.name]
             destination[...] = values.reshape(destination.shape)
 
 
 def check_memory(call: Call) -> None:
-    """Refuses a call that writes to read-only memory, or to memory that it provably also uses otherwise."""
+    """Refuses a call that writes to read-only memory, or to memory that it may also use otherwise."""
     op = call.op
     arrays = {
         tensor: np.asarray(call.tensors[tensor.name]) for tensor in op.tensors if tensor.name in call.tensors
@@ -31,28 +32,29 @@ def check_memory(call: Call) -> None:
             continue
         if not array.flags.writeable:
             raise ValueError(f"`{tensor.name}` is written, but is read-only")
-        if _overlaps_itself(array):
+        if _overlaps_itself(tensor.name, array):
             raise ValueError(f"`{tensor.name}` is written, but some of its elements share their memory")
         for other, other_array in arrays.items():
             may_share = not tensor.mutable and other in op.inputs and op.may_share(tensor, other)
             if other is tensor or (may_share and _is_same_view(array, other_array)):
                 continue
-            if _overlap(array, other_array):
+            if _overlap(array, other_array, f"`{tensor.name}` is written, and may overlap `{other.name}`"):
                 hint = " without being the very same view" * may_share
                 raise ValueError(f"`{tensor.name}` is written, but overlaps `{other.name}`{hint}")
 
 
-def _overlap(a: Array, b: Array) -> bool:
+def _overlap(a: Array, b: Array, doubt: str) -> bool:
     try:
         return np.shares_memory(a, b, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
-        return False
+        raise ValueError(f"{doubt}: the strides are too intricate to tell; pass a copy") from None
 
 
-def _overlaps_itself(array: Array) -> bool:
+def _overlaps_itself(name: str, array: Array) -> bool:
     # Two colliding indices first differ in some dimension. Both can be moved until one is 0 up to there.
     parts = (array[(0,) * dimension] for dimension in range(array.ndim))
-    return array.size > 0 and any(_overlap(part[:1], part[1:]) for part in parts)
+    doubt = f"`{name}` is written, and its elements may share their memory"
+    return array.size > 0 and any(_overlap(part[:1], part[1:], doubt) for part in parts)
 
 
 def _is_same_view(a: Array, b: Array) -> bool:

@@ -10,6 +10,7 @@ from opdsl.model import Instance, Op, Parameter
 from opdsl.model.shapes import full_shape
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, widen
 from opdsl.runtime.binding import bind
+from opdsl.runtime.interpreter import Interpreter
 from opdsl.runtime.reference import ReferenceTarget
 from opdsl.runtime.target import Call, Number
 from opdsl.verify.allowed import Allowed
@@ -93,7 +94,7 @@ def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
         unjudged = int(limits.free.sum())
         return Verdict(None, found.size - bounded - unjudged, bounded, unjudged)
     at = tuple(map(int, np.argwhere(wrong)[0]))
-    expected = widen(allowed.reference.on_exit(tensor)).reshape(shape)[at]
+    expected = Interpreter(call).on_exit(tensor).reshape(shape)[at]
     leeway = f" (allowed: {limits.low[at]!s} to {limits.high[at]!s})" if limits.is_wide[at] else ""
     is_marker = found.itemsize > 1 and set(found[at].tobytes()) == {MARKER}
     shown = "not written" if is_marker else str(values[at])
