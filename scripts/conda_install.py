@@ -15,7 +15,7 @@ async def install(folder: Path, specs: list[str]) -> None:
         builds = [record for channel in found for record in channel]
         if not builds:
             sys.exit(f"conda-forge has no {spec}")
-        records.append(max(builds, key=lambda record: (record.build_number, record.build)))
+        records.append(max(builds, key=lambda record: (record.build_number, str(record.build))))
     await rattler.install(records, folder / "prefix", cache_dir=folder / "packages", show_progress=False)
 
 

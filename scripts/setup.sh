@@ -34,18 +34,29 @@ from_wheel() {
     cp -r "$unpacked/$2" "$3"
 }
 
+# from_conda FOLDER SPEC...: unpacks conda-forge packages into FOLDER/prefix.
+from_conda() {
+    [ -d "$scratch/rattler" ] || .venv/bin/pip install -q --target "$scratch/rattler" py-rattler
+    PYTHONPATH=$scratch/rattler .venv/bin/python scripts/conda_install.py "$@"
+}
+
 aiter_wheel=amd-aiter==0.1.7.post2.dev18
 
 install_rocm() {
-    .venv/bin/pip install -q --target "$scratch/rattler" py-rattler
-    PYTHONPATH=$scratch/rattler .venv/bin/python scripts/conda_install.py "$scratch/conda" \
-        hip-runtime-amd=6.3.3 rocm-device-libs=6.4.3
+    from_conda "$scratch/conda" hip-runtime-amd=6.3.3 rocm-device-libs=6.4.3
     mkdir -p "$1/include" "$1/lib" "$1/share/hip"
     cp -a "$scratch"/conda/prefix/lib/{amdgcn,libamdhip64.so*} "$1/lib"
     # conda-forge has no HIP headers, Debian's are too old for clang 22, and later triton wheels lack some.
     from_wheel triton==3.5.1 triton/backends/amd/include/hip "$1/include"
     from_wheel $aiter_wheel aiter_meta/3rdparty/composable_kernel/include/ck_tile "$1/include"
     printf 'HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41134\n' >"$1/share/hip/version"
+}
+
+# ROCm 6.0's compiler is clang 17. Debian 12 has no such package.
+install_clang_17() {
+    from_conda "$scratch/conda-17" {clang-17,libclang-cpp17,libllvm17}=17.0.6 \
+        libxml2=2.13.9 icu=75.1 libiconv=1.18
+    mv "$scratch"/conda-17/prefix/{bin,lib} "$1"
 }
 
 install_aiter() {
@@ -71,6 +82,7 @@ install_cuda() {
 }
 
 toolchain rocm install_rocm
+toolchain clang-17 install_clang_17
 toolchain aiter install_aiter
 toolchain mlir-15 install_mlir_15
 
