@@ -84,6 +84,8 @@ class Gather(Step):
 class Apply(Step):
     function: str
     """A key of `FUNCTIONS`. `floor`, `ceil`, `round` and `fma` get only floats."""
+    approximate: bool = False
+    """Of a division: it may go through a bare reciprocal, if it does so in every stage that has it."""
 
 
 @frozen(eq=False, kw_only=True)

@@ -71,7 +71,7 @@ def test_widening_every_value_of_every_narrow_dtype_is_exact(machine):
 
 def call_of(function):
     operands = {Rule.LOGIC: ("(x > 1)", "(y > 1)"), Rule.SELECT: ("x < y", "x", "y")}
-    operands = operands.get(function.rule, "xy")[: function.arity]
+    operands = operands.get(function.rule, "xyx")[: function.arity]
     if function.operator is None:
         return f"{function.name}({', '.join(operands)})"
     return (

@@ -60,6 +60,7 @@ def _retarget(ir):
     # The host side has a handle of the same name as each kernel.
     ir = re.sub(r"(amdgpu_kernel void @)", r"\1device.", ir)
     ir = _DROPPED_WORDS.sub("", _DROPPED_LINES.sub("", ir))
+    ir = ir.replace('asm "", "=v,0"', 'asm "", "=x,0"')  # `opdsl::rounded`, in a register of the CPU.
     ir = re.sub(r"\baddrspacecast\b", "bitcast", ir)
     ir = re.sub(r"@llvm\.amdgcn\.([\w.]+)", lambda match: "@amdgcn_" + match[1].replace(".", "_"), ir)
     ir = re.sub(r"(@llvm\.(?:mem\w+|lifetime\.\w+))([\w.]*)", lambda m: m[1] + re.sub(r"p\d", "p0", m[2]), ir)

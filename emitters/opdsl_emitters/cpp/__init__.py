@@ -9,5 +9,5 @@ __all__ = ["StepPrinter", "compute_type", "literal", "scalar_headers", "stored_t
 
 def scalar_headers() -> dict[str, str]:
     """Texts by file name, to be written into one folder. Printed steps need `functions.hpp` included."""
-    names = ("dtypes.hpp", "functions.hpp")
+    names = ("dtypes.hpp", "arithmetic.hpp", "functions.hpp")
     return {name: Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names}

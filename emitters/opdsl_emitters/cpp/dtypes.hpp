@@ -139,6 +139,8 @@ OPDSL_DEVICE T saturate(Float x) {
 
 OPDSL_DEVICE f16 to_f16(f32 x) {
 #if defined(__AMDGCN__)
+    // Hidden, or clang would do the step before in f16, where a quotient misrounds and a product loses -0.
+    asm("" : "+v"(x));
     return bit_cast<f16>(_Float16(x));
 #elif OPDSL_PTX
     f16 result;

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Namer, cpp_identifier
 from opdsl.api import kernel as k
 
-_FLOAT_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_FLOAT_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
 _BUILT_IN_TYPES = {DType.BOOL: "bool", DType.I32: "int", DType.F32: "float", DType.F64: "double"}
 _LONGEST_INLINED = 60
 
@@ -43,11 +43,19 @@ def _shortest_f32(value: float) -> float:
     return next(c for c in candidates if abs(c) < 3.4028235677e38 and struct.pack("f", c) == packed)
 
 
+def _may_absorb_product(user: k.Step) -> bool:
+    """Whether a compiler that fuses a product into this step, or through it, would break the rules."""
+    match user:
+        case k.Apply(function="multiply" | "divide") | k.Reduce(function="sum"):
+            return False
+        case k.Cast(to=to):
+            return to in (DType.F32, DType.F64)
+    return True
+
+
 @functools.lru_cache(maxsize=1)  # A stage may have thousands of printers.
-def _before_rounding(stage: k.Stage) -> set[k.Step]:
-    """The steps that feed a cast to their own type, which a fused multiply-add would otherwise skip."""
-    casts = (step for step in stage.steps if isinstance(step, k.Cast) and step.to is step.operands[0].dtype)
-    return set(stage.needed_for(casts))
+def _kept_apart(stage: k.Stage) -> set[k.Step]:
+    return {operand for step in stage.steps if _may_absorb_product(step) for operand in step.operands}
 
 
 class StepPrinter:
@@ -61,7 +69,7 @@ class StepPrinter:
         self.code = code
         self.names = names
         self.known = {step: Expression(text) for step, text in known.items()}
-        self._unfused = _before_rounding(stage)
+        self._kept_apart = _kept_apart(stage)
 
     def evaluate(self, wanted: Sequence[k.Step]) -> list[Expression]:
         """Declares the steps that are named, shared or long, and gives an expression for each one wanted."""
@@ -85,8 +93,11 @@ class StepPrinter:
         if not isinstance(step, k.Apply):
             raise TypeError(f"{type(step).__name__} steps must be bound by the back end")
         if step.dtype.is_float:
-            if step.function == "multiply" and step in self._unfused:
-                return C_OPERATORS.call("opdsl::rounded_multiply", *operands)
+            if step in self._kept_apart and step.function == "multiply":
+                return C_OPERATORS.call("opdsl::multiply", *operands)
+            if step in self._kept_apart and step.function == "add" and len(set(step.operands)) == 1:
+                # Compilers take x + x for a product.
+                return C_OPERATORS.call("opdsl::rounded", C_OPERATORS.binary(operands[0], "+", operands[1]))
             if step.function in _FLOAT_OPERATORS:
                 return C_OPERATORS.binary(operands[0], _FLOAT_OPERATORS[step.function], operands[1])
             if step.function == "negative":

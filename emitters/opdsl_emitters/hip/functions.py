@@ -52,6 +52,9 @@ class Function(StepPrinter):
             return C_OPERATORS.call(self.tables[step], *operands)
         if step in self.reciprocals:
             return C_OPERATORS.call(f"{self.reciprocals[step]}.times", operands[0])
+        if isinstance(step, k.Apply) and step.approximate:
+            # Another stage may divide so, and the bits must agree.
+            return C_OPERATORS.call(f"opdsl::Reciprocal::of({operands[1]}).times", operands[0])
         return super().expression(step, operands)
 
     def write(self, code: CodeWriter, name: str, *leading: tuple[str, str]) -> None:

@@ -5,9 +5,10 @@ What holds for a whole row is computed once, as early as it can be, and kept in 
 
 from attrs import frozen
 
-from opdsl.api import CodeWriter, DType, Expression, Namer
+from opdsl.api import CodeWriter, Expression, Namer
 from opdsl.api import kernel as k
 from opdsl_emitters.cpp import compute_type
+from opdsl_emitters.hip.divisions import shared_reciprocals
 from opdsl_emitters.hip.functions import Function, identifier
 from opdsl_emitters.hip.operands import StageOperands
 
@@ -69,18 +70,14 @@ class ReductionWriter:
         self.members: list[str] = []
         self.kept: dict[k.Step, str] = {}
         self.tables: dict[k.Step, str] = {}
-        self.inverses: dict[k.Step, str] = {}
+        self.reciprocals = shared_reciprocals(stage)
+        self.inverses: dict[k.Step, dict[str, str]] = {}
+        """For a divisor, the member that holds each type of its reciprocal."""
         self.choose_members(reducers)
 
     def member(self, kind: str, wanted: str) -> str:
         self.members.append(f"{kind} {(name := identifier(self.names, wanted))};")
         return f"row.{name}"
-
-    def divides_by_reduced(self, step: k.Step) -> bool:
-        if not (isinstance(step, k.Apply) and step.function == "divide" and step.dtype is DType.F32):
-            return False
-        dividend, divisor = step.operands
-        return self.stage.varies(dividend) and not self.stage.varies(divisor) and self.depths[divisor] > 0
 
     def choose_members(self, reducers: list[_Reducer]) -> None:
         """A row keeps each of its values that another function uses."""
@@ -98,27 +95,26 @@ class ReductionWriter:
             if step in wanted and not stage.varies(step) and not isinstance(step, k.Immediate):
                 name = spelled[step].variable if step in spelled else getattr(step, "function", "value")
                 self.kept[step] = self.member(compute_type(step.dtype), step.name or name)
-        for step in filter(self.divides_by_reduced, stage.steps):
-            if (divisor := step.operands[1]) not in self.inverses:
-                name = self.kept[divisor].removeprefix("row.")
-                self.inverses[divisor] = self.member("opdsl::Reciprocal<float>", f"inverse_{name}")
+        for division, kind in self.reciprocals.items():
+            divisor = division.operands[1]
+            if kind not in (members := self.inverses.setdefault(divisor, {})):
+                members[kind] = self.member(kind, f"inverse_{self.kept[divisor].removeprefix('row.')}")
 
     def function(self, depth: int) -> Function:
         """One that runs when the values up to that depth are in the row."""
         function = Function(self.stage, {s: text for s, text in self.kept.items() if self.depths[s] <= depth})
         function.tables |= self.tables
-        divisions = filter(self.divides_by_reduced, self.stage.steps)
-        function.reciprocals = {step: self.inverses[step.operands[1]] for step in divisions}
+        function.reciprocals = {
+            division: self.inverses[division.operands[1]][kind] for division, kind in self.reciprocals.items()
+        }
         return function
 
     def keep(self, function: Function, depth: int) -> None:
         steps = [step for step in self.kept if self.depths[step] == depth]
         for step, value in zip(steps, function.evaluate(steps), strict=True):
             function.code.line(f"{self.kept[step]} = {value};")
-            if step in self.inverses:
-                function.code.line(
-                    f"{self.inverses[step]} = opdsl::Reciprocal<float>::of({self.kept[step]});"
-                )
+            for kind, member in self.inverses.get(step, {}).items():
+                function.code.line(f"{member} = {kind}::of({self.kept[step]});")
 
     def write(self, code: CodeWriter) -> None:
         passes = [f"opdsl::Totals<{', '.join(reducer.kind for reducer in each)}>" for each in self.passes]

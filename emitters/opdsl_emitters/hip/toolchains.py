@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -72,9 +73,21 @@ def find_tool(variable: str, candidates: list[str], needed: str) -> tuple[str, .
     raise MissingToolchainError(f"found no {(named or candidates)[0]}: install {needed}, or set {variable}")
 
 
+@functools.cache
+def _contraction_flags(compiler: tuple[str, ...]) -> tuple[str, ...]:
+    """With these, a CPU's compiler fuses every product and sum that it may, as a GPU's does."""
+    native = ["-march=native"] if platform.machine() == "x86_64" else []
+    macros = run_compiler([*compiler, *native, "-dM", "-E", "-x", "c++", os.devnull]).split()
+    return (
+        "-ffp-contract=fast",
+        *(["-mfma"] if "__FMA__" in macros else []),
+        *([] if "__clang__" in macros else ["-fexpensive-optimizations"]),  # Below -O2, gcc needs it to fuse.
+    )
+
+
 def sim_toolchain(extra_flags: tuple[str, ...] = ()) -> Toolchain:
     compiler = find_tool("CXX", ["c++", "g++", "clang++"], "a C++17 compiler, such as g++")
-    flags = ("-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off", *extra_flags)
+    flags = ("-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden", *_contraction_flags(compiler), *extra_flags)
     return Toolchain(
         (*compiler, *flags),
         ("-x", "c++", '-DOPDSL_PLATFORM="sim_platform.hpp"'),

@@ -89,6 +89,7 @@ constexpr bool may_start_early = false;
 
 // Every kernel calls this before it touches memory.
 OPDSL_DEVICE void await_earlier_kernels() {
+    require_ieee_arithmetic();
 #if OPDSL_PTX >= 900
     asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
 #endif

@@ -141,7 +141,7 @@ private:
     OPDSL_DEVICE void raise(T peak) {
         const T before = value;
         value = peak;
-        sum *= exp(before - base());
+        sum = multiply(sum, exp(before - base()));
     }
 };
 

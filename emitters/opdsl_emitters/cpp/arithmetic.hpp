@@ -1,0 +1,137 @@
+// `+ - * /` and `fma` on the compute types, with the reference's bits under any flags that compile.
+#pragma once
+
+#include "dtypes.hpp"
+
+#define OPDSL_NEEDS_IEEE "opdsl's results depend on NaN, infinities, subnormals and every rounding: "
+
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || \
+    defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__) || defined(__USE_FAST_MATH__)
+static_assert(false, OPDSL_NEEDS_IEEE "build this file without -ffast-math, -Ofast or their parts");
+#endif
+
+#if OPDSL_PTX
+extern "C" __device__ int __nvvm_reflect(const char*);
+// Defined nowhere, so that its name is the error.
+extern "C" __device__ void opdsl_needs_subnormals__build_without_use_fast_math_or_ftz();
+#elif defined(__AMDGCN__)
+__attribute__((device, error(OPDSL_NEEDS_IEEE "build this file without unsafe-math or denormal-flushing flags")))
+void opdsl_refuse_flags();
+#endif
+
+namespace opdsl {
+
+// Fails the build under the flags that loosen arithmetic and define no macro. It leaves no instruction.
+OPDSL_DEVICE void require_ieee_arithmetic() {
+#if OPDSL_PTX
+    if (__nvvm_reflect("__CUDA_FTZ")) opdsl_needs_subnormals__build_without_use_fast_math_or_ftz();
+#elif defined(__AMDGCN__) && defined(__OPTIMIZE__)
+    // The optimiser can tell these about an unknown number only if it may bend the rules.
+    const f32 x = bit_cast<f32>(__builtin_amdgcn_workgroup_id_x());
+    const bool facts[] = {
+        x != x,
+        __builtin_fabsf(x) == infinity<f32>(),
+        bit_cast<u32>(x + 0.0f) == bit_cast<u32>(x),
+        bit_cast<u32>(x / 3) == bit_cast<u32>(x * (1.0f / 3)),
+        bit_cast<u32>(__builtin_powf(x, 5)) == bit_cast<u32>(__builtin_powif(x, 5)),
+    };
+#pragma unroll
+    for (const bool fact : facts) {
+        if (__builtin_constant_p(fact)) opdsl_refuse_flags();
+    }
+    if (bit_cast<u32>(__builtin_canonicalizef(0x1p-140f)) == 0) opdsl_refuse_flags();
+#endif
+}
+
+// `x` itself, hidden from the optimiser, which so cannot fuse the step that made it with one that uses it.
+// A pragma would not do: -ffp-contract=fast overrides those.
+template <class T>
+OPDSL_DEVICE T rounded(T x) {
+#if OPDSL_PTX
+    // NVIDIA's assembler fuses too, but never a step that names its rounding. Adding -0 changes nothing.
+    if constexpr (same<T, f32>) asm("add.rn.f32 %0, %0, 0f80000000;" : "+f"(x));
+    else asm("add.rn.f64 %0, %0, 0d8000000000000000;" : "+d"(x));
+#elif defined(__AMDGCN__)
+    asm("" : "+v"(x));
+#elif defined(__x86_64__)
+    asm("" : "+x"(x));
+#else
+    asm("" : "+m"(x));
+#endif
+    return x;
+}
+
+// Integers wrap, which C++ promises only for unsigned ones.
+template <class T> using Wrapping = Choose<is_float<T>, T, Unsigned<sizeof(T)>>;
+
+template <class T> OPDSL_DEVICE T add(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
+template <class T> OPDSL_DEVICE T subtract(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
+template <class T> OPDSL_DEVICE T negative(T a) { return T(-Wrapping<T>(a)); }
+
+// Unlike `a * b`, this is never fused with a later addition.
+template <class T> OPDSL_DEVICE T multiply(T a, T b) {
+    if constexpr (!is_float<T>) return T(Wrapping<T>(a) * Wrapping<T>(b));
+#if OPDSL_PTX
+    else if constexpr (same<T, f32>) return __fmul_rn(a, b);
+    else return __dmul_rn(a, b);
+#else
+    else return rounded(a * b);
+#endif
+}
+
+// A division by a power of two compiles to a product, and so needs `rounded` as one does.
+OPDSL_DEVICE f64 divide(f64 a, f64 b) { return rounded(a / b); }
+OPDSL_DEVICE f32 divide(f32 a, f32 b) {
+#if OPDSL_PTX
+    return rounded(__fdiv_rn(a, b));
+#else
+    // It compiles to one f32 division, which -fno-hip-fp32-correctly-rounded-divide-sqrt does not reach.
+    return rounded(f32(f64(a) / f64(b)));
+#endif
+}
+
+template <class T> OPDSL_DEVICE T fma(T a, T b, T c) {
+#if OPDSL_PTX
+    if constexpr (same<T, f32>) return __fmaf_rn(a, b, c);
+    else return __fma_rn(a, b, c);
+#else
+    if constexpr (same<T, f32>) return rounded(__builtin_fmaf(a, b, c));
+    else return rounded(__builtin_fma(a, b, c));
+#endif
+}
+
+// Divides many values by one, to within 2 ulp, at the cost of two multiplications each.
+struct Reciprocal {
+    f32 inverse, scale;
+
+    OPDSL_DEVICE static Reciprocal of(f32 divisor) {
+        // The inverse of a tiny divisor would overflow, and that of a huge one would lose bits.
+        const f32 size = detail::magnitude(divisor);
+        const f32 scale = size < 0x1p-100f ? 0x1p32f : size > 0x1p100f ? 0x1p-32f : 1.0f;
+        return {divide(1.0f, divisor * scale), scale};
+    }
+    OPDSL_DEVICE f32 times(f32 dividend) const { return multiply(dividend * inverse, scale); }
+};
+
+// Divides many values by one, for quantising. A quotient between 2^-30 and 2^64 has the bits of the division:
+// one correction by the exact residual rounds rightly, if the inverse is rounded rightly. Others keep their
+// sign and stay outside that range, so they narrow to an integer or to 8 bits as the true quotient does.
+struct CorrectedReciprocal {
+    f32 inverse, divisor, scale;
+
+    OPDSL_DEVICE static CorrectedReciprocal of(f32 divisor) {
+        // Scaled, the divisor is positive, and so moderate that no residual of such a quotient underflows.
+        const f32 size = detail::magnitude(divisor);
+        const f32 scale = size < 0x1p-60f ? 0x1p90f : size > 0x1p60f ? 0x1p-90f : 1.0f;
+        return {divide(1.0f, size * scale), size * scale, detail::with_sign(scale, bit_cast<u32>(divisor) >> 31)};
+    }
+    OPDSL_DEVICE f32 times(f32 dividend) const {
+        const f32 scaled = dividend * scale, estimate = scaled * inverse;
+        const f32 corrected = fma(-fma(divisor, estimate, -scaled), inverse, estimate);
+        return corrected != corrected ? estimate : corrected;  // Infinities leave no residual.
+    }
+};
+
+}  // namespace opdsl
+
+#undef OPDSL_NEEDS_IEEE
