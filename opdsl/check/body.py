@@ -14,7 +14,6 @@ from opdsl.check.faults import (
 )
 from opdsl.check.instances import check_types
 from opdsl.check.modules import Module
-from opdsl.check.surprises import warn_of_surprises
 from opdsl.check.values import Axes, Computed, DTypeArgument, Number, TensorView, Values, show_axes
 from opdsl.diagnostics import Reporter, did_you_mean, fault
 from opdsl.model import Body, Op, Parameter, TypeVariable
@@ -54,7 +53,6 @@ class BodyChecker:
         check_types(self.op, body := self.body(), self.reporter)
         if not all(sound) or self.reporter.error_count > errors:
             raise AlreadyReportedError
-        warn_of_surprises(self.op, body, self.reporter)
         return evolve(self.op, body=body)
 
     def body(self) -> Body:
@@ -63,6 +61,9 @@ class BodyChecker:
 
     def statement(self, statement: tree.Let | tree.Write) -> bool:
         """Whether it is free of faults."""
+        self.scope.overwritten = {
+            tensor.name for tensor in self.op.inputs if tensor.mutable and self.coverage.slices[tensor.name]
+        }
         with reporting(self.reporter) as outcome:
             if isinstance(statement, tree.Let):
                 self.let(statement)
@@ -111,6 +112,7 @@ class BodyChecker:
 
     def write(self, statement: tree.Write) -> None:
         target = self.target(statement.target)
+        self.scope.overwritten.discard(target.name)
         self.scope.seen.append((statement.target.span, TensorView(target, statement.target.span)))
         require_at_most(limits.WRITES, len(self.writes) + 1, "writes", self.op.span)
         fixed = self.slice_of(target, statement)

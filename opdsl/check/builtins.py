@@ -49,11 +49,20 @@ def call_builtin(values: Values, call: tree.Call, arguments: list[Argument]) -> 
     require_arity(call)
     name = call.function.text
     if name in ("promote", "floating"):
-        operands = [argument.element() for argument in arguments]
-        element = Promoted(*operands) if name == "promote" else Floating(*operands)
+        elements = [argument.element() for argument in arguments]
+        element = Promoted(*elements) if name == "promote" else Floating(*elements)
         if count_terms(element) > limits.NESTING:
             raise fault(call.span, "limit", f"written out, this dtype has more than {limits.NESTING} terms")
         return DTypeArgument(element)
+    operands = [(argument.meaning, argument.span) for argument in arguments]
+    if name in ("min", "max") and isinstance(arguments[-1].meaning, Axes):
+        hint = f"to reduce an axis, use `a{name}`"
+        raise fault(arguments[-1].span, "not-a-value", f"`{name}` compares two values", hint)
+    if name == "clamp":
+        raised = values.call("max", operands[:2], call.span, call.span)
+        return values.call("min", [(raised, call.span), operands[2]], call.span, call.span)
+    if name in FUNCTIONS:
+        return values.call(name, operands, call.span, call.span)
     return Computed(_value(values, name, arguments, call.span))
 
 
@@ -77,16 +86,7 @@ def _value(values: Values, name: str, arguments: list[Argument], span: Span) -> 
             return values.add(nodes.Position(axis), span, [axis])
         case "cast":
             return values.add(nodes.Rounding(values.use(first.meaning, first.span), last.element()), span)
-        case "min" | "max" if isinstance(last.meaning, Axes):
-            hint = f"to reduce an axis, use `a{name}`"
-            raise fault(last.span, "not-a-value", f"`{name}` compares two values", hint)
-    if name in REDUCTIONS:
-        operand = values.use(first.meaning, first.span)
-        for axis in last.axes():
-            values.require_axis(axis, values.axes(operand), last.span)
-        return values.add(nodes.Reduction(name, operand, last.axes()), span, without=last.axes())
-    operands = tuple(values.use(argument.meaning, argument.span) for argument in arguments)
-    if name == "clamp":
-        raised = values.add(nodes.Call("max", operands[:2]), span)
-        return values.add(nodes.Call("min", (raised, operands[2])), span)
-    return values.add(nodes.Call(name, operands), span)
+    operand = values.use(first.meaning, first.span)
+    for axis in last.axes():
+        values.require_axis(axis, values.axes(operand), last.span)
+    return values.add(nodes.Reduction(name, operand, last.axes()), span, without=last.axes())

@@ -1,10 +1,11 @@
-"""Defaults and the values of annotations."""
+"""Defaults, the values of annotations, and arithmetic on literals."""
 
 import math
+from collections.abc import Sequence
 
 from opdsl.check.faults import require_distinct
 from opdsl.check.modules import DTYPES
-from opdsl.diagnostics import did_you_mean, fault
+from opdsl.diagnostics import Span, did_you_mean, fault
 from opdsl.model import (
     Annotation,
     AnnotationEntry,
@@ -20,9 +21,24 @@ from opdsl.model import (
     Verbatim,
 )
 from opdsl.model.dtypes import fits
+from opdsl.model.folding import Number, accepts, fold
+from opdsl.model.functions import OPERATORS, Function
 from opdsl.syntax import tree
 
 NUMBERS = {"inf": math.inf, "nan": math.nan}
+
+
+def folded(function: Function, numbers: Sequence[Number], span: Span) -> Number | None:
+    """None if the function does not take numbers of those kinds."""
+    try:
+        return fold(function, numbers) if accepts(function, numbers) else None
+    except ArithmeticError as error:
+        raise fault(span, "out-of-range", str(error)) from None
+
+
+def _arithmetic(function: Function, operands: Sequence[Constant], span: Span) -> Number | None:
+    numbers = [each for each in operands if isinstance(each, int | float) and not isinstance(each, bool)]
+    return folded(function, numbers, span) if len(numbers) == len(operands) else None
 
 
 def constant(expr: tree.Expr) -> Constant:
@@ -38,10 +54,20 @@ def constant(expr: tree.Expr) -> Constant:
             raise fault(expr.span, "not-constant", f"`{text}` is not a constant", hint)
         case tree.Parenthesised(_, inner):
             return constant(inner)
-        case tree.Unary(_, "-" | "+" as sign, operand):
-            number = constant(operand)
-            if isinstance(number, int | float) and not isinstance(number, bool):
-                return -number if sign == "-" else number
+        case tree.Unary(_, "+", operand):
+            if (number := _arithmetic(OPERATORS["*", 2], [constant(operand), 1], expr.span)) is not None:
+                return number
+        case tree.Unary(_, operator, operand):
+            if (number := _arithmetic(OPERATORS[operator, 1], [constant(operand)], expr.span)) is not None:
+                return number
+        case tree.Binary(_, operator, left, right, at) if operator != "??":
+            if (
+                number := _arithmetic(OPERATORS[operator, 2], [constant(left), constant(right)], at)
+            ) is not None:
+                return number
+        case tree.Call(_, tree.Name(_, "highest" | "lowest" as end), (argument,)):
+            if isinstance(dtype := constant(argument), DType) and dtype.is_computable:
+                return dtype.highest if end == "highest" else dtype.lowest
         case tree.List(_, items):
             return tuple(map(constant, items))
         case tree.Record(_, entries):

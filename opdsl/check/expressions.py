@@ -17,11 +17,10 @@ from opdsl.check.faults import (
 from opdsl.check.modules import DTYPES, Module
 from opdsl.check.values import Axes, Computed, DTypeArgument, Meaning, Number, TensorView, Values
 from opdsl.diagnostics import SourceError, Span, fault
-from opdsl.model import FUNCTIONS, LEADING
+from opdsl.model import LEADING
 from opdsl.model import body as nodes
+from opdsl.model.functions import OPERATORS
 from opdsl.syntax import tree
-
-_OPERATORS = {(function.operator, function.arity): name for name, function in FUNCTIONS.items()}
 
 
 @define
@@ -32,6 +31,8 @@ class Scope:
     used: set[str] = field(factory=set)
     seen: list[tuple[Span, Meaning]] = field(factory=list)
     """What each expression stood for, inner ones first, for editors to show."""
+    overwritten: set[str] = field(factory=set)
+    """The `mut` tensors that the statement may not read, since it would get their old values."""
 
 
 class Evaluator:
@@ -71,11 +72,9 @@ class Evaluator:
                 return self.unary(expr, scope)
             case tree.Binary(_, "??"):
                 return self.fallback(expr, scope)
-            case tree.Binary(_, operator, left, right, at):
-                operands = tuple(
-                    self.values.use(self.evaluate(side, scope), side.span) for side in (left, right)
-                )
-                return Computed(self.values.add(nodes.Call(_OPERATORS[operator, 2], operands), at))
+            case tree.Binary(span, operator, left, right, at):
+                operands = [(self.evaluate(side, scope), side.span) for side in (left, right)]
+                return self.values.call(OPERATORS[operator, 2].name, operands, at, span)
             case tree.Call():
                 return self.call(expr, scope)
             case tree.Subscripted():
@@ -88,6 +87,10 @@ class Evaluator:
             scope.used.add(name.text)
             if meaning is None:
                 raise AlreadyReportedError
+            if name.text in scope.overwritten:
+                message = f"`{name.text}` is read after it is written"
+                hint = "name its old or its new value with `let` before the write, and read that"
+                raise fault(name.span, "read-after-write", message, hint)
             if isinstance(meaning, TensorView):
                 self.coverage.require_readable(meaning.tensor.name, name.span)
                 return evolve(meaning, span=name.span)
@@ -114,15 +117,13 @@ class Evaluator:
         return Axes(tuple(names))
 
     def unary(self, expr: tree.Unary, scope: Scope) -> Meaning:
-        operand = self.evaluate(expr.operand, scope)
-        if isinstance(operand, Number) and expr.operator in ("-", "+"):
-            return Number(-operand.value if expr.operator == "-" else +operand.value, expr.span)
-        value = self.values.use(operand, expr.operand.span)
+        operand = (self.evaluate(expr.operand, scope), expr.operand.span)
         if expr.operator == "+":
             # Times one is exact, and takes a bool to a number as any arithmetic does.
-            one = self.values.add(nodes.Literal(1), expr.span)
-            return Computed(self.values.add(nodes.Call("multiply", (value, one)), expr.span))
-        return Computed(self.values.add(nodes.Call(_OPERATORS[expr.operator, 1], (value,)), expr.span))
+            return self.values.call(
+                "multiply", [operand, (Number(1, expr.span), expr.span)], expr.span, expr.span
+            )
+        return self.values.call(OPERATORS[expr.operator, 1].name, [operand], expr.span, expr.span)
 
     def fallback(self, expr: tree.Binary, scope: Scope) -> Computed:
         view = self.evaluate(expr.left, scope)

@@ -37,14 +37,17 @@ def require_resolvable(op: Op, elements: Iterable[Element]) -> None:
 
 
 def distinct_instances(op: Op, body: Body) -> list[Instance]:
-    """The first of each group of instances in which all values have the same compute types."""
+    """The first of each group of instances in which all values have the same compute types and constants."""
+    # A limit depends on the very dtype, and so does whether a constant fits the tensor that it is written to.
+    exact = {value.node.element for value in body.values if isinstance(value.node, nodes.Limit)}
+    exact |= {op.parameter(w.tensor).element for w in body.writes if _may_be_constant(body, w.value)}
     elements = {parameter.element for parameter in op.parameters + op.results}
     elements |= {v.node.element for v in body.values if isinstance(v.node, nodes.Limit | nodes.Rounding)}
     generic = [element for element in elements if not isinstance(element, DType)]
     require_resolvable(op, generic)
     groups: dict[tuple[DType | None, ...], Instance] = {}
     for instance in op.instances():
-        groups.setdefault(tuple(_compute_type(element, instance) for element in generic), instance)
+        groups.setdefault(tuple(_dtype(each, instance, each in exact) for each in generic), instance)
     require_affordable(op, len(groups), len(body.values))
     return list(groups.values())
 
@@ -60,9 +63,25 @@ def check_types(op: Op, body: Body, reporter: Reporter) -> None:
             body = _without(body, outcome.span)
 
 
-def _compute_type(element: Element, instance: Instance) -> DType | None:
+def _may_be_constant(body: Body, value: nodes.ValueId) -> bool:
+    """Whether it is made of literals and limits, but for the conditions that choose among them."""
+    pending, seen = [value], set()
+    while pending:
+        seen.add(place := pending.pop())
+        match body.values[place].node:
+            case nodes.Call(function, operands):
+                pending += set(operands[function == "where" :]) - seen
+            case nodes.Literal() | nodes.Limit():
+                pass
+            case _:
+                return False
+    return True
+
+
+def _dtype(element: Element, instance: Instance, exact: bool) -> DType | None:
     try:
-        return instance.resolve(element).compute
+        dtype = instance.resolve(element)
+        return dtype if exact else dtype.compute
     except TypeError:
         return None
 

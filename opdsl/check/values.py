@@ -7,14 +7,18 @@ from typing import TypeAlias
 
 from attrs import evolve, frozen
 
+from opdsl import limits
+from opdsl.check.constants import folded
+from opdsl.check.faults import require_at_most
 from opdsl.diagnostics import Span, did_you_mean, fault
-from opdsl.model import LEADING, Element, Op, Parameter
+from opdsl.model import FUNCTIONS, LEADING, Element, Op, Parameter
 from opdsl.model import body as nodes
+from opdsl.model.inference import check_position, is_negated_power
 
 
 @frozen
 class Number:
-    """A literal. Each of its uses becomes a value of its own, since each may give it another type."""
+    """An expression of literals. Each use becomes a value of its own, since each may give it another type."""
 
     value: bool | int | float
     span: Span
@@ -73,6 +77,12 @@ class Values:
         self.stored: dict[str, int] = {}
         """Per written tensor, the `in_place` bits of all that is written to it."""
         self.scattered: set[str] = set()
+        self.constant: set[nodes.ValueId] = set()
+        """The values that are made of literals and dtype limits alone."""
+        self.weak: set[nodes.ValueId] = set()
+        """The values that, in some instance, may take their type from their use."""
+        self.used: set[nodes.ValueId] = set()
+        self.copies = 0
 
     def axes(self, value: nodes.ValueId) -> tuple[str, ...]:
         return self.list[value].axes
@@ -95,7 +105,51 @@ class Values:
         self.bare.append({name: at for operand in operands for name, at in self.bare[operand].items()})
         inherited = functools.reduce(operator.or_, (self.in_place[operand] for operand in operands), 0)
         self.in_place.append(inherited & ~self.bits(without))
-        return len(self.list) - 1
+        self.classify(value := len(self.list) - 1)
+        return value
+
+    def classify(self, value: nodes.ValueId) -> None:
+        match node := self.list[value].node:
+            case nodes.Literal() | nodes.Limit() | nodes.Call() if self.constant.issuperset(
+                nodes.operands_of(node)
+            ):
+                self.constant.add(value)
+                self.weak.add(value)
+            case nodes.Call("where", (_, *branches)) if self.weak.issuperset(branches):
+                self.weak.add(value)
+            case nodes.Call(function) if function == "power" or is_negated_power(node, self.list):
+                self.weak.add(value)
+
+    def copy(self, root: nodes.ValueId) -> nodes.ValueId:
+        """A weak value anew, with the weak values that it is made of, so that it can take another type."""
+        originals = [root]
+        for value in originals:
+            self.copies += 1
+            require_at_most(limits.EXPANSION, self.copies, "terms, with its `let`s expanded", self.op.span)
+            if value not in self.constant:
+                originals += filter(self.weak.__contains__, nodes.operands_of(self.list[value].node))
+        copies: dict[nodes.ValueId, nodes.ValueId] = {}
+        for value in sorted(originals):
+            original = self.list[value]
+            node = original.node
+            if isinstance(node, nodes.Call):
+                node = evolve(node, operands=tuple(copies.get(each, each) for each in node.operands))
+            copies[value] = self.add(node, original.span)
+            self.list[-1] = evolve(self.list[-1], name=original.name)
+        return copies[root]
+
+    def call(
+        self, function: str, arguments: Iterable[tuple[Meaning, Span]], at: Span, whole: Span
+    ) -> Meaning:
+        """Applies a function, whose operator or call is `at`, in the expression `whole`."""
+        arguments = tuple(arguments)
+        numbers = [meaning.value for meaning, _ in arguments if isinstance(meaning, Number)]
+        if (
+            len(numbers) == len(arguments)
+            and (number := folded(FUNCTIONS[function], numbers, at)) is not None
+        ):
+            return Number(number, whole)
+        return Computed(self.add(nodes.Call(function, tuple(self.use(*each) for each in arguments)), at))
 
     def name(self, value: nodes.ValueId, name: str) -> None:
         if self.list[value].name is None:
@@ -104,7 +158,10 @@ class Values:
     def use(self, meaning: Meaning, span: Span) -> nodes.ValueId:
         """The value of an expression that must have one."""
         match meaning:
+            case Computed(value) if value in self.weak and value in self.used:
+                return self.copy(value)
             case Computed(value):
+                self.used.add(value)
                 return value
             case Number(number, written):
                 return self.add(nodes.Literal(number), written)
@@ -169,11 +226,5 @@ class Values:
         """A constant subscript."""
         if type(number.value) is not int:
             raise fault(number.span, "needs-integer", "a subscript needs an integer")
-        extent = self.op.constant_extent(axis)
-        if extent is not None and not 0 <= number.value < extent:
-            raise fault(
-                number.span, "out-of-range", f"{number.value} is outside `{axis}`, of extent {extent}"
-            )
-        if abs(number.value) >= 2**63:
-            raise fault(number.span, "out-of-range", "this number does not fit in i64")
+        check_position(self.op, axis, number.value, number.span)
         return number.value

@@ -96,6 +96,8 @@ class _Lowering:
         return [self.store(write, fixed) for write, fixed in targets]
 
     def operands(self, value: nodes.ValueId, fixed: dict[str, int]) -> list[_Use]:
+        if self.types[value].constant is not None:
+            return []
         match node := self.body.values[value].node:
             case nodes.Slice(operand, axis, position):
                 return [self.use(operand, fixed | {axis: position})]
@@ -111,6 +113,9 @@ class _Lowering:
 
     def lower(self, value: nodes.ValueId, fixed: dict[str, int], operands: list[k.Step]) -> k.Step:
         node, typing = self.body.values[value].node, self.types[value]
+        if typing.constant is not None:
+            self.name = self.body.values[value].name
+            return self.immediate(typing.constant, typing.result)
         self.name = None
         if isinstance(node, nodes.Reduction):
             operands = [self.widen(operand, typing.operands[0]) for operand in operands]
@@ -118,11 +123,6 @@ class _Lowering:
             operands = [self.widen(*pair) for pair in zip(operands, typing.operands, strict=True)]
         self.name = self.body.values[value].name
         match node:
-            case nodes.Literal(number):
-                return self.immediate(number, typing.result)
-            case nodes.Limit(element, highest):
-                dtype = self.instance.resolve(element)
-                return self.immediate(dtype.highest if highest else dtype.lowest, typing.result)
             case nodes.AttributeValue(name):
                 return self.make(k.Attribute, typing.result, parameter=name)
             case nodes.Presence(tensor):
@@ -148,6 +148,7 @@ class _Lowering:
                 return self.apply(function, typing.result, *operands)
             case nodes.Reduction():
                 return self.reduce(node, operands)
+        raise AssertionError(node)
 
     def make(
         self, kind: type[_S], dtype: DType, *operands: k.Step, own: tuple[str, ...] = (), **fields: Any
@@ -221,9 +222,7 @@ class _Lowering:
     def zero_outside(self, step: k.Step, axis: str, position: int) -> k.Step:
         if self.extent(axis):
             return step
-        inside = self.immediate(False, DType.BOOL)
-        if position >= 0:
-            inside = self.apply("less", DType.BOOL, self.immediate(position, DType.I64), self.size((axis,)))
+        inside = self.apply("less", DType.BOOL, self.immediate(position, DType.I64), self.size((axis,)))
         return self.apply("where", step.dtype, inside, step, self.immediate(0, step.dtype))
 
     def stored(self, result: Parameter, fixed: dict[str, int], values: list[k.Step]) -> k.Step:

@@ -79,6 +79,18 @@ class DType(StrEnum):
 
 COMPUTE_ORDER = (DType.BOOL, DType.I32, DType.I64, DType.F32, DType.F64)
 
+FLOAT_FORMATS = {
+    DType.F16: (11, -24),
+    DType.BF16: (8, -133),
+    DType.F32: (24, -149),
+    DType.F64: (53, -1074),
+    DType.F8E4M3FN: (4, -9),
+    DType.F8E4M3FNUZ: (4, -10),
+    DType.F8E5M2: (3, -16),
+    DType.F8E5M2FNUZ: (3, -17),
+}
+"""The bits of the significand, and the base-2 logarithm of the smallest positive value."""
+
 _INTEGERS = frozenset(dtype for dtype in DType if dtype[0] in "iu" and dtype[1].isdigit())
 _FLOAT_HIGHEST = {
     DType.F16: 65504.0,
@@ -128,7 +140,7 @@ def fits(value: bool | int | float, dtype: DType) -> bool:
         return not isinstance(value, float) and dtype.lowest <= value <= dtype.highest
     if value != value or abs(value) in (0, float("inf")):
         return True
+    # Rounding gives 0 up to half of the least value, and an infinity from halfway past the highest.
     if dtype is DType.F32:
-        # The halfway points beyond which rounding gives 0 or an infinity.
         return 2.0**-150 < abs(value) < 2.0**128 - 2.0**103
-    return abs(value) <= dtype.highest
+    return 2.0 ** FLOAT_FORMATS[dtype][1] / 2 < abs(value) <= dtype.highest

@@ -13,7 +13,7 @@ class Rule(Enum):
     ARITHMETIC = auto()
     """That type, but at least i32."""
     FLOAT = auto()
-    """That type, but at least f32."""
+    """That type, but at least a float."""
     COMPARE = auto()
     """Compared in that type, to give a bool."""
     CLASSIFY = auto()
@@ -37,6 +37,11 @@ class Function:
     rule: Rule
     operator: str | None = None
     """Its spelling, if it is written as an operator and not called by name."""
+
+    @property
+    def conditions(self) -> int:
+        """How many of its operands, from the first on, must be bools."""
+        return {Rule.LOGIC: self.arity, Rule.SELECT: 1}.get(self.rule, 0)
 
 
 def _table(*functions: Function) -> dict[str, Function]:
@@ -92,6 +97,9 @@ FUNCTIONS = _table(
     Function("isnan", 1, Rule.CLASSIFY),
     Function("isinf", 1, Rule.CLASSIFY),
 )
+
+OPERATORS = {(each.operator, each.arity): each for each in FUNCTIONS.values() if each.operator}
+"""By spelling and arity."""
 
 REDUCTIONS = _table(
     Function("sum", 1, Rule.ACCUMULATE),

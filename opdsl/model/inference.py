@@ -1,10 +1,18 @@
-"""The type of every value of a body, for one instance."""
+"""The type of every value of a body, for one instance.
+
+Most values have a type of their own. A *weak* one takes the type of the value that it meets, and so has a
+single use: a constant, a `where` between weak values, or a power of integers, which may be negated.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
 from opdsl.diagnostics import SourceError, Span, fault
 from opdsl.model import body as nodes
 from opdsl.model.dtypes import COMPUTE_ORDER, DType, fits
+from opdsl.model.folding import Number, fold
 from opdsl.model.functions import FUNCTIONS, REDUCTIONS, Function, Rule
 from opdsl.model.ops import Op
 from opdsl.model.types import Element, Instance
@@ -16,7 +24,7 @@ _AT_LEAST = {
     Rule.FLOAT: DType.F32,
     Rule.CLASSIFY: DType.F32,
 }
-_LITERAL_ALONE = {bool: DType.BOOL, int: DType.I32, float: DType.F32}
+_NARROWEST = {bool: DType.BOOL, int: DType.I32, float: DType.F32}
 
 
 @frozen
@@ -25,13 +33,35 @@ class Typing:
 
     result: DType
     operands: tuple[DType, ...] = ()
-    constant: bool | int | float | None = None
+    constant: Number | None = None
     """The value, yet to be rounded to `result`, if it is made of literals and dtype limits alone."""
 
 
 def infer_types(op: Op, instance: Instance) -> tuple[Typing, ...]:
     """One entry per value of the op's body. Raises `SourceError`, though never for a checked op."""
     return _Inference(op, instance).run()
+
+
+def check_position(op: Op, axis: str, position: int, span: Span) -> None:
+    """Raises unless a constant subscript can be inside its axis."""
+    extent = op.constant_extent(axis)
+    message = f"{position} is outside `{axis}`" + (f", of extent {extent}" if extent else "")
+    if position < 0:
+        last = f"size({axis}) - {-position}"
+        hint = f"to count from the end, write `{last}`"
+        if extent is not None and extent + position >= 0:
+            hint += f", which is {extent + position}"
+        raise fault(span, "out-of-range", message, hint)
+    if position >= (extent or 2**63):
+        raise fault(span, "out-of-range", message)
+
+
+def is_negated_power(node: nodes.Node, values: Sequence[nodes.Value]) -> bool:
+    """`-2 ** n` is one term to its reader, so it is as weak as the power."""
+    if not (isinstance(node, nodes.Call) and node.function == "negative"):
+        return False
+    operand = values[node.operands[0]].node
+    return isinstance(operand, nodes.Call) and operand.function == "power"
 
 
 def _later(*dtypes: DType) -> DType:
@@ -41,31 +71,37 @@ def _later(*dtypes: DType) -> DType:
 class _Inference:
     def __init__(self, op: Op, instance: Instance) -> None:
         assert op.body is not None
+        self.op = op
         self.body = op.body
         self.instance = instance
         self.elements = {parameter.name: parameter.element for parameter in op.parameters + op.results}
+        self.default_float = DType.F64 if DType.F64 in self.named_dtypes() else DType.F32
+        """What integers become, where no float says which."""
         self.types: list[Typing] = []
+        self.weak: dict[nodes.ValueId, DType] = {}
+        """The narrowest type that each weak value can take."""
+
+    def named_dtypes(self) -> Iterator[DType]:
+        casts = (value.node.element for value in self.body.values if isinstance(value.node, nodes.Rounding))
+        for element in {*self.elements.values(), *casts}:
+            with contextlib.suppress(TypeError):  # The cast itself reports that.
+                yield self.instance.resolve(element)
 
     def run(self) -> tuple[Typing, ...]:
-        for value in self.body.values:
-            self.types.append(self.infer(value.node, value.span))
+        for place, value in enumerate(self.body.values):
+            self.types.append(self.infer(place, value.node, value.span))
         for write in self.body.writes:
-            target = self.resolve(self.elements[write.tensor], write.span)
-            if self.narrowed(write.value, target).is_float and target.is_integer:
-                raise self.fault(
-                    write.span,
-                    "needs-cast",
-                    f"a float is written to `{write.tensor}`, which holds {target}",
-                    f"round it with `cast(…, {self.elements[write.tensor]})`",
-                )
+            self.check_write(write)
         return tuple(self.types)
 
-    def infer(self, node: nodes.Node, span: Span) -> Typing:
+    def infer(self, place: nodes.ValueId, node: nodes.Node, span: Span) -> Typing:
         match node:
-            case nodes.Literal(value):
-                return Typing(_LITERAL_ALONE[type(value)], constant=value)
+            case nodes.Literal(number):
+                return self.constant(place, number)
             case nodes.Limit(element, highest):
                 dtype = self.resolve(element, span)
+                # It widens what cannot hold it, so a clamp to the limits of `T` serves for every `T`.
+                self.weak[place] = dtype.compute
                 return Typing(dtype.compute, constant=dtype.highest if highest else dtype.lowest)
             case nodes.AttributeValue(name) | nodes.Stored(name):
                 return Typing(self.resolve(self.elements[name], span).compute)
@@ -74,57 +110,126 @@ class _Inference:
             case nodes.Extent() | nodes.Position():
                 return Typing(DType.I64)
             case nodes.Read(name, _, gathered):
-                for _, index in gathered:
-                    self.require_integer(index)
+                for axis, index in gathered:
+                    self.check_index(axis, index)
                 return Typing(self.resolve(self.elements[name], span).compute, (DType.I64,) * len(gathered))
             case nodes.Slice(operand):
-                return Typing(self.types[operand].result, (self.types[operand].result,))
+                self.settle(operand, dtype := self.meet((operand,)))
+                return Typing(dtype, (dtype,))
             case nodes.Rounding(operand, element):
                 target = self.resolve(element, span)
                 return Typing(target.compute, (self.narrowed(operand, target),))
             case nodes.Call(function, operands):
-                return self.call(FUNCTIONS[function], operands, span)
+                return self.call(place, FUNCTIONS[function], operands, span)
             case nodes.Reduction(function, operand):
-                return self.call(REDUCTIONS[function], (operand,), span)
+                return self.call(place, REDUCTIONS[function], (operand,), span)
 
-    def call(self, function: Function, operands: tuple[nodes.ValueId, ...], span: Span) -> Typing:
+    def constant(self, place: nodes.ValueId, number: Number, operands: tuple[DType, ...] = ()) -> Typing:
+        """Until it meets a value, it has the first type that holds it."""
+        self.weak[place] = narrowest = _NARROWEST[type(number)]
+        holding = (dtype for dtype in (narrowest, DType.I64) if fits(number, dtype))
+        return Typing(next(holding, DType.F64), operands, number)
+
+    def call(
+        self, place: nodes.ValueId, function: Function, operands: tuple[nodes.ValueId, ...], span: Span
+    ) -> Typing:
         spelling = function.operator or function.name
-        conditions = {Rule.LOGIC: operands, Rule.SELECT: operands[:1]}.get(function.rule, ())
+        conditions, others = operands[: function.conditions], operands[function.conditions :]
         for condition in conditions:
             if (found := self.types[condition].result) is not DType.BOOL:
                 message = f"`{spelling}` needs a bool, and this is {found}"
                 raise self.fault(
                     self.body.values[condition].span, "needs-bool", message, "compare it: `!= 0`"
                 )
-        others = operands[len(conditions) :]
-        common = _later(_AT_LEAST.get(function.rule, DType.BOOL), *(self.types[o].result for o in others))
+        common = self.meet(others, at_least=_AT_LEAST.get(function.rule, DType.BOOL))
         if common.is_float and function.rule in (Rule.BITWISE, Rule.SHIFT):
             raise self.fault(span, "needs-integer", f"`{spelling}` needs integers, and gets {common}")
-        for operand in others:
-            self.settle(operand, common)
+
+        numbers = [number for each in operands if (number := self.types[each].constant) is not None]
+        if len(numbers) == len(operands):
+            try:
+                folded = fold(function, numbers)
+            except ArithmeticError as error:
+                raise self.fault(span, "out-of-range", str(error)) from None
+            return self.constant(place, folded, tuple(self.types[each].result for each in operands))
+
+        is_power = function.name == "power" or is_negated_power(
+            self.body.values[place].node, self.body.values
+        )
+        if function.rule is Rule.SELECT and all(each in self.weak for each in others):
+            self.weak[place] = _later(*(self.weak[each] for each in others))
+        elif is_power and common.is_integer:
+            self.weak[place] = common
+        if place in self.weak:
+            common = _later(common, *(self.types[each].result for each in others))
+        else:
+            for operand in others:
+                self.settle(operand, common)
         result = DType.BOOL if function.rule in (Rule.COMPARE, Rule.CLASSIFY) else common
         return Typing(result, (DType.BOOL,) * len(conditions) + (common,) * len(others))
 
+    def meet(
+        self, operands: Sequence[nodes.ValueId], at_least: DType = DType.BOOL, target: DType = DType.BOOL
+    ) -> DType:
+        """The type in which values are combined, with each other and with one of type `target`."""
+        strong = _later(target, *(self.types[each].result for each in operands if each not in self.weak))
+        common = _later(at_least, strong, *(self.weak[each] for each in operands if each in self.weak))
+        return common if strong.is_float or not common.is_float else _later(common, self.default_float)
+
     def narrowed(self, operand: nodes.ValueId, target: DType) -> DType:
-        """The type of a value that is cast or written. A literal meets the target as it would an operand."""
-        self.settle(operand, _later(self.types[operand].result, target.compute))
+        """The type of a value that is cast or written. A weak one meets the target as it would an operand."""
+        self.settle(operand, self.meet((operand,), target=target.compute))
         return self.types[operand].result
 
-    def settle(self, operand: nodes.ValueId, dtype: DType) -> None:
-        """Gives a literal the type of its use."""
-        value = self.body.values[operand]
-        if isinstance(value.node, nodes.Literal):
-            if not fits(value.node.value, dtype):
-                hint = f"widen it first: `cast(…, {DType.F64 if dtype.is_float else DType.I64})`"
-                narrow = dtype in (DType.I32, DType.F32)
-                message = f"this number does not fit in {dtype}"
-                raise self.fault(value.span, "out-of-range", message, hint if narrow else None)
-            self.types[operand] = Typing(dtype, constant=value.node.value)
+    def settle(self, value: nodes.ValueId, met: DType) -> None:
+        """Gives a weak value, and the weak values that it is made of, the type that it meets."""
+        pending = [(value, met)]
+        while pending:
+            place, dtype = pending.pop()
+            if place not in self.weak:
+                continue
+            node, typing = self.body.values[place].node, self.types[place]
+            if typing.constant is not None:
+                wider = {DType.I32: DType.I64, DType.F32: DType.F64}.get(dtype)
+                self.require_fit(place, dtype, wider and f"widen it first: `cast(…, {wider})`")
+                self.types[place] = Typing(dtype, typing.operands, typing.constant)
+                continue
+            assert isinstance(node, nodes.Call)
+            conditions = FUNCTIONS[node.function].conditions
+            if not (conditions or dtype.is_float):
+                dtype = self.weak[place]  # Among integers, a power has the type of its own operands.
+            others = node.operands[conditions:]
+            self.types[place] = Typing(dtype, (DType.BOOL,) * conditions + (dtype,) * len(others))
+            pending += [(operand, dtype) for operand in reversed(others)]
 
-    def require_integer(self, index: nodes.ValueId) -> None:
-        if not (found := self.types[index].result).is_integer:
+    def require_fit(self, place: nodes.ValueId, dtype: DType, hint: str | None) -> None:
+        if (number := self.types[place].constant) is not None and not fits(number, dtype):
+            shown = number if abs(number) < 2**64 else f"{number:g}"
+            raise self.fault(
+                self.body.values[place].span, "out-of-range", f"{shown} does not fit in {dtype}", hint
+            )
+
+    def check_write(self, write: nodes.Write) -> None:
+        element = self.elements[write.tensor]
+        target = self.resolve(element, write.span)
+        if self.narrowed(write.value, target).is_float and target.is_integer:
+            message = f"a float is written to `{write.tensor}`, which holds {target}"
+            raise self.fault(write.span, "needs-cast", message, f"round it with `cast(…, {element})`")
+        choices = [write.value] if target.is_integer else []
+        for place in choices:
+            self.require_fit(place, target, f"to wrap it, write `cast(…, {element})`")
+            match self.body.values[place].node:
+                case nodes.Call("where", (_, *branches)) if place in self.weak:
+                    choices += branches if self.types[place].constant is None else ()
+
+    def check_index(self, axis: str, index: nodes.ValueId) -> None:
+        span = self.body.values[index].span
+        if not (found := self.meet((index,))).is_integer:
             message = f"a subscript needs an integer, and this is {found}"
-            raise self.fault(self.body.values[index].span, "needs-integer", message, "use `cast(…, i64)`")
+            raise self.fault(span, "needs-integer", message, "use `cast(…, i64)`")
+        if isinstance(position := self.types[index].constant, int):
+            check_position(self.op, axis, position, span)
+        self.settle(index, DType.I64)
 
     def resolve(self, element: Element, span: Span) -> DType:
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from opdsl.model import DType
-from opdsl.runtime.scalars import FLOAT_FORMATS
+from opdsl.model.dtypes import FLOAT_FORMATS
 
 Array: TypeAlias = npt.NDArray[Any]
 

@@ -5,19 +5,8 @@ from fractions import Fraction
 from typing import Any
 
 from opdsl.model import DType
+from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.target import Number
-
-FLOAT_FORMATS = {
-    DType.F16: (11, -24),
-    DType.BF16: (8, -133),
-    DType.F32: (24, -149),
-    DType.F64: (53, -1074),
-    DType.F8E4M3FN: (4, -9),
-    DType.F8E4M3FNUZ: (4, -10),
-    DType.F8E5M2: (3, -16),
-    DType.F8E5M2FNUZ: (3, -17),
-}
-"""The bits of the significand, and the base-2 logarithm of the smallest positive value."""
 
 
 def round_float(number: int | float, dtype: DType) -> float:

@@ -5,8 +5,8 @@ from enum import StrEnum
 import numpy as np
 
 from opdsl.model import DType
+from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, convert
-from opdsl.runtime.scalars import FLOAT_FORMATS
 
 
 class Data(StrEnum):

@@ -93,7 +93,7 @@ def test_resolve_gives_each_instances_dtypes():
     (mixed,) = [each for each in op["instances"] if each["bindings"] == {"A": "i32", "B": "f16"}]
     assert len(op["instances"]) == 16
     assert mixed["dtypes"] == {"x": "i32", "y": "f16", "out": "f16"}
-    assert mixed["values"][-1] == {"result": "f32", "operands": ["f32", "f32"]}
+    assert mixed["values"][-1] == {"result": "f32", "operands": ["f32", "f32"], "constant": None}
 
 
 def test_the_format(snapshot):

@@ -15,8 +15,9 @@ def body(statements, results="out: f32[..., d]"):
 
 
 def value_of(expression, helpers=""):
-    """Its compute type and its axes."""
-    op = accepted(body(f"let v = {expression}", results="") + helpers).ops[0]
+    """Its compute type and its axes. The op has an f64 tensor only if the expression reads one."""
+    source = body(f"let v = {expression}", results="") + helpers
+    op = accepted(source if "wide" in expression else source.replace("wide: f64[d],", "")).ops[0]
     (place,) = (place for place, value in enumerate(op.body.values) if value.name == "v")
     return infer_types(op, next(op.instances()))[place].result, " ".join(op.body.values[place].axes)
 
@@ -49,8 +50,7 @@ def value_of(expression, helpers=""):
         ("long + 3000000000", "i64"),
         ("wide + 1e300", "f64"),
         ("n + -2147483648", "i32"),
-        ("1 + 2", "i32"),
-        ("1 / 2", "f32"),
+        ("n / n + wide", "f64"),
         ("x < inf and not flag or true", "bool"),
         ("where(flag, 1, long)", "i64"),
         ("clamp(n, 0, 1.5)", "f32"),
@@ -119,6 +119,9 @@ def test_a_helper_hides_a_built_in():
         "op f(mut x: f32[half: 2, d]) { x[half = 0] = x[half = 1] - mean(x, (half, d)) }",
         "op f(mut x: i64[d], t: i64[row]) { x = t[row = x] }",
         "op f(inf: f32[], nan: f32) -> (y: f32[]) { y = inf + nan }",
+        "op f(mut x: f32[h: 2]) { x[h = 0] = x[h = 1]  x[h = 1] = x[h = 0] }",
+        "fn g(x) = x op f(mut x: f32[d]) -> (y: f32[d]) { let old = x  x = 1  y = g(old) }",
+        "op f(mut x: f32[d]?) -> (y: bool[]) { x = 1  y = present(x) }",
         "op f() {}",
     ],
 )
@@ -179,7 +182,7 @@ def test_accepted(text):
         ("out = not «1»", "needs-bool", "i32"),
         ("out = all(«n», d)", "needs-bool", "i32"),
         ("out = x «&» 1", "needs-integer", "f32"),
-        ("out = n «<<» 1.0", "needs-integer", "f32"),
+        ("out = n «<<» 1.0", "needs-integer", "f64"),
         ("out = n + «3000000000»", "out-of-range", "cast(…, i64)"),
         ("out = x * «1e39»", "out-of-range", "cast(…, f64)"),
         ("out = x + «1e-50»", "out-of-range", "f32"),
@@ -220,6 +223,12 @@ def test_faults_of_statements(statements, code, words):
         ("op f(mut x: f32[d]) { x = «(x + 1)[d = 0]» }", "racy-read", "`x`"),
         ("op f(mut x: f32[d]) -> (y: f32[d]) { y = x x = «y[d = 0]» }", "racy-read", "`x`"),
         ("op f(mut x: f32[d], i: i32) { let unused = «x[d = i]» x = 0 }", "racy-read", "`x`"),
+        ("op f(mut x: f32[d], mut r: f32[d]) { r = x + r  x = «r» * 2 }", "read-after-write", "`let`"),
+        ("op f(mut x: f32[d]) -> (y: f32[]) { x = 1  y = sum(«x», d) }", "read-after-write", "`x`"),
+        ("op f(mut x: f32[h: 2]) { x[h = 0] = 1  let a = «x»  x[h = 1] = 1 }", "read-after-write", "`x`"),
+        ("op f(mut x: f32[]?) -> (y: f32[]) { x = 1  y = «x» ?? 0 }", "read-after-write", "`x`"),
+        ("op f(mut i: i32[], t: f32[n]) -> (y: f32[]) { i = 1  y = t[n = «i»] }", "read-after-write", "`i`"),
+        ("fn g(v) = v op f(mut x: f32[]) -> (y: f32[]) { x = 1  y = g(«x») }", "read-after-write", "`x`"),
         ("fn g(v) = sum(v, «d»)", "unknown-name", "sees only its arguments"),
         ("fn g(v, «v») = v", "duplicate-name", "twice"),
         ("fn g(v) = «nope»(v)", "unknown-function", "`nope`"),

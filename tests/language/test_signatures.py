@@ -88,7 +88,7 @@ def test_extents_come_from_constants_attributes_and_passed_tensors(signature):
         ("@a(k = 1, «k» = 2) op f()", "duplicate-name", "defined twice"),
         ("@a(k = «subtract») op f()", "not-constant", '"subtract"'),
         ("op f(a: bool = «True»)", "not-constant", "did you mean `true`?"),
-        ("op f(a: f32 = «1 / 3»)", "not-constant", "verbatim"),
+        ("op f(a: f32 = «sqrt(3)»)", "not-constant", "verbatim"),
         ("op f(a: i32 = «1.5»)", "bad-default", "`i32`"),
         ("op f(a: u8 = «-1»)", "bad-default", "`u8`"),
         ("op f(a: bool = «1»)", "bad-default", "`bool`"),

@@ -20,10 +20,10 @@ RACES = {
     "swapped halves": "op f(mut x: f32[..., (h: 2, d)]) { x[h = 0] = x[h = 1]  x[h = 1] = x[h = 0] }",
     "a slice too long to unroll": "op f(mut x: f32[n, h: 9]) { x = x + x[h = 4] }",
     "rows and columns": "op f(mut x: f32[m, n]) { x = x - sum(x, m) - amax(x, n) }",
-    "a total, and then its terms": "op f(mut x: f32[m, n], mut s: f32[m]) { s = sum(x, n)  x = x * s }",
-    "a broadcast input": "op f(x: f32[m, n], mut s: f32[n]) -> (y: f32[m, n]) { s = s + 1  y = x * s }",
+    "a total, then terms": "op f(mut x: f32[m, n], mut s: f32[m]) { let t = x * s  s = sum(x, n)  x = t }",
+    "a broadcast input": "op f(x: f32[m, n], mut s: f32[n]) -> (y: f32[m, n]) { y = x * s  s = s + 1 }",
     "crossed results": "op f(a: f32[n], b: f32[n]) -> (x: f32[n], y: f32[n]) { x = b + 1  y = a - x }",
-    "a later stage": "op f(mut x: f32[m, n], w: f32[k]) -> (y: f32[m, n, k]) { x = x + 1  y = x * w }",
+    "a later stage": "op f(mut x: f32[m, n], w: f32[k]) -> (y: f32[m, n, k]) { y = x * w  x = x + 1 }",
     "one row of a result": "op f(mut x: f32[m: 9, n]) -> (y: f32[m, n]) { y = x + 1  x = y[m = 0] }",
     "one row, in place": "op f(x: f32[m, n]) -> (y: f32[m, n], z: f32[n]) { y = x + 1  z = y[m = 0] }",
 }

@@ -44,6 +44,8 @@ class _Term(NamedTuple):
     text: str
     axes: frozenset
     kind: str
+    weak: bool = False
+    """Whether it may be made of constants, which have to fit the type that they meet."""
 
 
 class _Tensor(NamedTuple):
@@ -67,6 +69,8 @@ class _Author:
         self.extents = self.constant | ({"g": "group"} if rng.random() < 0.2 else {})
         self.axes = ["..."] * (rng.random() < 0.6) + ["a", "b", "c"][: rng.randint(0, 3)] + [*self.extents]
         self.inputs, self.named, self.statements = [], [], []
+        self.old_names = {}
+        """For the `mut` tensors that are written already."""
         self.attributes = {f"s{n}": rng.choice(dtypes) for n in range(rng.randint(0, 2))}
 
     def chance(self, probability):
@@ -120,7 +124,11 @@ class _Author:
                 term = self.term(rng.choice([set(target.axes), set(self.axes)]), 2)
                 self.statements.append(f"let v{len(self.named)} = {term.text}")
                 self.named.append(term._replace(text=f"v{len(self.named)}"))
+            if target.mutable:
+                self.statements.append(f"let old_{target.name} = {target.name}")
             self.write(target, {})
+            if target.mutable:
+                self.old_names[target.name] = f"old_{target.name}"
             if target in results:
                 self.named.append(self.whole(target))
         parameters = [self.declare(x) for x in self.inputs] + [
@@ -150,7 +158,7 @@ class _Author:
                     self.write(target, fixed | {axis: position})
             return
         term = self.term(set(free), 1 if len(fixed) > 1 else self.rng.randint(1, 3), _kind(target.dtype))
-        if term.kind == "float" and target.dtype.is_integer:
+        if (term.kind == "float" or term.weak) and target.dtype.is_integer:
             term = term._replace(text=f"cast({term.text}, {target.dtype})")
         subscripts = ", ".join(f"{axis} = {position}" for axis, position in fixed.items())
         self.statements.append(f"{target.name}{f'[{subscripts}]' if fixed else ''} = {term.text}")
@@ -173,7 +181,9 @@ class _Author:
             operand, dtype = self.term(room, depth - 1), rng.choice(self.dtypes)
             return _Term(f"cast({operand.text}, {dtype})", operand.axes, _kind(dtype))
         usual = ["add", "subtract", "multiply"] if likely != "bool" else ["less", "equal"]
-        function = FUNCTIONS[rng.choice(usual if self.chance(0.55) else [*FUNCTIONS, "where", "max"])]
+        function = FUNCTIONS[
+            rng.choice(usual if self.chance(0.55) else [*FUNCTIONS, "where", "max", "fma", "fma"])
+        ]
         return self.call(
             function,
             [self.term(room, rng.randint(0, depth - 1) if n else depth - 1) for n in range(function.arity)],
@@ -190,12 +200,17 @@ class _Author:
         )
         kind = max(["bool", *kinds], key=["bool", "integer", "float"].index)
         texts = [operand.text for operand in operands]
+        weak = all(operand.weak for operand in operands[conditions:])
+        if weak and function.rule not in (Rule.LOGIC, Rule.SELECT):
+            # Arithmetic on constants alone could leave every range.
+            dtype = {"bool": "bool", "integer": "i32", "float": "f32"}[operands[0].kind]
+            texts[0], weak = f"cast({texts[0]}, {dtype})", False
         if function.operator is None:
             text = f"{function.name}({', '.join(texts)})"
         else:
             text = f"({' '.join([*texts[:-1], function.operator, texts[-1]])})"
         axes = frozenset().union(*(operand.axes for operand in operands))
-        return _Term(text, axes, "bool" if function.rule in (Rule.COMPARE, Rule.CLASSIFY) else kind)
+        return _Term(text, axes, "bool" if function.rule in (Rule.COMPARE, Rule.CLASSIFY) else kind, weak)
 
     def as_bool(self, term):
         return term if term.kind == "bool" else _Term(f"({term.text} > 0)", term.axes, "bool")
@@ -239,16 +254,18 @@ class _Author:
         for axis in self.ordered(term.axes - room):
             if axis in self.constant and (not self.reductions or self.chance(0.6)):
                 term = self.slice(term, axis, self.rng.randrange(self.constant[axis]))
-            elif axis != "..." and self.may_scatter(term) and axis not in self.constant and self.chance(0.3):
-                term = self.slice(term, axis, self.rng.choice([0, 0, 1, 5, -1]))
+            elif axis != "..." and self.may_scatter and axis not in self.constant and self.chance(0.3):
+                term = self.slice(term, axis, self.rng.choice([0, 0, 1, 5, 2]))
         return self.reduce(term, term.axes - room) if self.reductions or term.axes <= room else None
 
-    def may_scatter(self, term):
-        is_result = term.text.startswith("y") and term.text.isalnum()
-        return self.gathers and (is_result or not any(tensor.mutable for tensor in self.inputs))
+    @property
+    def may_scatter(self):
+        return self.gathers and not any(tensor.mutable for tensor in self.inputs)
 
     def whole(self, tensor, subscripts=(), axes=None):
-        text = tensor.name + (f"[{', '.join(subscripts)}]" if subscripts else "")
+        text = self.old_names.get(tensor.name, tensor.name) + (
+            f"[{', '.join(subscripts)}]" if subscripts else ""
+        )
         axes, kind = frozenset(tensor.axes if axes is None else axes), _kind(tensor.dtype)
         if tensor.optional:
             text = f"({text} ?? {'true' if kind == 'bool' else 1})"
@@ -285,9 +302,12 @@ class _Author:
     def scalar(self, room):
         rng, nothing = self.rng, frozenset()
         dtype = rng.choice(self.dtypes)
-        options = [_Term(text, nothing, "integer") for text in ("1", "2", "(-3)")]
-        options += [_Term(text, nothing, "float") for text in ("0.5", "0.1", "(-1.5)")]
-        options += [_Term(f"{rng.choice(['highest', 'lowest'])}({dtype})", nothing, _kind(dtype))]
+        options = [_Term(text, nothing, "integer", True) for text in ("1", "(1 << 1)", "(-3)")]
+        options += [
+            _Term(text, nothing, "float", True)
+            for text in ("0.5", "(10 ** -1)", "(-192 / (highest(i8) + 1))")
+        ]
+        options += [_Term(f"{rng.choice(['highest', 'lowest'])}({dtype})", nothing, _kind(dtype), True)]
         options += [_Term(name, nothing, _kind(dtype)) for name, dtype in self.attributes.items()] * 4
         options += [_Term(f"present({x.name})", nothing, "bool") for x in self.inputs if x.optional]
         options += [_Term(f"size({axis})", nothing, "integer") for axis in self.axes]

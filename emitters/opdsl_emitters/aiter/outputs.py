@@ -103,10 +103,9 @@ class _Truncation:
         return call("add", floor, call("logical_and", is_inexact, call("less", floor, zero())))
 
     def _own_type(self, place: nodes.ValueId) -> DType:
-        """A literal has taken the type of the division, which is a float."""
-        node = self._values[place].node
-        if isinstance(node, nodes.Literal) and isinstance(node.value, int):
-            fitting = (each for each in (DType.I32, DType.I64) if each.lowest <= node.value <= each.highest)
+        """A constant has taken the type of the division, which is a float."""
+        if isinstance(number := self._types[place].constant, int):
+            fitting = (each for each in (DType.I32, DType.I64) if each.lowest <= number <= each.highest)
             return next(fitting, DType.F64)
         return self._types[place].result
 

@@ -160,7 +160,11 @@ def _instance(op: Op, instance: Instance) -> Data:
         "bindings": dict(instance),
         "dtypes": {each.name: instance.resolve(each.element) for each in typed},
         "values": [
-            {"result": typing.result, "operands": typing.operands}
+            {
+                "result": typing.result,
+                "operands": typing.operands,
+                "constant": None if typing.constant is None else _constant(typing.constant),
+            }
             for typing in (infer_types(op, instance) if op.body else ())
         ],
     }

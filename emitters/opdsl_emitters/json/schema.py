@@ -136,7 +136,16 @@ _PARAMETER = _object(
         "size": _nullable(TEXT),
     }
 )
-_TYPING = _object({"result": DTYPE, "operands": _about("What each operand is cast to.", _list(DTYPE))})
+_TYPING = _object(
+    {
+        "result": DTYPE,
+        "operands": _about("What each operand is cast to.", _list(DTYPE)),
+        "constant": _about(
+            "Its value, if it is made of literals and dtype limits alone. Take this, rounded to `result`.",
+            _nullable(CONSTANT),
+        ),
+    }
+)
 _INSTANCE = _object(
     {
         "bindings": _about("By type parameter.", _by_name(DTYPE)),
