@@ -1,4 +1,5 @@
 // A serial model of the part of MIGraphX's kernel interface that the output calls: one work-item does all.
+// It must offer nothing that MIGraphX 6.4, the oldest supported release, lacks.
 // Vectors are real, and abort if misaligned. Tiles and preloads, which only move data, are left out.
 // Every inner value is lazy, as in MIGraphX's `lane` and `block_large`: the worst case for work in place.
 #pragma once
@@ -31,9 +32,7 @@ struct tuple : slots<std::make_integer_sequence<int, sizeof...(Ts)>, Ts...> {
     static auto size() { return std::make_integer_sequence<int, sizeof...(Ts)>{}; }
 };
 template <class... Ts> tuple<Ts...> make_tuple(Ts... xs) { return {{{xs}...}}; }
-template <int... At, class F> auto generate_tuple(std::integer_sequence<int, At...>, F f) {
-    return make_tuple(f(_c<At>)...);
-}
+template <int... At, class F> auto sequence(std::integer_sequence<int, At...>, F f) { return f(_c<At>...); }
 
 template <class T, int N>
 struct vec {
@@ -42,7 +41,7 @@ struct vec {
 };
 template <class T> constexpr int width = 0;
 template <class T, int N> constexpr int width<vec<T, N>> = N;
-template <class... Ts> std::bool_constant<(width<Ts> + ...) != 0> is_any_vec(Ts...);
+template <class T> std::integral_constant<int, width<T>> vec_size();
 template <class T> T vec_at(T x, int) { return x; }
 template <class T, int N> T vec_at(vec<T, N> x, int at) { return x.lanes[at]; }
 template <class... Ts> auto vec_transform(Ts... xs) {
@@ -179,6 +178,7 @@ struct reducer {
     template <class F> auto lazy_inner(F f) const { return inner(f); }
     template <class Op, class T, class Read> auto reduce(Op op, T start, Read read) const {
         return [=](auto... xs) {
+            static_assert(std::is_trivially_default_constructible_v<T>, "MIGraphX declares it __shared__");
             T total = start;
             inner([&](auto step) { total = op(total, step); })(inner(read)(xs...));
             return total;

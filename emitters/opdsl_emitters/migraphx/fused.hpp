@@ -33,11 +33,14 @@ OPDSL_DEVICE Memory store(Compute<T> value) {
     return bit_cast<Memory>(narrow<T>(value));
 }
 
+template <class Reference> constexpr bool is_vector = false;
+template <class T> constexpr bool is_vector<const T&> = decltype(migraphx::vec_size<T>())::value != 0;
+
 // Applies a scalar function to each lane of vectors. `bound` are its first arguments.
 template <class F, class... Bound>
 OPDSL_DEVICE auto lanewise(F f, Bound... bound) {
     return [=](const auto&... xs) {
-        if constexpr (decltype(migraphx::is_any_vec(xs...)){})
+        if constexpr ((is_vector<decltype(xs)> || ...))
             return migraphx::vec_transform(xs...)([&](auto... lanes) { return f(bound..., lanes...); });
         else
             return f(bound..., xs...);
@@ -48,10 +51,11 @@ OPDSL_DEVICE auto lanewise(F f, Bound... bound) {
 template <class F>
 OPDSL_DEVICE auto lanewise_tuple(F f) {
     return [=](const auto&... xs) {
-        using Count = decltype(f(migraphx::vec_at(xs, 0)...).size());
-        return migraphx::generate_tuple(Count{}, [&](auto at) {
+        const auto member = [&](auto at) {
             return lanewise([&](const auto&... lanes) { return f(lanes...)[at]; })(xs...);
-        });
+        };
+        using Count = decltype(f(migraphx::vec_at(xs, 0)...).size());
+        return migraphx::sequence(Count{}, [&](auto... at) { return migraphx::make_tuple(member(at)...); });
     };
 }
 
@@ -87,27 +91,49 @@ OPDSL_REDUCTION(any, opdsl::bitwise_or);
 OPDSL_REDUCTION(all, opdsl::bitwise_and);
 #undef OPDSL_REDUCTION
 
-// Any reductions in one pass over the row.
-template <class... Reductions>
+// Any reductions in one pass over the row. Their totals are no `migraphx::tuple`, since that has a
+// constructor, and MIGraphX 6.4 and 7.0 declare them `__shared__`.
+template <class First, class... Rest>
 struct together {
-    using Totals = migraphx::tuple<typename Reductions::Total...>;
+    using Others = together<Rest...>;
+    struct Totals {
+        typename First::Total first;
+        typename Others::Totals others;
+    };
 
+    template <class... Ts>
+    static OPDSL_DEVICE Totals of(typename First::Total first, Ts... others) {
+        return {first, Others::of(others...)};
+    }
+    template <int At>
+    static OPDSL_DEVICE auto get(Totals totals) {
+        if constexpr (At == 0) return totals.first;
+        else return Others::template get<At - 1>(totals.others);
+    }
     OPDSL_DEVICE Totals operator()(Totals a, Totals b) const {
-        return a([&](auto... as) {
-            return b([&](auto... bs) { return migraphx::make_tuple(Reductions::combine(as, bs)...); });
-        });
+        return {First::combine(a.first, b.first), Others{}(a.others, b.others)};
     }
 };
 
+template <class Last>
+struct together<Last> {
+    using Totals = typename Last::Total;
+
+    static OPDSL_DEVICE Totals of(Totals total) { return total; }
+    template <int> static OPDSL_DEVICE Totals get(Totals total) { return total; }
+    OPDSL_DEVICE Totals operator()(Totals a, Totals b) const { return Last::combine(a, b); }
+};
+
 // The totals of one step along the row. A broadcast term comes as a scalar, and counts once for each lane.
-template <int Lanes, class... Reductions>
-OPDSL_DEVICE auto read(together<Reductions...> combine) {
+template <int Lanes, class Pass>
+OPDSL_DEVICE auto read(Pass combine) {
+#if defined(__AMDGCN__) && MIGRAPHX_WAVEFRONTSIZE == 32
+    // No macro tells the wave size, but only a wave of 32 has this built-in.
+    static_cast<void>(__builtin_amdgcn_ballot_w32(true));  // Compile without -mwavefrontsize64.
+#endif
     return [=](auto... terms) {
-        auto lane = [&](int at) {
-            return migraphx::make_tuple(typename Reductions::Total(migraphx::vec_at(terms, at))...);
-        };
-        auto totals = lane(0);
-        for (int at = 1; at < Lanes; ++at) totals = combine(totals, lane(at));
+        auto totals = Pass::of(migraphx::vec_at(terms, 0)...);
+        for (int at = 1; at < Lanes; ++at) totals = combine(totals, Pass::of(migraphx::vec_at(terms, at)...));
         return totals;
     };
 }

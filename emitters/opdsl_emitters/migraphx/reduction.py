@@ -100,13 +100,13 @@ class _Body:
         # MIGraphX keeps one shared buffer per type of reduction, so each pass has a type of its own.
         kind, totals = self.names.fresh("pass"), self.names.fresh("totals")
         self.code.call(f"struct {kind} : opdsl::fused::together<", map(_functor, group), "> {};")
-        starts = f"make_tuple({', '.join(map(_start, group))})"
+        starts = f"{kind}::of({', '.join(map(_start, group))})"
         read = f"opdsl::fused::read<{self.launch.plan.vector_size}>({kind}{{}})"
         inputs = ", ".join(values[term] for term in terms)
         self.code.call(f"const auto {totals} = r.reduce(", [f"{kind}{{}}", starts, read], f")({inputs});")
         for at, each in enumerate(group):
             name = self.names.fresh(each.name or "total")
-            self.code.line(f"const {compute_type(each.dtype)} {name} = {totals}[_c<{at}>];")
+            self.code.line(f"const {compute_type(each.dtype)} {name} = {kind}::template get<{at}>({totals});")
             self.rows.known[each] = Expression(name)
         self.code.blank()
 

@@ -79,14 +79,13 @@ class OptionItem:
 def option_items(context: Context) -> list[OptionItem]:
     """Those for all ops first, so that those for one op override them."""
     items = [_parse_item(key, text) for key in _KEYS for text in context.options[key]]
-    # Beside `--op`, an item may well be meant for an op that was left out.
-    say = context.report.warning if context.requested else context.report.error
     for item in items:
         if not any(map(item.applies_to, context.ops)):
             owner = f"op `{item.op}`" if item.op else "op"
             known = {name for op in context.ops for name in _declared(op, item.key)} - {item.name}
             message = f"option `{item.text}`: there is no {owner} with the {_KEYS[item.key].subject}"
-            say(None, "bad-option", f"{message} `{item.name}`", did_you_mean(item.name, known))
+            hint = did_you_mean(item.name, known)
+            context.report.error(None, "bad-option", f"{message} `{item.name}`", hint)
     return sorted(items, key=lambda item: bool(item.op))
 
 
