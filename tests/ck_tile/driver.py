@@ -28,8 +28,8 @@ _ENTRY = """
 extern "C" float call_{name}(const char** dtypes, const Array* arrays, const double** numbers, void* stream,
                              char* message) {{
     static_cast<void>(dtypes), static_cast<void>(numbers);
-    {prefix}_traits t;
-    {prefix}_kargs a;
+    {stem}_traits t;
+    {stem}_kargs a;
     {assignments}
     std::string refusal;
     const float status = ::{function}(t, a, {{static_cast<hipStream_t>(stream)}}, &refusal);
@@ -57,7 +57,7 @@ def _entry(op):
         *(f"if (numbers[{i}]) a.{local_name(a.name)} = *numbers[{i}];" for i, a in enumerate(op.attributes)),
     ]
     return _ENTRY.format(
-        name=op.name, prefix=names.prefix, function=names.function, assignments="\n    ".join(assignments)
+        name=op.name, stem=names.stem, function=names.function, assignments="\n    ".join(assignments)
     )
 
 

@@ -58,16 +58,16 @@ def _declarations(operands: Operands) -> Iterator[str]:
         if not isinstance(attribute.element, DType):
             name = attribute.name
             yield f'call.require_fits<{operands.data_type(name)}>("{name}", h.{local_name(name)});'
-    for axis in op.axes:
-        if isinstance(axis.extent, int):
-            yield f'call.fix("{axis.name}", {axis.extent});'
-        elif axis.extent:
-            yield f'call.fix("{axis.name}", h.{local_name(axis.extent)}, "{axis.extent}");'
     for tensor in op.tensors:
         role = "result" if tensor in op.results else "in_place" if tensor.mutable else "input"
         arguments = [f'"{tensor.name}"', f"h.{local_name(tensor.name)}", f"Role::{role}", _shape(tensor)]
         arguments += ["opdsl::tile::Presence::optional"] * tensor.optional
         yield f"call.add<{operands.data_type(tensor.name)}>({', '.join(arguments)});"
+    for axis in op.axes:
+        if isinstance(axis.extent, int):
+            yield f'call.fix("{axis.name}", {axis.extent});'
+        elif axis.extent:
+            yield f'call.fix("{axis.name}", h.{local_name(axis.extent)}, "{axis.extent}");'
     for result in op.results:
         for source in op.inputs:
             if op.may_share(result, source):

@@ -1,11 +1,12 @@
 """The seven files of a ck_tile op, and the parts that a scaffold and a working op have in common."""
 
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 
-from opdsl.api import DType, Instance, Op, c_comment, spell_signature
+from opdsl.api import DType, Instance, Op, c_comment, cpp_names, spell_signature, without_macros
 from opdsl_emitters.ck_tile.filling import fill
-from opdsl_emitters.ck_tile.names import OpNames, local_name
+from opdsl_emitters.ck_tile.names import OpNames, local_name, source_names
 
 _PATHS = {
     "api.hpp": "{name}_api.hpp",
@@ -25,14 +26,14 @@ def op_files(
     values: Mapping[str, str | Iterable[str]],
     more: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Texts by their paths in the op's folder. `kind` is a folder of templates; `more` adds files."""
+    """Texts by their paths. `kind` is a folder of templates; `more` adds files."""
     doc = [*c_comment(op.doc, "///"), "///"] if op.doc else []
     signature = textwrap.fill(spell_signature(op), 100, subsequent_indent="    ", break_long_words=False)
     common = {
-        "name": op.name,
+        "name": names.file,
         "function": names.function,
-        "traits": f"{names.prefix}_traits",
-        "kargs": f"{names.prefix}_kargs",
+        "traits": f"{names.stem}_traits",
+        "kargs": f"{names.stem}_kargs",
         "Op": names.struct,
         "doc": doc + c_comment(signature, "///"),
         "trait_members": _trait_members(op),
@@ -42,10 +43,20 @@ def op_files(
             for element, name in names.data_types.items()
         ],
     }
-    return {
-        path.format(name=op.name): fill(template.format(kind=kind), {**common, **values})
-        for template, path in {**_PATHS, **(more or {})}.items()
-    }
+    chosen = source_names(op) | {names.function}
+    files = {}
+    for template, path in {**_PATHS, **(more or {})}.items():
+        text = fill(template.format(kind=kind), {**common, **values})
+        is_cpp = template.endswith((".hpp", ".cpp"))
+        files[f"{names.file}/{path.format(name=names.file)}"] = _shielded(text, chosen) if is_cpp else text
+    return files
+
+
+def _shielded(text: str, names: set[str]) -> str:
+    """Keeps macros away from these names in all that follows the file's includes."""
+    *_, last_include = re.finditer(r"^#include .*\n\n?", text, re.MULTILINE)
+    head, code = text[: last_include.end()], text[last_include.end() :]
+    return head + without_macros(code, names & cpp_names(code))
 
 
 def _trait_members(op: Op) -> list[str]:

@@ -37,9 +37,11 @@ def local_name(name: str) -> str:
 
 @frozen
 class OpNames:
+    file: str
+    """Its folder, and the start of its files' names."""
     function: str
     """The host API."""
-    prefix: str
+    stem: str
     """Of its traits and arguments, as in `rms_norm_traits`."""
     struct: str
     """The start of its names in namespace `ck_tile`, as in `RmsNormKernel`."""
@@ -47,11 +49,13 @@ class OpNames:
     """The problem's parameters: one for each type parameter, and for each dtype derived from those."""
 
     @classmethod
-    def of(cls, op: Op) -> "OpNames":
-        function = local_name(op.name)
-        prefix = op.name if op.name[0].isalpha() else function
-        # The last underscore is all that tells an in-place op from its twin.
-        struct = pascal_case(prefix) + "_" * prefix.endswith("_")
+    def of(cls, op: Op, prefix: str = "") -> "OpNames":
+        start = prefix and f"{prefix}_"
+        function = local_name(start + op.name)
+        word = op.name if op.name[0].isalpha() else local_name(op.name)
+        # The last underscore is all that tells an in-place op from its twin. The prefix stays as it is,
+        # or the linker would merge the kernels of `a_b` with those of `aB`.
+        struct = start + pascal_case(word) + "_" * word.endswith("_")
         owners: dict[Element, str] = {TypeVariable(each.name): each.name for each in op.type_parameters}
         for parameter in op.parameters + op.results:
             try:
@@ -61,11 +65,19 @@ class OpNames:
                 continue  # A framework's type has no dtype.
         namer = Namer()
         return cls(
+            start + op.name,
             function + "_" * bool(_GLOBALS.fullmatch(function)),
-            prefix,
+            start + word,
             struct + "_" * (struct in _STRUCTS),
             {element: namer.fresh(_data_type(owner)) for element, owner in owners.items()},
         )
+
+
+def source_names(op: Op) -> set[str]:
+    """All that the op's author chose, as C++ spells them. Any may be a macro where the output is compiled."""
+    items = (op, *op.type_parameters, *op.parameters, *op.results, *op.axes)
+    lets = (value.name for value in op.body.values) if op.body else ()
+    return {local_name(name) for name in (*(item.name for item in items), *lets) if name}
 
 
 def _data_type(owner: str) -> str:
@@ -82,11 +94,11 @@ class NameClaims:
 
     def admit(self, op: Op, names: OpNames) -> bool:
         before = self._report.error_count
-        self._folders.claim(op.name, op.span)
+        self._folders.claim(names.file, op.span)
         for name in (
             names.function,
-            f"{names.prefix}_traits",
-            f"{names.prefix}_kargs",
+            f"{names.stem}_traits",
+            f"{names.stem}_kargs",
             f"{names.struct}Kernel",
         ):
             if self._report.error_count == before:

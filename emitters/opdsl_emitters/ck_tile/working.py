@@ -1,5 +1,6 @@
 """An op that computes its body, and the library that all such ops share."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,10 +21,15 @@ _BUILD_FILES = {"{kind}/CMakeLists.txt": "CMakeLists.txt", "{kind}/example.cpp":
 
 
 def library_files() -> dict[str, str]:
-    headers = sorted((Path(__file__).parent / "library").glob("*.hpp"))
-    return {f"include/opdsl/{name}": text for name, text in scalar_headers().items()} | {
-        f"include/opdsl/tile/{header.name}": header.read_text(encoding="utf-8") for header in headers
-    }
+    own = sorted((Path(__file__).parent / "library").glob("*.hpp"))
+    headers = scalar_headers() | {f"tile/{path.name}": path.read_text(encoding="utf-8") for path in own}
+    return {f"include/opdsl/{path}": _guarded(path, text) for path, text in headers.items()}
+
+
+def _guarded(path: str, text: str) -> str:
+    """One file may include two outputs, whose copies of a header `#pragma once` would take for two."""
+    guard = re.sub(r"\W", "_", f"opdsl/{path}").upper()
+    return text.replace("#pragma once\n", f"#ifndef {guard}\n#define {guard}\n") + "\n#endif\n"
 
 
 def working_files(op: Op, names: OpNames, kernels: Sequence[k.Kernel]) -> dict[str, str]:

@@ -51,6 +51,9 @@ class Call
     {
         const bool has_leading = !shape.empty() && shape.front() == Axes{kLeading};
         shape.erase(shape.begin(), shape.begin() + has_leading);
+        for(const Axes& axes : shape)
+            if(axes.size() > 1)
+                splitting_.insert(axes.begin(), axes.end());
         Argument argument{name, {}, sizeof(DataType), role, has_leading, std::move(shape)};
         argument.tensor.data    = tensor.data;
         argument.tensor.rank    = tensor.rank;
@@ -63,9 +66,10 @@ class Call
     }
 
     /// Gives an axis its extent, from a constant or from the attribute named `source`.
+    /// It comes after the tensors, since an axis that splits one of their dimensions may not be empty.
     void fix(std::string_view axis, long_index_t extent, std::string_view source = "")
     {
-        if(extent <= 0)
+        if(extent < 0 || (extent == 0 && splitting_.count(axis)))
             throw Refusal("`" + std::string(source) + "` is an extent, and must be positive");
         extents_[axis] = extent;
     }
@@ -222,6 +226,7 @@ class Call
     std::vector<Argument> arguments_;
     std::vector<long_index_t> leading_;
     std::map<std::string_view, long_index_t> extents_;
+    std::set<std::string_view> splitting_;
     std::set<std::pair<std::string_view, std::string_view>> shareable_;
 };
 

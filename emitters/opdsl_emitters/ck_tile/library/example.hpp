@@ -85,7 +85,7 @@ class ExampleTensor
     static void run(Kargs kargs)
     {
         const dim3 one_block(1), threads(Kernel::kBlockSize);
-        ck_tile::launch_kernel({}, ck_tile::make_kernel<1>(Kernel{}, one_block, threads, 0, kargs));
+        ck_tile::launch_kernel({}, ck_tile::make_kernel(Kernel{}, one_block, threads, 0, kargs));
     }
 
     std::vector<long_index_t> lengths_;
