@@ -2,16 +2,19 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from opdsl.api import Feature
 from opdsl.cli.arguments import add_config, add_paths, find_config, load_model
 from opdsl.cli.commands import UsageError
 from opdsl.cli.jobs import plan_jobs
 from opdsl.diagnostics import Reporter
-from opdsl.host import run_backend, select_ops
+from opdsl.host import Emission, Plugin, run_backend, select_ops
+from opdsl.model import Op
 from opdsl.verify.compiling import compile_output
-from opdsl.verify.table import Result
+from opdsl.verify.table import Result, not_checked
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +54,7 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
         emission = run_backend(job.plugin, ops, job.options, job.ops or ())
         reporter.add(*emission.diagnostics)
         results += compile_output(emission, arguments.arch, arguments.includes)
+        results += [not_checked(job.plugin.name, gap) for gap in _gaps(job.plugin, ops, emission)]
         print()
     if target:
         from opdsl.verify.running import run_ops  # Compiling alone needs no NumPy.
@@ -62,6 +66,13 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     counts = (f"{results.count(result)} {result}" for result in Result if result in results)
     print(", ".join(counts) or "nothing was checked")
     return 0 if set(results) == {Result.PASSED} else 1
+
+
+def _gaps(plugin: Plugin, ops: Sequence[Op], emission: Emission) -> list[str]:
+    """What the back end left out. One that needs bodies owes nothing for an op that has none."""
+    needs_bodies = Feature.DECLARATIONS not in plugin.emitter.features
+    excused = [op.span for op in ops if op.body is None and needs_bodies]
+    return [d.message for d in emission.diagnostics if d.code == "unsupported" and d.span not in excused]
 
 
 def _check_flags(arguments: argparse.Namespace, target: str | None) -> None:

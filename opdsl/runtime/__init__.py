@@ -29,12 +29,12 @@ def build(
     wanted = names if only is None else [only] if isinstance(only, str) else list(only)
     for name in sorted(set(wanted).difference(names)):
         raise ValueError(unknown_op(name, names))
-    runner = _target(target, wave_size)
+    runner = target_named(target, wave_size)
     chosen = set(wanted)
     return Ops({op.name: function_for(op, runner) for op in model.ops if op.name in chosen})
 
 
-def _target(name: str, wave_size: int | None) -> Target:
+def target_named(name: str, wave_size: int | None) -> Target:
     if name not in ("reference", "sim", "gpu"):
         raise ValueError(f'`target` must be "reference", "sim" or "gpu", and is {name!r}')
     if wave_size not in (None, 32, 64):

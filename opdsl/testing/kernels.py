@@ -1,5 +1,6 @@
 """Holding a back end's kernels against the reference. Needs the `run` extra."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ def check_kernel(
     PyTorch tensors if a `device` is named. `dtypes` narrows type parameters, as in `{"T": ["f16", "f32"]}`.
     `elements` bounds the size of a case, for slow simulators.
     """
+    from opdsl.verify.case import effects_or_error
     from opdsl.verify.catalogue import ELEMENTS
     from opdsl.verify.memory import memory_for
     from opdsl.verify.trial import Trial
@@ -32,11 +34,13 @@ def check_kernel(
     instances = [each for each in op.instances() if all(each.get(name) in wanted[name] for name in wanted)]
     if not instances:
         raise ValueError(f"`{op.name}` has no instance with the dtypes {dtypes}")
-    outcome = Trial(op, function, memory_for(device)).run(instances, elements or ELEMENTS)
+    memory = memory_for(device)
+    kernel = functools.partial(effects_or_error, function=function, memory=memory)
+    (outcome,) = Trial(op, memory.takes_negative_strides).run([kernel], instances, elements or ELEMENTS)
     if outcome.failure:
         raise AssertionError(outcome.failure.describe("function", device))
-    if not outcome.exact + outcome.bounded:
-        raise AssertionError(f"no case of `{op.name}` has a result that can be judged")
+    if outcome.doubt:
+        raise AssertionError(f"`{op.name}` is not checked: {outcome.doubt}")
     return outcome.cases
 
 

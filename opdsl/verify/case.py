@@ -1,5 +1,6 @@
 """One call of an op, and the judgement of what a kernel makes of it."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -34,49 +35,114 @@ class Case:
         by_name = {name: str(dtype) for name, dtype in self.instance.items() if name not in given}
         return {**tensors, **self.attributes, **by_name}
 
+    @property
+    def points(self) -> int:
+        return points(self.op, self.bound().extents)
+
     def bound(self) -> Call:
         """As the reference sees it."""
         entry = {name: placed.values for name, placed in self.tensors.items()}
         return bind(self.op, ReferenceTarget(), (), self.keywords(entry))
 
 
-@frozen
-class Verdict:
+def points(op: Op, extents: Mapping[str, int]) -> int:
+    """The elements of the largest tensor or value: a measure of the work in a call."""
+    assert op.body is not None
+    spans = {value.axes for value in op.body.values} | {tensor.shape.axes for tensor in op.tensors}
+    return max((math.prod(extents[axis] for axis in axes) for axes in spans), default=1)
+
+
+@frozen(eq=False)
+class Effects:
+    """What a call did."""
+
     fault: str | None = None
-    # The elements that were written, by what was asked of them.
+    """One that needs no look at the values."""
+    hangs: bool = False
+    buffers: Mapping[str, Array] = field(factory=dict)
+    """The memory of each tensor that was passed."""
+    allocated: Mapping[str, Array] = field(factory=dict)
+
+
+@frozen
+class Tally:
+    """Elements that were written, by what was asked of them."""
+
     exact: int = 0
     bounded: int = 0
     unjudged: int = 0
 
+    @property
+    def elements(self) -> int:
+        return self.exact + self.bounded + self.unjudged
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.exact + other.exact, self.bounded + other.bounded, self.unjudged + other.unjudged)
+
+
+@frozen
+class Verdict:
+    fault: str | None = None
+    tallies: Mapping[str, Tally] = field(factory=dict)
+    """By written tensor."""
+
+    @property
+    def exact(self) -> int:
+        return sum(tally.exact for tally in self.tallies.values())
+
+    @property
+    def bounded(self) -> int:
+        return sum(tally.bounded for tally in self.tallies.values())
+
+    @property
+    def unjudged(self) -> int:
+        return sum(tally.unjudged for tally in self.tallies.values())
+
 
 def judge(case: Case, function: Callable[..., Any], memory: Memory | None = None) -> Verdict:
-    """Calls the function on a copy of the case. Any exception of its own is passed on."""
-    memory = memory or NumpyMemory()
-    allowed = Allowed(case.bound())
+    """Any exception of the function's own is passed on."""
+    return assess(case, Allowed(case.bound()), _effects(case, function, memory or NumpyMemory()))
+
+
+def effects_or_error(case: Case, function: Callable[..., Any], memory: Memory) -> Effects:
+    try:
+        return _effects(case, function, memory)
+    except Exception as error:
+        return Effects(f"it raises {type(error).__name__}: {error}")
+
+
+def _effects(case: Case, function: Callable[..., Any], memory: Memory) -> Effects:
+    """Calls the function on a copy of the case."""
     copies = {placed: memory.upload(placed.buffer, placed.layout) for placed in case.tensors.values()}
     views = {name: copies[placed][1] for name, placed in case.tensors.items()}
     returned = function(**case.keywords(views))
-    after = {name: memory.download(name, copies[placed][0]) for name, placed in case.tensors.items()}
+    buffers = {name: memory.download(name, copies[placed][0]) for name, placed in case.tensors.items()}
 
-    written = {name: placed.layout.view(after[name]) for name, placed in case.tensors.items()}
-    results = returned if isinstance(returned, tuple) else (returned,)
+    results, allocated = returned if isinstance(returned, tuple) else (returned,), {}
     if case.op.results and len(results) != len(case.op.results):
-        return Verdict(f"it returns {len(results)} results, and not {len(case.op.results)}")
+        return Effects(f"it returns {len(results)} results, and not {len(case.op.results)}")
     for result, tensor in zip(case.op.results, results, strict=False):
         if result.name not in views and not result.optional:
-            written[result.name] = memory.download(result.name, tensor)
+            allocated[result.name] = memory.download(result.name, tensor)
         elif tensor is not views.get(result.name):
-            return Verdict(f"it does not return `{result.name}` as it was passed")
+            return Effects(f"it does not return `{result.name}` as it was passed")
+    return Effects(buffers=buffers, allocated=allocated)
 
-    counts = np.zeros(3, int)
+
+def assess(case: Case, allowed: Allowed, effects: Effects) -> Verdict:
+    if effects.fault:
+        return Verdict(effects.fault)
+    passed = {name: placed.layout.view(effects.buffers[name]) for name, placed in case.tensors.items()}
+    found = {**passed, **effects.allocated}
+    tallies: dict[str, Tally] = {}
     for tensor in case.op.written:
-        if tensor.name in written:
-            verdict = _compare(allowed, tensor, written[tensor.name])
+        if tensor.name in found:
+            verdict = _compare(allowed, tensor, found[tensor.name])
             if verdict.fault:
                 return verdict
-            counts += (verdict.exact, verdict.bounded, verdict.unjudged)
-    strays = (_stray_write(case, name, buffer) for name, buffer in after.items())
-    return Verdict(next(filter(None, strays), None), *map(int, counts))
+            tallies |= verdict.tallies
+    strays = (_stray_write(case, name, buffer) for name, buffer in effects.buffers.items())
+    return Verdict(next(filter(None, strays), None), tallies)
 
 
 def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
@@ -92,7 +158,7 @@ def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
         wrong |= found.view(np.uint8) > 1  # Still a marker.
     if not wrong.any():
         unjudged = int(limits.free.sum())
-        return Verdict(None, found.size - bounded - unjudged, bounded, unjudged)
+        return Verdict(None, {tensor.name: Tally(found.size - bounded - unjudged, bounded, unjudged)})
     at = tuple(map(int, np.argwhere(wrong)[0]))
     expected = Interpreter(call).on_exit(tensor).reshape(shape)[at]
     leeway = f" (allowed: {limits.low[at]!s} to {limits.high[at]!s})" if limits.is_wide[at] else ""

@@ -1,4 +1,4 @@
-"""The hard cases that follow from an op's signature."""
+"""The hard cases that follow from an op's signature, and from the structure of its body."""
 
 import itertools
 import math
@@ -6,12 +6,18 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from opdsl.model import Instance, Op
+from opdsl.model import DType, Instance, Op
+from opdsl.runtime.target import Number
+from opdsl.verify.case import points
 from opdsl.verify.recipes import Recipe, View, free_extents, leading_room
 from opdsl.verify.samples import Data
+from opdsl.verify.structure import Structure
+from opdsl.verify.traps import Trap, traps_for
 
 ELEMENTS = 1 << 18
 """The usual bound on the product of a case's extents."""
+_WORK = 1 << 26
+"""The points of all cases of an instance together. Only large constant extents come near it."""
 
 _LENGTHS = {1: Data.NORMAL, 7: Data.NORMAL, 33: Data.WHOLE, 100: Data.NORMAL, 256: Data.WHOLE}
 _LENGTHS |= {1031: Data.WHOLE, 4096: Data.NORMAL, 3420: Data.NORMAL, 32771: Data.WHOLE}
@@ -23,8 +29,20 @@ def recipes(op: Op, instance: Instance, elements: int = ELEMENTS) -> list[Recipe
     """The simplest come first. Extents are halved where their product would pass `elements`."""
     catalogue = _Catalogue(op, instance)
     constant = math.prod(op.constant_extent(axis.name) or 1 for axis in op.axes)
-    found = itertools.chain(catalogue.shapes(), catalogue.values(), catalogue.views(), catalogue.arguments())
-    return [evolve(each, sizes=_shrunk(each.sizes, max(elements // constant, 1))) for each in found]
+    room = max(elements // constant, min(elements, 2))
+    kinds = [catalogue.shapes(), catalogue.values(), catalogue.views(), catalogue.arguments()]
+    kinds += [catalogue.attributes(), catalogue.traps()]
+    return _affordable(
+        op, [[evolve(each, sizes=_shrunk(each.sizes, room)) for each in kind] for kind in kinds]
+    )
+
+
+def _affordable(op: Op, kinds: list[list[Recipe]]) -> list[Recipe]:
+    """The kinds take turns until the work is spent."""
+    turns = [recipe for turn in itertools.zip_longest(*kinds) for recipe in turn if recipe]
+    spent = itertools.accumulate((points(op, recipe.extents(op)[1]) for recipe in turns), initial=0)
+    chosen = {id(recipe) for recipe, before in zip(turns, spent, strict=False) if before < _WORK}
+    return [recipe for kind in kinds for recipe in kind if id(recipe) in chosen]
 
 
 def covering_instances(op: Op) -> list[Instance]:
@@ -39,6 +57,14 @@ def covering_instances(op: Op) -> list[Instance]:
         )
         for turn in range(count)
     ]
+
+
+def _attribute_values(dtype: DType) -> list[Number]:
+    if dtype.is_float:
+        return [-0.7, 0.0, -0.0, 1000.1, math.inf, math.nan]
+    if dtype.is_integer:
+        return list(dict.fromkeys(max(n, dtype.lowest) for n in (0, 1, -1, -3, dtype.lowest, dtype.highest)))
+    return [False, True]
 
 
 def _shrunk(sizes: tuple[int, ...], elements: int) -> tuple[int, ...]:
@@ -87,6 +113,27 @@ class _Catalogue:
         for data in (Data.POSITIVE, Data.FAR, Data.TINY, Data.SPECIAL, Data.BITS):
             for sizes in (self.sizes(5, 8, 3), self.sizes(2, 8, 136)):
                 yield Recipe(f"{data} values", sizes, data)
+
+    def traps(self) -> Iterator[Recipe]:
+        structure = Structure(self.op, self.instance)
+        for trap in traps_for(structure):
+            for sizes in (self.sizes(4, 16, 6), self.sizes(1, 6, 768)):
+                yield Recipe(str(trap), sizes, trap)
+        # Only a wide type has a narrower one on its way to a float. A tie must reach that point as it is.
+        if any(of.size > 2 * to.size or of.is_integer for of, to in structure.narrowings()):
+            names = [each.name for each in self.op.parameters if each.name not in self.named]
+            for tensor, neutral in itertools.product(self.op.inputs if len(names) > 1 else (), (0, 1)):
+                filled = {name: neutral for name in names if name != tensor.name}
+                yield Recipe(
+                    f"{Trap.MIDPOINTS} in `{tensor.name}`", self.ragged, Trap.MIDPOINTS, filled=filled
+                )
+
+    def attributes(self) -> Iterator[Recipe]:
+        for each in self.op.attributes:
+            dtype = self.instance.resolve(each.element)
+            if each.name not in self.named:
+                for value in _attribute_values(dtype):
+                    yield Recipe(f"`{each.name}` = {value}", self.ragged, filled={each.name: value})
 
     def views(self) -> Iterator[Recipe]:
         tensors = self.op.tensors

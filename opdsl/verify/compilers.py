@@ -23,6 +23,7 @@ Command: TypeAlias = list[str]
 
 _USUAL_AMD_GPU = "gfx942"
 _USUAL_NVIDIA_GPU = "sm_90"
+_CPP_SUFFIXES = (".cc", ".cpp", ".cxx")
 _REPORT_RESOURCES = "-Rpass-analysis=kernel-resource-usage"
 
 
@@ -108,7 +109,12 @@ def _cuda(request: Request) -> Build:
 
 
 def _host(request: Request, *flags: str) -> Build:
-    return Build("the host", request.each((".cc", ".cpp"), *sim_toolchain().compiler, *flags, "-O0", "-c"))
+    return Build("the host", request.each(_CPP_SUFFIXES, *sim_toolchain().compiler, *flags, "-O0", "-c"))
+
+
+def _c(request: Request) -> Build:
+    compiler = find_tool("CC", ["cc", "gcc", "clang"], "a C compiler, such as gcc")
+    return Build("the host", request.each(".c", *compiler, "-Werror=implicit-function-declaration", "-c"))
 
 
 def _paddle(request: Request) -> Build:
@@ -134,7 +140,8 @@ def _by_suffix(request: Request) -> Build:
     planners: dict[tuple[str, ...], Callable[[Request], Build]] = {
         (".hip",): functools.partial(_with_hip_headers, suffix=".hip"),
         (".cu",): _cuda,
-        (".cc", ".cpp"): _host,
+        _CPP_SUFFIXES: _host,
+        (".c",): _c,
         (".td",): _tablegen,
     }
     builds = [
@@ -143,7 +150,7 @@ def _by_suffix(request: Request) -> Build:
         if (files := [path for path in request.files if path.endswith(suffixes)])
     ]
     commands = {path: each for build in builds for path, each in build.commands.items()}
-    return Build(" and ".join(build.target for build in builds), commands)
+    return Build(" and ".join(dict.fromkeys(build.target for build in builds)), commands)
 
 
 def _package_folders(name: str) -> Sequence[str]:

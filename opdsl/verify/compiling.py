@@ -29,7 +29,7 @@ def compile_output(emission: Emission, architecture: str | None, includes: Seque
     except MissingToolchainError as error:
         return [not_checked(backend, str(error))]
     if not build.commands:
-        return [not_checked(backend, "it emits no C++, HIP, CUDA or TableGen source for these ops")]
+        return [not_checked(backend, "it emits no C, C++, HIP, CUDA or TableGen source for these ops")]
     print(f"{backend}, compiled for {build.target} with {next(iter(build.commands.values()))[0][0]}")
     table = Table(["file", *(["kernels", *_RESOURCES] if build.is_for_amd else [])], build.commands)
     results, failures = [], []

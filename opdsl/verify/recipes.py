@@ -9,14 +9,19 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from opdsl import limits
-from opdsl.model import Instance, Op, Parameter
+from opdsl.model import LEADING, Instance, Op, Parameter
 from opdsl.model import body as nodes
 from opdsl.model.shapes import full_shape
-from opdsl.runtime.arrays import NUMPY_DTYPES, widen
+from opdsl.runtime.arrays import NUMPY_DTYPES, Array, convert, widen
 from opdsl.runtime.target import Number
 from opdsl.verify.case import Case
 from opdsl.verify.memory import Layout, Placed, lay_out
 from opdsl.verify.samples import Data, sample
+from opdsl.verify.structure import Structure
+from opdsl.verify.traps import Trap, bait
+
+_MOST_DRAWN = 1_000_003
+"""Random values for one tensor. It is a prime, so that no two rows of a larger one are alike."""
 
 
 class View(Enum):
@@ -70,13 +75,15 @@ class Recipe:
     name: str
     sizes: tuple[int, ...]
     """The dimensions of `...`, and then one for each of `free_extents`."""
-    data: Data = Data.NORMAL
+    data: Data | Trap = Data.NORMAL
     views: Mapping[str, View] = field(factory=dict)
     kept: Mapping[str, tuple[bool, ...]] = field(factory=dict)
     """For a broadcast input, which of the last leading dimensions it has in full. The others are 1."""
     omitted: frozenset[str] = frozenset()
     shared: Mapping[str, str] = field(factory=dict)
     """Results that are passed as the very same view as an input."""
+    filled: Mapping[str, Number] = field(factory=dict)
+    """Attributes that have a chosen value, and inputs that hold nothing else."""
     use_defaults: bool = False
     period: int | None = None
     """If set, each tensor's values repeat after this many."""
@@ -95,49 +102,66 @@ class Recipe:
             if period < (self.period or math.prod(self.sizes) // 2):
                 yield evolve(self, period=period)
 
-    def case(self, op: Op, instance: Instance) -> Case:
-        rng = np.random.default_rng(zlib.crc32(f"{self.name} {self.sizes}".encode()))
+    def extents(self, op: Op) -> tuple[tuple[int, ...], dict[str, int]]:
+        """The shape of `...`, and the extent of every axis and of each attribute that gives one."""
         names = free_extents(op)
         leading = self.sizes[: len(self.sizes) - len(names)]
-        chosen = dict(zip(names, self.sizes[len(leading) :], strict=True))
-        extents = {
-            axis.name: axis.extent if isinstance(axis.extent, int) else chosen[axis.extent or axis.name]
-            for axis in op.axes
-        }
+        extents = dict(zip(names, self.sizes[len(leading) :], strict=True)) | {LEADING: math.prod(leading)}
+        for axis in op.axes:
+            extents[axis.name] = (
+                axis.extent if isinstance(axis.extent, int) else extents[axis.extent or axis.name]
+            )
+        return leading, extents
+
+    def case(self, op: Op, instance: Instance) -> Case:
+        rng = np.random.default_rng(zlib.crc32(f"{self.name} {self.sizes}".encode()))
+        leading, extents = self.extents(op)
         attributes: dict[str, Number] = {}
         for each in op.attributes:
-            if (
-                self.use_defaults
-                and each.default is not None
-                and chosen.get(each.name) in (None, each.default)
-            ):
+            chosen = self.filled.get(each.name, extents.get(each.name))
+            if self.use_defaults and each.default is not None and chosen in (None, each.default):
                 continue
-            if each.name in chosen:
-                attributes[each.name] = chosen[each.name]
-            else:
-                attributes[each.name] = widen(
-                    sample(rng, Data.POSITIVE, instance.resolve(each.element), ())
-                ).item()
+            dtype = instance.resolve(each.element)
+            value = (
+                sample(rng, Data.POSITIVE, dtype, ()) if chosen is None else convert(np.array(chosen), dtype)
+            )
+            attributes[each.name] = extents.get(each.name, widen(value).item())
 
-        reach = max((extents[axis] for axis in _gathered_axes(op)), default=8)
         tensors: dict[str, Placed] = {}
         for tensor in op.tensors:
             if tensor.name in self.omitted:
                 continue
-            dtype, shape = (
-                instance.resolve(tensor.element),
-                full_shape(tensor, self.part(tensor, leading), extents),
-            )
+            dtype = instance.resolve(tensor.element)
+            shape = full_shape(tensor, self.part(tensor, leading), extents)
             layout = self.views[tensor.name].layout(shape) if tensor.name in self.views else lay_out(shape)
             if tensor.name in self.shared:
                 tensors[tensor.name] = tensors[self.shared[tensor.name]]
             elif tensor in op.results:
                 tensors[tensor.name] = Placed.blank(NUMPY_DTYPES[dtype], layout)
             else:
-                values = sample(rng, self.data, dtype, shape, reach)
-                values = np.resize(values.ravel()[: self.period], shape)
-                tensors[tensor.name] = Placed.holding(values, layout, written=tensor.mutable)
+                values = self.values(rng, op, instance, tensor, shape).ravel()[: self.period]
+                tensors[tensor.name] = Placed.holding(
+                    np.resize(values, shape), layout, written=tensor.mutable
+                )
         return Case(self.name, op, instance, attributes, tensors)
+
+    def values(
+        self, rng: np.random.Generator, op: Op, instance: Instance, tensor: Parameter, shape: tuple[int, ...]
+    ) -> Array:
+        """They are repeated to fill the shape."""
+        dtype = instance.resolve(tensor.element)
+        if tensor.name in self.filled:
+            return convert(np.array(self.filled[tensor.name]), dtype)
+        if isinstance(self.data, Trap):
+            structure = Structure(op, instance)
+            return bait(
+                rng, self.data, dtype, shape, _rows(tensor, shape, structure.reduced_axes()), structure
+            )
+        extents = self.extents(op)[1]
+        reach = max((extents[axis] for axis in _gathered_axes(op)), default=8)
+        return sample(
+            rng, self.data, dtype, shape if math.prod(shape) < _MOST_DRAWN else (_MOST_DRAWN,), reach
+        )
 
     def part(self, tensor: Parameter, leading: tuple[int, ...]) -> tuple[int, ...]:
         """The tensor's own share of `...`."""
@@ -145,6 +169,16 @@ class Recipe:
             return leading
         pairs = zip(leading[::-1], self.kept[tensor.name][::-1], strict=False)
         return tuple(size if keep else 1 for size, keep in pairs)[::-1]
+
+
+def _rows(tensor: Parameter, shape: tuple[int, ...], reduced: set[str]) -> tuple[int, ...]:
+    """The shape with 1 for the dimensions that are reduced, or else for the last."""
+    named = tensor.shape.dimensions
+    along = [
+        bool(reduced.intersection(axes)) for axes in [(LEADING,)] * (len(shape) - len(named)) + list(named)
+    ]
+    along = along if any(along) else [place == len(shape) - 1 for place in range(len(shape))]
+    return tuple(1 if is_along else size for size, is_along in zip(shape, along, strict=True))
 
 
 def _gathered_axes(op: Op) -> list[str]:

@@ -11,6 +11,8 @@ from opdsl.runtime.arrays import NUMPY_DTYPES, convert, dtype_of, widen
 from opdsl.verify.case import Case
 from opdsl.verify.memory import GUARD, Layout, Placed
 
+_MOST_VALUES = 1 << 18
+
 
 def place(
     dtype: DType,
@@ -62,9 +64,10 @@ def _arguments(placed: Placed, *, is_blank: bool, device: str | None) -> list[st
         f"strides={list(layout.strides)}",
     ]
     if not is_blank:
-        values = [str(value) for value in widen(placed.values).ravel()]
-        period = next((n for n in range(1, min(len(values), 32)) if values[n:] == values[:-n]), None)
-        arguments.append(f"values=[{', '.join(values[:period])}]")
+        values = widen(placed.values).ravel()
+        bits = values.view(f"u{values.itemsize}")
+        period = next((n for n in range(1, min(len(bits), 32)) if np.array_equal(bits[n:], bits[:-n])), None)
+        arguments.append(f"values=[{', '.join(map(str, values[: period or _MOST_VALUES]))}]")
     if offset := layout.offset % GUARD:
         arguments.append(f"offset={offset}")
     return arguments + [f'device="{device}"'] * (device is not None)

@@ -1,77 +1,76 @@
 """Runs the hip back end's kernels on the hard cases, and prints a row for each op and wave size."""
 
+import functools
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import cast
 
 from attrs import define, field
 
 from opdsl.diagnostics import SourceError
-from opdsl.model import Instance, Model, Op
-from opdsl.runtime import Ops, build
+from opdsl.model import Instance, Op
+from opdsl.runtime import Call, target_named
+from opdsl.verify.case import Tally
 from opdsl.verify.catalogue import covering_instances
-from opdsl.verify.memory import memory_for
 from opdsl.verify.table import Result, Table, not_checked
 from opdsl.verify.trial import Outcome, Trial
+from opdsl.verify.worker import CompiledTarget, TargetMakers, Worker
 from opdsl_emitters.hip.toolchains import BuildError, MissingToolchainError
 
 _HEADINGS = ["op", "wave", "instances", "  cases", " exact", "bounded", "unjudged"]
+_MOST_FAILURES = 10
 
 
 def run_ops(ops: Sequence[Op], target: str, wave_sizes: Sequence[int | None], *, quick: bool) -> list[Result]:
     """An op without a body gets a row, and no result."""
+    makers = cast(TargetMakers, {wave: functools.partial(target_named, target, wave) for wave in wave_sizes})
     try:
-        built = {wave: build(Model(tuple(ops)), target, wave_size=wave) for wave in wave_sizes}
+        builder = makers[wave_sizes[0]]()
     except (RuntimeError, ImportError) as error:
         return [not_checked(target, str(error))]
     print(f"{target}, against the reference")
-    run = _Run(target, built, Table(_HEADINGS, (op.name for op in ops)))
+    worker = Worker(makers, "cuda" if target == "gpu" else None)
+    run = _Run(target, worker, Table(_HEADINGS, (op.name for op in ops)))
     chosen = [covering_instances(op) if quick else list(op.instances()) for op in ops]
     results: list[Result] = []
-    # An instance is compiled by its first call, so those calls are made ahead, and side by side.
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
-        first_calls = [run.start(pool, op, instances) for op, instances in zip(ops, chosen, strict=True)]
-        for op, instances, calls in zip(ops, chosen, first_calls, strict=True):
-            wait(calls)
-            results += run.rows(op, instances)
+        builds = [_start_builds(pool, builder, *pair) for pair in zip(ops, chosen, strict=True)]
+        for op, instances, own in zip(ops, chosen, builds, strict=True):
+            results += run.rows(op, instances, own)
     finally:
+        worker.stop()
         pool.shutdown(cancel_futures=True)
     for report in run.reports.values():
         print(f"\n{report.rstrip()}")
     return results
 
 
+def _start_builds(
+    pool: ThreadPoolExecutor, builder: CompiledTarget, op: Op, instances: list[Instance]
+) -> list[Future[object]]:
+    """They run ahead and side by side, and leave their libraries in the cache for the worker."""
+    calls = (Call(op, instance, {}, {}, (), {}) for instance in instances if op.body is not None)
+    return [pool.submit(builder.prepared, call) for call in calls]
+
+
 @define
 class _Run:
     target: str
-    built: Mapping[int | None, Ops]
-    """By wave size."""
+    worker: Worker
     table: Table
     reports: dict[str, str] = field(factory=dict)
     """Of each op's first failure."""
 
-    @property
-    def device(self) -> str | None:
-        return "cuda" if self.target == "gpu" else None
-
-    def trial(self, op: Op, function: Callable[..., Any]) -> Trial:
-        return Trial(op, function, memory_for(self.device), (BuildError, SourceError, OSError))
-
-    def start(self, pool: ThreadPoolExecutor, op: Op, instances: list[Instance]) -> list[Future[bool]]:
-        """Whatever goes wrong in these calls comes up again in `rows`."""
-        trial = self.trial(op, next(iter(self.built.values()))[op.name])
-        return [pool.submit(trial.passes_simplest, instance) for instance in instances if op.body is not None]
-
-    def rows(self, op: Op, instances: list[Instance]) -> Iterator[Result]:
+    def rows(self, op: Op, instances: list[Instance], builds: list[Future[object]]) -> Iterator[Result]:
         if op.body is None:
             self.table.row([op.name], Result.NOT_CHECKED, "it has no body")
             return
         try:
-            for wave, functions in self.built.items():
-                yield self.row(op, wave, self.trial(op, functions[op.name]).run(instances))
+            for build in builds:
+                build.result()
         except SourceError as error:
             yield self.table.row([op.name], Result.NOT_CHECKED, error.diagnostics[0].message)
         except MissingToolchainError as error:
@@ -79,16 +78,28 @@ class _Run:
         except BuildError as error:
             self.reports[op.name] = f"{op.name} does not build: {error}"
             yield self.table.row([op.name], Result.FAILED, "it does not build")
+        else:
+            kernels = [functools.partial(self.worker.run, wave) for wave in self.worker.makers]
+            outcomes = Trial(op, self.worker.device is None, _MOST_FAILURES).run(kernels, instances)
+            for wave, outcome in zip(self.worker.makers, outcomes, strict=True):
+                yield self.row(op, wave, outcome)
 
     def row(self, op: Op, wave: int | None, outcome: Outcome) -> Result:
-        cells = [op.name, wave or "-", f"{outcome.instances} of {len(list(op.instances()))}", outcome.cases]
-        if outcome.failure:
-            self.reports.setdefault(op.name, outcome.failure.describe(self.expression(op, wave), self.device))
-            return self.table.row(cells, Result.FAILED, outcome.failure.case.name)
-        if not outcome.exact + outcome.bounded:
-            return self.table.row(cells, Result.NOT_CHECKED, "no result can be judged")
-        counts = (outcome.exact, outcome.bounded, outcome.unjudged)
-        return self.table.row([*cells, *(f"{count / sum(counts):.1%}" for count in counts)], Result.PASSED)
+        cells = [
+            op.name,
+            wave or "-",
+            f"{len(outcome.instances)} of {len(list(op.instances()))}",
+            outcome.cases,
+        ]
+        if failure := outcome.failure:
+            self.reports.setdefault(op.name, failure.describe(self.expression(op, wave), self.worker.device))
+            others = f", and {outcome.failed - 1} more" * (outcome.failed > 1)
+            return self.table.row(cells, Result.FAILED, failure.case.name + others)
+        if outcome.doubt:
+            return self.table.row(cells, Result.NOT_CHECKED, outcome.doubt)
+        tally = sum(outcome.tallies.values(), Tally())
+        shares = (f"{count / tally.elements:.1%}" for count in (tally.exact, tally.bounded, tally.unjudged))
+        return self.table.row([*cells, *shares], Result.PASSED)
 
     def expression(self, op: Op, wave: int | None) -> str:
         """The op's function, for a script."""

@@ -1,18 +1,22 @@
-"""Runs a function on every hard case of an op, and narrows down the first that fails."""
+"""Runs kernels on every hard case of an op, and narrows down the first that each fails."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 
 from opdsl.model import Instance, Op
-from opdsl.verify.case import Case, Verdict, judge
+from opdsl.verify.allowed import Allowed
+from opdsl.verify.case import Case, Effects, Tally, assess
 from opdsl.verify.catalogue import ELEMENTS, recipes
-from opdsl.verify.memory import Memory
 from opdsl.verify.recipes import Recipe, View
 from opdsl.verify.reproduction import script
 
+Kernel = Callable[[Case], Effects]
+
 _SHRINK_ATTEMPTS = 300
+_MOST_HANGS = 3
+_MOST_UNJUDGED = 0.9
+"""The share of a tensor's elements beyond which a pass would say too little."""
 
 
 @frozen
@@ -29,68 +33,95 @@ class Failure:
 
 @define
 class Outcome:
-    instances: int = 0
+    instances: set[Instance] = field(factory=set)
     cases: int = 0
-    # Elements, as in `Verdict`.
-    exact: int = 0
-    bounded: int = 0
-    unjudged: int = 0
+    failed: int = 0
+    hung: int = 0
+    tallies: dict[str, Tally] = field(factory=dict)
+    """By written tensor, of the cases that passed."""
     failure: Failure | None = None
+    """The first."""
+
+    @property
+    def doubt(self) -> str | None:
+        """Why passing every case would not show that the kernel is right."""
+        for name, tally in self.tallies.items():
+            if tally.unjudged > _MOST_UNJUDGED * tally.elements:
+                return f"{tally.unjudged / tally.elements:.1%} of `{name}` cannot be judged"
+        return (
+            None
+            if any(tally.elements for tally in self.tallies.values())
+            else "no case has a result to judge"
+        )
 
 
 @frozen
 class Trial:
     op: Op
-    function: Callable[..., Any]
-    memory: Memory
-    passed_on: tuple[type[Exception], ...] = ()
-    """Exceptions that are not the kernel's fault. Any other is a failure of the case."""
+    takes_negative_strides: bool
+    most_failures: int = 1
+    """After this many, a kernel gets no further cases."""
 
-    def run(self, instances: Iterable[Instance], elements: int = ELEMENTS) -> Outcome:
-        outcome = Outcome()
+    def run(
+        self, kernels: Sequence[Kernel], instances: Iterable[Instance], elements: int = ELEMENTS
+    ) -> list[Outcome]:
+        """An outcome for each kernel. They share the work of finding what is allowed."""
+        outcomes = [Outcome() for _ in kernels]
         for instance in instances:
-            outcome.instances += 1
-            earlier = outcome.cases
             for recipe in recipes(self.op, instance, elements):
-                if (verdict := self.attempt(recipe, instance)) is None:
-                    continue
-                outcome.cases += 1
-                if verdict.fault:
-                    # After some faults a GPU fails every call, so that any smaller case would seem to do.
-                    if outcome.cases == earlier + 1 or self.passes_simplest(instance):
-                        recipe, verdict = self.shrink(recipe, instance, verdict)
-                    outcome.failure = Failure(recipe.case(self.op, instance), str(verdict.fault))
-                    return outcome
-                outcome.exact += verdict.exact
-                outcome.bounded += verdict.bounded
-                outcome.unjudged += verdict.unjudged
-        return outcome
+                left = [pair for pair in zip(kernels, outcomes, strict=True) if self.goes_on(pair[1])]
+                if not left:
+                    return outcomes
+                if case := self.case(recipe, instance):
+                    allowed = Allowed(case.bound())
+                    for kernel, outcome in left:
+                        self.attempt(kernel, recipe, case, allowed, outcome)
+        return outcomes
 
-    def attempt(self, recipe: Recipe, instance: Instance) -> Verdict | None:
+    def goes_on(self, outcome: Outcome) -> bool:
+        return outcome.failed < self.most_failures and outcome.hung < _MOST_HANGS
+
+    def case(self, recipe: Recipe, instance: Instance) -> Case | None:
         """None if the recipe makes no valid call of this op."""
-        if View.REVERSED in recipe.views.values() and not self.memory.takes_negative_strides:
+        if View.REVERSED in recipe.views.values() and not self.takes_negative_strides:
             return None
         case = recipe.case(self.op, instance)
         try:
             case.bound()
         except ValueError:
             return None
-        try:
-            return judge(case, self.function, self.memory)
-        except self.passed_on:
-            raise
-        except Exception as error:
-            return Verdict(f"it raises {type(error).__name__}: {error}")
+        return case
 
-    def passes_simplest(self, instance: Instance) -> bool:
-        verdicts = (self.attempt(recipe, instance) for recipe in recipes(self.op, instance))
-        return not next(filter(None, verdicts), Verdict()).fault
+    def attempt(self, kernel: Kernel, recipe: Recipe, case: Case, allowed: Allowed, outcome: Outcome) -> None:
+        verdict = assess(case, allowed, effects := kernel(case))
+        outcome.instances.add(case.instance)
+        outcome.cases += 1
+        outcome.hung += effects.hangs
+        for name, tally in verdict.tallies.items():
+            outcome.tallies[name] = outcome.tallies.get(name, Tally()) + tally
+        if verdict.fault:
+            outcome.failed += 1
+            if not outcome.failure:
+                failure = Failure(case, verdict.fault)
+                is_slow = effects.hangs or case.points > 16 * ELEMENTS
+                outcome.failure = failure if is_slow else self.shrink(kernel, recipe, failure)
 
-    def shrink(self, recipe: Recipe, instance: Instance, verdict: Verdict) -> tuple[Recipe, Verdict]:
+    def shrink(self, kernel: Kernel, recipe: Recipe, failure: Failure) -> Failure:
+        instance = failure.case.instance
+        # After some faults a GPU fails every call, so that any smaller case would seem to do.
+        simplest = recipes(self.op, instance)[0]
+        if simplest.name != recipe.name and self.failure(kernel, simplest, instance):
+            return failure
         candidates = recipe.smaller(self.op)
         for _ in range(_SHRINK_ATTEMPTS):
             if (candidate := next(candidates, None)) is None:
                 break
-            if (found := self.attempt(candidate, instance)) and found.fault:
-                recipe, verdict, candidates = candidate, found, candidate.smaller(self.op)
-        return recipe, verdict
+            if found := self.failure(kernel, candidate, instance):
+                failure, candidates = found, candidate.smaller(self.op)
+        return failure
+
+    def failure(self, kernel: Kernel, recipe: Recipe, instance: Instance) -> Failure | None:
+        if (case := self.case(recipe, instance)) is None:
+            return None
+        fault = assess(case, Allowed(case.bound()), kernel(case)).fault
+        return Failure(case, fault) if fault else None

@@ -100,6 +100,29 @@ def test_a_compile_error_fails_and_is_shown(verify, plugin):
     assert out.splitlines()[-1] == "1 passed, 2 FAILED"
 
 
+def test_c_is_compiled_as_c(verify, plugin):
+    plugin({"good.c": "int class;", "bad.c": "int f(void) { return planted(); }"})
+    status, _, table = verify("acme")
+    assert (status, results(table)) == (1, {"bad.c": "FAILED", "good.c": "passed"})
+
+
+def test_an_op_that_is_left_out_is_not_checked(tmp_path, monkeypatch):
+    def emit(context):
+        context.write("ops.c", "int copy;")
+        for op in context.ops[1:]:
+            context.skip(op, "it is too hard")
+
+    emitter = Emitter(api_version=1, summary="one op", emit=emit, features=frozenset())
+    monkeypatch.setattr(jobs, "load_plugin", lambda name, span: Plugin(name, "under test", emitter))
+    source = "op copy(x: f32[n]) -> (y: f32[n]) { y = x }\nop declared(x: f32[*])\n"
+    (path := tmp_path / "ops.opdsl").write_text(source)
+    assert opdsl("verify", path, "--backend", "acme").status == 0
+    path.write_text(source + "op hard(x: f32[n]) -> (y: f32[n]) { y = -x }")
+    status, out, _ = opdsl("verify", path, "--backend", "acme")
+    assert (status, out.splitlines()[-1]) == (1, "1 passed, 1 not checked")
+    assert "not checked: the acme back end cannot emit `hard`: it is too hard" in out
+
+
 def test_a_missing_header_is_not_checked_until_its_folder_is_named(verify, plugin, tmp_path, monkeypatch):
     plugin({"op.cu": "#include <framework.h>\n__global__ void f(Number* x) { *x = 1; }"})
     status, out, table = verify("acme")
@@ -122,7 +145,7 @@ def test_a_missing_header_is_not_checked_until_its_folder_is_named(verify, plugi
         ("ck_tile", ["--arch", "sm_90"], {}, "its output is for AMD GPUs"),
         ("ck_tile", ["--arch", "gfx1"], {}, "gfx1"),
         ("migraphx", ["--option", "shapes=x:64,y:64"], {}, "'migraphx/kernels/index.hpp' file not found"),
-        ("json", [], {}, "it emits no C++"),
+        ("json", [], {}, "it emits no C, C++"),
     ],
 )
 def test_a_missing_toolchain_is_not_checked(verify, monkeypatch, backend, words, environment, reason):

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 import opdsl as package
+from opdsl.verify import worker
 from opdsl.verify.errors import RELATIVE_ERRORS
 from opdsl_emitters.hip import output as hip_output
 from tests.support.arrays import assert_same
 from tests.support.cli import opdsl
 from tests.support.toolchains import EXAMPLES, ROOT
+from tests.verify.planting import Unstable, use_target, with_library
 
 SOURCE = """
 op add(x: bf16[...], y: bf16[...]) -> (out: bf16[...]) { out = x + y }
@@ -38,6 +40,7 @@ def plant(monkeypatch):
         assert sum(text.count(old) for text in files.values()) == 1, f"the library has changed: {old}"
         planted = {path: text.replace(old, new) for path, text in files.items()}
         monkeypatch.setattr(hip_output, "library_files", lambda: planted)
+        use_target(monkeypatch, with_library, planted)
 
     return replace
 
@@ -106,6 +109,25 @@ def test_a_planted_fault_is_caught_and_reproduced(source, plant, op, old, new, r
     assert variables["x"].size <= largest
     with pytest.raises(AssertionError):
         assert_same(found, expected)
+
+
+def test_a_crash_or_a_hang_fails_its_case_and_the_rest_run(source, monkeypatch):
+    sound = rows(opdsl("verify", source, "--wave-size", 32).out)
+    use_target(monkeypatch, Unstable)
+    monkeypatch.setattr(worker, "PATIENCE", 4)
+    status, out, _ = opdsl("verify", source, "--wave-size", 32)
+    table = rows(out)
+    assert (status, out.splitlines()[-1]) == (1, "2 FAILED")
+    assert [cells[:2] for cells in table.values()] == [cells[:2] for cells in sound.values()]
+    assert re.search(r"(?m)^add fails the case .*: it crashes: Segmentation fault\nTo reproduce it", out)
+    assert re.search(r"(?m)^total fails the case .*: it hangs: .* within 4 s\nTo reproduce it", out)
+
+
+def test_a_result_that_can_hardly_be_judged_is_not_checked(source):
+    source.write_text("op f(x: f32[n]) -> (y: f32[n], z: f32[n]) { y = x  z = sqrt(exp(x) - exp(x)) }")
+    status, out, _ = opdsl("verify", source, "--wave-size", 32)
+    assert status == 1
+    assert re.fullmatch(r"not checked: 9\d\.\d% of `z` cannot be judged", rows(out)["f", "32"][-1])
 
 
 def test_a_kernel_that_does_not_build_fails(source, plant):

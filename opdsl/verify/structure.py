@@ -1,0 +1,52 @@
+"""What the shape of a body says about where its arithmetic can go wrong."""
+
+from collections.abc import Iterator
+
+from opdsl.model import DType, Instance, Op, infer_types
+from opdsl.model import body as nodes
+
+
+class Structure:
+    """Of one instance."""
+
+    def __init__(self, op: Op, instance: Instance) -> None:
+        assert op.body is not None
+        self.op = op
+        self.body = op.body
+        self.instance = instance
+        self.types = infer_types(op, instance)
+
+    def calls(self, *functions: str) -> set[nodes.ValueId]:
+        """The float values that are one of these functions or reductions."""
+        return {
+            place
+            for place, value in enumerate(self.body.values)
+            if isinstance(value.node, nodes.Call | nodes.Reduction) and value.node.function in functions
+            if self.types[place].operands[-1:] in ((DType.F32,), (DType.F64,))
+        }
+
+    def reduced_axes(self) -> set[str]:
+        reductions = (value.node for value in self.body.values if isinstance(value.node, nodes.Reduction))
+        return {axis for reduction in reductions for axis in reduction.axes}
+
+    def roundings(self) -> Iterator[tuple[nodes.ValueId, DType]]:
+        """Each value that is cast or written, and the dtype that it gets."""
+        for value in self.body.values:
+            if isinstance(value.node, nodes.Rounding):
+                yield value.node.operand, self.instance.resolve(value.node.element)
+        for write in self.body.writes:
+            yield write.value, self.instance.resolve(self.op.parameter(write.tensor).element)
+
+    def narrowings(self) -> set[tuple[DType, DType]]:
+        """The compute types that are rounded to a float of fewer digits, each with that float."""
+        pairs = {(self.types[place].result, to) for place, to in self.roundings()}
+        for value, typing in zip(self.body.values, self.types, strict=True):
+            if isinstance(value.node, nodes.Call | nodes.Reduction) and typing.constant is None:
+                given = (self.types[operand].result for operand in nodes.operands_of(value.node))
+                pairs.update(zip(given, typing.operands, strict=False))
+        return {(of, to) for of, to in pairs if to.is_float and of is not to and of.size >= to.size}
+
+    def levels(self) -> list[int]:
+        """Its whole constants that could be the range of a quantiser, such as 127."""
+        sizes = {abs(typing.constant) for typing in self.types if typing.constant is not None}
+        return sorted(int(size) for size in sizes if 2 <= size < 1 << 16 and size == int(size))
