@@ -90,7 +90,10 @@ class Apply(Step):
 
 @frozen(eq=False, kw_only=True)
 class Cast(Step):
-    """Rounds its operand to `to`, and widens that to `dtype`. From f32 to f32, it bars fusing across it."""
+    """Rounds its operand to `to`, and widens that to `dtype`.
+
+    One that changes no type stands between a product and a sum, and bars fusing the two.
+    """
 
     to: DType
 
@@ -98,7 +101,7 @@ class Cast(Step):
 @frozen(eq=False, kw_only=True)
 class Reduce(Step):
     function: str
-    """A key of `REDUCTIONS` other than `mean`, which is lowered to a sum and a division."""
+    """A key of `REDUCTIONS` other than `mean`, which is lowered to others and a division."""
     over: frozenset[str]
 
 

@@ -100,7 +100,15 @@ class _Scheduler:
             homes = users[step]
             if homes and isinstance(step, k.Reduce):
                 if [home.rows for home in homes] != [(step.axes, step.over)]:
-                    early.append(self.save(step, (step.axes, step.over)))
+                    draft = self.save(step, (step.axes, step.over))
+                    if (
+                        early
+                        and early[-1].rows == draft.rows
+                        and early[-1].stores[0].value.operands == step.operands
+                    ):
+                        early[-1].stores += draft.stores  # Reductions of the same terms share a pass.
+                    else:
+                        early.append(draft)
                     homes = {early[-1]}
                 next(iter(homes)).reduces = True
             for operand in step.operands:
@@ -125,7 +133,7 @@ class _Scheduler:
 
     def is_loaded(self, step: k.Step, draft: _Draft) -> bool:
         """Whether a stage takes this value from a temporary that another has filled."""
-        return step in self.saved and draft.stores[0].access is not self.saved[step]
+        return step in self.saved and all(store.access is not self.saved[step] for store in draft.stores)
 
     def reach(self, draft: _Draft) -> list[k.Step]:
         wanted = {store.value for store in draft.stores}

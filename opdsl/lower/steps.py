@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from opdsl import limits
 from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
+from opdsl.lower.means import centering_means
 from opdsl.model import DType, Instance, Op, Parameter, infer_types
 from opdsl.model import body as nodes
 
@@ -42,6 +43,7 @@ class _Lowering:
         self.body = op.body
         self.instance = instance
         self.types = infer_types(op, instance)
+        self.centering = centering_means(op.body)
         self.steps: dict[tuple[Any, ...], k.Step] = {}
         self.lowered: dict[_Use, k.Step] = {}
         self.name: str | None = None
@@ -118,9 +120,9 @@ class _Lowering:
             return self.immediate(typing.constant, typing.result)
         self.name = None
         if isinstance(node, nodes.Reduction):
-            operands = [self.widen(operand, typing.operands[0]) for operand in operands]
+            operands = [self.cast(operand, typing.operands[0]) for operand in operands]
         elif isinstance(node, nodes.Call | nodes.Read):
-            operands = [self.widen(*pair) for pair in zip(operands, typing.operands, strict=True)]
+            operands = [self.cast(*pair) for pair in zip(operands, typing.operands, strict=True)]
         self.name = self.body.values[value].name
         match node:
             case nodes.AttributeValue(name):
@@ -146,8 +148,10 @@ class _Lowering:
                 return self.apply("add", typing.result, product, operands[2])
             case nodes.Call(function):
                 return self.apply(function, typing.result, *operands)
-            case nodes.Reduction():
-                return self.reduce(node, operands)
+            case nodes.Reduction("mean"):
+                return self.mean(node, operands, is_centering=value in self.centering)
+            case nodes.Reduction(function):
+                return self.reduce(function, node, operands)
         raise AssertionError(node)
 
     def make(
@@ -175,13 +179,9 @@ class _Lowering:
         return self.make(k.Apply, dtype, *operands, function=function)
 
     def cast(self, step: k.Step, to: DType) -> k.Step:
-        is_exact = not (to.is_float and isinstance(step, k.Apply))
-        if (step.dtype is to and is_exact) or (isinstance(step, k.Cast) and step.to is to):
+        if step.dtype is to or (isinstance(step, k.Cast) and step.to is to):
             return step
         return self.make(k.Cast, to.compute, step, to=to)
-
-    def widen(self, step: k.Step, dtype: DType) -> k.Step:
-        return step if step.dtype is dtype else self.cast(step, dtype)
 
     def size(self, axes: tuple[str, ...]) -> k.Step:
         if 0 < (count := math.prod(map(self.extent, axes))) < 2**63:
@@ -241,27 +241,40 @@ class _Lowering:
             chosen = self.apply("where", dtype.compute, inside, self.cast(value, dtype), chosen)
         return chosen
 
-    def reduce(self, node: nodes.Reduction, parts: list[k.Step]) -> k.Step:
-        function = "sum" if node.function == "mean" else node.function
+    def reduce(self, function: str, node: nodes.Reduction, parts: list[k.Step]) -> k.Step:
         total, dtype = parts[0], parts[0].dtype
         for part in parts[1:]:
             total = self.apply(_COMBINE[function], dtype, total, part)
-        name, self.name = self.name, self.name if function == node.function else None
-        if over := frozenset(node.axes) - set(self.unroll(node.axes)[0]):
-            total = self.make(k.Reduce, dtype, total, function=function, over=over)
-        if node.function == "mean":
-            count = self.widen(self.size(node.axes), dtype)
+        if not (over := frozenset(node.axes) - set(self.unroll(node.axes)[0])):
+            return total
+        is_product = isinstance(total, k.Apply) and total.function == "multiply" and dtype.is_float
+        if function == "sum" and is_product and self.is_rounded(node.operand):
+            total = self.make(k.Cast, dtype, total, to=dtype)
+        return self.make(k.Reduce, dtype, total, function=function, over=over)
+
+    def is_rounded(self, value: nodes.ValueId) -> bool:
+        """Whether the source rounds it, by a cast or a write."""
+        while isinstance(node := self.body.values[value].node, nodes.Slice):
+            value = node.operand
+        return isinstance(node, nodes.Rounding | nodes.Stored)
+
+    def mean(self, node: nodes.Reduction, parts: list[k.Step], is_centering: bool) -> k.Step:
+        name, self.name, dtype = self.name, None, parts[0].dtype
+        total, count = self.reduce("sum", node, parts), self.cast(self.size(node.axes), dtype)
+        if not is_centering:
             self.name = name
-            total = self.apply("divide", dtype, total, count)
-        return total
+            return self.apply("divide", dtype, total, count)
+        least, greatest = self.reduce("amin", node, parts), self.reduce("amax", node, parts)
+        is_constant = self.apply("equal", DType.BOOL, least, greatest)
+        quotient = self.apply("divide", dtype, total, count)
+        self.name = name
+        return self.apply("where", dtype, is_constant, greatest, quotient)
 
     def store(self, write: nodes.Write, fixed: dict[str, int]) -> k.Store:
         access = self.access(self.op.parameter(write.tensor), fixed)
         value = self.lowered[self.use(write.value, fixed)]
         # A result that is read back is stored from the step that its readers see.
-        read_back = self.steps.get((k.Cast, access.dtype.compute, (value,), access.dtype))
-        if read_back and any(each.node == nodes.Stored(write.tensor) for each in self.body.values):
-            return k.Store(access, read_back)
-        return k.Store(
-            access, value if value.dtype is access.dtype.compute else self.cast(value, access.dtype)
-        )
+        is_read_back = any(each.node == nodes.Stored(write.tensor) for each in self.body.values)
+        if is_read_back or value.dtype is not access.dtype.compute:
+            value = self.cast(value, access.dtype)
+        return k.Store(access, value)
