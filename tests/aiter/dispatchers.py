@@ -33,7 +33,8 @@ def build_for_sim(library, entry, pairs, *inputs):
     instances = (path for path in emitted.files if not path.startswith("binary_op_api"))
     (folder / "instances.cpp").write_text("".join(f'#include "{path}"\n' for path in instances))
     run(
-        *("clang++-22", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off"),
+        *("clang++-22", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden"),
+        *("-O1", "-ffp-contract=fast", "-mfma"),
         *('-DOPDSL_PLATFORM="sim_platform.hpp"', '-DOPDSL_DRIVER="watched_driver.hpp"'),
         *(*WARNINGS_ARE_ERRORS, "-I.", f"-I{HERE}", f"-I{_SIMULATOR}", *HEADERS),
         *("instances.cpp", *inputs, *TORCH_LIBRARIES * (entry == "torch"), "-o", library),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from opdsl.testing import run_emitter
 from tests.aiter.compiling import HEADERS, HIP_LIBRARY, TORCH_LIBRARIES, aiter_compiler
 from tests.support.cli import opdsl
 from tests.support.toolchains import WARNINGS_ARE_ERRORS, run
@@ -32,3 +33,24 @@ def test_an_instance_includes_only_the_common_header(instance):
     flags = ("-nogpuinc", "--offload-device-only", "-H", *WARNINGS_ARE_ERRORS)
     included = run(*aiter_compiler("gfx1100"), *flags, "-c", instance, "-o", "instance.o")
     assert included.split() == [".", "./binary_op_api_common.hpp"]
+
+
+EVERY_FUNCTION = """
+op every(x: f32[m, n], y: f32[m, n]) -> (out: f32[m, n]) {
+    let waves = sin(x) + cos(x) + tanh(x) + erf(x) + sigmoid(x)
+    let powers = exp(x) + expm1(x) + log(x) + log2(x) + log1p(x) + sqrt(x) + rsqrt(x) + x ** y
+    out = (waves + powers + x / y + x // y + x % y) / sum(x * y, n)
+}
+"""
+
+
+def test_subnormals_survive_the_flag_that_flushes_them(tmp_path):
+    """Each kernel turns them on before its first float instruction, and nothing turns them off."""
+    source = run_emitter("aiter", EVERY_FUNCTION).write_to(tmp_path) / "binary_op_every_float32_float32.cpp"
+    assembly = run(*aiter_compiler("gfx90a"), "-nogpuinc", "--offload-device-only", "-S", "-o-", source)
+    kernels = re.findall(r"^_Z\w+:(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
+    assert kernels
+    for code in kernels:
+        first, *others = re.findall(r"s_setreg.*|s_denorm_mode.*|v_\w+_f32", code)
+        assert first == "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3"
+        assert [each for each in others if re.match(r"s_|v_ma[dc]|v_div_|v_log", each)] == []

@@ -9,6 +9,7 @@ import opdsl
 from opdsl.lower import lower
 from opdsl.model import DType, Model
 from opdsl_emitters.ck_tile.operands import obstacle
+from tests.support import exact
 from tests.support.random_ops import model_of, random_op
 from tests.support.toolchains import EXAMPLES
 
@@ -31,12 +32,14 @@ _DTYPES = {
     "template": {"T": "i16 f64"},
     "statistics": {},
     "rotate": {},
+    "exact": {},
+    "ramp": {},
 }
 WITH_EXAMPLE = ("quantize_per_group", "template")
 
 
 def sample_model():
-    model = opdsl.load(*_SOURCES)
+    model = opdsl.load(*_SOURCES, exact.SOURCE)
     chosen = [_with_dtypes(model.op(name), dtypes) for name, dtypes in _DTYPES.items()]
     return Model((*chosen, *random_ops(3, reduces=False), *random_ops(3, reduces=True)))
 

@@ -59,6 +59,7 @@ TEMPLATE = {
             "`s` has a dimension of 1, which must be 4",
         ),
         ("swiglu_interleaved", {"x": ones(7), "out": ones(3)}, "`x` .* must be a multiple of 2"),
+        ("ramp", {"x": ones(2), "count": -1, "out": ones(2, 0)}, "`count` is an extent"),
         ("softmax", {"x": ones(), "out": ones(1)}, "`x` has rank 0, and needs at least 1"),
         ("softmax", {"x": ones(8)[::-1], "out": ones(8)}, "`x` has a stride along `d` that is negative"),
         ("softmax", {"x": as_strided(LINE, (2,), (2**23,)), "out": ones(2)}, "`x` .* more than 4 MiB"),

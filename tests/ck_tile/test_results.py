@@ -12,6 +12,7 @@ from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.runtime.ops import function_for
 from tests.ck_tile.driver import RefusedError
 from tests.support.arrays import array, assert_same
+from tests.support.exact import SCALE, assert_exact, exact_rows
 from tests.support.random_cases import assert_agrees, random_cases
 
 MARKER = 0xA5
@@ -215,6 +216,15 @@ def test_f16_is_summed_in_f32(check):
     assert check("sum_rows", x=np.full(65536, 0.5, np.float16))["out"] == 32768
 
 
+@pytest.mark.parametrize("width", [4, 768, 2050])
+def test_arithmetic_is_exact(device, reference, width):
+    x = exact_rows(width)
+    names = [result.name for result in device.model.op("exact").results]
+    results = dict(zip(names, map(np.ones_like, reference.exact(x, SCALE)), strict=True))
+    device.call("exact", x=x, s=SCALE, **results)
+    assert_exact(results)
+
+
 def test_the_identity_of_max(check):
     assert (check("softmax", x=array([-10000] * 4))["out"] == 0.25).all()
 
@@ -241,6 +251,7 @@ def test_empty_calls_launch_nothing(check, device):
     assert check("silu_and_mul", x=random((0, 256), "f16"))["out"].shape == (0, 128)
     check("sub", x=random((3, 0)), y=random((3, 1)))
     check("softmax", x=random((0, 8)))
+    assert check("ramp", x=random((3,)), count=0)["out"].shape == (3, 0)
     assert device.simulation.launches == before
 
 

@@ -42,6 +42,12 @@ def aligned(length, dtype, first=0):
     return raw[start : start + length * dtype.itemsize].view(dtype)
 
 
+def allocate(argument):
+    """A row-major buffer for one of a plan's arguments."""
+    lens = argument["lens"]
+    return aligned(int(np.prod(lens)), NUMPY_DTYPES[DType(argument["dtype"])]).reshape(lens)
+
+
 class AlignedMemory(NumpyMemory):
     def upload(self, buffer, layout):
         copy = aligned(len(buffer), buffer.dtype, layout.offset)
@@ -53,11 +59,7 @@ def assert_runs(case, plan, launch):
     """`launch(position, arrays)` runs one of the plan's kernels."""
 
     def function(**given):
-        arrays = {}
-        for argument in plan["arguments"]:
-            name, lens = argument["name"], argument["lens"]
-            dtype = NUMPY_DTYPES[DType(argument["dtype"])]
-            arrays[name] = given[name] if name in given else aligned(int(np.prod(lens)), dtype).reshape(lens)
+        arrays = {each["name"]: given.get(each["name"], allocate(each)) for each in plan["arguments"]}
         for position in range(len(plan["kernels"])):
             launch(position, list(arrays.values()))
         return tuple(arrays.get(result.name) for result in case.op.results)

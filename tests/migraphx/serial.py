@@ -26,7 +26,18 @@ def build(calls, folder):
             lines += [f"#undef {macro}" for macro in (*renamed, *kernel["defines"])]
     (folder / "all.cpp").write_text("\n".join(lines) + "\n")
     flags = ("-std=c++17", "-shared", "-fPIC", "-fvisibility-inlines-hidden", *WARNINGS_ARE_ERRORS)
-    run("clang++-22", *flags, "-I.", "all.cpp", "-o", "all.so", cwd=folder)
+    run(
+        "clang++-22",
+        *flags,
+        "-O1",
+        "-ffp-contract=fast",
+        "-mfma",
+        "-I.",
+        "all.cpp",
+        "-o",
+        "all.so",
+        cwd=folder,
+    )
     library = ctypes.CDLL(str(folder / "all.so"))
 
     def launcher(plan):

@@ -4,7 +4,8 @@ import pytest
 
 from tests.migraphx import serial
 from tests.migraphx.calls import CALLS
-from tests.migraphx.running import assert_runs
+from tests.migraphx.running import allocate, assert_runs
+from tests.support.exact import assert_exact, exact_rows
 from tests.support.random_cases import random_case
 from tests.support.random_ops import model_of, random_source
 
@@ -33,3 +34,12 @@ def test_a_call_takes_its_path_and_matches_the_reference(built, name):
 @pytest.mark.parametrize("name", RANDOM)
 def test_a_random_op_matches_the_reference(built, name):
     assert_runs(RANDOM[name], *built[name])
+
+
+def test_arithmetic_is_exact(built):
+    plan, launch = built["exact"]
+    arrays = {each["name"]: allocate(each) for each in plan["arguments"]}
+    arrays["x"][...] = exact_rows(768)
+    for position in range(len(plan["kernels"])):
+        launch(position, list(arrays.values()))
+    assert_exact(arrays)

@@ -71,7 +71,8 @@ def _header_text(entry: Entry, kernel_headers: Sequence[str]) -> str:
     )
     tensors = (f"{entry.tensor}& {name}" for name in ("input", "other", "output"))
     code.call(f"{entry.returns} binary_op_dispatch(", ["const std::string& op_type", *tensors], ");")
-    code.line("", "#else", "", inlined(library_files(), kernel_headers) + "#endif")
+    code.line("", "#else", "", "// aiter compiles every file with -fgpu-flush-denormals-to-zero.")
+    code.line("#define OPDSL_UNDO_FLUSHING", "", inlined(library_files(), kernel_headers) + "#endif")
     return code.text()
 
 

@@ -21,11 +21,25 @@ void opdsl_refuse_flags();
 
 namespace opdsl {
 
-// Fails the build under the flags that loosen arithmetic and define no macro. It leaves no instruction.
+// For a build system that imposes -fgpu-flush-denormals-to-zero. Each wave then turns subnormals back on, and
+// f32 steps that the compiler would expand into flushing instructions go through f64.
+#if defined(__AMDGCN__) && defined(OPDSL_UNDO_FLUSHING)
+constexpr bool undoes_flushing = true;
+#else
+constexpr bool undoes_flushing = false;
+#endif
+
+// Every kernel starts with this. It fails the build under the flags that loosen arithmetic and define no macro.
 OPDSL_DEVICE void require_ieee_arithmetic() {
 #if OPDSL_PTX
     if (__nvvm_reflect("__CUDA_FTZ")) opdsl_needs_subnormals__build_without_use_fast_math_or_ftz();
-#elif defined(__AMDGCN__) && defined(__OPTIMIZE__)
+#elif defined(__AMDGCN__)
+    if constexpr (undoes_flushing) {
+        constexpr int mode_register = 1, first_bit = 4, bits = 2, keep_inputs_and_results = 3;
+        __builtin_amdgcn_s_setreg(mode_register | first_bit << 6 | (bits - 1) << 11, keep_inputs_and_results);
+    }
+#endif
+#if defined(__AMDGCN__) && defined(__OPTIMIZE__)
     // The optimiser can tell these about an unknown number only if it may bend the rules.
     const f32 x = bit_cast<f32>(__builtin_amdgcn_workgroup_id_x());
     const bool facts[] = {
@@ -39,7 +53,7 @@ OPDSL_DEVICE void require_ieee_arithmetic() {
     for (const bool fact : facts) {
         if (__builtin_constant_p(fact)) opdsl_refuse_flags();
     }
-    if (bit_cast<u32>(__builtin_canonicalizef(0x1p-140f)) == 0) opdsl_refuse_flags();
+    if (!undoes_flushing && bit_cast<u32>(__builtin_canonicalizef(0x1p-140f)) == 0) opdsl_refuse_flags();
 #endif
 }
 
@@ -64,7 +78,11 @@ OPDSL_DEVICE T rounded(T x) {
 // Integers wrap, which C++ promises only for unsigned ones.
 template <class T> using Wrapping = Choose<is_float<T>, T, Unsigned<sizeof(T)>>;
 
-template <class T> OPDSL_DEVICE T add(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
+template <class T> OPDSL_DEVICE T add(T a, T b) {
+    // A sum may absorb a product, but some GPUs would do that with an instruction that always flushes.
+    if constexpr (undoes_flushing && same<T, f32>) return rounded(a) + rounded(b);
+    else return T(Wrapping<T>(a) + Wrapping<T>(b));
+}
 template <class T> OPDSL_DEVICE T subtract(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
 template <class T> OPDSL_DEVICE T negative(T a) { return T(-Wrapping<T>(a)); }
 
@@ -85,6 +103,7 @@ OPDSL_DEVICE f32 divide(f32 a, f32 b) {
 #if OPDSL_PTX
     return rounded(__fdiv_rn(a, b));
 #else
+    if constexpr (undoes_flushing) return rounded(f32(divide(f64(a), f64(b))));
     // It compiles to one f32 division, which -fno-hip-fp32-correctly-rounded-divide-sqrt does not reach.
     return rounded(f32(f64(a) / f64(b)));
 #endif

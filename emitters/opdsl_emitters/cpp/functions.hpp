@@ -8,7 +8,10 @@
 #define OPDSL_LIBM(name, parameters, ...)                                                              \
     extern "C" __attribute__((device)) float __ocml_##name##_f32(parameters(float));                   \
     extern "C" __attribute__((device)) double __ocml_##name##_f64(parameters(double));                 \
-    OPDSL_DEVICE float name(parameters(float)) { return __ocml_##name##_f32(__VA_ARGS__); }            \
+    OPDSL_DEVICE float name(parameters(float)) {                                                       \
+        return undoes_flushing ? float(__ocml_##name##_f64(__VA_ARGS__))                               \
+                               : __ocml_##name##_f32(__VA_ARGS__);                                     \
+    }                                                                                                  \
     OPDSL_DEVICE double name(parameters(double)) { return __ocml_##name##_f64(__VA_ARGS__); }
 #elif defined(__CUDACC__)
 #define OPDSL_LIBM(name, parameters, ...)                                                              \

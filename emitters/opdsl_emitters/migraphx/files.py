@@ -115,6 +115,7 @@ def _main(problem: Problem, arguments: Mapping[str, View], launch: Launch, defin
     code.blank()
     code.call(f'extern "C" MIGRAPHX_GLOBAL void {launch.name}(', parameters, ")")
     with code.block("{"):
+        code.line("opdsl::require_ieee_arithmetic();")
         write_call(code, launch, passed)
     code.line("", "} // namespace migraphx")
     return code.text()

@@ -28,6 +28,7 @@ struct Block
 
     CK_TILE_DEVICE explicit Block(const Tiling& tiling) : columns(tiling.columns)
     {
+        require_ieee_arithmetic();
 #if defined(__AMDGCN__) && !defined(__GFX9__)
         // ck_tile takes these GPUs' waves to have 32 lanes, and only such a wave has this built-in.
         static_cast<void>(__builtin_amdgcn_ballot_w32(true)); // Compile without -mwavefrontsize64.
