@@ -1,5 +1,6 @@
 """What a correct back end may write in a call: the body, evaluated on ranges."""
 
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -7,20 +8,22 @@ import numpy as np
 from opdsl.model import DType
 from opdsl.model import body as nodes
 from opdsl.runtime.arrays import Array
-from opdsl.runtime.blocks import Block
+from opdsl.runtime.blocks import Block, arrange
 from opdsl.runtime.evaluation import Evaluation
 from opdsl.runtime.target import Call
-from opdsl.verify import errors
+from opdsl.verify import errors, freedoms, reductions
 from opdsl.verify.ranges import Range
+from opdsl.verify.structure import Structure
 
 
 class Allowed(Evaluation[Range]):
     """The language lets back ends differ in a few ways. Where a value meets none, its range is one number."""
 
     def __init__(self, call: Call) -> None:
-        assert call.op.body is not None
-        self.fusable = _fusable(call.op.body)
-        self.reduced = _reduced(call.op.body)
+        structure = Structure(call.op, call.instance)
+        self.loose_quotients = freedoms.loose_quotients(structure)
+        self.fusable_products = freedoms.fusable_products(structure)
+        self.centres = freedoms.centres(structure)
         super().__init__(call)
 
     def exact(self, array: Array) -> Range:
@@ -41,37 +44,20 @@ class Allowed(Evaluation[Range]):
         return Range.exact(np.broadcast_arrays(found, unsure)[0], unsure)
 
     def apply(self, place: nodes.ValueId, function: str, operands: list[Range]) -> Range:
-        if function == "multiply" and place in self.fusable and operands[0].dtype.is_float:
-            return errors.unrounded_product(*operands)
-        if function == "divide" and nodes.operands_of(self.body.values[place].node)[1] in self.reduced:
+        if place in self.loose_quotients:
             return errors.through_reciprocal(*operands)
         return errors.apply(function, *operands)
 
     def reduce(self, place: nodes.ValueId, node: nodes.Reduction, block: Block) -> Range:
         kept = self.body.values[place].axes
-        terms = self.operand(node.operand, self.types[place].operands[0], kept + node.axes, block)
-        return errors.reduce(node.function, terms, tuple(range(len(kept), terms.low.ndim)))
-
-
-def _fusable(body: nodes.Body) -> set[nodes.ValueId]:
-    """The values that reach an addition without being rounded on the way."""
-    found: set[nodes.ValueId] = set()
-    for place in reversed(range(len(body.values))):
-        match node := body.values[place].node:
-            case nodes.Call("add" | "subtract") | nodes.Reduction("sum" | "mean"):
-                found.update(nodes.operands_of(node))
-            case nodes.Call("negative" | "where") | nodes.Slice() if place in found:
-                found.update(nodes.operands_of(node))
-    return found
-
-
-def _reduced(body: nodes.Body) -> set[nodes.ValueId]:
-    """The values that come from a reduction."""
-    found: set[nodes.ValueId] = set()
-    for place, value in enumerate(body.values):
-        sources = nodes.operands_of(value.node)
-        if isinstance(value.node, nodes.Stored):
-            sources = tuple(write.value for write in body.writes if write.tensor == value.node.tensor)
-        if isinstance(value.node, nodes.Reduction) or found.intersection(sources):
-            found.add(place)
-    return found
+        axes = kept + node.axes
+        dimensions = tuple(range(len(kept), len(axes)))
+        rounded = functools.partial(self.operand, node.operand, self.types[place].operands[0], axes, block)
+        if place in self.fusable_products:
+            product = errors.unrounded_product(*self.operands(node.operand, block))
+            terms = self.move(lambda a: arrange(a, self.body.values[node.operand].axes, axes), product)
+        else:
+            terms = rounded()
+        if place in self.centres:
+            return reductions.centre(terms, rounded(), dimensions)
+        return reductions.reduce(node.function, terms, dimensions)

@@ -117,7 +117,7 @@ class _Catalogue:
     def traps(self) -> Iterator[Recipe]:
         structure = Structure(self.op, self.instance)
         for trap in traps_for(structure):
-            for sizes in (self.sizes(4, 16, 6), self.sizes(1, 6, 768)):
+            for sizes in (self.sizes(4, 16, 7), self.sizes(1, 6, 760), self.sizes(2, 32, 1)):
                 yield Recipe(str(trap), sizes, trap)
         # Only a wide type has a narrower one on its way to a float. A tie must reach that point as it is.
         if any(of.size > 2 * to.size or of.is_integer for of, to in structure.narrowings()):

@@ -49,6 +49,12 @@ class Range:
         return self.low < self.high
 
     @property
+    def magnitude(self) -> Array:
+        """The largest finite absolute value among the ends, in f64."""
+        sizes = (np.abs(np.where(np.isfinite(end), end, 0)) for end in self.ends)
+        return np.asarray(functools.reduce(np.maximum, sizes), np.float64)
+
+    @property
     def ends(self) -> list[Array]:
         return [self.low] if self.low is self.high else [self.low, self.high]
 
@@ -79,14 +85,6 @@ class Range:
         elif to.is_integer and self.dtype.is_integer:
             free = free | (self.is_wide & ((self.low < to.lowest) | (self.high > to.highest)))  # It may wrap.
         return Range.hull((convert(convert(end, to), to.compute) for end in ends), free)
-
-    def either_zero(self) -> "Range":
-        """Leaves the sign of a zero open."""
-        if not self.dtype.is_float:
-            return self
-        zero = np.zeros((), self.low.dtype)
-        low, high = np.where(self.low == 0, -zero, self.low), np.where(self.high == 0, zero, self.high)
-        return Range(low, high, self.free)
 
     def widened(self, error: Any, dtype: DType) -> "Range":
         """Allows an absolute error in finite values, and rounds to `dtype`."""

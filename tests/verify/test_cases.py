@@ -1,5 +1,6 @@
 """The hard cases are what they claim to be, and the judgement is neither blind nor too strict."""
 
+import functools
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import opdsl
 from opdsl.runtime.arrays import widen
+from opdsl.runtime.fma import fma
 from opdsl.testing import check_kernel
 from opdsl.verify.catalogue import covering_instances, recipes
 from opdsl.verify.memory import GUARD
@@ -19,6 +21,8 @@ op larger(x: f32[n], y: f32[n]) -> (out: f32[n]) { out = max(x, y) }
 op negate(x: f32[n]) -> (out: f32[n]) { out = -x }
 op quotient(x: i32[n], y: i32[n]) -> (out: i32[n]) { out = x // y }
 op muladd(x: f32[n], y: f32[n]) -> (out: f32[n]) { out = x * y + x }
+op dot(x: f32[m, n], y: f32[m, n]) -> (out: f32[m]) { out = sum(x * y, n) }
+op share(x: f32[m, n]) -> (out: f32[m, n]) { out = x / sum(x, n) }
 op exponential(x: f32[n]) -> (out: f32[n]) { out = exp(x) }
 op total(x: f16[m, n]) -> (out: f32[m]) { out = sum(x, n) }
 op peak(x: f32[m, n]) -> (out: f32[m]) { out = amax(x, n) }
@@ -93,6 +97,10 @@ def contiguous(x):
     return flat(x, x.size).reshape(x.shape)
 
 
+def fused_step(total, factors):
+    return fma(*factors, np.asarray(total))
+
+
 def halfway(x):
     return x[:, : x.shape[1] // 2], x[:, x.shape[1] // 2 :]
 
@@ -102,12 +110,21 @@ def halfway(x):
     [
         ("add", lambda x, y: y + x),
         ("muladd", lambda x, y: x * y + x),
-        ("muladd", lambda x, y: x.astype(np.longdouble) * y + x),
+        ("dot", lambda x, y: functools.reduce(fused_step, zip(x.T, y.T, strict=True), np.float32(0))),
+        ("share", lambda x: x * (1 / x.sum(1, keepdims=True))),
         ("exponential", lambda x: np.exp2(x * np.float32(np.log2(np.e)))),
         ("total", lambda x: sum(widen(x).T[::-1], np.float32(0))),
         ("total", lambda x: sum(part.sum(1, np.float32) for part in halfway(x))),
     ],
-    ids=["commuted", "unfused", "fused", "exp through exp2", "summed backwards", "summed in parts"],
+    ids=[
+        "commuted",
+        "unfused",
+        "fused into a sum",
+        "a reciprocal of a sum",
+        "exp through exp2",
+        "summed backwards",
+        "summed in parts",
+    ],
 )
 def test_what_the_language_allows_passes(name, compute):
     assert check_kernel(MODEL.op(name), kernel(name, compute), elements=5000) > 40
