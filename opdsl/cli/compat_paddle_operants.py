@@ -52,7 +52,9 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
         ops = [op for name, op in named if name in _DEFAULT_OPS]
         if missing := [name for name in _DEFAULT_OPS if name not in dict(named)]:
             hint = "in February 2023 these are in legacy_ops.yaml: add it to --api_yaml_path"
-            reporter.warning(None, "unknown-op", f"the op files lack {', '.join(missing)}", hint)
+            say = reporter.warning if ops else reporter.error
+            say(None, "unknown-op", f"the op files lack {', '.join(missing)}", hint)
+            reporter.raise_errors()
     emission = run_backend("paddle", ops, {"interface": "2023-02"})
     reporter.add(*emission.diagnostics)
     replace_files({target: emission.files[emitted] for emitted, target in targets.items()})

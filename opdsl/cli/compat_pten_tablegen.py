@@ -7,8 +7,11 @@ from opdsl.cli.arguments import add_format
 from opdsl.cli.import_phi_kernels import add_registry, registry_ops
 from opdsl.diagnostics import Reporter
 from opdsl.host import replace_files, run_backend
+from opdsl.model import Op
+from opdsl_emitters.tablegen.placement import INFRT_TARGETS, placement_of
 
 _DEFAULT_KERNELS = ("sign", "dot", "digamma", "conj")
+"""Those that Paddle's script takes, and marks as free of side effects."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +31,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
-    ops = registry_ops(arguments, reporter, None if arguments.all_ops else _DEFAULT_KERNELS)
+    ops = registry_ops(arguments, reporter, None if arguments.all_ops else _DEFAULT_KERNELS, _DEFAULT_KERNELS)
+    served = {op.annotation("tablegen").get("name", op.name) for op in ops if _has_infrt_target(op)}
+    if missing := [name for name in _DEFAULT_KERNELS if name not in served and not arguments.all_ops]:
+        say = reporter.warning if served else reporter.error
+        say(None, "no-input", f"{arguments.file} has no CPU or GPU kernel for {', '.join(missing)}")
+    elif not served:
+        reporter.error(None, "no-input", f"{arguments.file} has no CPU or GPU kernel")
+    reporter.raise_errors()
     emission = run_backend("tablegen", ops, {"style": "infrt"})
     reporter.add(*emission.diagnostics)
     replace_files({arguments.output / path: file for path, file in emission.files.items()})
     return 0
+
+
+def _has_infrt_target(op: Op) -> bool:
+    return any(target in INFRT_TARGETS for target in placement_of(op, ()).targets)

@@ -38,9 +38,12 @@ def add_registry(parser: argparse.ArgumentParser) -> None:
 
 
 def registry_ops(
-    arguments: argparse.Namespace, reporter: Reporter, only: Collection[str] | None = None
+    arguments: argparse.Namespace,
+    reporter: Reporter,
+    only: Collection[str] | None = None,
+    pure: Collection[str] = (),
 ) -> list[Op]:
     """The ops that `add_registry` stands for."""
     kernels = read_registry(Source.read(arguments.file), reporter, only)
     entries = read_files(arguments.names, reporter) if arguments.names else []
-    return declare(kernels, [entry.op for entry in entries])
+    return declare(kernels, [entry.op for entry in entries], pure)

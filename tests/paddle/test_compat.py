@@ -122,6 +122,13 @@ def test_missing_ops_get_a_warning(capsys):
     assert "the op files lack divide" in capsys.readouterr().err
 
 
+def test_files_without_any_of_the_ops_write_nothing(capsys):
+    put("other.yaml", "- {op: abs, args: (Tensor x), output: Tensor}")
+    assert compat("--api_yaml_path", "other.yaml") == 1
+    assert "error[unknown-op]" in capsys.readouterr().err
+    assert not Path(HEADERS).exists()
+
+
 @needs_data
 def test_paddles_own_files():
     paths = [FEBRUARY_2023 / f"{kind}ops.yaml" for kind in ("sparse_", "", "legacy_")]

@@ -21,13 +21,16 @@ def generated_ops(version, file):
 
 
 def build_dialects(version, folder, *targets):
-    """Builds what `dialect=true` wrote, as its CMakeLists.txt says to, and gives the build folder."""
+    """Builds what `dialect=true` wrote, as its CMakeLists.txt says to, and gives the build folder.
+
+    termios.h stands for the user's macros: it defines `B0`.
+    """
     build = folder / "build"
     run(
         *("cmake", "-GNinja", "-S", folder, "-B", build),
         f"-DMLIR_DIR={MLIR[version]}/lib/cmake/mlir",
         "-DCMAKE_CXX_COMPILER=clang++-22",
-        f"-DCMAKE_CXX_FLAGS={' '.join(WARNINGS_ARE_ERRORS)}",
+        f"-DCMAKE_CXX_FLAGS=-include termios.h {' '.join(WARNINGS_ARE_ERRORS)}",
     )
     run("ninja", "-j1", "-C", build, *targets)
     return build

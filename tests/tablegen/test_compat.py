@@ -50,6 +50,7 @@ def test_the_default_paths_and_kernels(tmp_path, monkeypatch):
     outcome = opdsl("compat", "pten-tablegen", saved(tmp_path, REGISTRY))
     assert outcome.status == 0
     assert re.search(r"kernels.json:\d+:\d+: warning\[unsupported\].*target ONEDNN", outcome.err)
+    assert "has no CPU or GPU kernel for digamma, conj" in outcome.err
     assert list(contents(output)) == FILES
     cpu, gpu = ((output / name).read_text() for name in FILES)
     assert list(defs(cpu)) == ["signCPUANYFLOAT32"]
@@ -66,14 +67,26 @@ def test_a_fault_writes_nothing(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_an_empty_registry_does_not_wipe_the_output(tmp_path):
-    outcome = opdsl("compat", "pten-tablegen", saved(tmp_path, {}), "-o", tmp_path / "out")
+@pytest.mark.parametrize(
+    ("registry", "flags"),
+    [
+        ({}, []),
+        ({"abs": [kernel()]}, []),
+        ({"sign": [kernel(target="XPU")]}, []),
+        ({"abs": [kernel(target="XPU")]}, ["--all-ops"]),
+    ],
+)
+def test_a_registry_that_gives_no_def_does_not_wipe_the_output(tmp_path, registry, flags):
+    outcome = opdsl("compat", "pten-tablegen", saved(tmp_path, registry), *flags, "-o", tmp_path / "out")
+    assert outcome.status == 1
     assert "error[no-input]" in outcome.err
     assert not (tmp_path / "out").exists()
 
 
 def test_declarations_give_the_same_defs_as_a_registry():
-    emitted = run_emitter("tablegen", EXAMPLES / "declarations.opdsl", options={"style": "infrt"})
+    emitted = run_emitter(
+        "tablegen", EXAMPLES / "declarations.opdsl", options={"style": "infrt"}, only=["dot"]
+    )
     assert list(emitted.files) == FILES
     assert defs(emitted.files[FILES[1]])["dotGPUANYINT64"] == defs(DOT)["dotGPUANYINT64"]
 

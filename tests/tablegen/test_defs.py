@@ -10,6 +10,7 @@ from tests.support.manual import blocks
 from tests.support.mlir import MLIR, defs, generated_ops, tblgen
 from tests.support.toolchains import EXAMPLES
 
+KNOWN = "@tablegen(side_effects = false)"
 UNARY = "<T: f32 | f64>(x: T[*]) -> (out: T[*])"
 
 
@@ -81,25 +82,32 @@ def test_a_blank_doc_comment_is_none():
 @pytest.mark.parametrize(
     ("source", "traits"),
     [
-        ("op f(x: f32[*]) -> (y: f32[*])", "[Pure]"),
-        ("op f(x: f32[*]) -> (y: f32[*] inplace(x))", "[Pure]"),
-        ("op f(x: f32[*]?) -> (y: list(f32[*]))", "[Pure]"),
-        ("op f_(x: f32[*]) -> (y: f32[*] inplace(x))", "[]"),
-        ('@tablegen(name = "g") op f_(x: f32[*]) -> (y: f32[*] inplace(x))', "[]"),
-        ("op f(mut x: f32[*]) -> (y: f32[*])", "[]"),
-        ("op f(x: f32[*])", "[]"),
+        ("op f(x: f32[]) -> (y: f32[]) { y = x }", "[PHI_Pure]"),
+        ("@tablegen(side_effects = true) op f(x: f32[]) -> (y: f32[]) { y = x }", "[]"),
+        ("op f(x: f32[*]) -> (y: f32[*])", "[]"),
+        (f"{KNOWN} op f(x: f32[*]) -> (y: f32[*] inplace(x))", "[PHI_Pure]"),
+        (f"{KNOWN} op f(x: f32[*]?) -> (y: list(f32[*]))", "[PHI_Pure]"),
+        (f"{KNOWN} op f(x: f32[*]) -> (y: f32[*] view(x))", "[]"),
+        (f"{KNOWN} op f_(x: f32[*]) -> (y: f32[*] inplace(x))", "[]"),
+        ('@tablegen(name = "g", side_effects = false) op f_(x: f32[*]) -> (y: f32[*] inplace(x))', "[]"),
+        (f"{KNOWN} op f(mut x: f32[*]) -> (y: f32[*])", "[]"),
+        (f"{KNOWN} op f(x: f32[*])", "[]"),
         ("op f(x: f32[*]?, y: f32[*]?)", "[AttrSizedOperandSegments]"),
-        ("op f() -> (x: f32[*]?, y: list(f32[*]))", "[Pure, AttrSizedResultSegments]"),
+        (f"{KNOWN} op f() -> (x: f32[*]?, y: list(f32[*]))", "[PHI_Pure, AttrSizedResultSegments]"),
     ],
 )
 def test_traits_follow_from_the_declaration(source, traits):
     assert f", {traits}> {{" in cpu_file(source)
-    assert f", {traits.replace('Pure', 'NoSideEffect')}> {{" in cpu_file(source, style="infrt")
+    assert f", {traits.replace('PHI_Pure', 'NoSideEffect')}> {{" in cpu_file(source, style="infrt")
 
 
-def test_an_op_with_side_effects_does_not_claim_to_list_them_all():
-    assert "MemWrite" in cpu_file("op f(mut x: f32[*])")
-    assert "MemWrite" not in cpu_file("@tablegen(side_effects = true) op f(mut x: f32[*])")
+def test_only_an_op_whose_effects_are_known_claims_to_list_them_all():
+    assert "MemWrite" in cpu_file(f"{KNOWN} op f(mut x: f32[*])")
+    assert "MemWrite" not in cpu_file("op f(mut x: f32[*])")
+
+
+def test_infrt_takes_tensors_for_values_only_if_no_op_can_change_them():
+    assert "NoSideEffect" not in cpu_file(f"{KNOWN} op f{UNARY} op g(mut x: f32[*])", style="infrt")
 
 
 def test_each_target_has_its_own_file():

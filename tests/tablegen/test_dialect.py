@@ -20,6 +20,7 @@ TYPES = """
 !gpu = !phi.dense_tensor<"GPU", "FLOAT32", "NCHW">
 !nhwc = !phi.dense_tensor<"CPU", "FLOAT32", "NHWC">
 """
+UNARY = ": (!c, !f32) -> !f32"
 REQUIRED = "fill = -3 : si16, number = true, shape = [2, 3], third = 5.000000e-01 : f32"
 DEFAULTS = """
     anything = 3 : si64, axes = [], bounds = [2.500000e-01], byte = 255 : ui8, bytes = [0 : ui8, 200 : ui8],
@@ -28,7 +29,7 @@ DEFAULTS = """
     missing = 0x7FF8000000000000 : f64, most = 18446744073709551615 : ui64, number = 1.000000e-05 : f64,
     numbers = [1 : si64, 2.500000e+00], order = "NHWC", pairs = [[1 : i32, 2 : i32], []],
     precision = "BFLOAT16", precisions = ["FLOAT32"], root = [1.500000e+00, 0.000000e+00],
-    scales = [1.000000e-01 : f32, 1.000000e+00 : f32, 0x7F800000 : f32], shape = [2, -1], shapes = [[3]],
+    scales = [1.000000e-01 : f32, 1.000000e+09 : f32, 0x7F800000 : f32], shape = [2, -1], shapes = [[3]],
     small = -128 : si8, spelled = "1e-5", strides = [1 : i32, 1 : i32], truth = false,
     whole = 2.000000e+00 : f32
 """
@@ -115,6 +116,7 @@ def check_rejections(opt):
 def check_only_pure_ops_are_dropped(opt):
     unused = function(
         call("cpu.trace.any.float32", "f32"),
+        call("cpu.twice.any.float32", "f32"),
         call("cpu.update.any.float32", "f32 f32", ""),
         call("cpu.update_.any.float32", "f32"),
         call("cpu.random.any.float32"),
@@ -123,6 +125,39 @@ def check_only_pure_ops_are_dropped(opt):
     )
     kept = re.findall(r'"phi_cpu\.(\w+)', opt.accepts(unused, "--cse", "--canonicalize"))
     assert kept == ["update", "update_", "random", "random", "barrier"]
+
+
+def check_only_equal_values_are_merged(opt):
+    def calls_left(name, between=(), after=()):
+        first, second = (
+            f"%{value} = {call(f'cpu.{name}.any.float32', 'f32' * (name == 'twice'))}" for value in "ab"
+        )
+        sums = [f'%{value}2 = "phi_cpu.twice.any.float32"(%c, %{value}) {UNARY}' for value in "ab"]
+        text = function(first, *between, second, *after, *sums, update("a2", "b2"))
+        return opt.accepts(text, "--cse").count(f'"phi_cpu.{name}.') - 2 * (name == "twice")
+
+    def update(target, step="f32"):
+        return f'"phi_cpu.update.any.float32"(%c, %{target}, %{step}) : (!c, !f32, !f32) -> ()'
+
+    assert calls_left("twice") == 1
+    assert calls_left("random") == 2
+    assert calls_left("twice", between=[update("f32")]) == 2
+    assert calls_left("twice", between=[call("cpu.update_.any.float32", "f32")]) == 2
+    assert calls_left("twice", between=[call("cpu.barrier.any.any", "", "")]) == 2
+    assert calls_left("twice", after=[update("a")]) == 2
+    assert calls_left("twice", after=[update("b")]) == 2
+
+
+def check_tensor_types(opt):
+    words = {"target": "MY_NPU", "precision": "BFLOAT16", "layout": "TILED"}
+
+    def declaration(**changed):
+        listed = ", ".join(f'"{word}"' for word in (words | changed).values())
+        return f"func.func private @g(!phi.dense_tensor<{listed}>)"
+
+    assert "MY_NPU" in opt.accepts(declaration())
+    for part in words:
+        assert f"unknown {part} 'BANANA'" in opt.rejects(declaration(**{part: "BANANA"}))
 
 
 def check_defaults(opt):
@@ -139,7 +174,9 @@ def test_the_dialects_build_and_run(version, tmp_path):
     check_round_trip(opt, version)
     assert "offset = 1 : si32" in opt.accepts(*blocks("tablegen.md", "mlir"))
     check_rejections(opt)
+    check_tensor_types(opt)
     check_only_pure_ops_are_dropped(opt)
+    check_only_equal_values_are_merged(opt)
     if version > 15:  # MLIR 15 has no plugins, and applies defaults only in the C++ accessors.
         check_defaults(opt)
         check_defaults(Opt(MLIR[version] / "bin/mlir-opt", f"--load-dialect-plugin={build}/libphi_plugin.so"))

@@ -1,6 +1,7 @@
 """`opdsl import phi-kernels` on made-up registries."""
 
 import json
+import re
 
 import pytest
 
@@ -8,6 +9,7 @@ from opdsl import load
 from opdsl.diagnostics import Source
 from opdsl.formatting import format_source
 from opdsl.model import spell_signature
+from opdsl.testing import run_emitter
 from tests.support.cli import opdsl, opdsl_process
 from tests.support.kernel_registry import MADE_UP, kernel, saved
 
@@ -96,15 +98,33 @@ def test_names_come_from_an_op_that_fits(tmp_path, args, keys, names):
     assert parameter_names(op) == names
 
 
-def test_side_effects_come_from_the_callers(tmp_path):
-    entry = "- {{op: {}, args: (Tensor x), output: Tensor(out), kernel: {{func: {}}}, {}}}\n"
-    yaml = (
-        entry.format("uniform", "uniform", "traits: 'pir::SideEffectTrait'")
-        + entry.format("sgd_", "sgd", "inplace: (x -> out)")
-        + entry.format("relu", "relu", "inplace: (x -> out)")
+def test_marks_come_from_the_op_that_gives_the_names(tmp_path):
+    yaml = """- op: f
+  args: (Tensor[] xs, Tensor bias, Tensor[] more)
+  output: Tensor[](parts){xs.size()}, Tensor(mask)
+  optional: bias, more, mask
+  kernel: {func: f}
+"""
+    (op,) = imported(tmp_path, {"f": [kernel(inputs=3, outputs=2)]}, yaml)
+    assert spell_signature(op) == (
+        "op f<T: f32>(xs: list(T[*]), bias: T[*]?, more: list(T[*])?) -> (parts: list(T[*]), mask: T[*]?)"
     )
-    ops = imported(tmp_path, {name: [kernel()] for name in ("uniform", "sgd", "relu", "other")}, yaml)
-    assert [op.name for op in ops if op.annotation("tablegen").get("side_effects")] == ["uniform", "sgd"]
+
+
+def test_no_imported_op_is_taken_for_pure(tmp_path):
+    yaml = "- {op: bernoulli, args: (Tensor x), output: Tensor(out), kernel: {func: bernoulli}}"
+    imported(tmp_path, {"bernoulli": [kernel()], "randperm": [kernel(inputs=0)]}, yaml)
+    assert opdsl("import", "paddle-yaml", tmp_path / "ops.yaml", "-o", tmp_path / "yaml.opdsl").status == 0
+    for source, count in ("out.opdsl", 2), ("yaml.opdsl", 1):
+        text = run_emitter("tablegen", tmp_path / source).files["phi_cpu_kernels.td"]
+        assert re.findall(r"_Kernel<.*, (.*)> \{", text) == ["[]"] * count
+
+
+def test_stray_spaces_change_nothing(tmp_path):
+    first, second = kernel(attributes=["int"]), kernel("int64", attributes=["int"])
+    clean = imported(tmp_path, {"f": [first, second]})
+    (tmp_path / "out.opdsl").unlink()
+    assert imported(tmp_path, {" f": [first], "f\t": [kernel("int64", attributes=[" int "])]}) == clean
 
 
 def test_json_as_people_save_it(tmp_path):
@@ -135,7 +155,7 @@ FAULTS = {
     "two documents": (one(ENTRY) + "\n{}", "3:1: error[syntax]: expected the end"),
     "deep arrays": ('{"f": ' + "[" * 100_000, "1:8: error[syntax]"),
     "deep objects": (one('{"a": {"input": ' * 100_000), "2:17: error[syntax]"),
-    "name twice": (f'{{"f": [{ENTRY}],\n"f": []}}', "2:1: error[duplicate-name]"),
+    "name twice": (f'{{"f": [{ENTRY}],\n"f ": [{ENTRY}]}}', "2:9: error[duplicate-name]"),
     "kernel twice": (one(f"{ENTRY},\n{ENTRY}"), "3:2: error[duplicate-name]"),
     "part twice": (one(ENTRY.replace("output", "input")), "2:40: error[duplicate-name]"),
     "part missing": (

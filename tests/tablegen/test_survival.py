@@ -49,7 +49,8 @@ def defined(files):
     for path, text in files.items():
         for tokens in defs(text).values():
             arguments, _, results = "".join(tokens).partition("Context:$dev_ctx")[2].partition("(outs")
-            before, after = (re.findall(r",?(.+?):\$\w+", part) for part in (arguments, results))
+            unmarked = (re.sub(r"(?:Optional|Variadic)<(Dense.*?>)>", r"\1", p) for p in (arguments, results))
+            before, after = (re.findall(r",?(.+?):\$\w+", part) for part in unmarked)
             name = path.removesuffix("_kernels.td") + "." + tokens[5].strip('"')
             assert name not in found
             found[name] = [*before, "->", *after]
@@ -120,6 +121,8 @@ def test_all_of_paddles_kernels(tmp_path):
     assert len(expected) == 7475
     assert defined(emitted.files) == expected
     assert [p.name for p in emitted.model.op("trace").parameters] == ["x", "offset", "axis1", "axis2"]
+    assert str(emitted.model.op("concat").parameter("x").type) == "list(T[*])"
+    assert emitted.model.op("layer_norm").parameter("scale").optional
 
     files = sorted(emitted.write_to(tmp_path / "all").glob("*_kernels.td"))
     for version in MLIR:

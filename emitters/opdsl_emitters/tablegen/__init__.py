@@ -41,6 +41,6 @@ EMITTER = Emitter(
         Option("layout", Kind.TEXT, "the layout that selects this kernel", "ANY"),
         Option("tensor_targets", Kind.CONSTANT, 'tensors on another target, as in {shape = "CPU"}'),
         Option("tensor_layouts", Kind.CONSTANT, 'tensors in another layout, as in {x = "SPARSE_COO"}'),
-        Option("side_effects", Kind.FLAG, "it does more than its declaration shows, so is not Pure", False),
+        Option("side_effects", Kind.FLAG, "whether it does more than it declares; assumed without a body"),
     ),
 )

@@ -1,6 +1,6 @@
 """Ops to kernels: everything about a def but its layout on the page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from attrs import define, field, frozen
@@ -18,11 +18,10 @@ from opdsl.api import (
     spell_constant,
 )
 from opdsl_emitters.tablegen.attributes import attribute_constraint, is_verbatim
+from opdsl_emitters.tablegen.effects import is_pure, operand_effects
 from opdsl_emitters.tablegen.names import PRECISIONS, argument_names
-from opdsl_emitters.tablegen.placement import Placement, checked_targets, placement_of
+from opdsl_emitters.tablegen.placement import INFRT_TARGETS, Placement, checked_targets, placement_of
 from opdsl_emitters.tablegen.text import first_sentence, prose_lines, quoted
-
-_INFRT_TARGETS = ("CPU", "GPU")
 
 
 class Style(StrEnum):
@@ -39,6 +38,9 @@ class Kernel:
     description: str
     arguments: tuple[str, ...]
     results: tuple[str, ...]
+    placement: Placement
+    identifiers: tuple[str, ...]
+    """The names of its parameters and results in C++."""
 
     @property
     def def_name(self) -> str:
@@ -68,13 +70,14 @@ def dialects_of(context: Context, style: Style) -> list[Dialect]:
     """One for each default target, even if it stays empty, then one for each other target in use."""
     defaults = checked_targets(context.options["targets"])
     dialects: dict[str, Dialect] = {}
-    for target in _INFRT_TARGETS if style is Style.INFRT else defaults:
+    for target in INFRT_TARGETS if style is Style.INFRT else defaults:
         _dialect(dialects, target, None)
     classes, mnemonics = PublicNames(context.report, "C++ class"), PublicNames(context.report, "MLIR op")
+    pure_trait = _pure_trait(context.ops, style)
     for op in context.ops:
         try:
             errors = context.report.error_count
-            for target, kernel in _kernels(op, placement_of(op, defaults), style, context):
+            for target, kernel in _kernels(op, placement_of(op, defaults), style, pure_trait, context):
                 dialect = _dialect(dialects, target, op)
                 dialect.kernels.append(kernel)
                 mnemonics.claim(f"{dialect.name}.{kernel.mnemonic}", op.span)
@@ -87,6 +90,13 @@ def dialects_of(context: Context, style: Style) -> list[Dialect]:
     return list(dialects.values())
 
 
+def _pure_trait(ops: Iterable[Op], style: Style) -> str | None:
+    """infrt's trait takes tensors for values, which they are only while no op can change one."""
+    if style is Style.STANDALONE:
+        return "PHI_Pure"
+    return "NoSideEffect" if all(map(is_pure, ops)) else None
+
+
 def _dialect(dialects: dict[str, Dialect], target: str, user: Op | None) -> Dialect:
     wanted = Dialect(target)
     found = dialects.setdefault(wanted.class_name, wanted)
@@ -96,7 +106,9 @@ def _dialect(dialects: dict[str, Dialect], target: str, user: Op | None) -> Dial
     return found
 
 
-def _kernels(op: Op, placement: Placement, style: Style, context: Context) -> Iterator[tuple[str, Kernel]]:
+def _kernels(
+    op: Op, placement: Placement, style: Style, pure_trait: str | None, context: Context
+) -> Iterator[tuple[str, Kernel]]:
     for attribute in op.attributes:
         if isinstance(attribute.item_type, TensorType):
             context.skip(op, "MLIR has no operand for a list of lists of tensors", attribute.span)
@@ -104,9 +116,9 @@ def _kernels(op: Op, placement: Placement, style: Style, context: Context) -> It
     positional = {tensor.name: f"in{index}" for index, tensor in enumerate(op.inputs)}
     positional |= {result.name: f"out{index}" for index, result in enumerate(op.results)}
     names = argument_names(op, positional if style is Style.INFRT else {}, context.report)
-    family = _Family(op, placement, style, names)
+    family = _Family(op, placement, style, names, pure_trait)
     for target in placement.targets:
-        if style is Style.INFRT and target not in _INFRT_TARGETS:
+        if style is Style.INFRT and target not in INFRT_TARGETS:
             context.skip(op, f"infrt has no dialect for the target {target}")
         else:
             yield from ((target, family.kernel(target, instance)) for instance in op.instances())
@@ -120,6 +132,7 @@ class _Family:
     placement: Placement
     style: Style
     names: dict[str, str]
+    pure_trait: str | None
 
     def kernel(self, target: str, instance: Instance) -> Kernel:
         op, name, layout = self.op, self.placement.name, self.placement.layout
@@ -128,7 +141,7 @@ class _Family:
         key = [name, target, layout, *precisions]
         doc = op.doc.strip()
         summary = first_sentence(doc) if doc and self.style is Style.STANDALONE else ".".join(key)
-        effects = self.effects()
+        effects = operand_effects(op)
         return Kernel(
             class_name="".join(key),
             mnemonic=".".join([name, layout, *precisions]).lower(),
@@ -144,24 +157,13 @@ class _Family:
                 *(self.entry("Arg", a, attribute_constraint(a, instance)) for a in op.attributes),
             ),
             results=tuple(self.entry("Res", r, self.tensor(r, target, instance)) for r in op.results),
+            placement=self.placement,
+            identifiers=tuple(self.names.values()),
         )
 
-    def mutated(self) -> set[str]:
-        """Other ops than those named `…_` keep their `inplace` marks for a second, in-place form."""
-        marked = {result.inplace for result in self.op.results if result.inplace and self.op.name[-1] == "_"}
-        return marked | {tensor.name for tensor in self.op.inputs if tensor.mutable}
-
-    def effects(self) -> dict[str, str]:
-        """MLIR takes the effects that an op lists for all it has, and assumes the worst if it lists none."""
-        mutated = self.mutated()
-        if not mutated or self.placement.side_effects:
-            return {}
-        return {x.name: "MemRead, MemWrite" if x.name in mutated else "MemRead" for x in self.op.inputs}
-
     def traits(self) -> Iterator[str]:
-        # An op without results exists only for its effects, and MLIR would delete a pure one.
-        if self.op.results and not self.mutated() and not self.placement.side_effects:
-            yield "NoSideEffect" if self.style is Style.INFRT else "Pure"
+        if self.pure_trait and is_pure(self.op):
+            yield self.pure_trait
         for tensors, kind in (self.op.inputs, "Operand"), (self.op.results, "Result"):
             if sum(tensor.optional or not tensor.is_tensor for tensor in tensors) > 1:
                 yield f"AttrSized{kind}Segments"

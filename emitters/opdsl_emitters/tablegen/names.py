@@ -30,6 +30,13 @@ PRECISIONS = {
     DType.UNDEFINED: "UNDEFINED",
 }
 
+TARGETS = ("UNDEFINED", "ANY", "CPU", "GPU", "GPUDNN", "KPS", "XPU", "IPU", "ONEDNN", "CUSTOM")
+LAYOUTS = (
+    *("UNDEFINED", "ANY", "NCHW", "NHWC", "NCDHW", "NDHWC", "ONEDNN", "STRIDED"),
+    *("SPARSE_COO", "SPARSE_CSR", "PSTRING_UNION"),
+)
+"""Both are Paddle's own. Its plugins add more."""
+
 _NAMES = "attributes build builder create location odsBuilder odsState operands properties resultTypes"
 _ACCESSORS = """
     AsmResultNames AttributeNameForIndex AttributeNames Attributes CanonicalizationPatterns Context DevCtx

@@ -8,6 +8,7 @@ from attrs import frozen
 from opdsl.api import Op, Record, Span, did_you_mean, fault
 
 ANY_LAYOUT = "ANY"
+INFRT_TARGETS = ("CPU", "GPU")
 
 
 @frozen
@@ -19,7 +20,6 @@ class Placement:
     layout: str
     tensor_targets: Mapping[str, str]
     tensor_layouts: Mapping[str, str]
-    side_effects: bool
 
     def layout_of(self, tensor: str) -> str:
         return self.tensor_layouts.get(tensor, default_layout(self.layout))
@@ -55,7 +55,6 @@ def placement_of(op: Op, default_targets: tuple[str, ...]) -> Placement:
         _word(values.get("layout", ANY_LAYOUT), "NHWC", spans.get("layout")),
         per_tensor("tensor_targets", "CPU"),
         per_tensor("tensor_layouts", "NHWC"),
-        values.get("side_effects") is True,
     )
 
 

@@ -1,13 +1,13 @@
 """Kernels to ops. Kernels that differ only in their dtype and target become one op with a type parameter."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from attrs import evolve, frozen
 
 from opdsl.api import Namer
-from opdsl.diagnostics import Source
+from opdsl.diagnostics import Source, Span
 from opdsl.formatting import format_source
-from opdsl.importers.phi_kernels.naming import TYPE_PARAMETER, Callers
+from opdsl.importers.phi_kernels.naming import TYPE_PARAMETER, Argument, Arguments, Callers
 from opdsl.importers.phi_kernels.registry import Kernel, Triple
 from opdsl.model import (
     Annotation,
@@ -15,6 +15,7 @@ from opdsl.model import (
     Constant,
     DType,
     Element,
+    ListType,
     Op,
     Parameter,
     Record,
@@ -41,8 +42,8 @@ class _Group:
     targets: tuple[str, ...]
 
 
-def declare(kernels: Iterable[Kernel], named_by: Iterable[Op] = ()) -> list[Op]:
-    """`named_by` holds the ops of Paddle's YAML files."""
+def declare(kernels: Iterable[Kernel], named_by: Iterable[Op] = (), pure: Collection[str] = ()) -> list[Op]:
+    """`named_by` holds the ops of Paddle's YAML files; `pure` names the kernels without side effects."""
     by_name: dict[str, list[Kernel]] = {}
     for kernel in kernels:
         by_name.setdefault(kernel.name, []).append(kernel)
@@ -55,7 +56,8 @@ def declare(kernels: Iterable[Kernel], named_by: Iterable[Op] = ()) -> list[Op]:
         )
         for group in groups:
             keeps_name = group is main and name not in RESERVED
-            ops.append(_op(name if keeps_name else namer.fresh(_variant_name(group, main)), group, callers))
+            op_name = name if keeps_name else namer.fresh(_variant_name(group, main))
+            ops.append(_op(op_name, group, callers.arguments(group.first), name in pure))
     return ops
 
 
@@ -120,15 +122,23 @@ def _variant_name(group: _Group, main: _Group) -> str:
     return "_".join([group.first.name, *dict.fromkeys(word.lower() for word in words)])
 
 
-def _op(name: str, group: _Group, callers: Callers) -> Op:
+def _tensor(argument: Argument, element: Element, span: Span) -> Parameter:
+    tensor = TensorType(element, None)
+    declared = ListType(tensor) if argument.is_list else tensor
+    return Parameter(argument.name, declared, span, optional=argument.is_optional)
+
+
+def _op(name: str, group: _Group, arguments: Arguments, is_pure: bool) -> Op:
     kernel, span = group.first, group.first.span
-    names = callers.names(kernel)
     tensors = [
-        Parameter(tensor, TensorType(element, None), span)
-        for tensor, element in zip(names.inputs + names.outputs, group.elements, strict=True)
+        _tensor(argument, element, span)
+        for argument, element in zip(arguments.inputs + arguments.outputs, group.elements, strict=True)
     ]
-    attributes = [Parameter(*pair, span) for pair in zip(names.attributes, kernel.attributes, strict=True)]
-    places = list(zip(names.inputs + names.outputs, _tensors(kernel), strict=True))
+    attributes = [
+        Parameter(argument.name, declared, span, optional=argument.is_optional)
+        for argument, declared in zip(arguments.attributes, kernel.attributes, strict=True)
+    ]
+    places = [(tensor.name, place) for tensor, place in zip(tensors, _tensors(kernel), strict=True)]
     targets = [(tensor, place.target) for tensor, place in places if place.target != kernel.key.target]
     usual = default_layout(kernel.key.layout)
     layouts = [(tensor, place.layout) for tensor, place in places if place.layout != usual]
@@ -138,9 +148,10 @@ def _op(name: str, group: _Group, callers: Callers) -> Op:
         "layout": kernel.key.layout != ANY_LAYOUT and kernel.key.layout,
         "tensor_targets": bool(targets) and Record(tuple(targets)),
         "tensor_layouts": bool(layouts) and Record(tuple(layouts)),
-        "side_effects": callers.has_side_effects(kernel),
     }
-    entries = tuple(AnnotationEntry(key, value, span) for key, value in keys.items() if value)
+    entries = [AnnotationEntry(key, value, span) for key, value in keys.items() if value]
+    if is_pure:
+        entries.append(AnnotationEntry("side_effects", False, span))
     return Op(
         name,
         "",
@@ -149,6 +160,6 @@ def _op(name: str, group: _Group, callers: Callers) -> Op:
         results=tuple(tensors[len(kernel.inputs) :]),
         axes=(),
         body=None,
-        annotations=(Annotation("tablegen", entries, span),),
+        annotations=(Annotation("tablegen", tuple(entries), span),),
         span=span,
     )

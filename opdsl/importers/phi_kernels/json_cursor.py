@@ -31,6 +31,7 @@ class JsonCursor:
         return self._source.text[self._offset : self._offset + 1]
 
     def string(self, what: str) -> Text:
+        """Without the spaces around it, which Paddle's scripts leave when they cut names out of C++."""
         if self.peek() != '"':
             raise self.expected(f"{what} in double quotes")
         start = self._offset
@@ -39,7 +40,7 @@ class JsonCursor:
         except json.JSONDecodeError as error:
             problem = error.msg.removesuffix(" at").removesuffix(" starting")
             raise fault(Span(self._source, error.pos, error.pos + 1), "syntax", problem.lower()) from None
-        return Text(value, Span(self._source, start, self._offset))
+        return Text(value.strip(), Span(self._source, start, self._offset))
 
     def items(self, what: str, opening: str = "[", closing: str = "]") -> Iterator[None]:
         """Stops before each item of an array, which the caller then reads."""
@@ -51,12 +52,12 @@ class JsonCursor:
                 yield
         self._offset += 1
 
-    def keys(self, what: str, key_is: str) -> Iterator[Text]:
+    def keys(self, what: str, key_is: str, *, may_repeat: bool = False) -> Iterator[Text]:
         """Stops before each value of an object, which the caller then reads."""
         seen: dict[str, Text] = {}
         for _ in self.items(what, "{", "}"):
             key = self.string(key_is)
-            if (first := seen.setdefault(key.value, key)) is not key:
+            if (first := seen.setdefault(key.value, key)) is not key and not may_repeat:
                 message = f"the key {key.span.text} stands twice"
                 raise fault(key.span, "duplicate-name", message, f"the first is at {first.span}")
             self._take(":", "`:`")

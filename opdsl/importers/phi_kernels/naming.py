@@ -1,4 +1,4 @@
-"""Names for a kernel's arguments. The registry has none; the ops that call the kernel do."""
+"""Names and marks for a kernel's arguments. The registry has none; the ops that call the kernel do."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,10 +13,19 @@ TYPE_PARAMETER = "T"
 
 
 @frozen
-class Names:
-    inputs: tuple[str, ...]
-    attributes: tuple[str, ...]
-    outputs: tuple[str, ...]
+class Argument:
+    """What the registry leaves unsaid about an input, an attribute or an output."""
+
+    name: str
+    is_optional: bool = False
+    is_list: bool = False
+
+
+@frozen
+class Arguments:
+    inputs: tuple[Argument, ...]
+    attributes: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
 
 
 class Callers:
@@ -29,26 +38,26 @@ class Callers:
             for name in re.findall(r"\w+", functions):
                 self._by_kernel.setdefault(name, []).append(op)
 
-    def names(self, kernel: Kernel) -> Names:
+    def arguments(self, kernel: Kernel) -> Arguments:
         """Those of the caller that fits best. A part that fits none gets positional names."""
         candidates = [_offered(op, kernel) for op in self._by_kernel.get(kernel.name, ())]
         inputs, attributes, outputs = max(candidates, key=_fit, default=(None, None, None))
         namer = Namer([TYPE_PARAMETER])
 
-        def named(offered: Sequence[Parameter | None] | None, prefix: str, count: int) -> tuple[str, ...]:
-            found = offered or [None] * count
-            return tuple(namer.fresh(p.name if p else f"{prefix}{i}") for i, p in enumerate(found))
+        def named(
+            offered: Sequence[Parameter | None] | None, prefix: str, count: int
+        ) -> tuple[Argument, ...]:
+            return tuple(
+                Argument(namer.fresh(given.name), given.optional, isinstance(given.type, ListType))
+                if given
+                else Argument(namer.fresh(f"{prefix}{index}"))
+                for index, given in enumerate(offered or [None] * count)
+            )
 
         # Attributes choose first: MLIR's text shows their names.
-        attribute_names = named(attributes, "attr", len(kernel.attributes))
-        input_names = named(inputs, "in", len(kernel.inputs))
-        return Names(input_names, attribute_names, named(outputs, "out", len(kernel.outputs)))
-
-    def has_side_effects(self, kernel: Kernel) -> bool:
-        """Whether Paddle marks a caller so, or only ever calls it in place."""
-        callers = self._by_kernel.get(kernel.name, ())
-        is_marked = any("SideEffectTrait" in str(op.annotation("paddle").get("traits")) for op in callers)
-        return is_marked or (bool(callers) and all(map(_works_in_place, callers)))
+        named_attributes = named(attributes, "attr", len(kernel.attributes))
+        named_inputs = named(inputs, "in", len(kernel.inputs))
+        return Arguments(named_inputs, named_attributes, named(outputs, "out", len(kernel.outputs)))
 
 
 _Offer = tuple[Sequence[Parameter | None] | None, ...]
@@ -57,10 +66,6 @@ _Offer = tuple[Sequence[Parameter | None] | None, ...]
 def _kernel_keys(op: Op) -> dict[str, Constant]:
     kernel = op.annotation("paddle").get("kernel")
     return dict(kernel.entries) if isinstance(kernel, Record) else {}
-
-
-def _works_in_place(op: Op) -> bool:
-    return op.name.endswith("_") and any(result.inplace for result in op.results)
 
 
 def _offered(op: Op, kernel: Kernel) -> _Offer:

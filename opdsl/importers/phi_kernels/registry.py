@@ -47,7 +47,7 @@ def read_registry(source: Source, reporter: Reporter, only: Collection[str] | No
         raise cursor.expected("a kernel registry in JSON", "wrong-kind", _EXAMPLE)
     kernels: dict[tuple[str, Triple], Kernel] = {}
     is_empty = True
-    for name in cursor.keys("the registry", "a kernel's name"):
+    for name in cursor.keys("the registry", "a kernel's name", may_repeat=True):
         is_wanted = only is None or name.value in only
         if cursor.peek() != "[":
             raise cursor.expected(f"the list of the kernels of {name.span.text}", "wrong-kind", _EXAMPLE)

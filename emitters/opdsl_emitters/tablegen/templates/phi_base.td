@@ -7,13 +7,6 @@ include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-// MLIR 15 has no Pure. It also evaluates !exists only inside a record.
-def PHI_Mlir {
-  bit hasPure = !exists<Trait>("Pure");
-}
-if !not(PHI_Mlir.hasPure) then
-  def Pure : MemoryEffects<[]>;
-
 class PHI_DialectBase<string dialectName, string dialectSummary> : Dialect {
   let name = dialectName;
   let summary = dialectSummary;
@@ -24,12 +17,48 @@ class PHI_DialectBase<string dialectName, string dialectSummary> : Dialect {
 
 def PHI_Dialect : PHI_DialectBase<"phi", "The types that the kernels of all targets share"> {
   let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = "template <typename ConcreteOp> struct OnlyReads {};";
+}
+
+def PHI_OnlyReads : NativeOpTrait<"OnlyReads"> {
+  let cppNamespace = "::infrt::phi::PHIDialect";
+}
+
+// For an op that only computes new tensors from its inputs. MLIR's Pure would take tensors for values,
+// but other ops change them in place. So the op reads memory, and a result that could be changed later
+// counts as an allocation, which MLIR never merges with another.
+def PHI_Pure : TraitList<[PHI_OnlyReads, MemoryEffectsOpInterface]>;
+
+class PHI_Kernel<Dialect dialect, string mnemonic, list<Trait> given> : Op<dialect, mnemonic, given> {
+  let extraClassDeclaration = !if(!empty(!filter(trait, given, !eq(trait, PHI_Pure))), "", [{
+    void getEffects(::llvm::SmallVectorImpl<::mlir::MemoryEffects::EffectInstance> &effects) {
+      effects.emplace_back(::mlir::MemoryEffects::Read::get());
+      for (::mlir::OpOperand &use : getOperation()->getUses())
+        if (!use.getOwner()->hasTrait<::infrt::phi::PHIDialect::OnlyReads>())
+          for (::mlir::OpResult result : getOperation()->getOpResults())
+            effects.emplace_back(::mlir::MemoryEffects::Allocate::get(), result);
+    }
+  }]);
 }
 
 def Context : TypeDef<PHI_Dialect, "Context"> {
   let mnemonic = "context";
   let summary = "device context";
 }
+
+// C++ that refuses a parameter of a type unless it is one of `words`.
+class PHI_Require<string parameter, list<string> words> {
+  string check = "if (" # !interleave(!foreach(word, words, parameter # " != \"" # word # "\""), " && ") # ")\n"
+      # "  return emitError() << \"unknown " # parameter # " '\" << " # parameter
+      # " << \"'; expected one of " # !interleave(words, ", ") # "\";\n";
+}
+
+defvar PHI_Targets = [
+    @TARGETS@];
+defvar PHI_Precisions = [
+    @PRECISIONS@];
+defvar PHI_Layouts = [
+    @LAYOUTS@];
 
 def PHI_DenseTensor : TypeDef<PHI_Dialect, "DenseTensor"> {
   let mnemonic = "dense_tensor";
@@ -40,6 +69,12 @@ def PHI_DenseTensor : TypeDef<PHI_Dialect, "DenseTensor"> {
     StringRefParameter<"layout">:$layout
   );
   let assemblyFormat = "`<` $target `,` $precision `,` $layout `>`";
+  let genVerifyDecl = 1;
+  let extraClassDefinition = [{
+    ::mlir::LogicalResult $cppClass::verify(::llvm::function_ref<::mlir::InFlightDiagnostic()> emitError,
+        ::llvm::StringRef target, ::llvm::StringRef precision, ::llvm::StringRef layout) {
+  }] # PHI_Require<"target", PHI_Targets>.check # PHI_Require<"precision", PHI_Precisions>.check
+     # PHI_Require<"layout", PHI_Layouts>.check # "return ::mlir::success();\n}";
 }
 
 // ANY and UNDEFINED leave a part open. MLIR 15 and 22 share no spelling of a cast, hence the pointer.
@@ -58,7 +93,7 @@ def @DEF@ : PHI_DialectBase<"@NAME@", "The @TARGET@ kernels"> {
   let dependentDialects = ["::infrt::phi::PHIDialect"];
 }
 class PDT@TARGET@_Kernel<string mnemonic, list<Trait> traits = []>
-    : Op<@DEF@, mnemonic, traits>;
+    : PHI_Kernel<@DEF@, mnemonic, traits>;
 
 @END@
 #endif  // PHI_BASE

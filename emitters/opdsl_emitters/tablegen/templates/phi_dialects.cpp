@@ -14,6 +14,7 @@ void infrt::phi::PHIDialect::initialize() {
   addTypes<ContextType, DenseTensorType>();
 }
 
+@OPS@
 @EACH@
 #include "@NAME@_dialect.cpp.inc"
 #define GET_OP_CLASSES

@@ -13,6 +13,8 @@
 #endif
 
 #include "phi_dialects.h"
+
+@OPS@
 @EACH@
 
 #define GET_OP_CLASSES
