@@ -1,6 +1,8 @@
 """YAML as a tree with spans. It refuses what PyYAML lets through: equal keys, and input built to explode."""
 
+import contextlib
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ MAX_VALUES = 300_000
 """In one file, with its aliases expanded. A long text counts as several."""
 _CHARACTERS_PER_VALUE = 64
 _TABBED_BLANK = re.compile(r"^ *+\t[ \t]*+(?=#|$)", re.MULTILINE)
+_ODD_SPACE = re.compile(r"[\xa0\u1680\u2000-\u200b\u202f\u205f\u3000]")
+_COMMENT_OR_ODD_SPACE = re.compile(rf"#.*|({_ODD_SPACE.pattern})")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _RESOLVER: Any = yaml.resolver.Resolver()
 
@@ -52,6 +56,9 @@ def parse_yaml(source: Source) -> Node | None:
     """None if the file holds nothing but comments. Raises `SourceError` at the first fault."""
     # YAML allows a tab on a blank line and before a comment, and PyYAML does not.
     text = _TABBED_BLANK.sub(lambda blank: " " * len(blank[0]), source.text)
+    if span := _misplaced_space(source, text):
+        character = f"U+{ord(span.text):04X} {unicodedata.name(span.text)}"
+        raise fault(span, "syntax", f"YAML does not take {character} for a space", "type a plain space")
     try:
         return _Composer(source, yaml.parse(text, _LOADER)).document()
     except yaml.MarkedYAMLError as error:
@@ -79,6 +86,20 @@ def read_list(path: Path) -> dict[str, Span]:
             raise fault(item.span, "wrong-kind", "expected a list of names, with `- name` on each line")
         listed.setdefault(item.text, item.span)
     return listed
+
+
+def _misplaced_space(source: Source, text: str) -> Span | None:
+    """The first look-alike of a space outside the values and comments. YAML would blame a later line."""
+    if not _ODD_SPACE.search(text):
+        return None
+    gaps, start = [], 0
+    with contextlib.suppress(yaml.YAMLError):
+        for token in yaml.scan(_ODD_SPACE.sub(" ", text), _LOADER):
+            if isinstance(token, yaml.ScalarToken | yaml.StreamEndToken):
+                gaps.append((start, token.start_mark.index))
+                start = token.end_mark.index
+    found = (match for gap in gaps for match in _COMMENT_OR_ODD_SPACE.finditer(text, *gap) if match[1])
+    return next((Span(source, *match.span()) for match in found), None)
 
 
 def _too_deep(span: Span) -> SourceError:

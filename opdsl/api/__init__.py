@@ -10,7 +10,7 @@ from opdsl.api.code import (
     c_string,
     printable,
 )
-from opdsl.api.emitter import API_VERSION, Context, Emitter, Feature, Kind, Option, OutputFile
+from opdsl.api.emitter import API_VERSION, Context, Emitter, Feature, Kind, Option, OutputFile, Subject
 from opdsl.api.names import (
     CPP_RESERVED,
     PYTHON_RESERVED,
@@ -104,6 +104,7 @@ __all__ = [
     "ShapeError",
     "SourceError",
     "Span",
+    "Subject",
     "TensorType",
     "Type",
     "TypeParameter",

@@ -1,13 +1,13 @@
 """What an entry point in `opdsl.emitters` names, and what its `emit` is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
 from attrs import define, field, frozen
 
 from opdsl.diagnostics import Reporter, Span
-from opdsl.model import Op
+from opdsl.model import Constant, Op, Record
 
 API_VERSION = 1
 
@@ -26,6 +26,22 @@ class Kind(StrEnum):
     """Any `Constant`, which the emitter checks itself. Annotations only."""
 
 
+class Subject(StrEnum):
+    """What the value of an annotation's key may name."""
+
+    PARAMETER = "parameter"
+    """Any parameter or result."""
+    TENSOR = "tensor"
+    ATTRIBUTE = "attribute"
+    TYPE_PARAMETER = "type parameter"
+
+
+def _plain_names(op: Op, value: Constant) -> Iterable[str]:
+    if isinstance(value, Record):
+        return (key for key, _ in value.entries)
+    return (item for item in (value if isinstance(value, tuple) else (value,)) if type(item) is str)
+
+
 @frozen
 class Option:
     """One option of a back end, or one key of its annotation."""
@@ -36,6 +52,12 @@ class Option:
     default: Any = None
     choices: tuple[str, ...] = ()
     """If there are any, the only values of a text, or of a list's items."""
+    keyed: bool = False
+    """For a list of `KEY:VALUE` items: a key may stand once, and flags override `opdsl.yaml` key by key."""
+    names: Subject | None = None
+    """For an annotation: what the value names. A name that the op lacks is an error."""
+    find_names: Callable[[Op, Constant], Iterable[str]] = _plain_names
+    """The names in a value. By default: a string, the strings of a list, or the keys of a record."""
 
 
 class Feature(StrEnum):

@@ -9,7 +9,7 @@ from opdsl.cli.commands import UsageError
 from opdsl.diagnostics import Reporter
 from opdsl.host import find_sources, load
 from opdsl.host.atomic import real_path
-from opdsl.host.config import Config
+from opdsl.host.config import Config, user_path
 from opdsl.model import Model
 
 CONFIG = Path("opdsl.yaml")
@@ -36,13 +36,18 @@ def add_paths(parser: argparse.ArgumentParser, kind: type = Path) -> None:
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help=f"read FILE in place of {CONFIG}")
+    parser.add_argument("--config", type=user_path, metavar="FILE", help=f"read FILE in place of {CONFIG}")
 
 
 def add_imported_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", required=True, type=Path, metavar="OUT.opdsl", help="the file to write"
+        "-o", "--output", required=True, type=user_path, metavar="OUT.opdsl", help="the file to write"
     )
+    add_force(parser)
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="write even where that loses a person's work")
 
 
 def require_apart(output: Path, inputs: Iterable[Path]) -> None:

@@ -4,9 +4,11 @@ import argparse
 import itertools
 from pathlib import Path
 
+from opdsl.cli.arguments import add_force
 from opdsl.cli.jobs import wrong_call
 from opdsl.diagnostics import Reporter, SourceError
-from opdsl.host import load, replace_files, run_backend, select_ops
+from opdsl.host import load, run_backend, select_ops
+from opdsl.host.seals import write_standing_in
 
 _USUAL_DTYPES = ("float32", "bfloat16", "float16", "int32")
 
@@ -49,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="torch",
         help="what binary_op_dispatch takes: torch::Tensor, or aiter_tensor_t (default: %(default)s)",
     )
+    add_force(parser)
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
@@ -63,5 +66,6 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     except SourceError as error:
         raise wrong_call(error) from None
     reporter.add(*emission.diagnostics)
-    replace_files({arguments.working_path / path: file for path, file in emission.files.items()})
+    files = {arguments.working_path / path: file for path, file in emission.files.items()}
+    write_standing_in(files, force=arguments.force)
     return 0

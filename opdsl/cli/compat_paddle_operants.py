@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 
+from opdsl.cli.arguments import add_force
 from opdsl.cli.commands import UsageError
 from opdsl.diagnostics import Reporter
-from opdsl.host import replace_files, run_backend
+from opdsl.host import run_backend
 from opdsl.host.atomic import real_path
+from opdsl.host.seals import write_standing_in
 from opdsl.importers.paddle_yaml import read_files
 from opdsl_emitters.paddle.declaration import Declaration
 from opdsl_emitters.paddle.methods import method_name
@@ -37,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--all-ops", action="store_true", help=f"every op, not just {', '.join(_DEFAULT_OPS)}"
     )
+    add_force(parser)
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
@@ -57,5 +60,6 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
             reporter.raise_errors()
     emission = run_backend("paddle", ops, {"interface": "2023-02"})
     reporter.add(*emission.diagnostics)
-    replace_files({target: emission.files[emitted] for emitted, target in targets.items()})
+    files = {target: emission.files[emitted] for emitted, target in targets.items()}
+    write_standing_in(files, force=arguments.force)
     return 0

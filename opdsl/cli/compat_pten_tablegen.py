@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from opdsl.cli.arguments import add_format
+from opdsl.cli.arguments import add_force, add_format
 from opdsl.cli.import_phi_kernels import add_registry, registry_ops
 from opdsl.diagnostics import Reporter
-from opdsl.host import replace_files, run_backend
+from opdsl.host import run_backend
+from opdsl.host.seals import write_standing_in
 from opdsl.model import Op
 from opdsl_emitters.tablegen.placement import INFRT_TARGETS, placement_of
 
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--all-ops", action="store_true", help=f"every kernel, and not only {', '.join(_DEFAULT_KERNELS)}"
     )
     add_format(parser)
+    add_force(parser)
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
@@ -41,7 +43,8 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     reporter.raise_errors()
     emission = run_backend("tablegen", ops, {"style": "infrt"})
     reporter.add(*emission.diagnostics)
-    replace_files({arguments.output / path: file for path, file in emission.files.items()})
+    files = {arguments.output / path: file for path, file in emission.files.items()}
+    write_standing_in(files, force=arguments.force)
     return 0
 
 

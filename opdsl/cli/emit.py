@@ -8,13 +8,19 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from opdsl.cli.arguments import add_config, add_format, add_paths, find_config, input_files
+from attrs import evolve
+
+from opdsl.api.emitter import OutputFile
+from opdsl.cli.arguments import add_config, add_force, add_format, add_paths, find_config, input_files
 from opdsl.cli.commands import UsageError
 from opdsl.cli.jobs import Job, plan_jobs
 from opdsl.diagnostics import Reporter, SourceError
-from opdsl.host import Output, check_sources, replace_file, run_backend, select_ops, write_outputs
-from opdsl.host.depfile import spell_depfile
+from opdsl.host import Output, check_sources, manifest, replace_files, run_backend, select_ops, write_outputs
+from opdsl.host.atomic import real_path
+from opdsl.host.config import Config, user_path
+from opdsl.host.depfile import require_depfile, spell_depfile
 from opdsl.host.plan import Plan
+from opdsl.host.scope import Narrowing, Scope, sources_of
 from opdsl.host.writer import survey_outputs
 from opdsl.model import Model
 
@@ -28,24 +34,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        type=Path,
+        type=user_path,
         metavar="DIR",
         help="write into DIR, or into DIR/NAME for several back ends (default: generated/NAME)",
     )
-    repeatable("--op", "NAME", "emit only this op, and remove no file")
+    repeatable("--op", "NAME", "emit only this op")
     repeatable("--option", "KEY=VALUE", "for every back end that has KEY, or as NAME.KEY=VALUE for one")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="write nothing, and fail if a file is out of date")
     mode.add_argument("--list-outputs", action="store_true", help="write nothing, and print each file's path")
-    parser.add_argument("--depfile", type=Path, metavar="FILE", help="write a Make rule with every file read")
+    mode.add_argument("--list-files", action="store_true", help="write, and print each input and each output")
+    parser.add_argument(
+        "--depfile", type=user_path, metavar="FILE", help="write a Make rule with every file read"
+    )
+    parser.add_argument(
+        "--prune", action="store_true", help="drop the ops and instances that this run leaves out"
+    )
+    add_force(parser)
     add_config(parser)
     add_format(parser)
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
-    if arguments.list_outputs and arguments.diagnostics_format == "json":
-        raise UsageError("--list-outputs and --format json both need standard output")
-    if arguments.depfile and arguments.depfile.suffix in (".opdsl", ".yaml"):
+    if (arguments.list_outputs or arguments.list_files) and arguments.diagnostics_format == "json":
+        raise UsageError("a list of files and --format json both need standard output")
+    if arguments.depfile and arguments.depfile.suffix.lower() in (".opdsl", ".yaml"):
         raise UsageError(f"--depfile takes the file to write, and {arguments.depfile} is named like an input")
     _claim_words(arguments)
     config = find_config(arguments.paths, arguments.config)
@@ -58,23 +71,31 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
             reporter.warning(
                 None, "no-input", "the input has no ops", "`import` does not bring in a file's ops"
             )
-        outputs = _run_jobs(jobs, model, reporter, partial=bool(arguments.op))
+        outputs = _run_jobs(jobs, model, files, reporter)
+    if not arguments.prune:
+        narrowing = _narrowing(arguments, config, model, files)
+        outputs = [
+            evolve(output, narrowing=evolve(narrowing, lists=job.unconfigured_lists(config)))
+            for job, output in zip(jobs, outputs, strict=True)
+        ]
 
     paths = (output.folder / name for output in outputs for name in output.emission.files)
     targets = list(dict.fromkeys(paths))
     sources = [*map(Path, model.files), *filter(None, [config.file])]
     sources += [path for job in jobs for path in job.option_files().values()]
-    rule = spell_depfile(arguments.depfile, targets, sources) if arguments.depfile else None
+    rule = _depfile_rule(arguments, targets, sources) if arguments.depfile else None
     if arguments.list_outputs:
         print(*targets, sep="\n", end="\n" if targets else "")
     elif arguments.check:
-        _report_differences(survey_outputs(outputs, reporter), reporter)
+        _report_differences(survey_outputs(outputs, reporter, force=arguments.force), reporter)
     else:
-        plans = write_outputs(outputs, reporter)
-        if arguments.diagnostics_format != "json":
+        plans = write_outputs(outputs, reporter, force=arguments.force)
+        if arguments.list_files:
+            print(*(f"input {path}" for path in sources), *(f"output {path}" for path in targets), sep="\n")
+        elif arguments.diagnostics_format != "json":
             print(*map(_summary, plans), sep="\n")
     if rule and not reporter.error_count:
-        replace_file(arguments.depfile, rule)
+        replace_files({arguments.depfile: OutputFile(rule)})
     return 0
 
 
@@ -91,7 +112,7 @@ def _claim_words(arguments: argparse.Namespace) -> None:
     arguments.op = [name for word in arguments.op for name in word.split(",")]
 
 
-def _run_jobs(jobs: Iterable[Job], model: Model, reporter: Reporter, *, partial: bool) -> list[Output]:
+def _run_jobs(jobs: Iterable[Job], model: Model, files: list[Path], reporter: Reporter) -> list[Output]:
     outputs = []
     for job in jobs:
         try:
@@ -101,9 +122,30 @@ def _run_jobs(jobs: Iterable[Job], model: Model, reporter: Reporter, *, partial:
             reporter.add(*error.diagnostics)
         else:
             reporter.add(*emission.diagnostics)
-            outputs.append(Output(job.folder, emission, partial))
+            lists = {key: value for key, value in job.options.items() if isinstance(value, tuple)}
+            outputs.append(Output(job.folder, emission, Scope(sources_of(ops, files), lists)))
     reporter.raise_errors()
     return outputs
+
+
+def _narrowing(arguments: argparse.Namespace, config: Config, model: Model, files: list[Path]) -> Narrowing:
+    passed_over = sources_of((op for op in model.ops if arguments.op and op.name not in arguments.op), files)
+    if config.file and not arguments.paths:
+        return Narrowing(passed_over)
+    omitted: set[Path] = set()
+    if config.file:
+        with contextlib.suppress(SourceError):  # The paths stand in for its inputs, so there may be none.
+            omitted = set(map(real_path, input_files([], config))) - set(map(real_path, files))
+    return Narrowing(passed_over, tuple(files), omits_inputs=bool(omitted))
+
+
+def _depfile_rule(arguments: argparse.Namespace, targets: list[Path], sources: list[Path]) -> str:
+    depfile = arguments.depfile
+    if depfile.name == manifest.NAME or real_path(depfile) in map(real_path, targets + sources):
+        raise UsageError(f"--depfile needs a file of its own, and this run reads or writes {depfile}")
+    if not arguments.force:
+        require_depfile(depfile)
+    return spell_depfile(depfile, targets, sources)
 
 
 def _report_differences(plans: Iterable[Plan], reporter: Reporter) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from opdsl.cli.arguments import add_format, add_paths, input_files
 from opdsl.diagnostics import Reporter, Source, SourceError, Span, fault
 from opdsl.formatting import format_source
-from opdsl.host import replace_file
+from opdsl.host.atomic import edit_file, saved_meanwhile
 from opdsl.syntax import require_text
 
 
@@ -36,4 +36,9 @@ def _format(path: Path, only_check: bool) -> None:
         raise fault(
             Span(source, first, first), "not-formatted", f"{path} is not formatted", "run `opdsl fmt`"
         )
-    replace_file(path, formatted)
+
+    def confirm() -> None:
+        if Source.read(path).text != source.text:
+            raise saved_meanwhile(path)
+
+    edit_file(path, formatted, confirm)

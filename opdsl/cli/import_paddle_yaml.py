@@ -5,7 +5,7 @@ from pathlib import Path
 
 from opdsl.cli.arguments import add_format, add_imported_file, require_apart
 from opdsl.diagnostics import Reporter
-from opdsl.host import replace_file
+from opdsl.host.seals import write_imported
 from opdsl.importers.paddle_yaml import read_files, spell_entries
 
 
@@ -18,5 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     require_apart(arguments.output, arguments.files)
     entries = read_files(arguments.files, reporter)
-    replace_file(arguments.output, spell_entries(entries, str(arguments.output)))
+    text = spell_entries(entries, str(arguments.output))
+    write_imported(arguments.output, text, force=arguments.force)
     return 0

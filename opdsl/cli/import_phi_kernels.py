@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opdsl.cli.arguments import add_format, add_imported_file, require_apart
 from opdsl.diagnostics import Reporter, Source
-from opdsl.host import replace_file
+from opdsl.host.seals import write_imported
 from opdsl.importers.paddle_yaml import read_files
 from opdsl.importers.phi_kernels import declare, read_registry, spell_ops
 from opdsl.model import Op
@@ -20,7 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     require_apart(arguments.output, [arguments.file, *arguments.names])
-    replace_file(arguments.output, spell_ops(registry_ops(arguments, reporter), str(arguments.output)))
+    text = spell_ops(registry_ops(arguments, reporter), str(arguments.output))
+    write_imported(arguments.output, text, force=arguments.force)
     return 0
 
 

@@ -4,14 +4,14 @@ import argparse
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from attrs import define
+from attrs import define, field
 
 from opdsl.api.emitter import Kind
 from opdsl.cli.commands import UsageError
 from opdsl.diagnostics import Reporter, SourceError, Span
 from opdsl.host import Plugin, load_plugin
-from opdsl.host.config import BackendConfig, Config
-from opdsl.host.options import option_value, unknown_key
+from opdsl.host.config import BackendConfig, Config, user_path
+from opdsl.host.options import joined, option_named, option_value, overridden, unknown_key
 
 
 @define
@@ -21,11 +21,18 @@ class Job:
     ops: Mapping[str, Span | None] | None
     """None for all of them."""
     options: dict[str, object]
+    flagged: set[str] = field(factory=set)
+    """The options that the command line sets."""
+
+    def unconfigured_lists(self, config: Config) -> frozenset[str]:
+        """The list options that `opdsl.yaml` has no say in."""
+        keys = frozenset(option.name for option in self.plugin.emitter.options if option.kind is Kind.LIST)
+        return keys & self.flagged if config.file else keys
 
     def option_files(self) -> dict[str, Path]:
         """The options that name a file to read."""
         keys = (option.name for option in self.plugin.emitter.options if option.kind is Kind.LIST_FILE)
-        return {key: Path(str(self.options[key])) for key in keys if key in self.options}
+        return {key: user_path(str(self.options[key])) for key in keys if key in self.options}
 
 
 def configured_job(name: str, config: Config) -> Job:
@@ -54,12 +61,14 @@ def plan_jobs(arguments: argparse.Namespace, config: Config) -> list[Job]:
             job.folder = arguments.output if len(jobs) == 1 else arguments.output / job.plugin.name
         if arguments.op:
             job.ops = dict.fromkeys(arguments.op)
-    # `backend.KEY` comes last, so that it wins over a bare `KEY`.
-    for word in sorted(arguments.option, key=lambda word: "." in word.partition("=")[0]):
-        try:
-            _set_option(word, jobs)
-        except SourceError as error:
-            raise wrong_call(error) from None
+    try:
+        # `backend.KEY` comes last, so that it wins over a bare `KEY`.
+        for name, texts in sorted(_by_name(arguments.option).items(), key=lambda item: "." in item[0]):
+            _set_option(name, texts, jobs)
+    except SourceError as error:
+        raise wrong_call(error) from None
+    for job in jobs:
+        job.options |= job.option_files()
     return jobs
 
 
@@ -75,10 +84,17 @@ def _configured_jobs(names: list[str], config: Config) -> Iterator[Job]:
     reporter.raise_errors()
 
 
-def _set_option(word: str, jobs: list[Job]) -> None:
-    name, equals, value = word.partition("=")
-    if not name or not equals:
-        raise UsageError(f"--option takes KEY=VALUE, not `{word}`")
+def _by_name(words: list[str]) -> dict[str, list[str]]:
+    texts: dict[str, list[str]] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not name or not equals:
+            raise UsageError(f"--option takes KEY=VALUE, not `{word}`")
+        texts.setdefault(name, []).append(text)
+    return texts
+
+
+def _set_option(name: str, texts: list[str], jobs: list[Job]) -> None:
     backend, _, key = name.rpartition(".")
     chosen = [job for job in jobs if backend in ("", job.plugin.name)]
     if not chosen:
@@ -89,7 +105,9 @@ def _set_option(word: str, jobs: list[Job]) -> None:
         known = (option for job in chosen for option in job.plugin.emitter.options)
         raise unknown_key(None, "unknown-option", message, key, known)
     for job in takers:
-        job.options[key] = option_value(job.plugin, key, value)
+        value = joined(job.plugin, key, [option_value(job.plugin, key, text) for text in texts])
+        job.options[key] = overridden(option_named(job.plugin, key), job.options.get(key), value)
+        job.flagged.add(key)
 
 
 def wrong_call(error: SourceError) -> UsageError:

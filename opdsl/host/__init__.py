@@ -1,6 +1,6 @@
 """Loads sources and plugins, runs back ends in memory, and writes what they made."""
 
-from opdsl.host.atomic import replace_file, replace_files
+from opdsl.host.atomic import replace_files
 from opdsl.host.loading import check_sources, find_sources, load, select_ops
 from opdsl.host.plugins import Plugin, backend_names, load_plugin
 from opdsl.host.running import Emission, run_backend
@@ -15,7 +15,6 @@ __all__ = [
     "find_sources",
     "load",
     "load_plugin",
-    "replace_file",
     "replace_files",
     "run_backend",
     "select_ops",

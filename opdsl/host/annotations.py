@@ -1,37 +1,60 @@
 """Checking `@backend(…)` against the schema that the back end declares."""
 
+import itertools
 from collections.abc import Iterable
 
 from attrs import evolve
 
-from opdsl.diagnostics import Reporter, Severity, SourceError
+from opdsl.api.emitter import Option, Subject
+from opdsl.diagnostics import Reporter, Severity, SourceError, did_you_mean
 from opdsl.host.options import unknown_key, value_problem
-from opdsl.host.plugins import Plugin, load_plugin
-from opdsl.model import Annotation, Op
+from opdsl.host.plugins import Plugin, backend_names, blaming, load_plugin
+from opdsl.model import Annotation, AnnotationEntry, Op
+
+_LONG_NAME = 7
 
 
 def check_annotations(ops: Iterable[Op], reporter: Reporter, known: Iterable[Plugin] = ()) -> None:
-    """Imports the plugins that are named and not `known`. One that is missing or broken gets one warning."""
+    """Imports the plugins that are named and not `known`. One that is missing or broken is reported once."""
     plugins: dict[str, Plugin | None] = {plugin.name: plugin for plugin in known}
     for op in ops:
         for annotation in op.annotations:
             if annotation.backend not in plugins:
-                plugins[annotation.backend] = _load_or_warn(annotation, reporter)
+                plugins[annotation.backend] = _load_or_report(annotation, reporter)
             if plugin := plugins[annotation.backend]:
-                _check_entries(annotation, plugin, reporter)
+                _check_entries(op, annotation, plugin, reporter)
 
 
-def _load_or_warn(annotation: Annotation, reporter: Reporter) -> Plugin | None:
+def _load_or_report(annotation: Annotation, reporter: Reporter) -> Plugin | None:
     try:
         return load_plugin(annotation.backend, annotation.span)
     except SourceError as error:
         cause = error.diagnostics[-1]
-        message = f"`@{annotation.backend}` is not checked: {cause.message}"
-        reporter.add(evolve(cause, severity=Severity.WARNING, message=message))
+        meant = [name for name in backend_names() if _is_slip(annotation.backend, name)]
+        if meant and cause.code == "unknown-backend":
+            reporter.add(evolve(cause, hint=f"did you mean `{meant[0]}`?"))
+        else:
+            message = f"`@{annotation.backend}` is not checked: {cause.message}"
+            reporter.add(evolve(cause, severity=Severity.WARNING, message=message))
         return None
 
 
-def _check_entries(annotation: Annotation, plugin: Plugin, reporter: Reporter) -> None:
+def _is_slip(written: str, name: str) -> bool:
+    """Whether they differ by case, underscores and one slip of the keyboard; in a long name, by two."""
+    written, name = (word.casefold().replace("_", "") for word in (written, name))
+    slips = 2 if len(name) >= _LONG_NAME else 1
+    return abs(len(written) - len(name)) <= slips and bool(
+        _shortened(written, slips) & _shortened(name, slips)
+    )
+
+
+def _shortened(word: str, most: int) -> set[tuple[str, ...]]:
+    """Two words share one of these if a letter was added, dropped, changed or moved."""
+    lengths = range(max(len(word) - most, 0), len(word) + 1)
+    return {kept for length in lengths for kept in itertools.combinations(word, length)}
+
+
+def _check_entries(op: Op, annotation: Annotation, plugin: Plugin, reporter: Reporter) -> None:
     schema = {option.name: option for option in plugin.emitter.annotation}
     for entry in annotation.entries:
         if entry.key not in schema:
@@ -40,3 +63,30 @@ def _check_entries(annotation: Annotation, plugin: Plugin, reporter: Reporter) -
             reporter.add(*error.diagnostics)
         elif problem := value_problem(schema[entry.key], entry.value):
             reporter.error(entry.span, "bad-annotation", f"`{entry.key}` of `@{plugin.name}` {problem}")
+        else:
+            try:
+                with blaming(f"{plugin} failed", entry.span):
+                    _check_names(op, entry, schema[entry.key], reporter)
+            except SourceError as error:
+                reporter.add(*error.diagnostics)
+
+
+def _check_names(op: Op, entry: AnnotationEntry, option: Option, reporter: Reporter) -> None:
+    if option.names is None:
+        return
+    declared = _declared(op, option.names)
+    for name in option.find_names(op, entry.value):
+        if name not in declared:
+            hint = did_you_mean(name, declared) or f"it has: {', '.join(declared) or 'none'}"
+            reporter.error(entry.span, "bad-annotation", f"`{op.name}` has no {option.names} `{name}`", hint)
+
+
+def _declared(op: Op, subject: Subject) -> list[str]:
+    match subject:
+        case Subject.TYPE_PARAMETER:
+            return [each.name for each in op.type_parameters]
+        case Subject.TENSOR:
+            return [each.name for each in op.tensors]
+        case Subject.ATTRIBUTE:
+            return [each.name for each in op.attributes]
+    return [each.name for each in op.parameters + op.results]

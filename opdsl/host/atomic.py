@@ -5,20 +5,40 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from opdsl.api.emitter import OutputFile
-from opdsl.diagnostics import Diagnostic, Severity, fault
+from opdsl.diagnostics import Diagnostic, Severity, SourceError, fault
 
 
-def replace_file(path: Path, text: str) -> None:
-    """Writes a file that the user named, through any link, unless it already holds this text."""
-    replace_files({path: OutputFile(text)})
+def read_present(path: Path) -> bytes | None:
+    """What a file that is about to be replaced holds, if it exists."""
+    with writing(path):
+        if path.exists() and not path.is_file():
+            raise fault(None, "unwritable-file", f"cannot write {path}: it is not a regular file")
+        return path.read_bytes() if path.exists() else None
+
+
+def edit_file(path: Path, text: str, confirm: Callable[[], None]) -> None:
+    """Gives a person's file new text, and keeps its owner and links. `confirm` is as for `replace_all`."""
+    read_present(path)
+    path, content = real_path(path), text.encode()
+    with locked([path.parent]), _drafted({path: content}), writing(path):
+        old, draft = path.stat(), _draft_of(path).stat()
+        confirm()
+        if old.st_nlink == 1 and (old.st_uid, old.st_gid) == (draft.st_uid, draft.st_gid):
+            _draft_of(path).replace(path)
+        else:
+            # No other file can take this one's place. The draft has shown that there is room.
+            with path.open("r+b") as file:
+                file.write(content)
+                file.truncate()
+            _draft_of(path).unlink()
 
 
 def replace_files(files: Mapping[Path, OutputFile]) -> tuple[Diagnostic, ...]:
-    """As `replace_file` for each, with no manifest. Gives a note for each scaffold that was kept.
+    """Writes those that differ, through any link, with no manifest. Gives a note for each scaffold kept.
 
     With no record of what was written before, every scaffold that exists and differs counts as edited.
     """
@@ -26,10 +46,7 @@ def replace_files(files: Mapping[Path, OutputFile]) -> tuple[Diagnostic, ...]:
     notes = []
     for path, file in files.items():
         content = file.text.encode(errors="surrogateescape")
-        with writing(path):
-            if path.exists() and not path.is_file():
-                raise fault(None, "unwritable-file", f"cannot write {path}: it is not a regular file")
-            present = path.read_bytes() if path.exists() else None
+        present = read_present(path)
         if present is not None and present != content and file.scaffold:
             notes.append(scaffold_kept(path))
         elif present != content:
@@ -77,15 +94,30 @@ def _draft_of(path: Path) -> Path:
     return path.with_name(f".opdsl-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.tmp")
 
 
-def replace_all(contents: Mapping[Path, bytes]) -> None:
-    """Drafts all files before it replaces one, so a full disk changes none. Needs the folders' locks."""
+def replace_all(contents: Mapping[Path, bytes], confirm: Callable[[], None] = lambda: None) -> None:
+    """Drafts all files before it replaces one, so a full disk changes none. Needs the folders' locks.
+
+    An editor takes no lock, so `confirm` gets the last moment to raise if a file was saved meanwhile.
+    """
+    with _drafted(contents):
+        confirm()
+        for path in contents:
+            with writing(path):
+                _draft_of(path).replace(path)
+
+
+def saved_meanwhile(path: Path) -> SourceError:
+    message = f"{path} changed while opdsl ran, and is left as it is"
+    return fault(None, "unwritable-file", message, "run the command again")
+
+
+@contextlib.contextmanager
+def _drafted(contents: Mapping[Path, bytes]) -> Iterator[None]:
     try:
         for path, content in contents.items():
             with writing(path):
                 _draft(path, content)
-        for path in contents:
-            with writing(path):
-                _draft_of(path).replace(path)
+        yield
     except BaseException:
         discard_drafts(contents)
         raise
@@ -101,7 +133,14 @@ def _draft(path: Path, content: bytes) -> None:
     draft = _draft_of(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft.unlink(missing_ok=True)
-    with draft.open("xb") as file:
+    # The draft of a file that exists is private until it has that file's owner and permissions.
+    mode = 0o600 if (exists := path.exists()) else 0o666
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(content)
-    if path.exists():
-        shutil.copymode(path, draft)
+    if exists:
+        old = path.stat()
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with contextlib.suppress(OSError):  # Only root may give a file away.
+                os.chown(draft, owner, group)
+        shutil.copystat(path, draft)
+        os.utime(draft)

@@ -1,10 +1,16 @@
 """A project's inputs, and what each back end makes of them, as `opdsl.yaml` says."""
 
+import os
 from pathlib import Path
 
 from attrs import field, frozen
 
 from opdsl.diagnostics import Span
+
+
+def user_path(text: str | Path) -> Path:
+    """With `~` as a shell reads it, for where none does: in a file, and in `--flag=~/x`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111, as the method raises for a name like `~draft`
 
 
 @frozen

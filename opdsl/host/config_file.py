@@ -7,7 +7,8 @@ from pathlib import Path
 from attrs import frozen
 
 from opdsl.diagnostics import Reporter, Source, Span, did_you_mean, fault
-from opdsl.host.config import BackendConfig, Config, Setting
+from opdsl.host.config import BackendConfig, Config, Setting, user_path
+from opdsl.host.options import split_list
 from opdsl.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
 
 VERSION = "1"
@@ -34,15 +35,23 @@ class _Reader:
         if version and self.text(version) != VERSION:
             raise fault(version.span, "bad-config", f"this opdsl reads only version {VERSION} of this file")
         keys = self.keyed(root, ("version", "inputs", "backends"))
-        inputs = self.names(keys["inputs"]) if "inputs" in keys else {}
+        inputs = self.inputs(keys["inputs"]) if "inputs" in keys else {}
         return Config(
             self.file,
             tuple(self.input(name, span) for name, span in inputs.items()),
             {key.text: self.backend(key.span, node) for key, node in self.entries(keys.get("backends"))},
         )
 
+    def inputs(self, node: Node) -> dict[str, Span]:
+        if isinstance(node, Scalar) and "," in node.text and os.path.lexists(self.path(node.text)):
+            return {node.text: node.span}
+        return self.names(node)
+
+    def path(self, name: str) -> Path:
+        return self.file.parent / user_path(name)
+
     def input(self, name: str, span: Span) -> Path:
-        if not os.path.lexists(path := self.file.parent / name):
+        if not os.path.lexists(path := self.path(name)):
             self.reporter.error(span, "unreadable-file", f"there is no file or folder {path}")
         return path
 
@@ -56,7 +65,7 @@ class _Reader:
             options["instances"] = Setting(tuple(self.names(instances)), instances.span)
         return BackendConfig(
             span,
-            self.file.parent / self.text(keys["output"]) if "output" in keys else None,
+            self.path(self.text(keys["output"])) if "output" in keys else None,
             self.names(keys["ops"]) if "ops" in keys else None,
             options,
         )
@@ -77,7 +86,9 @@ class _Reader:
         return []
 
     def names(self, node: Node) -> dict[str, Span]:
-        """A list that is not empty, or its one item alone."""
+        """A list that is not empty, with its brackets or without them."""
+        if isinstance(node, Scalar) and (names := split_list(self.text(node))):
+            return {name: node.locate(name) for name in names}
         items = node.items if isinstance(node, Sequence) else (node,)
         if not items:
             self.reporter.error(node.span, "bad-config", "this list is empty", "leave the key out to get all")

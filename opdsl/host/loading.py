@@ -67,7 +67,11 @@ def _walk(folder: Path) -> Iterator[Path]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not _is_foreign(Path(parent, name))]
-        yield from (Path(parent, name) for name in names if name.endswith(".opdsl") and name[0] != ".")
+        yield from (Path(parent, name) for name in names if _is_source(name))
+
+
+def _is_source(name: str) -> bool:
+    return name.lower().endswith(".opdsl") and not name.startswith(".")
 
 
 def _is_foreign(folder: Path) -> bool:

@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
 from opdsl.diagnostics import fault
+from opdsl.host.scope import Scope
 
 NAME = ".opdsl-manifest.json"
 VERSION = 1
@@ -24,8 +24,12 @@ class Entry:
         return Entry(self.digests | other.digests, self.scaffold or other.scaffold)
 
 
-Manifest: TypeAlias = dict[str, dict[str, Entry]]
-"""By back end, and then by path."""
+@frozen
+class Manifest:
+    files: dict[str, dict[str, Entry]] = field(factory=dict)
+    """By back end, and then by path."""
+    scopes: dict[str, Scope] = field(factory=dict)
+    """By back end. The format lets any be missing."""
 
 
 def digest(content: bytes) -> str:
@@ -45,14 +49,17 @@ def is_output_path(path: str) -> bool:
 def read_manifest(folder: Path) -> Manifest:
     path = folder / NAME
     if not os.path.lexists(path):
-        return {}
+        return Manifest()
     try:
         match json.loads(path.read_bytes()):
             case {"version": int(version)} if version > VERSION:
                 raise fault(None, "bad-manifest", f"{path} is from a later version of opdsl", "upgrade opdsl")
-            case {"version": 1, "backends": dict(backends)}:
-                return {backend: _listing(files) for backend, files in backends.items()}
-    except (ValueError, RecursionError):
+            case {"version": 1, "backends": dict(backends), **rest}:
+                return Manifest(
+                    {backend: _listing(files) for backend, files in backends.items()},
+                    {backend: _scope(scope) for backend, scope in dict(rest.get("scopes", {})).items()},
+                )
+    except (ValueError, TypeError, RecursionError):
         pass
     hint = "delete it; opdsl then takes over the files that are up to date, and names the others"
     raise fault(None, "bad-manifest", f"{path} is damaged", hint)
@@ -64,9 +71,11 @@ def spell_manifest(manifest: Manifest) -> bytes:
             path: {"sha256": sorted(entry.digests), "scaffold": entry.scaffold}
             for path, entry in files.items()
         }
-        for backend, files in manifest.items()
+        for backend, files in manifest.files.items()
     }
-    return json.dumps({"version": VERSION, "backends": backends}, indent=1, sort_keys=True).encode() + b"\n"
+    scopes = {backend: {"ops": each.ops, "lists": each.lists} for backend, each in manifest.scopes.items()}
+    data = {"version": VERSION, "backends": backends, "scopes": scopes}
+    return json.dumps(data, indent=1, sort_keys=True).encode() + b"\n"
 
 
 def _listing(files: object) -> dict[str, Entry]:
@@ -79,4 +88,12 @@ def _entry(data: object) -> Entry:
     match data:
         case {"sha256": list(digests), "scaffold": bool(scaffold)}:
             return Entry(frozenset(map(str, digests)), scaffold)
+    raise ValueError(data)
+
+
+def _scope(data: object) -> Scope:
+    match data:
+        case {"ops": dict(ops), "lists": dict(lists)}:
+            sources = {name: str(source) for name, source in ops.items()}
+            return Scope(sources, {key: tuple(items) for key, items in lists.items()})
     raise ValueError(data)

@@ -1,6 +1,7 @@
 """Holding options and annotations against what a back end declares."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from opdsl.api.emitter import Kind, Option
@@ -30,16 +31,43 @@ def resolve_options(plugin: Plugin, given: Mapping[str, object]) -> dict[str, ob
     return values
 
 
-def option_value(plugin: Plugin, key: str, value: object, span: Span | None = None) -> object:
+def option_named(plugin: Plugin, key: str, span: Span | None = None) -> Option:
     option = next((option for option in plugin.emitter.options if option.name == key), None)
     if option is None:
         message = f"the {plugin.name} back end has no option `{key}`"
         raise unknown_key(span, "unknown-option", message, key, plugin.emitter.options)
+    return option
+
+
+def option_value(plugin: Plugin, key: str, value: object, span: Span | None = None) -> object:
+    option = option_named(plugin, key, span)
     typed = _parse(option.kind, value) if isinstance(value, str) else value
     typed = tuple(typed) if isinstance(typed, list) else typed
     if problem := value_problem(option, typed):
         raise fault(span, "bad-option", f"the option `{key}` of the {plugin.name} back end {problem}")
     return typed
+
+
+def joined(plugin: Plugin, key: str, values: Sequence[object]) -> object:
+    """The value of an option that is given several times, where none outranks another."""
+    if option_named(plugin, key).kind is Kind.LIST:
+        lists = (value for value in values if isinstance(value, tuple))
+        return option_value(plugin, key, tuple(itertools.chain(*lists)))
+    if rivals := [value for value in values if value != values[0]]:
+        message = f"the option `{key}` of the {plugin.name} back end is both `{values[0]}` and `{rivals[0]}`"
+        raise fault(None, "bad-option", message)
+    return values[0]
+
+
+def overridden(option: Option, lower: object, higher: object) -> object:
+    """The higher value wins; in a keyed list, only for the keys that it has."""
+    if option.keyed and isinstance(lower, tuple) and isinstance(higher, tuple) and higher:
+        return tuple({_key_of(item): item for item in lower + higher}.values())
+    return higher
+
+
+def split_list(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def unknown_key(span: Span | None, code: str, message: str, key: str, known: Iterable[Option]) -> SourceError:
@@ -54,7 +82,16 @@ def value_problem(option: Option, value: object) -> str | None:
     for item in value if isinstance(value, tuple) else (value,):
         if option.choices and item not in option.choices:
             return f"cannot be `{item}`: choose from {', '.join(map(str, option.choices))}"
+    if option.keyed and isinstance(value, tuple):
+        items: dict[str, str] = {}
+        for item in value:
+            if (first := items.setdefault(_key_of(item), item)) != item:
+                return f"gives `{_key_of(item)}` twice, as `{first}` and as `{item}`"
     return None
+
+
+def _key_of(item: str) -> str:
+    return item.partition(":")[0].strip()
 
 
 def _has_kind(value: object, kind: Kind) -> bool:
@@ -83,5 +120,5 @@ def _parse(kind: Kind, text: str) -> object:
         case Kind.FLAG:
             return _FLAGS.get(text.lower(), text)
         case Kind.LIST:
-            return tuple(filter(None, map(str.strip, text.split(","))))
+            return split_list(text)
     return text

@@ -8,19 +8,19 @@ from pathlib import Path
 from opdsl.diagnostics import Reporter, SourceError
 from opdsl.host import manifest
 from opdsl.host.atomic import discard_drafts, locked, replace_all, writing
-from opdsl.host.plan import Output, Plan, plan_outputs
+from opdsl.host.plan import Output, Plan, confirm_plans, plan_outputs
 
 __all__ = ["Output", "survey_outputs", "write_outputs"]
 
 
-def survey_outputs(outputs: Sequence[Output], reporter: Reporter) -> list[Plan]:
+def survey_outputs(outputs: Sequence[Output], reporter: Reporter, *, force: bool = False) -> list[Plan]:
     """What `write_outputs` would do. Touches nothing."""
     while True:
         existing = _existing_folders(outputs)
         with locked(existing):
             # Another run may make a missing folder, and be half-way through it: then look again, locked.
             try:
-                plans = plan_outputs(outputs, found := Reporter())
+                plans = plan_outputs(outputs, found := Reporter(), force)
             except SourceError:
                 if existing == _existing_folders(outputs):
                     raise
@@ -29,17 +29,18 @@ def survey_outputs(outputs: Sequence[Output], reporter: Reporter) -> list[Plan]:
                 return plans
 
 
-def write_outputs(outputs: Sequence[Output], reporter: Reporter) -> list[Plan]:
+def write_outputs(outputs: Sequence[Output], reporter: Reporter, *, force: bool = False) -> list[Plan]:
     """Brings the folders up to date. If a file is in the way, raises `SourceError` and changes none."""
     if len(_existing_folders(outputs)) < len(outputs):
-        survey_outputs(outputs, reporter)  # A refusal must not leave new, empty folders.
+        survey_outputs(outputs, reporter, force=force)  # A refusal must not leave new, empty folders.
     with locked(output.folder for output in outputs):
-        plans = plan_outputs(outputs, reporter)
+        plans = plan_outputs(outputs, reporter, force)
         for plan in plans:
             discard_drafts([plan.folder / manifest.NAME, *plan.interrupted, *plan.removals])
         # Files are recorded before they appear, so that the run after a killed one knows them as its own.
         replace_all(_manifests({plan.folder: _under_way(plan) for plan in plans}))
-        replace_all({path: content for plan in plans for path, content in plan.writes.items()})
+        writes = {path: content for plan in plans for path, content in plan.writes.items()}
+        replace_all(writes, lambda: confirm_plans(plans))
         for plan in plans:
             for path in plan.removals:
                 _remove(path, plan.folder)
@@ -52,12 +53,12 @@ def _existing_folders(outputs: Sequence[Output]) -> list[Path]:
 
 
 def _under_way(plan: Plan) -> manifest.Manifest:
-    merged: manifest.Manifest = {}
-    for backend, files in (*plan.before.items(), *plan.after.items()):
+    merged: dict[str, dict[str, manifest.Entry]] = {}
+    for backend, files in (*plan.before.files.items(), *plan.after.files.items()):
         listing = merged.setdefault(backend, {})
         for name, entry in files.items():
             listing[name] = listing.get(name, entry) | entry
-    return merged
+    return manifest.Manifest(merged, plan.after.scopes)
 
 
 def _manifests(by_folder: dict[Path, manifest.Manifest]) -> dict[Path, bytes]:

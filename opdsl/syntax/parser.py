@@ -45,7 +45,7 @@ def parse(source: Source, reporter: Reporter, lexed: Iterable[Token] | None = No
                 whole = Span(source, span_of(attempt.head[0]).start, end)
                 unfinished.append((whole, faults[-1].span or whole))
         items += attempt.items
-    if faults and not items and PurePath(source.path).suffix not in (".opdsl", ""):
+    if faults and not items and PurePath(source.path).suffix.lower() not in (".opdsl", ""):
         hint = "Paddle's YAML and JSON files are converted with `opdsl import`"
         faults = [
             *fault(source.start, "wrong-kind", f"{source.path} is not an .opdsl file", hint).diagnostics

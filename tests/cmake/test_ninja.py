@@ -44,18 +44,24 @@ def test_rebuilds_and_a_second_checkout(tmp_path, monkeypatch):
     assert set(project.recompiled()) - {"axpy_f32.hip"} == {"axpy_f16.hip", "main.cpp", "opdsl_ops.cpp"}
     assert not (project.folder / "build/opdsl/kernels/axpy_bf16.hip").exists()
 
-    (project.folder / "my $helpers #1.opdsl").write_text("fn square(v) = v * v\n")
-    project.edit("ops.opdsl", "# A comment", 'import "my $helpers #1.opdsl"\n# A comment')
+    (project.folder / "my $helpers & #1.opdsl").write_text("fn square(v) = v * v\n")
+    project.edit("ops.opdsl", "# A comment", 'import "my $helpers & #1.opdsl"\n# A comment')
     project.edit("ops.opdsl", "x * x", "square(x)")
     project.build()
-    project.edit("my $helpers #1.opdsl", "v * v", "v * w")
-    assert "my $helpers #1.opdsl:1:20: error[unknown-name]" in project.failed_build()
-    project.edit("my $helpers #1.opdsl", "v * w", "abs(v) * abs(v)")
+    project.edit("my $helpers & #1.opdsl", "v * v", "v * w")
+    assert "my $helpers & #1.opdsl:1:20: error[unknown-name]" in project.failed_build()
+    project.edit("my $helpers & #1.opdsl", "v * w", "abs(v) * abs(v)")
     assert project.recompiled() == ROW_LENGTH
 
     (project.folder / "build/opdsl/kernels/axpy_f32.hip").unlink()
     assert project.recompiled() == ["axpy_f32.hip"]
     assert "no work to do" in project.build()
+
+    project.edit("CMakeLists.txt", "SOURCES ops.opdsl", "SOURCES ops.opdsl OPS axpy INSTANCES f32")
+    project.configure()
+    assert [path.name for path in project.folder.glob("build/opdsl/kernels/*.hip")] == ["axpy_f32.hip"]
+    project.edit("build/opdsl/kernels/axpy_f32.hip", "Do not edit.", "Mine.")
+    assert "error[output-edited]: axpy_f32.hip" in project.failed_build()
 
 
 def test_a_shared_library_for_cuda(tmp_path):

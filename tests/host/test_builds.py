@@ -57,6 +57,51 @@ def test_the_command_line_wins():
     assert names() == ["opdsl.yaml", "ops.opdsl", "out"]
 
 
+def test_a_keyed_list_is_overridden_key_by_key():
+    Path("ops.opdsl").write_text(
+        "op f(x: f32[n], a: f32 = 1.0, b: f32 = 1.0, c: f32 = 1.0) -> (out: f32[n]) { out = (x * a + b) * c }"
+    )
+    Path("opdsl.yaml").write_text("backends: {migraphx: {options: {shapes: [x:8], attributes: [a:2, b:3]}}}")
+    assert opdsl("emit", "--option=attributes=b:4", "--option=attributes=c:5", "-o", "merged").status == 0
+    whole = ("--option=shapes=x:8", "--option=attributes=a:2,b:4,c:5")
+    assert opdsl("emit", "--backend", "migraphx", "ops.opdsl", *whole, "-o", "whole").status == 0
+    assert contents("merged") == contents("whole")
+
+
+def test_paths_and_lists_are_read_as_a_person_means_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "more.opdsl").write_text("op mul()")
+    settings = "    output: ~/x\n    ops: add, mul\n    instances: f16, f32\n"
+    Path("opdsl.yaml").write_text(f"inputs: ops.opdsl, ~/more.opdsl\nbackends:\n  toy:\n{settings}")
+    assert opdsl("emit").status == opdsl("emit", "--output=~/y").status == 0
+    for folder in "xy":
+        ops, options = received(tmp_path / folder / "toy.txt")
+        assert (ops, options["instances"]) == (["add", "mul"], ("f16", "f32"))
+    assert names() == ["opdsl.yaml", "ops.opdsl"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ("version: 1", "version:\xa01", "2:9"),
+        ("    ops", "\xa0\xa0\xa0\xa0ops", "7:1"),
+        ("my toy", "my toy\xa0", "6:25"),
+        (", c]", ",\xa0c]", "8:23"),
+        ("  twin:\n", "  twin:\n\xa0", "14:1"),
+    ],
+)
+def test_a_no_break_space_is_named_on_its_own_line(old, new, place):
+    Path("opdsl.yaml").write_text(CONFIG.replace(old, new), "utf-8")
+    err = opdsl("check").err
+    assert err.startswith(f"opdsl.yaml:{place}: error[syntax]: YAML does not take U+00A0 NO-BREAK SPACE")
+
+
+def test_a_no_break_space_may_stand_in_a_value_or_a_comment():
+    Path("opdsl.yaml").write_text(CONFIG.replace("my toy", "my\xa0toy #\xa0a:\xa0b"), "utf-8")
+    assert opdsl("emit").status == 0
+    assert names("build") == ["my\xa0toy"]
+
+
 def test_paths_on_the_command_line_set_the_file_aside():
     Path("opdsl.yaml").write_text("not: [yaml")
     assert opdsl("emit", "--backend", "toy", "ops.opdsl").status == 0

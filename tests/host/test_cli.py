@@ -49,6 +49,9 @@ def test_the_examples_check():
         ("emit --backend toy --option width=wide", "must be an integer"),
         ("emit --backend toy --option scaffold=maybe", "must be true or false"),
         ("emit --backend toy --option style=odd", "choose from plain, fancy"),
+        ("emit --backend toy --option width=1 --option width=2", "is both `1` and `2`"),
+        ("emit --backend migraphx --option shapes=x:8x4096,x:1x4096", "gives `x` twice"),
+        ("emit --backend migraphx --option attributes=a:1 --option attributes=a:2", "gives `a` twice"),
         ("emit --backend toy --option twin.width=1", "does not use"),
         ("emit --backend toy --backend json --option json.width=1", "no option of json"),
     ],
@@ -129,6 +132,12 @@ def test_options_are_typed_and_go_to_the_back_ends_that_declare_them(project):
     expected = {"folder": "ops", "scaffold": True, "width": 8, "instances": ("a=b", "c//d"), "style": "plain"}
     assert received()[1] == expected
     assert received("generated/twin/twin.txt")[1] == expected | {"width": 16}
+
+
+def test_a_repeated_list_option_is_joined(project):
+    options = ["instances=a:1,b", "width=2", "instances=a:2", "width=2"]
+    assert opdsl("emit", "--backend", "toy", *(f"--option={each}" for each in options)).status == 0
+    assert received()[1]["instances"] == ("a:1", "b", "a:2")
 
 
 def test_backends_lists_options_and_annotations(project):

@@ -1,5 +1,6 @@
 """opdsl as a user installs it: outside the checkout, beside nothing but its three dependencies."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from opdsl.host import backend_names, load, load_plugin
 from tests.support.cli import contents, names, opdsl
 from tests.support.toolchains import EXAMPLES, ROOT, run
 
@@ -63,6 +65,17 @@ def test_the_main_job_runs_from_the_wheel(environment, outside):
     assert names("generated") == BACKENDS
     assert opdsl(*MAIN_JOB, "-o", "expected").status == 0
     assert contents("generated") == contents("expected")
+
+
+@pytest.mark.parametrize(
+    "source", sorted(EXAMPLES.rglob("*.opdsl")), ids=lambda path: str(path.relative_to(EXAMPLES))
+)
+def test_every_example_is_emitted_from_the_wheel(environment, outside, source):
+    built_in = [name for name in backend_names() if load_plugin(name).package == "opdsl"]
+    run(environment / "bin/opdsl", "emit", *(f"--backend={name}" for name in built_in), source)
+    assert names("generated") == built_in
+    described = json.loads(Path("generated/json/model.json").read_text("utf-8"))["ops"]
+    assert [op["name"] for op in described] == [op.name for op in load(source).ops]
 
 
 def test_the_wheel_holds_every_file_of_the_packages(wheel):

@@ -49,14 +49,64 @@ def test_an_annotation_is_held_against_its_schema(project, entry, message):
         load(f"@toy({entry}) op a(x: f32[])")
 
 
-def test_an_annotation_with_no_plugin_is_one_warning(project):
-    (warning,) = load("@tyo(a = 1) op a(x: f32[])\n@tyo(a = 1) op b(x: f32[])").warnings
+@pytest.mark.parametrize("name", ["onnx", "cutlass", "torch_xla", "paddle_lite", "jax"])
+def test_an_annotation_with_no_plugin_is_one_warning(project, name):
+    (warning,) = load(f"@{name}(a = 1) op a(x: f32[])\n@{name}(a = 1) op b(x: f32[])").warnings
     assert str(warning).startswith("ops.opdsl:1:")
-    assert (warning.severity, warning.code, warning.hint) == (
-        "warning",
-        "unknown-backend",
-        "did you mean `toy`?",
-    )
+    assert (warning.severity, warning.code) == ("warning", "unknown-backend")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        *((written, "tablegen") for written in ("tablgen", "tblgen", "TableGen", "table_gen", "tabelgen")),
+        ("tyo", "toy"),
+        ("cktile", "ck_tile"),
+        ("migrafx", "migraphx"),
+        ("padle", "paddle"),
+    ],
+)
+def test_a_near_miss_of_an_installed_back_end_is_an_error(project, written, meant):
+    with pytest.raises(opdsl.SourceError, match=r"ops.opdsl:1:\d+: error\[unknown-backend\]") as raised:
+        load(f"@{written}(a = 1) op a(x: f32[])")
+    assert raised.value.diagnostics[0].hint == f"did you mean `{meant}`?"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "right", "wrong"),
+    [
+        ('@tablegen(tensor_targets = {NAME = "CPU"})', "out", "eps"),
+        ('@tablegen(tensor_layouts = {NAME = "NHWC"})', "x", "y"),
+        ("@migraphx(shapes = {NAME = [8]})", "x", "y"),
+        ("@migraphx(dtypes = {NAME = f32})", "T", "x"),
+        ("@migraphx(attributes = {NAME = 1.0})", "eps", "x"),
+        ('@paddle(spelled_defaults = {NAME = "1"})', "eps", "y"),
+        ('@paddle(spelled_types = {NAME = "float"})', "eps", "y"),
+        ('@paddle(spelled_names = {NAME = ""})', "out", "y"),
+        (
+            '@paddle(kernel = {func = "g", param = ["x", "NAME"], data_type = "DataType::FLOAT32"})',
+            "eps",
+            "y",
+        ),
+        ('@paddle(kernel = {backend = "x > NAME"}, spelled_names = {x = "type"})', "type", "y"),
+        ('@paddle(infer_meta = {func = "G", param = ["NAME", false]})', "x", "y"),
+        ('@paddle(data_transform = {skip_transform = "NAME"})', "x", "y"),
+        ('@paddle(no_need_buffer = "x, NAME")', "out", "y"),
+        ('@paddle(support_tensor = ["NAME"])', "eps", "y"),
+    ],
+)
+def test_an_annotation_names_only_what_the_op_has(project, annotation, right, wrong):
+    source = f"{annotation}\nop f<T: f32>(x: T[n], eps: f32 = 1.0) -> (out: T[n])"
+    assert load(source.replace("NAME", right)).warnings == ()
+    with pytest.raises(
+        opdsl.SourceError, match=rf"^ops.opdsl:1:\d+: error\[bad-annotation\]: `f` has no .* `{wrong}`$"
+    ):
+        load(source.replace("NAME", wrong))
+
+
+def test_a_folder_stands_for_its_sources_in_either_case(project):
+    (project / "B.OPDSL").write_text("op shouted()")
+    assert [op.name for op in opdsl.load(project).ops] == ["shouted", "add", "sub"]
 
 
 def lacking(feature):

@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.cli import Outcome, contents, opdsl, opdsl_process
 
-EMIT = ("emit", "--backend", "toy", "--option", "scaffold=true", "-o", "out")
+EMIT = ("emit", "--backend", "toy", "--option", "scaffold=true", "-o", "out", "--prune")
 ANY_MANIFEST = {".opdsl-manifest.json": b""}
 VERSIONS = {
     "old": "## Old.\nop add(x: f32[])\n## Old.\nop sub(x: f32[])",
@@ -125,7 +125,11 @@ def test_a_read_only_folder_changes_no_file(clean, folder):
 
 @pytest.mark.parametrize(
     "call",
-    ["fmt out", "import paddle-yaml ops.yaml -o out/a.opdsl", "import phi-kernels k.json -o out/a.opdsl"],
+    [
+        "fmt out",
+        "import paddle-yaml ops.yaml -o out/a.opdsl --force",
+        "import phi-kernels k.json -o out/a.opdsl --force",
+    ],
 )
 def test_fmt_and_import_leave_files_whole_too(project, call):
     long_name = "x" * 5000

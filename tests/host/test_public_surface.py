@@ -1,4 +1,4 @@
-"""What users' code and scripts rely on. After a change that is meant, run with `--snapshot-update`."""
+"""The names that the manual shows. After a change that is meant, run with `--snapshot-update`."""
 
 import argparse
 import enum
@@ -14,6 +14,14 @@ from opdsl.host import backend_names, load_plugin
 from opdsl_grammar import RESERVED
 from tests.support.toolchains import ROOT
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = [code for page in PAGES for code in re.findall(r"(?s)```.*?```|`.*?`", page.read_text("utf-8"))]
+SHOWN = set(re.findall(r"\w+", " ".join(CODE)))
+
+
+def shown(names):
+    return [name for name in names if name in SHOWN and not name.startswith("_")]
+
 
 def spell_parameters(function):
     """Without types, whose spelling changes with Python's version."""
@@ -24,12 +32,12 @@ def spell_parameters(function):
 def public_lines(name, thing):
     if inspect.ismodule(thing):
         own = [key for key, each in vars(thing).items() if getattr(each, "__module__", "") == thing.__name__]
-        for key in sorted(getattr(thing, "__all__", own)):
+        for key in shown(sorted(getattr(thing, "__all__", own))):
             yield from public_lines(f"{name}.{key}", getattr(thing, key))
     elif inspect.isclass(thing):
-        yield f"{name}: {spell_contents(thing)}"
+        yield f"{name}: {spell_contents(thing)}".rstrip()
         for key, member in sorted(vars(thing).items()):
-            if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
+            if shown([key]) and (inspect.isroutine(member) or isinstance(member, property)):
                 yield from public_lines(f"{name}.{key}", member)
     else:
         yield name + (spell_parameters(thing) if inspect.isfunction(thing) else "")
@@ -37,8 +45,8 @@ def public_lines(name, thing):
 
 def spell_contents(kind):
     if issubclass(kind, enum.Enum):
-        return " ".join(kind.__members__)
-    return " ".join(attrs.fields_dict(kind)) if attrs.has(kind) else spell_parameters(kind.__init__)
+        return " ".join(shown(kind.__members__))
+    return " ".join(shown(attrs.fields_dict(kind))) if attrs.has(kind) else spell_parameters(kind.__init__)
 
 
 @pytest.mark.parametrize("module", ["opdsl", "opdsl.api", "opdsl.testing"])

@@ -9,7 +9,7 @@ import pytest
 
 from opdsl import SourceError
 from opdsl.api import OutputFile
-from opdsl.host import replace_file, replace_files
+from opdsl.host import replace_files
 from tests.support.cli import contents, names, opdsl, stamps
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -57,20 +57,33 @@ def test_stale_files_and_their_empty_folders_go_and_others_stay():
     assert not Path("out/a/b").exists()
 
 
-def test_a_stale_file_that_was_edited_is_kept_and_becomes_the_users():
+@pytest.mark.parametrize(("path", "verb", "left"), [(ADD, "replace", b"New.\n"), (SUB, "remove", None)])
+def test_an_edit_to_a_generated_file_stops_the_run_unless_it_is_forced(path, verb, left):
     emit()
+    path.write_text("mine")
+    define(add="New.")
+    before = stamps(".")
+    for flags in ((), ("--prune",)):
+        assert (
+            f"error[output-edited]: {path} was edited, and this run would {verb}"
+            in emit(*flags, status=1).err
+        )
+    assert stamps(".") == before
+    assert emit("--force").err == ""
+    assert contents(path.parent).get(path.name) == left
+
+
+def test_force_replaces_a_plain_file_and_never_an_edited_scaffold():
+    Path("out").mkdir()
+    Path("out/toy.txt").write_text("mine")
+    emit(*SCAFFOLD, "--force")
+    assert Path("out/toy.txt").read_text() != "mine"
     SUB.write_text("mine")
+    emit(*SCAFFOLD, "--force")
+    emit("--force", status=1)
     define(add="Adds.")
-    assert "stale, but is kept" in emit().err
-    assert emit().err == ""
+    assert "stale, but is kept" in emit("--force").err
     assert SUB.read_text() == "mine"
-
-
-def test_an_edit_to_a_generated_file_is_replaced_with_a_warning():
-    emit()
-    ADD.write_text("edited")
-    assert "warning[output-edited]" in emit().err
-    assert ADD.read_text() == "Adds.\n"
 
 
 @pytest.mark.parametrize("make", [lambda path: path.write_text("mine"), Path.mkdir, os.mkfifo])
@@ -130,15 +143,6 @@ def test_converted_line_ends_are_no_edit():
     assert ADD.read_text() == "New.\n"
 
 
-def test_choosing_ops_removes_nothing_until_a_full_run():
-    emit()
-    define(add="New.")
-    emit("--op", "add")
-    assert (ADD.read_text(), SUB.exists()) == ("New.\n", True)
-    emit()
-    assert not SUB.exists()
-
-
 def test_back_ends_share_a_folder_and_equal_files():
     emit()
     emit(backend="twin")
@@ -194,6 +198,7 @@ def test_the_folder_itself_may_be_a_link():
         (lambda text: text.replace("ops/sub.txt", "../sub.txt"), "damaged"),
         (lambda text: text[:40], "damaged"),
         (lambda text: "[]", "damaged"),
+        (lambda text: text.replace('"lists": {}', '"lists": {"a": 1}'), "damaged"),
         (lambda text: json.dumps({"version": 2}), "later version"),
     ],
 )
@@ -223,8 +228,8 @@ def test_without_a_manifest_files_are_overwritten_and_edited_scaffolds_kept():
 
 def test_a_named_file_is_written_through_its_link():
     Path("link.opdsl").symlink_to("ops.opdsl")
-    replace_file(Path("link.opdsl"), "new")
+    replace_files({Path("link.opdsl"): OutputFile("new")})
     assert Path("link.opdsl").is_symlink()
     assert Path("ops.opdsl").read_text() == "new"
     with pytest.raises(SourceError, match="not a regular file"):
-        replace_file(Path(), "new")
+        replace_files({Path(): OutputFile("new")})

@@ -15,6 +15,7 @@ from opdsl.api import (
     Record,
     SourceError,
     Span,
+    Subject,
     did_you_mean,
     fault,
 )
@@ -22,7 +23,7 @@ from opdsl.api import (
 
 @frozen
 class _Key:
-    subject: str
+    subject: Subject
     """What its entries name."""
     help: str
     annotated: str
@@ -30,14 +31,19 @@ class _Key:
 
 
 _KEYS = {
-    "shapes": _Key("tensor", "the shape of each tensor that is passed", "{x = [8, 4096]}", "x:8x4096"),
-    "strides": _Key("tensor", "strides in elements; row-major otherwise", "{x = [1, 8]}", "x:1x8"),
-    "dtypes": _Key("type parameter", "the dtype of each type parameter", "{T = f16}", "T:f16"),
-    "attributes": _Key("attribute", "values to compile in; defaults otherwise", "{eps = 1e-5}", "eps:1e-5"),
+    "shapes": _Key(Subject.TENSOR, "the shape of each tensor that is passed", "{x = [8, 4096]}", "x:8x4096"),
+    "strides": _Key(Subject.TENSOR, "strides in elements; row-major otherwise", "{x = [1, 8]}", "x:1x8"),
+    "dtypes": _Key(Subject.TYPE_PARAMETER, "the dtype of each type parameter", "{T = f16}", "T:f16"),
+    "attributes": _Key(
+        Subject.ATTRIBUTE, "values to compile in; defaults otherwise", "{eps = 1e-5}", "eps:1e-5"
+    ),
 }
-ANNOTATION = tuple(Option(name, Kind.CONSTANT, f"{key.help}: {key.annotated}") for name, key in _KEYS.items())
+ANNOTATION = tuple(
+    Option(name, Kind.CONSTANT, f"{key.help}: {key.annotated}", names=key.subject)
+    for name, key in _KEYS.items()
+)
 OPTIONS = tuple(
-    Option(name, Kind.LIST, f"{key.help}: {key.as_option}, or OP.{key.as_option} for one op", ())
+    Option(name, Kind.LIST, f"{key.help}: {key.as_option}, or OP.{key.as_option} for one op", (), keyed=True)
     for name, key in _KEYS.items()
 )
 
@@ -102,16 +108,12 @@ def settings_for(op: Op, items: list[OptionItem]) -> Settings:
 def _annotated(op: Op) -> Iterator[tuple[str, str, Setting]]:
     annotations = (annotation for annotation in op.annotations if annotation.backend == "migraphx")
     for entry in (entry for annotation in annotations for entry in annotation.entries):
-        key, declared = _KEYS[entry.key], _declared(op, entry.key)
+        key = _KEYS[entry.key]
         if not isinstance(entry.value, Record):
             message = f"`{entry.key}` of `@migraphx` must be a record, such as {key.annotated}"
             raise fault(entry.span, "bad-annotation", message)
         for name, value in entry.value.entries:
-            setting = Setting(value, entry.span)
-            if name not in declared:
-                hint = did_you_mean(name, declared) or f"it has: {', '.join(declared) or 'none'}"
-                raise setting.fault(f"`{op.name}` has no {key.subject} `{name}`", hint)
-            yield entry.key, name, setting
+            yield entry.key, name, Setting(value, entry.span)
 
 
 def _declared(op: Op, key: str) -> dict[str, Span]:

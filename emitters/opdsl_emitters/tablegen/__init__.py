@@ -1,6 +1,6 @@
 """Paddle's PTEN kernels as MLIR dialects: one TableGen def per op, target and dtype combination."""
 
-from opdsl.api import Context, Emitter, Kind, Option, fault
+from opdsl.api import Context, Emitter, Kind, Option, Subject, fault
 from opdsl_emitters.tablegen.files import base_file, dialect_files, kernel_file
 from opdsl_emitters.tablegen.kernels import Style, dialects_of
 
@@ -39,8 +39,18 @@ EMITTER = Emitter(
         Option("name", Kind.TEXT, "the kernel's name, if not the op's; several ops may share one"),
         Option("targets", Kind.LIST, "the targets that have this kernel"),
         Option("layout", Kind.TEXT, "the layout that selects this kernel", "ANY"),
-        Option("tensor_targets", Kind.CONSTANT, 'tensors on another target, as in {shape = "CPU"}'),
-        Option("tensor_layouts", Kind.CONSTANT, 'tensors in another layout, as in {x = "SPARSE_COO"}'),
+        Option(
+            "tensor_targets",
+            Kind.CONSTANT,
+            'tensors on another target, as in {shape = "CPU"}',
+            names=Subject.TENSOR,
+        ),
+        Option(
+            "tensor_layouts",
+            Kind.CONSTANT,
+            'tensors in another layout, as in {x = "SPARSE_COO"}',
+            names=Subject.TENSOR,
+        ),
         Option("side_effects", Kind.FLAG, "whether it does more than it declares; assumed without a body"),
     ),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from attrs import frozen
 
-from opdsl.api import Op, Record, Span, did_you_mean, fault
+from opdsl.api import Op, Record, Span, fault
 
 ANY_LAYOUT = "ANY"
 INFRT_TARGETS = ("CPU", "GPU")
@@ -38,11 +38,6 @@ def placement_of(op: Op, default_targets: tuple[str, ...]) -> Placement:
         record = values.get(key, Record(()))
         if not isinstance(record, Record):
             raise fault(spans[key], "bad-annotation", f'`{key}` is written {{x = "{example}"}}')
-        tensors = [tensor.name for tensor in op.tensors]
-        for name, _ in record.entries:
-            if name not in tensors:
-                message = f"`{op.name}` has no tensor `{name}`"
-                raise fault(spans[key], "bad-annotation", message, did_you_mean(name, tensors))
         return {name: _word(value, example, spans[key]) for name, value in record.entries}
 
     name = str(values.get("name", op.name))
