@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from attrs import define, frozen
 
-from opdsl.diagnostics import Source, SourceError, Span, fault
+from opdsl.diagnostics import Reporter, Source, SourceError, Span, fault
 
 MAX_DEPTH = 32
 MAX_VALUES = 300_000
@@ -52,15 +52,18 @@ class Mapping:
 Node = Scalar | Sequence | Mapping
 
 
-def parse_yaml(source: Source) -> Node | None:
-    """None if the file holds nothing but comments. Raises `SourceError` at the first fault."""
+def parse_yaml(source: Source, repeats: Reporter | None = None) -> Node | None:
+    """None if the file holds nothing but comments. Raises `SourceError` at the first fault.
+
+    With `repeats`, a key that stands twice is only a warning there, and its last value holds, as in PyYAML.
+    """
     # YAML allows a tab on a blank line and before a comment, and PyYAML does not.
     text = _TABBED_BLANK.sub(lambda blank: " " * len(blank[0]), source.text)
     if span := _misplaced_space(source, text):
         character = f"U+{ord(span.text):04X} {unicodedata.name(span.text)}"
         raise fault(span, "syntax", f"YAML does not take {character} for a space", "type a plain space")
     try:
-        return _Composer(source, yaml.parse(text, _LOADER)).document()
+        return _Composer(source, yaml.parse(text, _LOADER), repeats).document()
     except yaml.MarkedYAMLError as error:
         span = _span(source, error.problem_mark, error.problem_mark)
         if "nesting depth" in str(error.problem):
@@ -118,7 +121,8 @@ class _Anchored:
 
 
 class _Composer:
-    def __init__(self, source: Source, events: Iterator[Any]) -> None:
+    def __init__(self, source: Source, events: Iterator[Any], repeats: Reporter | None) -> None:
+        self.repeats = repeats
         self.source = source
         self.events = events
         self.anchors: dict[str, _Anchored] = {}
@@ -162,7 +166,7 @@ class _Composer:
             children.append(self.node(child, depth + 1))
         if isinstance(event, yaml.SequenceStartEvent):
             return Sequence(span, tuple(children))
-        return _mapping(span, children)
+        return _mapping(span, children, self.repeats)
 
     def count(self, span: Span, values: int, depth: int) -> None:
         self.values += values
@@ -173,13 +177,15 @@ class _Composer:
             raise fault(span, "limit", f"the file has more than {MAX_VALUES} values, with aliases expanded")
 
 
-def _mapping(span: Span, children: list[Node]) -> Mapping:
+def _mapping(span: Span, children: list[Node], repeats: Reporter | None) -> Mapping:
     mapping = Mapping(span, {}, {})
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key, Scalar) or key.kind != "str":
             raise fault(key.span, "syntax", "a key must be text", "if it is meant as text, put it in quotes")
         if first := mapping.keys.get(key.text):
-            hint = f"the first is at {first.span}"
-            raise fault(key.span, "duplicate-name", f"the key `{key.text}` stands twice", hint)
+            message = f"the key `{key.text}` stands twice"
+            if repeats is None:
+                raise fault(key.span, "duplicate-name", message, f"the first is at {first.span}")
+            repeats.warning(first.span, "duplicate-name", message, f"only the one at {key.span} is read")
         mapping.keys[key.text], mapping.values[key.text] = key, value
     return mapping

@@ -108,9 +108,13 @@ PYTHON_OPERATORS = Operators.ranked(
 )
 
 
+_CONTROLS = re.compile(r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
+"""What ends or reorders a line, or may not stand in a text file. Joiners and wide spaces are part of words."""
+
+
 def printable(text: str) -> str:
     """One line of text, with controls (bidirectional ones too) spelled out as `U+XXXX`."""
-    return "".join(c if c.isprintable() or c == "\t" else f"U+{ord(c):04X}" for c in text)
+    return _CONTROLS.sub(lambda control: f"U+{ord(control[0]):04X}", text)
 
 
 def c_comment(text: str, marker: str = "//") -> list[str]:

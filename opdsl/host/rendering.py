@@ -4,7 +4,6 @@ import json
 import unicodedata
 from collections.abc import Iterable
 
-from opdsl.api.code import printable
 from opdsl.diagnostics import Diagnostic, Span
 
 _CONTEXT = 60
@@ -21,7 +20,7 @@ def render(diagnostics: Iterable[Diagnostic], style: str, encoding: str = "utf-8
 
 
 def _headline(diagnostic: Diagnostic) -> str:
-    return printable(str(diagnostic).replace("\n", " "))
+    return _spelled_out(str(diagnostic).replace("\n", " "))
 
 
 def _full(diagnostic: Diagnostic, encoding: str) -> str:
@@ -33,7 +32,7 @@ def _full(diagnostic: Diagnostic, encoding: str) -> str:
         lines.append(f" {span.line} | {before}{marked}{after}".rstrip())
         lines.append(f"{margin} | {' ' * _width(before)}{'^' * max(1, _width(marked))}")
     if diagnostic.hint:
-        lines.append(f"{margin} = hint: {printable(diagnostic.hint)}")
+        lines.append(f"{margin} = hint: {_spelled_out(diagnostic.hint)}")
     return "\n".join(lines) + "\n"
 
 
@@ -48,8 +47,13 @@ def _excerpt(span: Span) -> tuple[str, str, str]:
     return before, marked, after
 
 
+def _spelled_out(text: str) -> str:
+    """A character that cannot be seen may be the fault, so messages show its number."""
+    return "".join(c if c.isprintable() or c == "\t" else f"U+{ord(c):04X}" for c in text)
+
+
 def _visible(text: str, encoding: str) -> str:
-    return printable(text.replace("\t", "    ")).encode(encoding, "backslashreplace").decode(encoding)
+    return _spelled_out(text.replace("\t", "    ")).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _width(text: str) -> int:

@@ -175,6 +175,44 @@ def test_every_form_of_signature(tmp_path):
     }
 
 
+EXTREME_DEFAULTS = {
+    "f16": ["65504", "-0.0"],
+    "f32": ["16777217", "-9223372036854775808", "1" + "0" * 30, "3.4028235e38", "1e-45", "nan"],
+    "f64": ["9007199254740993", "18446744073709551615", "5e-324", "-inf"],
+    "i32": ["-2147483648", "0"],
+    "u32": ["4294967295"],
+    "i64": ["-9223372036854775808", "9223372036854775807"],
+    "scalar": ["0", "18446744073709551615", "-9223372036854775808", "1" + "0" * 30, "true", '"1"', "nan"],
+    "str": ['"a"', '""'],
+}
+
+
+def test_the_headers_compile_with_extreme_defaults_and_with_macros_for_names(tmp_path):
+    declared = [
+        form.format(type=kind, value=value)
+        for kind, values in EXTREME_DEFAULTS.items()
+        for value in values
+        for form in (
+            "{type} = {value}",
+            "{type}? = {value}",
+            "list({type}) = [{value}]",
+            "list({type})? = [{value}, {value}]",
+        )
+    ]
+    declared += ["int_array = [0]", "int_array? = [0]", "int_array? = []", 'place? = "cpu"', "dtype? = f16"]
+    source = "".join(f"op f{index}(a: {text})\n" for index, text in enumerate(declared))
+    source += '@paddle(spelled_defaults = {a = "{1000000001}", b = "1LL"}) op kept(a: list(f32) = [1000000001], b: scalar = 1)'
+    emitted = run_emitter("paddle", f"{source} op B0(x: f32[*], mine: i32)")
+    assert emitted.diagnostics == ()
+    folder = emitted.write_to(tmp_path)
+    parts = (f"{HEADERS}/tensor_operants.h", f"{SOURCES}/operants_manager.cc")
+    includes = "".join(f'#include "{part}"\n' for part in parts)
+    (folder / "all.cc").write_text(
+        f"#include <termios.h>\n#define mine 7\n{includes}static_assert(B0 + mine == 7);"
+    )
+    run(*compiler(folder), "-fsyntax-only", folder / "all.cc")
+
+
 def test_further_members_compile_with_a_tensor_h_that_declares_them(tmp_path):
     source = "op sin(x: any[*]) -> (out: any[*] inplace(x))"
     run_emitter("paddle", source, options={"members": "sin,sin_", "inplace": True}).write_to(tmp_path)

@@ -86,7 +86,6 @@ def test_aliases_are_expanded(tmp_path):
         ("args : ()\n  output : Tensor\n  inplace : out", "8:13: error[bad-entry]: an item of `inplace`"),
         ("args : (int a)\n  output : Tensor\n  view : (a -> out)", "8:11: error[unknown-name]"),
         ("args : (Tensor a, Tensor b)\n  output : Tensor\n  view : a->out, b->out", "8:18: error[bad-entry]"),
-        ("args : ()\n  output : Tensor\n  args : ()", "8:3: error[duplicate-name]: the key `args`"),
         ("backward_op : b\n  args : ()\n  output : Tensor", "5:3: error[bad-entry]: an entry has `op` or"),
         ("args : ()\n\toutput : Tensor", "7:1: error[syntax]: this is not YAML"),
         ("args : !!python/name:os.getcwd ''", "6:10: error[syntax]: the YAML tag"),

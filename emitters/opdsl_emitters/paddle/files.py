@@ -84,7 +84,7 @@ class _Files:
 
     def base_header(self) -> str:
         text = self.spellings
-        code = start_file(
+        file = start_file(
             f"{INCLUDE}/tensor.h",
             *(header for name, header in _VALUE_HEADERS.items() if name in text),
             *["paddle/utils/optional.h"] * ("paddle::optional" in text),
@@ -92,29 +92,29 @@ class _Files:
             is_header=True,
         )
         if self.namespace:
-            code.line("", *c_comment(_WHY_OWN_NAMESPACE))
-        with namespaces(code, "paddle", "operants", inline=self.namespace):
+            file.line("", *c_comment(_WHY_OWN_NAMESPACE))
+        with namespaces(file, self.methods, "paddle", "operants", inline=self.namespace) as code:
             code.line(*self.aliases(), "")
             with code.block("class TensorOperantsBase {\n public:", "};"):
                 code.line("virtual ~TensorOperantsBase() = default;")
                 self.declare(code, "virtual ", " = 0", documented=True)
-        return code.text()
+        return file.text()
 
     def phi_header(self) -> str:
-        code = self.start_derived_header()
-        with namespaces(code, "paddle", "operants", inline=self.namespace):
+        file = self.start_derived_header()
+        with namespaces(file, self.methods, "paddle", "operants", inline=self.namespace) as code:
             code.line("// Computes each op with Paddle's C++ API.")
             with code.block("class PhiTensorOperants : public TensorOperantsBase {\n private:", ""):
                 code.line("DISABLE_COPY_AND_ASSIGN(PhiTensorOperants);")
             with code.block(" public:", "};"):
                 code.line("PhiTensorOperants() = default;")
                 self.declare(code, self.interface.export)
-        return code.text()
+        return file.text()
 
     def phi_source(self) -> str:
         headers = sorted({"api.h", *(method.api_header for method in self.methods)})
-        code = start_file(*(f"{INCLUDE}/{header}" for header in ["tensor_operants.h", *headers]))
-        with namespaces(code, "paddle", "operants", inline=self.namespace):
+        file = start_file(*(f"{INCLUDE}/{header}" for header in ["tensor_operants.h", *headers]))
+        with namespaces(file, self.methods, "paddle", "operants", inline=self.namespace) as code:
             for method in self.methods:
                 define(
                     code,
@@ -122,11 +122,11 @@ class _Files:
                     method.arguments,
                     method.phi_call,
                 )
-        return code.text()
+        return file.text()
 
     def manager_header(self) -> str:
-        code = self.start_derived_header("memory")
-        with namespaces(code, "paddle", inline=self.namespace):
+        file = self.start_derived_header("memory")
+        with namespaces(file, self.methods, "paddle", inline=self.namespace) as code:
             code.line(*self.aliases())
             code.line("using TensorOperantsBase = paddle::operants::TensorOperantsBase;", "")
             code.line("// Hands each call to the operants of the mode that FLAGS_tensor_operants_mode names.")
@@ -140,12 +140,12 @@ class _Files:
             with code.block(" public:", "};"):
                 code.line(f"{self.interface.export}static OperantsManager& Instance();")
                 self.declare(code, self.interface.export)
-        return code.text()
+        return file.text()
 
     def manager_source(self) -> str:
-        code = start_file(f"{INCLUDE}/operants_manager.h", *self.interface.error_headers)
-        code.line("", f"{self.interface.declare_flag}(tensor_operants_mode);")
-        with namespaces(code, "paddle", inline=self.namespace):
+        file = start_file(f"{INCLUDE}/operants_manager.h", *self.interface.error_headers)
+        file.line("", f"{self.interface.declare_flag}(tensor_operants_mode);")
+        with namespaces(file, self.methods, "paddle", inline=self.namespace) as code:
             if self.methods:
                 self.define_choice(code)
             with code.block("OperantsManager& OperantsManager::Instance() {"):
@@ -153,7 +153,7 @@ class _Files:
             for method in self.methods:
                 call = f"CurrentOperants(*this).{method.name}({forwarded(method.arguments)})"
                 define(code, f"{method.returns} OperantsManager::{method.name}", method.arguments, call)
-        return code.text()
+        return file.text()
 
     def define_choice(self, code: CodeWriter) -> None:
         errors = self.interface.errors

@@ -2,7 +2,7 @@
 
 from attrs import field, frozen
 
-from opdsl.api import DType, ListType, Namer, Parameter, Span, Type, Verbatim, cpp_identifier
+from opdsl.api import DType, FrameworkType, ListType, Namer, Parameter, Span, Type, Verbatim, cpp_identifier
 from opdsl_emitters.paddle import notation
 from opdsl_emitters.paddle.declaration import Declaration
 
@@ -14,6 +14,7 @@ _NAMES_IN_USE = frozenset(
     TensorOperantsBase PhiTensorOperants CurrentOperants eager_operants static_operants phi_operants
     """.split()  # noqa: SIM905
 )
+_CPP_NAMES = {"str": "std::string", "SelectedRows": "Tensor", "Backend": "phi::Backend"}
 _BY_REFERENCE = ("Tensor", "Scalar", "IntArray", "Place", "std::")
 
 
@@ -38,6 +39,12 @@ class Method:
     span: Span = field(repr=False)
     doc: str = ""
     api_header: str = "api.h"
+
+    @property
+    def identifiers(self) -> set[str]:
+        """Its name, that of its function in Paddle's API, and those of its arguments."""
+        function = self.phi_call.partition("(")[0].rpartition("::")[2]
+        return {self.name, function, *(argument.name for argument in self.arguments)}
 
     @property
     def overload(self) -> str:
@@ -138,7 +145,7 @@ def _return_type(declaration: Declaration, reused: set[str | None]) -> str:
 def _cpp_type(spelled: str) -> str:
     if spelled.endswith("[]"):
         return f"std::vector<{'phi::Scalar' if spelled == 'Scalar[]' else _cpp_type(spelled[:-2])}>"
-    return {"str": "std::string", "SelectedRows": "Tensor"}.get(spelled, spelled.partition("(")[0])
+    return _CPP_NAMES.get(spelled, spelled.partition("(")[0])
 
 
 def _value_type(declaration: Declaration, parameter: Parameter) -> str:
@@ -164,7 +171,12 @@ def _default(declaration: Declaration, parameter: Parameter) -> str | None:
 
 
 def _exact(value: object, text: str, declared: Type) -> str:
-    """A bare string literal would end at a NUL, and would make a `Scalar` that holds `true`."""
+    """The YAML's spelling of a value, unless C++ would refuse it or read it as another."""
+    if type(value) is int and declared in (notation.TYPES["float"], notation.TYPES["double"]):
+        return notation.spell_default(value, declared)
+    if type(value) is int and text.endswith("LL") and isinstance(declared, FrameworkType):
+        return f"{'uint64_t' if 'U' in text else 'int64_t'}{{{text}}}"  # `Scalar` takes no `long long`.
+    # A bare string literal would end at a NUL, and would make a `Scalar` that holds `true`.
     if not isinstance(value, str) or isinstance(value, DType) or not text.startswith('"'):
         return text
     string = f"std::string({text}, {len(value.encode())})" if "\0" in value else f"std::string({text})"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 
 from opdsl.api import (
     Constant,
@@ -46,6 +47,7 @@ TYPES: dict[str, Type] = {
     "int32_t": ScalarType(DType.I32),
     "long": ScalarType(DType.I64),
     "SelectedRows": TENSOR,
+    "Backend": FrameworkType(FrameworkKind.PLACE),
 }
 _TYPE_NAMES = {declared: name for name, declared in reversed(TYPES.items())}
 
@@ -141,11 +143,20 @@ def spell_default(value: Constant, declared: Type) -> str:
             return c_string(value)
         case bool():
             return str(value).lower()
-        case int() if -(2**63) <= value < 2**64:
-            return "INT64_MIN" if value == -(2**63) else f"{value}{'ULL' * (value >= 2**63)}"
+        case int() if abs(value) <= sys.float_info.max:
+            return _spell_integer(value, declared)
         case float():
             return _spell_float(value, declared == TYPES["float"])
     raise UnsupportedError(f"Paddle has no {spell_type(declared)} for the default {spell_constant(value)}")
+
+
+def _spell_integer(value: int, declared: Type) -> str:
+    """Between braces, C++ converts an integer to a float only if that is exact."""
+    if declared == TYPES["float"] and abs(value) > 2**24:
+        return f"{value}.0f"
+    if (declared == TYPES["double"] and abs(value) > 2**53) or not -(2**63) <= value < 2**64:
+        return f"{value}.0"
+    return "INT64_MIN" if value == -(2**63) else f"{value}{'ULL' * (value >= 2**63)}"
 
 
 def _spell_float(value: float, is_single: bool) -> str:

@@ -21,8 +21,8 @@ def tensor_api(context: Context, methods: list[Method]) -> str:
         if name not in (names := {method.name for method in candidates}):
             message = f"the option `members` names `{name}`, which is no method that takes a tensor first"
             context.report.error(None, "bad-option", message, did_you_mean(name, names))
-    code = start_file(f"{INCLUDE}/operants_manager.h", f"{INCLUDE}/tensor.h")
-    with namespaces(code, "paddle"):
+    file = start_file(f"{INCLUDE}/operants_manager.h", f"{INCLUDE}/tensor.h")
+    with namespaces(file, methods, "paddle") as code:
         for method in methods:
             if method.signature in TENSOR_MEMBERS:
                 _member(code, method)
@@ -32,7 +32,7 @@ def tensor_api(context: Context, methods: list[Method]) -> str:
             elif method.signature in _FREE_OPERATORS:
                 call = f"{_MANAGER}.{method.name}({forwarded(method.arguments)})"
                 define(code, f"PADDLE_API Tensor operator{OPERATORS[method.name]}", method.arguments, call)
-    return code.text()
+    return file.text()
 
 
 def _member(code: CodeWriter, method: Method) -> None:

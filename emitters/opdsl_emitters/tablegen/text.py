@@ -16,7 +16,7 @@ def prose_lines(text: str) -> list[str]:
 
 
 def first_sentence(doc: str) -> str:
-    paragraph = " ".join(doc.split("\n\n")[0].split())
+    paragraph = re.sub(r"\s+", " ", doc.split("\n\n")[0].strip(), flags=re.ASCII)
     return re.split(r"(?<=[^.]{2}[.!?]) (?=[A-Z])", paragraph, maxsplit=1)[0]
 
 

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 from opdsl import limits
 from opdsl.api import printable
 from opdsl.diagnostics import Reporter, Source, SourceError, did_you_mean
+from opdsl.importers.paddle_yaml.forms import in_todays_form
 from opdsl.importers.paddle_yaml.signatures import Signature, malformed
 from opdsl.model import Annotation, AnnotationEntry, Constant, Op, Record, Verbatim
 from opdsl.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
@@ -34,7 +35,7 @@ class Entry:
 def read_entries(source: Source, reporter: Reporter) -> list[Entry]:
     """The entries that are well formed; the others are reported, as is a file of the wrong kind."""
     try:
-        root = parse_yaml(source)
+        root = parse_yaml(source, repeats=reporter)
     except SourceError as error:
         reporter.add(*error.diagnostics)
         return []
@@ -61,7 +62,9 @@ def annotated(op: Op, keys: dict[str, Constant]) -> Op:
 
 
 def _has_signature(node: Node) -> bool:
-    return isinstance(node, Mapping) and not node.keys.keys().isdisjoint(("args", "output"))
+    return isinstance(node, Mapping) and (
+        "args" in node.keys or "output" in node.keys or {"name", "inputs"} <= node.keys.keys()
+    )
 
 
 def _comments(source: Source, root: Sequence) -> list[tuple[str, tuple[str, ...]]]:
@@ -86,6 +89,7 @@ def _comments(source: Source, root: Sequence) -> list[tuple[str, tuple[str, ...]
 def _op(node: Node, reporter: Reporter) -> Op:
     if not isinstance(node, Mapping):
         raise malformed(node.span, "this is not an entry", _EXAMPLE)
+    node = in_todays_form(node)
     kind = "backward_op" if "backward_op" in node.keys else "op"
     if kind == "backward_op" and "op" in node.keys:
         raise malformed(node.keys["op"].span, "an entry has `op` or `backward_op`, not both")

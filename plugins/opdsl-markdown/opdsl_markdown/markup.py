@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from opdsl.api import printable
 
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
+_BLANKS = re.compile(r"\s+", re.ASCII)
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#~$]|^[-+=]|(?<=\d)[.)](?= |$)")
 
 
 def inline(text: str) -> str:
     """One line that reads as `text` does, with its `code` kept as code."""
-    parts = _CODE_SPAN.split(printable(" ".join(text.split())))
+    parts = _CODE_SPAN.split(printable(_BLANKS.sub(" ", text.strip())))
     return "".join(f"`{part}`" if at % 2 else _MARKUP.sub(r"\\\g<0>", part) for at, part in enumerate(parts))
 
 

@@ -1,3 +1,5 @@
+#include <termios.h>  // For its macro `B0`.
+
 #include "own_api.h"
 #include "report.h"
 
@@ -18,10 +20,11 @@ Tensor names(const Tensor&, int a, int b, int c, int d, int e, int f) {
 
 Tensor numbers(const Tensor&, int early, const Scalar& required, int narrow, float half, int64_t least,
                size_t most, float bound, float third, const paddle::optional<std::vector<int>>& pair,
-               const std::vector<double>& weights, const std::vector<bool>& flags,
-               const std::vector<phi::Scalar>& scalars, DataLayout order) {
+               const std::vector<double>& weights, const std::vector<float>& large,
+               const std::vector<bool>& flags, const std::vector<phi::Scalar>& scalars, DataLayout order) {
   const bool exact = least == INT64_MIN && most == SIZE_MAX && weights == std::vector<double>{0.1, 2} &&
-                     *pair == std::vector<int>{2, 7} && flags.at(0) && order == DataLayout::NHWC;
+                     *pair == std::vector<int>{2, 7} && flags.at(0) && order == DataLayout::NHWC &&
+                     large == std::vector<float>{0, 1e9f};
   return of({1. * early, required.to<double>(), 1. * narrow, half, bound, third, scalars.at(1).to<double>(),
              1. * exact}, DataType::FLOAT64);
 }

@@ -10,7 +10,8 @@ Tensor texts(const std::string&, const std::string&, const std::vector<std::stri
 Tensor names(const Tensor&, int, int, int, int, int, int);
 Tensor numbers(const Tensor&, int, const Scalar&, int, float, int64_t, size_t, float, float,
                const paddle::optional<std::vector<int>>&, const std::vector<double>&,
-               const std::vector<bool>&, const std::vector<phi::Scalar>&, DataLayout);
+               const std::vector<float>&, const std::vector<bool>&, const std::vector<phi::Scalar>&,
+               DataLayout);
 void nothing();
 
 }  // namespace paddle::experimental
