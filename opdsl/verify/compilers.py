@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import os
 import shutil
 import sysconfig
 from collections.abc import Callable, Collection, Sequence
@@ -15,6 +14,7 @@ from opdsl_emitters.hip.toolchains import (
     MissingToolchainError,
     cuda_toolchain,
     find_tool,
+    rocm_home,
     rocm_toolchain,
     sim_toolchain,
 )
@@ -62,7 +62,7 @@ def plan_build(backend: str, request: Request) -> Build:
 
 
 def _hip_target(request: Request) -> str:
-    has_rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm")).is_dir()
+    has_rocm = rocm_home().is_dir()
     usual = _USUAL_AMD_GPU if has_rocm or not shutil.which("nvcc") else _USUAL_NVIDIA_GPU
     return request.architecture or usual
 

@@ -11,7 +11,9 @@ from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, DTYPES
 from tests.torch_backend.packages import EXAMPLE_FILES, FORMS
 
-INSTANCES = "f32,f32_f32,f32_f8e4m3fn,add:bf16_f32,quantize_per_token:f32_*,scale:*,llama_*:bf16,convert:*"
+INSTANCES = (
+    "f32,f32_f32,f32_f8e4m3fn,add:bf16_f32,quantize_per_token:f32_*,scale:*,llama_*:bf16,convert:*,weigh:*"
+)
 # A cached graph would hide a fault of ours. The rest saves half a minute of probing the CPU's compiler.
 INDUCTOR = {
     "fx_graph_cache": False,

@@ -7,8 +7,11 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
+import sysconfig
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 
@@ -104,10 +107,41 @@ def cuda_toolchain(*architectures: str) -> Toolchain:
     return Toolchain((*compiler, *flags), ("-x", "cu"), (), ())
 
 
-def rocm_toolchain(*architectures: str) -> Toolchain:
-    home = Path(os.environ.get("ROCM_PATH", "/opt/rocm")).absolute()
-    compiler = find_tool("HIPCXX", [f"{home}/llvm/bin/clang++", "amdclang++", "clang++-22"], "ROCm")
-    bitcode = [path for path in (home / "amdgcn/bitcode", home / "lib/amdgcn/bitcode") if path.is_dir()]
+def installed_package(name: str) -> Path | None:
+    """Its folder, without importing it. pip's isolated builds drop the environment from `sys.path`."""
+    spec = PathFinder.find_spec(name, [*sys.path, sysconfig.get_path("platlib")])
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def rocm_home() -> Path:
+    """A ROCm that came by pip goes before the system's, since it is the one that PyTorch loads."""
+    return Path(os.environ.get("ROCM_PATH") or installed_package("_rocm_sdk_core") or "/opt/rocm").absolute()
+
+
+def _require_same_major(home: Path, pytorch_hip: str) -> None:
+    """Two HIP runtimes in one process would share neither streams nor memory."""
+    header = home / "include/hip/hip_version.h"
+    if not header.is_file():
+        return  # The compiler has its own, or says that it has none.
+    wanted = pytorch_hip.partition(".")[0]
+    for found in re.findall(r"#define HIP_VERSION_MAJOR +(\d+)", header.read_text("utf-8")):
+        if found != wanted:
+            raise BuildError(
+                f"PyTorch was built for ROCm {wanted}, and {home} holds ROCm {found}: "
+                f"point ROCM_PATH at ROCm {wanted}, or install the PyTorch for ROCm {found}"
+            )
+
+
+def rocm_toolchain(*architectures: str, pytorch_hip: str | None = None) -> Toolchain:
+    """`pytorch_hip` is the `torch.version.hip` of the process that is to load the result."""
+    home = rocm_home()
+    if pytorch_hip:
+        _require_same_major(home, pytorch_hip)
+    own = [f"{home}/llvm/bin/clang++", f"{home}/lib/llvm/bin/amdclang++"]
+    compiler = find_tool("HIPCXX", [*own, "amdclang++", "clang++-22"], "ROCm")
+    bitcode = [path for at in (".", "lib", "lib/llvm") if (path := home / at / "amdgcn/bitcode").is_dir()]
+    # A wheel holds no links, so it has the library only under its versioned name.
+    runtime = min((path.name for path in home.glob("lib/libamdhip64.so*")), default="libamdhip64.so")
     return Toolchain(
         (*compiler, "-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden"),
         (
@@ -116,5 +150,5 @@ def rocm_toolchain(*architectures: str) -> Toolchain:
             *(f"--rocm-device-lib-path={path}" for path in bitcode[:1]),
         ),
         (f"-I{home}/include",),
-        (f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lamdhip64"),
+        (f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", f"-l:{runtime}"),
     )

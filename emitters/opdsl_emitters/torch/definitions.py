@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from opdsl.api import CodeWriter, Instance, Op, Parameter
+from opdsl.api import CodeWriter, Instance, Op, Parameter, body
 from opdsl_emitters.hip.abi import tensors_of
 from opdsl_emitters.hip.naming import BANNER
 from opdsl_emitters.torch.interface import Interface, fallback_dtype, python_number, schemas
@@ -67,4 +67,19 @@ def _tensor(op: Op, tensor: Parameter) -> str:
         "result": tensor in op.results,
     }
     words = [f'"{parameter_name(tensor.name)}"', json.dumps(tensor.shape.dimensions)]
-    return f"TensorParameter({', '.join(words + [f'{mark}=True' for mark in marks if marks[mark]])})"
+    words += [f"{mark}=True" for mark in marks if marks[mark]]
+    if tensor in op.results and _is_pointwise(op):
+        alike = [each.name for each in op.inputs if each.shape == tensor.shape]
+        words += [f"laid_out_like={_quoted(alike)}"] if alike else []
+    return f"TensorParameter({', '.join(words)})"
+
+
+def _is_pointwise(op: Op) -> bool:
+    """Whether each element that it writes depends only on the elements at the same position."""
+    assert op.body is not None
+    nodes = [value.node for value in op.body.values]
+    return not (
+        any(isinstance(node, body.Reduction | body.Slice) for node in nodes)
+        or any(isinstance(node, body.Read) and (node.fixed or node.gathered) for node in nodes)
+        or any(write.fixed for write in op.body.writes)
+    )

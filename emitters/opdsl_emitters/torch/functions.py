@@ -69,6 +69,9 @@ def _write_body(code: CodeWriter, op: Op, interface: Interface) -> None:
     allocated = [result.name for result in interface.results if not result.default]
     given = [each.name for each in interface.positional]
     given += [f"{each.name}={each.name}" for each in interface.results + interface.dtypes if each.default]
+    for attribute in (each.name for each in interface.positional if each.is_attribute):
+        with code.block(f"if {attribute} is None:", None):
+            code.line(f'raise _calling.not_a_value("{name}", "{attribute}")')
     if not allocated:
         code.call(f"_ops.{name}.default(", given, ")")
     else:

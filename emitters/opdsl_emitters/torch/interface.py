@@ -22,6 +22,10 @@ class Argument:
     """As Python source."""
     schema_default: str | None = None
 
+    @property
+    def is_attribute(self) -> bool:
+        return not self.kind.startswith(("Tensor", "ScalarType"))
+
 
 @frozen
 class Interface:
@@ -95,13 +99,14 @@ def _attribute(op: Op, attribute: Parameter) -> Argument:
     dtypes = {instance.resolve(attribute.element) for instance in op.instances()}
     hints = {"float" if dtype.is_float else "int" if dtype.is_integer else "bool" for dtype in dtypes}
     hint = " | ".join(sorted(hints))
-    # A plain `int` would make `torch.compile` trace again for each value.
-    kind = {"float": "float", "int": "SymInt", "bool": "bool"}.get(hint, "Scalar")
+    # A plain `int` would make `torch.compile` trace again for each value, and a plain `bool` reads None as false.
+    kind = {"float": "float", "int": "SymInt", "bool": "bool?"}.get(hint, "Scalar")
     name, value = parameter_name(attribute.name), attribute.default
     if not isinstance(value, int | float):
         return Argument(name, kind, hint)
     value = float(value) if hint == "float" else int(value) if hint == "int" else value
-    # A schema cannot spell an infinity, NaN or a subnormal number, so None stands for such a default.
-    if value and not sys.float_info.min <= abs(value) < math.inf:
+    # None stands for a default that a schema cannot spell: an infinity, NaN or a subnormal number. It stands
+    # for a zero too, since PyTorch drops an argument that equals its default, as -0 does 0.
+    if "float" in hints and not sys.float_info.min <= abs(value) < math.inf:
         return Argument(name, f"{kind}?", hint, python_number(value), "None")
     return Argument(name, kind, hint, repr(value), repr(value))

@@ -20,7 +20,7 @@ from opdsl_emitters.torch.runtime.gradients import cut_off, is_differentiated
 def toolchain_for(device: int) -> Toolchain:
     properties = torch.cuda.get_device_properties(device)
     if torch.version.hip:
-        return rocm_toolchain(properties.gcnArchName)
+        return rocm_toolchain(properties.gcnArchName, pytorch_hip=torch.version.hip)
     return cuda_toolchain(f"sm_{properties.major}{properties.minor}")
 
 
@@ -47,7 +47,7 @@ class GpuTarget(NativeTarget):
             raise TypeError(f"`{name}` has the dtype {tensor.dtype}, which no op computes with")
         if tensor.device.type != self.device_type:
             raise ValueError(f"`{name}` must be on a GPU, and is on {tensor.device}")
-        if tensor.layout != torch.strided or tensor.is_neg():
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor():
             raise ValueError(f"`{name}` must be a plain strided tensor")
         return DType(DTYPE_NAMES[tensor.dtype]), tuple(tensor.shape)
 

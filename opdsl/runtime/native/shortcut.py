@@ -64,7 +64,7 @@ class NativeShortcut:
         if library not in self._by_library:
             defaults = {each.name: each.default for each in op.tensors + op.attributes} | dict(call.instance)
             names = [each.name for each in op.parameters]
-            layout = layout_of(defaults, names, {name: name for name in DTYPES})
+            layout = layout_of(defaults, names, {name: name for name in DTYPES}, laid_out_like={})
             self._by_library[library] = module.prepare(library.addresses(), self._framework, layout)
         given = self._by_library[library], _TESTS, self._by_kind
         module.learn(*given, positional, keywords)

@@ -59,8 +59,11 @@ struct Arguments {
 
     void read_attributes(const DType* dtypes) {
         for (int a = 0; a < op.attribute_count; ++a) {
-            attributes[a] = read_scalar(value(function, op.tensor_count + a, op.attributes[a]), dtypes[a],
-                                        op.attributes[a]);
+            const int slot = op.tensor_count + a;
+            // In a schema, None may stand for the default of a number, but not of a bool.
+            if (dtypes[a] == DType::b8 && given[slot] == Py_None)
+                refuse(OPDSL_TYPE_ERROR, "`", op.attributes[a], "` must have a value, and is None");
+            attributes[a] = read_scalar(value(function, slot, op.attributes[a]), dtypes[a], op.attributes[a]);
         }
     }
 

@@ -5,8 +5,37 @@
 
 namespace opdsl::python {
 
-inline Object allocate_result(const Framework& framework, const Op& op, int t, DType dtype,
-                              const Extents& extents) {
+// Whether it has this shape without being broadcast or expanded.
+inline bool fills(const DLTensor& tensor, const i64* shape, int rank) {
+    if (tensor.ndim != rank) return false;
+    for (int d = 0; d < rank; ++d) {
+        if (tensor.shape[d] != shape[d] || (shape[d] > 1 && tensor.strides[d] == 0)) return false;
+    }
+    return true;
+}
+
+inline bool has_falling_strides(const DLTensor& tensor) {
+    i64 outer = INT64_MAX;
+    for (int d = 0; d < tensor.ndim; ++d) {
+        if (tensor.shape[d] > 1 && tensor.strides[d] >= std::exchange(outer, tensor.strides[d])) return false;
+    }
+    return true;
+}
+
+// In the layout of the first input that may give it one, and otherwise row-major.
+inline Object allocate_shaped(const Arguments& arguments, int t, DType dtype, const i64* shape, int rank) {
+    const Function& function = arguments.function;
+    for (int input = 0; input < t; ++input) {
+        const DLTensor* const model = function.models[t] >> input & 1 ? arguments.tensors[input] : nullptr;
+        if (!model || !fills(*model, shape, rank)) continue;
+        if (has_falling_strides(*model)) break;  // That gives row-major too, which is quicker to allocate.
+        return function.framework.allocate_like(arguments.given[input], dtype);
+    }
+    return function.framework.allocate(dtype, shape, rank);
+}
+
+inline Object allocate_result(const Arguments& arguments, int t, DType dtype, const Extents& extents) {
+    const Op& op = arguments.op;
     const TensorParameter& result = op.tensors[t];
     const int leading = result.has_leading ? extents.leading_rank : 0, rank = leading + result.rank;
     if (rank > max_rank)
@@ -23,7 +52,7 @@ inline Object allocate_result(const Framework& framework, const Op& op, int t, D
             shape[d] = product(shape[d], extents.of[slot_of(*axes)]);
         }
     }
-    return framework.allocate(dtype, shape, rank);
+    return allocate_shaped(arguments, t, dtype, shape, rank);
 }
 
 // A launch waits if the stream's queue is full, and other threads may run meanwhile.
@@ -84,7 +113,7 @@ inline Object run_call(const Function& function, Arguments& arguments, bool give
     for (int t = 0; t < op.tensor_count; ++t) {
         if (op.tensors[t].use != Use::result) continue;
         if (!arguments.has(t) && !op.tensors[t].is_optional) {
-            results[count] = allocate_result(function.framework, op, t, tensor_dtypes[t], extents);
+            results[count] = allocate_result(arguments, t, tensor_dtypes[t], extents);
             arguments.place(t, results[count++].get());
         } else if (gives_all_results) {
             results[count++] = Object::share(arguments.has(t) ? arguments.given[t] : Py_None);

@@ -22,6 +22,7 @@ public:
         : device_type(int(to_integer(field(given, "device_type").get()))),
           tensor_class(field(given, "tensor_class")),
           empty_strided(field(given, "empty_strided")),
+          empty_like(field(given, "empty_like")),
           current_device(field(given, "current_device")),
           enter_device(field(given, "enter_device")),
           leave_device(field(given, "leave_device")),
@@ -57,6 +58,10 @@ public:
         return empty_strided(tuple(shape).get(), tuple(strides).get(), dtypes[int(dtype)].get());
     }
 
+    Object allocate_like(PyObject* model, DType dtype) const {
+        return empty_like(model, dtypes[int(dtype)].get());
+    }
+
     void* current_stream(int device) const {
         void* stream = nullptr;
         if (api->current_stream(device_type, device, &stream)) throw Raised{};
@@ -64,7 +69,8 @@ public:
     }
 
     const int device_type;
-    const Object tensor_class, empty_strided, current_device, enter_device, leave_device, mark_written;
+    const Object tensor_class, empty_strided, empty_like, current_device, enter_device, leave_device,
+        mark_written;
 
 private:
     const ExchangeApi* api;

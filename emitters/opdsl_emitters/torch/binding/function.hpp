@@ -31,6 +31,10 @@ struct Function {
         for (int at = 0; at < checked_number(PyTuple_Size(listed.get())); ++at) {
             positions.push_back(int(to_integer(PyTuple_GetItem(listed.get(), at))));
         }
+        const Object by_slot = field(layout, "models");
+        PyObject *slot, *inputs;
+        for (Py_ssize_t at = 0; PyDict_Next(by_slot.get(), &at, &slot, &inputs);)
+            models[to_integer(slot)] = u64(to_integer(inputs));
     }
 
     static const Function& inside(PyObject* capsule) {
@@ -45,6 +49,8 @@ struct Function {
     const Framework framework;
     const Object slots, defaults, dtype_names;
     std::vector<int> positions;
+    // For each result, a bit for each input that may give it its layout.
+    u64 models[max_arguments] = {};
 };
 
 // Takes a `Framework` and a `Layout` of Python's.

@@ -14,6 +14,10 @@ REQUIRED: Any = MissingArgument()
 """The default of a required argument that follows an optional one. PyTorch refuses it by name."""
 
 
+def not_a_value(op: str, attribute: str) -> TypeError:
+    return TypeError(f"{op}: `{attribute}` must have a value, and is None")
+
+
 def all_passed(op: str, results: dict[str, Tensor | None]) -> list[Tensor]:
     missing = [f"`{name}`" for name, tensor in results.items() if tensor is None]
     if missing:

@@ -18,10 +18,29 @@ def fake_results(signature: Signature, given: Mapping[str, Any], usual_device: s
         if device != devices[0]:
             raise ValueError(f"{signature.name}: `{tensor.name}` is on {device}, and not on {devices[0]}")
     return [
-        torch.empty(shapes.of(tensor), dtype=DTYPES[dtypes[tensor.name]], device=devices[0])
+        _allocate(tensor, given, shapes.of(tensor), DTYPES[dtypes[tensor.name]], devices[0])
         for tensor in signature.tensors
         if tensor.result and not tensor.optional and tensor.name not in given
     ]
+
+
+def _allocate(
+    result: TensorParameter,
+    given: Mapping[str, Any],
+    shape: list[Any],
+    dtype: torch.dtype,
+    device: torch.device,
+) -> torch.Tensor:
+    # Not at the top, where SymPy would add a second to importing the package.
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    for model in (given[name] for name in result.laid_out_like if name in given):
+        if model.dim() == len(shape) and all(
+            guard_or_false(size == wanted) and not (guard_or_false(stride == 0) and guard_or_false(size > 1))
+            for size, stride, wanted in zip(model.shape, model.stride(), shape, strict=True)
+        ):
+            return torch.empty_like(model, dtype=dtype)
+    return torch.empty(shape, dtype=dtype, device=device)
 
 
 def _dtypes(signature: Signature, given: Mapping[str, Any]) -> dict[str, str]:
@@ -35,8 +54,7 @@ def _dtypes(signature: Signature, given: Mapping[str, Any]) -> dict[str, str]:
             wanted[variable.name] = DTYPES[variable.fallback]
     wanted |= {tensor.name: given[tensor.name].dtype for tensor in signature.tensors if tensor.name in given}
 
-    names = [variable.name for variable in signature.types] + [tensor.name for tensor in signature.tensors]
-    instances = [dict(zip(names, row.split(), strict=True)) for row in signature.instances]
+    instances = signature.dtypes_by_instance()
     for name, dtype in wanted.items():
         found, choices = DTYPE_NAMES.get(dtype, dtype), dict.fromkeys(each[name] for each in instances)
         if found not in choices:
@@ -115,7 +133,6 @@ class _Shapes:
 
     def _settle(self, tensor: TensorParameter, axes: Sequence[str], size: Any) -> bool:
         """Checks a dimension, and solves for its unknown. False if that has to wait for other extents."""
-        # Not at the top, where SymPy would add a second to importing the package.
         from torch.fx.experimental.symbolic_shapes import guard_or_false
 
         unknown = [axis for axis in axes if axis not in self.extents]

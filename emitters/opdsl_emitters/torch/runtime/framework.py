@@ -26,6 +26,10 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_ROCM = 1, 2, 10
 
 
+def _empty_like(model: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty_like(model, dtype=dtype)
+
+
 class Framework(NamedTuple):
     device_type: int
     empty_strided: Callable[..., Any]
@@ -33,6 +37,7 @@ class Framework(NamedTuple):
     enter_device: Callable[[int], int]
     leave_device: Callable[[int], int]
     mark_written: Callable[..., None] = torch._C._increment_version
+    empty_like: Callable[..., Any] = _empty_like
     tensor_class: type = torch.Tensor
     dtypes: Mapping[str, torch.dtype] = DTYPES
 
@@ -60,9 +65,18 @@ class Layout(NamedTuple):
     defaults: tuple[Any, ...]
     dtype_names: dict[Any, str]
     """By what callers pass for a type parameter."""
+    models: dict[int, int]
+    """By the slot of a result, a bit for each input that may give it its layout."""
 
 
-def layout_of(defaults: Mapping[str, Any], positional: Sequence[str], dtype_names: dict[Any, str]) -> Layout:
+def layout_of(
+    defaults: Mapping[str, Any],
+    positional: Sequence[str],
+    dtype_names: dict[Any, str],
+    laid_out_like: Mapping[str, Sequence[str]],
+) -> Layout:
     """`defaults` has every argument, in the order of the slots."""
     slots = {name: slot for slot, name in enumerate(defaults)}
-    return Layout(slots, tuple(slots[name] for name in positional), tuple(defaults.values()), dtype_names)
+    positions = tuple(slots[name] for name in positional)
+    models = {slots[name]: sum(1 << slots[each] for each in inputs) for name, inputs in laid_out_like.items()}
+    return Layout(slots, positions, tuple(defaults.values()), dtype_names, models)

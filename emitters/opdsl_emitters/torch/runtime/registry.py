@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .compiler import order_reads_first, untraced
+from .conversions import autocasting, resolving_negation
 from .fake import fake_results
 from .framework import DTYPE_NAMES, DTYPES, framework_for, layout_of
 from .gradients import cut_off, is_differentiated, refuse_gradient
@@ -45,6 +46,9 @@ class Registry:
             op = self._define(signature.name, schema, overload)
             self._implement(op, kernel, self._fake(signature, op))
             self._library.impl(op, self._autograd(signature, op, launch), "Autograd", with_keyset=True)
+            self._library.impl(op, untraced(resolving_negation(signature, op)), "Negative")
+            key = f"Autocast{self._device_type.upper()}"
+            self._library.impl(op, untraced(autocasting(signature, op, self._device_type, key)), key)
 
     def _define(self, name: str, schema: str, overload: str = "default") -> Any:
         suffix = "" if overload == "default" else f".{overload}"
@@ -71,7 +75,8 @@ class Registry:
             **signature.attributes,
             **{each.name: each.fallback and DTYPES[each.fallback] for each in signature.types},
         }
-        layout = layout_of(defaults, signature.positional, DTYPE_NAMES)
+        models = {tensor.name: tensor.laid_out_like for tensor in signature.tensors}
+        layout = layout_of(defaults, signature.positional, DTYPE_NAMES, models)
         prepared = self._native.prepare(self._count, self._framework, layout)
         self._count += 1
         return functools.partial(self._native.call, prepared, self._check_device, self._checked_devices)

@@ -14,6 +14,8 @@ class TensorParameter:
     optional: bool = False
     mutable: bool = False
     result: bool = False
+    laid_out_like: Sequence[str] = ()
+    """The inputs that may give this result its layout: the first that is neither broadcast nor expanded."""
 
     @property
     def is_written(self) -> bool:
@@ -40,6 +42,10 @@ class Signature:
     """For the axes that have one: a constant, or the name of an attribute."""
     instances: Sequence[str]
     """For each that was built, the dtypes of its type parameters and then of its tensors."""
+
+    def dtypes_by_instance(self) -> list[dict[str, str]]:
+        names = [variable.name for variable in self.types] + [tensor.name for tensor in self.tensors]
+        return [dict(zip(names, row.split(), strict=True)) for row in self.instances]
 
     def passed(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         given = {**dict(zip(self.positional, positional, strict=False)), **keywords}
