@@ -3,6 +3,7 @@
 from attrs import evolve
 
 from opdsl.lower import kernel as k
+from opdsl.lower.temporaries import Temporaries
 from opdsl.model import DType
 
 _TRANSCENDENTAL = {
@@ -12,8 +13,10 @@ _TRANSCENDENTAL = {
 _DISCONTINUOUS = {"round", "floor", "ceil", "sign", "floor_divide", "remainder"}
 
 
-def mark_approximate(steps: list[k.Step], stores: list[k.Store]) -> tuple[list[k.Step], list[k.Store]]:
-    inexact, before_jump = _inexact(steps), _before_jump(steps, stores)
+def mark_approximate(
+    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+) -> tuple[list[k.Step], list[k.Store]]:
+    inexact, before_jump = _inexact(steps), _before_jump(steps, stores, temporaries)
     marked: dict[k.Step, k.Step] = {}
     for step in steps:
         marked[step] = copy = evolve(step, operands=tuple(marked[operand] for operand in step.operands))
@@ -55,8 +58,9 @@ def _inexact(steps: list[k.Step]) -> set[k.Step]:
     return inexact
 
 
-def _before_jump(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
-    found = {store.value for store in stores if _is_coarse(store.access.dtype)}
+def _before_jump(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> set[k.Step]:
+    # A jump may follow a load from a temporary.
+    found = {each.value for each in stores if _is_coarse(each.access.dtype) or temporaries.holds(each.access)}
     for step in reversed(steps):
         if step in found or _jumps(step):
             found.update(step.operands)

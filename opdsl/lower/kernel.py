@@ -114,7 +114,10 @@ class Store:
 
 @frozen
 class Temporary:
-    """Scratch memory that one stage writes and later ones read. Its name is no identifier."""
+    """Scratch memory that a stage writes and later ones read. Its name is no identifier.
+
+    A long body writes it again, after the last of those.
+    """
 
     name: str
     dtype: DType
@@ -178,6 +181,7 @@ class Kernel:
     """One instance of an op. Run in order, its stages are right even where a result shares an input's memory.
 
     All instances of an op have the same stages, axes and accesses; they differ in dtypes and casts.
+    Only in a long body, which is cut into phases, may the temporaries and their stages differ too.
     """
 
     op: Op = field(repr=False)

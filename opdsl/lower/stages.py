@@ -1,4 +1,4 @@
-"""Divides steps and stores into stages.
+"""Divides the steps and stores of one phase into stages.
 
 Each reduction is computed once: inside the one stage that uses it, if their rows agree, or else into a
 temporary. Temporaries are filled before any tensor is written, so only a writing stage can disturb a read.
@@ -10,7 +10,8 @@ from typing import TypeAlias
 from attrs import define, evolve, field
 
 from opdsl.lower import kernel as k
-from opdsl.model import LEADING, Op
+from opdsl.lower.temporaries import Temporaries, in_order, reloaded
+from opdsl.model import Op
 
 _Rows: TypeAlias = tuple[frozenset[str], frozenset[str]]
 """Outer and inner axes."""
@@ -28,11 +29,9 @@ class _Draft:
 
 
 def schedule(
-    op: Op, steps: list[k.Step], stores: list[k.Store]
-) -> tuple[tuple[k.Temporary, ...], tuple[k.Stage, ...]]:
-    scheduler = _Scheduler(op, steps)
-    stages = scheduler.run(stores)
-    return tuple(scheduler.temporaries), stages
+    op: Op, steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+) -> tuple[k.Stage, ...]:
+    return _Scheduler(op, steps, temporaries).run(stores)
 
 
 def _by_axes(stores: Iterable[k.Store]) -> dict[frozenset[str], list[k.Store]]:
@@ -47,11 +46,10 @@ def _disjoint(a: k.Access, b: k.Access) -> bool:
 
 
 class _Scheduler:
-    def __init__(self, op: Op, steps: list[k.Step]) -> None:
+    def __init__(self, op: Op, steps: list[k.Step], temporaries: Temporaries) -> None:
         self.op = op
         self.steps = steps
-        self.order = [LEADING, *(axis.name for axis in op.axes)]
-        self.temporaries: list[k.Temporary] = []
+        self.temporaries = temporaries
         self.saved: dict[k.Step, k.Access] = {}
         """The steps whose values are in temporaries."""
 
@@ -123,13 +121,8 @@ class _Scheduler:
             yield from (_Draft((axes, frozenset()), group) for axes, group in _by_axes(draft.stores).items())
 
     def save(self, step: k.Step, rows: _Rows) -> _Draft:
-        temporary = k.Temporary(f"%{len(self.temporaries)}", step.dtype, self.ordered(step.axes))
-        self.temporaries.append(temporary)
-        self.saved[step] = k.Access(temporary.name, temporary.dtype, temporary.axes)
+        self.saved[step] = self.temporaries.add(step.dtype, step.axes)
         return _Draft(rows, [k.Store(self.saved[step], step)])
-
-    def ordered(self, axes: frozenset[str], like: tuple[str, ...] = ()) -> tuple[str, ...]:
-        return tuple(sorted(axes, key=[*like, *self.order].index))
 
     def is_loaded(self, step: k.Step, draft: _Draft) -> bool:
         """Whether a stage takes this value from a temporary that another has filled."""
@@ -159,6 +152,8 @@ class _Scheduler:
         )
 
     def may_hit(self, store: k.Access, load: k.Access) -> bool:
+        if self.temporaries.holds(store) or self.temporaries.holds(load):
+            return False  # No phase reads what it hands on.
         target, source = self.op.parameter(store.tensor), self.op.parameter(load.tensor)
         shared = target is source or (not target.mutable and self.op.may_share(target, source))
         return shared and not _disjoint(store, load)
@@ -167,11 +162,10 @@ class _Scheduler:
         final: dict[k.Step, k.Step] = {}
         for step in self.reach(draft):
             if self.is_loaded(step, draft):
-                name = step.name or (step.function if isinstance(step, k.Reduce) else None)
-                final[step] = k.Load(dtype=step.dtype, axes=step.axes, name=name, access=self.saved[step])
+                final[step] = reloaded(step, self.saved[step])
             else:
                 final[step] = evolve(step, operands=tuple(final[operand] for operand in step.operands))
         stores = tuple(k.Store(store.access, final[store.value]) for store in draft.stores)
         like = max((store.access.axes for store in stores), key=len)
-        outer, inner = (self.ordered(axes, like) for axes in draft.rows)
+        outer, inner = (in_order(self.op, axes, like) for axes in draft.rows)
         return k.Stage(outer, inner, tuple(final.values()), stores)

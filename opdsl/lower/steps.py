@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from opdsl import limits
 from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
 from opdsl.lower.means import centering_means
+from opdsl.lower.slicing import SlicePlan
+from opdsl.lower.temporaries import Temporaries
 from opdsl.model import DType, Instance, Op, Parameter, infer_types
 from opdsl.model import body as nodes
 
@@ -29,15 +31,15 @@ _COMBINE = {
 }
 
 
-def lower_body(op: Op, instance: Instance) -> tuple[list[k.Step], list[k.Store]]:
+def lower_body(op: Op, instance: Instance, temporaries: Temporaries) -> tuple[list[k.Step], list[k.Store]]:
     """Steps, operands first, and stores; not yet divided into stages."""
-    lowering = _Lowering(op, instance)
+    lowering = _Lowering(op, instance, temporaries)
     stores = lowering.run()
     return list(lowering.steps.values()), stores
 
 
 class _Lowering:
-    def __init__(self, op: Op, instance: Instance) -> None:
+    def __init__(self, op: Op, instance: Instance, temporaries: Temporaries) -> None:
         assert op.body is not None
         self.op = op
         self.body = op.body
@@ -48,6 +50,8 @@ class _Lowering:
         self.lowered: dict[_Use, k.Step] = {}
         self.name: str | None = None
         self.unrolled = {axis for axis in self.sliced_axes() if 0 < self.extent(axis) <= _UNROLLED_EXTENT}
+        self.temporaries = temporaries
+        self.slicing = SlicePlan(op, lambda v: (each for each, _ in self.operands(v, {})), _UNROLLED_COPIES)
 
     def sliced_axes(self) -> Iterator[str]:
         """One work-item takes all positions of such an axis, so it can read them all before it writes any."""
@@ -76,26 +80,50 @@ class _Lowering:
     def run(self) -> list[k.Store]:
         targets = []
         for write in self.body.writes:
-            free = tuple(a for a in self.op.parameter(write.tensor).shape.axes if a not in dict(write.fixed))
-            targets += [(write, dict(write.fixed) | fixed) for fixed in self.unroll(free)]
+            free = (a for a in self.op.parameter(write.tensor).shape.axes if a not in dict(write.fixed))
+            targets += [(write, dict(write.fixed) | fixed) for fixed in self.stored_slices(write.value, free)]
 
         # A backward sweep finds the slices that each value is needed at; a forward one builds them.
         needed: list[dict[_Fixed, None]] = [{} for _ in self.body.values]
         for write, fixed in targets:
             needed[write.value][self.use(write.value, fixed)[1]] = None
-        count = 0
+        count, most = 0, _UNROLLED_COPIES * limits.EXPANSION
+        reloaded: dict[nodes.ValueId, list[_Fixed]] = {}
         for value in reversed(range(len(needed))):
-            if (count := count + len(needed[value])) > _UNROLLED_COPIES * limits.EXPANSION:
-                raise fault(self.op.span, "limit", "with its slices expanded, this op has too many terms")
+            if value in self.slicing.kept and needed[value]:
+                reloaded[value] = list(needed[value])
+                parts = self.stored_slices(value, self.body.values[value].axes)
+                needed[value] = {self.use(value, part)[1]: None for part in parts}
+            if (count := count + len(needed[value])) > most:
+                message = f"with a term for each slice of each value, this op has over {most:,} terms"
+                raise fault(self.op.span, "limit", message, "split it into several ops")
             for at in needed[value]:
                 for operand, operand_at in self.operands(value, dict(at)):
                     needed[operand][operand_at] = None
+        stores = []
         for value, slices in enumerate(needed):
             for at in slices:
                 operands = [self.lowered[use] for use in self.operands(value, dict(at))]
                 self.lowered[value, at] = self.lower(value, dict(at), operands)
+            if value in reloaded:
+                stores += self.keep(value, list(slices), reloaded[value])
         self.name = None
-        return [self.store(write, fixed) for write, fixed in targets]
+        return stores + [self.store(write, fixed) for write, fixed in targets]
+
+    def stored_slices(self, value: nodes.ValueId, axes: Iterable[str]) -> list[dict[str, int]]:
+        return self.unroll(self.slicing.best_to_unroll(value, axes))
+
+    def keep(self, value: nodes.ValueId, computed: list[_Fixed], used: list[_Fixed]) -> list[k.Store]:
+        """Stores a value in a temporary, from which its users then load their slices."""
+        whole = self.temporaries.add(self.lowered[value, computed[0]].dtype, self.body.values[value].axes)
+
+        def part(at: _Fixed) -> k.Access:
+            return k.Access(whole.tensor, whole.dtype, tuple(a for a in whole.axes if a not in dict(at)), at)
+
+        stores = [k.Store(part(at), self.lowered[value, at]) for at in computed]
+        for at in used:
+            self.lowered[value, at] = self.make(k.Load, whole.dtype, own=part(at).axes, access=part(at))
+        return stores
 
     def operands(self, value: nodes.ValueId, fixed: dict[str, int]) -> list[_Use]:
         if self.types[value].constant is not None:

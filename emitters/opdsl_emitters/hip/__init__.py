@@ -1,6 +1,7 @@
 """Self-contained HIP kernels for any body, behind a C ABI over DLPack."""
 
 from opdsl.api import Context, Emitter, Feature, Kind, Option
+from opdsl_emitters.hip.naming import USUAL_PREFIX
 
 
 def _emit(context: Context) -> None:
@@ -16,7 +17,7 @@ OPTIONS = (
         "the dtype combinations to emit, each as DTYPES or OP:DTYPES, such as bf16_* or add:f32_f16",
         default=("*",),
     ),
-    Option("prefix", Kind.TEXT, "the start of every exported name", default="opdsl"),
+    Option("prefix", Kind.TEXT, "the start of every exported name", default=USUAL_PREFIX),
 )
 
 EMITTER = Emitter(

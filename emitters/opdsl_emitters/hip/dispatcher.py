@@ -7,6 +7,19 @@ from opdsl_emitters.hip.abi import ENTRIES, c_parameters, shielded, tensors_of, 
 from opdsl_emitters.hip.instance import write_array
 from opdsl_emitters.hip.naming import BANNER, axis_number, bit_set, instance_symbol
 
+_SOURCE = """\
+// {banner}
+// hipcc compiles this for the device too, where the instances' getters do not exist.
+#if !defined(__HIP_DEVICE_COMPILE__)
+
+#include "{prefix}_ops.h"
+
+#include "opdsl/runtime.hpp"
+
+{definitions}
+#endif
+"""
+
 
 def dispatcher_text(prefix: str, chosen: Mapping[Op, Sequence[Instance]]) -> str:
     code = CodeWriter()
@@ -17,8 +30,7 @@ def dispatcher_text(prefix: str, chosen: Mapping[Op, Sequence[Instance]]) -> str
     code.line("", "// For bindings that call any op through `runtime.hpp`.", "namespace opdsl_detail {")
     code.call(f"extern OPDSL_HIDDEN const opdsl::Op* const {prefix}_ops[] = {{", [*table, "nullptr"], "};")
     code.line("}")
-    includes = f'#include "{prefix}_ops.h"\n\n#include "opdsl/runtime.hpp"'
-    return f"// {BANNER}\n{includes}\n\n{shielded(code, chosen)}"
+    return _SOURCE.format(banner=BANNER, prefix=prefix, definitions=shielded(code, chosen))
 
 
 def write_op(code: CodeWriter, prefix: str, op: Op, instances: Sequence[Instance]) -> str:

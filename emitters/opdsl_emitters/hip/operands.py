@@ -1,6 +1,7 @@
 """What a stage takes from outside and writes back, numbered as the C++ library wants it."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 
 from attrs import frozen
 
@@ -20,9 +21,9 @@ class TooLargeError(Exception):
     """An op exceeds a fixed size of the library."""
 
 
-def _require(count: int, limit: int, what: str) -> None:
+def _require(count: int, limit: int, what: str, cause: str = "") -> None:
     if count > limit:
-        raise TooLargeError(f"it needs {count} {what}, and the limit is {limit}")
+        raise TooLargeError(f"it needs {count} {what}, and the limit is {limit}{cause and ': '}{cause}")
 
 
 @frozen
@@ -45,8 +46,9 @@ class StageOperands:
         self.kernel = kernel
         self.op = kernel.op
         self.stage = stage
-        self.sources = [tensor.name for tensor in self.op.tensors] + [t.name for t in kernel.temporaries]
-        self.views: dict[tuple[str, tuple[str, ...]], int] = {}
+        self.layouts = {each.name: each.axes for each in kernel.temporaries}
+        self.sources = [*(tensor.name for tensor in self.op.tensors), *self.layouts]
+        self.views: dict[tuple[Hashable, tuple[str, ...]], int] = {}
         kinds = (k.Load, k.Gather, k.Index, k.Attribute, k.Size, k.Present)
         origins = [step for step in stage.steps if isinstance(step, kinds)]
         self.value_count = len(origins) + len(stage.stores)
@@ -55,13 +57,20 @@ class StageOperands:
 
         # A pointwise kernel walks its two fastest loops itself.
         self.ranks = self.rank(stage.inner) if stage.inner else 2, self.rank(stage.outer)
-        count, views = len(self.inputs) + len(self.outputs), len(self.views)
-        words = _GEOMETRY_WORDS + count + self.value_count + views + sum(self.ranks) * (3 + views)
+        self.check_limits()
+
+    def check_limits(self) -> None:
+        operands, views, loops = self.inputs + self.outputs, len(self.views), sum(self.ranks)
         _require(len(self.op.axes), _MAX_AXES, "axes")
         _require(len(self.op.type_parameters), _MAX_TENSORS, "type parameters")
-        _require(len(self.sources), _MAX_TENSORS, "tensors and temporaries")
-        _require(count, _MAX_OPERANDS, "operands in one kernel")
-        _require(8 * words, 8 * _MAX_ARGUMENT_WORDS, "bytes of kernel arguments")
+        cause = f"{len(self.layouts)} values wait in memory for a later kernel" if self.layouts else ""
+        _require(len(self.sources), _MAX_TENSORS, "tensors and temporaries", cause)
+        ((tensor, slices),) = Counter(each.name.partition("[")[0] for each in operands).most_common(1)
+        cause = f"{slices} are slices of `{tensor}`" if slices > 1 else "each tensor and attribute is one"
+        _require(len(operands), _MAX_OPERANDS, "operands in one kernel", cause)
+        words = _GEOMETRY_WORDS + len(operands) + self.value_count + views + loops * (3 + views)
+        cause = f"one kernel has {len(operands)} operands, with {views} sets of up to {loops} strides"
+        _require(8 * words, 8 * _MAX_ARGUMENT_WORDS, "bytes of kernel arguments", cause)
 
     @property
     def arguments_type(self) -> str:
@@ -83,7 +92,8 @@ class StageOperands:
         return not self.stage.inner or any(axis in self.stage.inner for axis in axes)
 
     def view(self, tensor: str, axes: tuple[str, ...]) -> int:
-        return self.views.setdefault((tensor, axes), len(self.views))
+        """Temporaries with the same axes have the same strides, and so share a view."""
+        return self.views.setdefault((self.layouts.get(tensor, tensor), axes), len(self.views))
 
     def input(self, number: int, step: k.Step) -> Operand:
         match step:
@@ -139,7 +149,7 @@ class StageOperands:
             arguments.append(" | ".join(traits))
 
         subscripts = [*((axis, "opdsl::gathered") for axis in indexed), *access.fixed]
-        _require(len(subscripts), _MAX_SUBSCRIPTS, "subscripts on one tensor")
+        _require(len(subscripts), _MAX_SUBSCRIPTS, f"subscripts on `{access.tensor}`")
         source, axes = self.sources.index(access.tensor), axis_set(self.op, access.axes)
         fields = f"{role.lower()}, {source}, {axes}, {view}, {access.dtype.size}"
         name = access.tensor.replace("%", "temporary_")

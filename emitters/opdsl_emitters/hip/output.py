@@ -10,7 +10,7 @@ from opdsl_emitters.cpp import scalar_headers
 from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, header_text
 from opdsl_emitters.hip.dispatcher import dispatcher_text
 from opdsl_emitters.hip.instance import instance_text
-from opdsl_emitters.hip.naming import dtypes_suffix, instance_stem, instance_symbol
+from opdsl_emitters.hip.naming import USUAL_PREFIX, dtypes_suffix, instance_path, instance_symbol
 from opdsl_emitters.hip.operands import TooLargeError
 
 _LIBRARY = Path(__file__).with_name("library")
@@ -40,16 +40,28 @@ def emit_instances(context: Context, prefix: str, chosen: Mapping[Op, Sequence[I
             symbols.claim(f"{prefix}_{op.name}{suffix}", op.span)
         for instance, text in zip(instances, texts, strict=True):
             symbols.claim(instance_symbol(prefix, op, instance), op.span)
-            path = files.claim(f"{instance_stem(op, instance)}.hip", op.span)
+            path = files.claim(instance_path(prefix, op, instance), op.span)
             if context.report.error_count > errors:
                 break
-            context.write(path, text)
+            context.write(path, _in_own_namespace(text, prefix))
     if served:
         context.write(f"{prefix}_ops.h", header_text(prefix, list(served)))
-        context.write(f"{prefix}_ops.cpp", dispatcher_text(prefix, served))
-        for path, text in library_files().items():
+        context.write(f"{prefix}_ops.cpp", _in_own_namespace(dispatcher_text(prefix, served), prefix))
+        headers = library_files()
+        context.write(f"{prefix}_runtime.cpp", _in_own_namespace(headers.pop("opdsl_runtime.cpp"), prefix))
+        for path, text in headers.items():
             context.write(path, text)
     return list(served)
+
+
+def _in_own_namespace(source: str, prefix: str) -> str:
+    """Libraries in one program may be for different GPUs, or from different releases, so they share nothing."""
+    if prefix == USUAL_PREFIX:
+        return source
+    first, rest = source.split("\n#", 1)
+    return (
+        f"{first}\n#define opdsl opdsl_for_{prefix}  // Each prefix has its own copy of the library.\n#{rest}"
+    )
 
 
 def library_files() -> dict[str, str]:

@@ -1,4 +1,7 @@
 // The host side of every op: it checks a call, plans it and launches it. Plain C++, compiled once.
+// hipcc compiles it for the device too, where there is nothing to do.
+#if !defined(__HIP_DEVICE_COMPILE__)
+
 #include <cstdio>
 #include <exception>
 
@@ -97,3 +100,5 @@ OpdslStatus explain(const Call& call, char* text, size_t capacity, OpdslError* e
 }
 
 }  // namespace opdsl
+
+#endif

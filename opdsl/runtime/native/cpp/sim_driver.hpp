@@ -163,9 +163,10 @@ inline void launch(const Kernel& kernel, const Grid& grid, void* arguments, void
 
 }  // namespace opdsl
 
-// For the calls that this thread makes from now on.
-extern "C" OPDSL_EXPORT void OpdslSimulate(int compute_units, int wave_size, int shared_bytes, int max_blocks,
-                                           unsigned order_seed) {
+// For the calls that this thread makes from now on. Weak, as the runtime of each prefix has one.
+extern "C" OPDSL_EXPORT __attribute__((weak)) void OpdslSimulate(int compute_units, int wave_size,
+                                                                 int shared_bytes, int max_blocks,
+                                                                 unsigned order_seed) {
     opdsl::sim::device = {0, compute_units, wave_size, shared_bytes, max_blocks};
     opdsl::sim::order_seed = order_seed;
 }

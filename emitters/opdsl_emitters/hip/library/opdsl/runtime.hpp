@@ -69,7 +69,7 @@ struct Listed {
     Call to(const Op& op) const { return {op, types, tensors, attributes}; }
 };
 
-OPDSL_HIDDEN OpdslStatus run(const Call&, void* /*workspace*/, size_t /*bytes*/, void* /*stream*/, OpdslError*);
+OPDSL_HIDDEN OpdslStatus run(const Call&, void* /*workspace*/, size_t, void* /*stream*/, OpdslError*);
 // Launches a call that needs no workspace, which most do not; of any other it only gives the bytes.
 OPDSL_HIDDEN OpdslStatus run_or_size(const Call&, size_t* /*bytes*/, void* /*stream*/, OpdslError*);
 OPDSL_HIDDEN OpdslStatus workspace_size(const Call&, size_t* /*bytes*/, OpdslError*);

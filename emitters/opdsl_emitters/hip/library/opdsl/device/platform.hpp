@@ -26,7 +26,16 @@ namespace opdsl {
 OPDSL_DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
 OPDSL_DEVICE u32 block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 OPDSL_DEVICE int part_index() { return __builtin_amdgcn_workgroup_id_y(); }
-OPDSL_DEVICE int wave_size() { return __builtin_amdgcn_wavefrontsize(); }
+
+// The work-items that a shuffle spans. From gfx10 on, `ds_bpermute` may stay within each half of a wave of 64,
+// so such a wave counts as two.
+#if defined(__GFX8__) || defined(__GFX9__)
+OPDSL_DEVICE int wave_size() { return 64; }
+OPDSL_DEVICE int lane_index() { return thread_index() & 63; }
+#else
+OPDSL_DEVICE int wave_size() { return 32; }
+OPDSL_DEVICE int lane_index() { return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0)); }
+#endif
 
 OPDSL_DEVICE void barrier() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
@@ -35,7 +44,7 @@ OPDSL_DEVICE void barrier() {
 }
 
 OPDSL_DEVICE u32 shuffle_xor(u32 word, int mask) {
-    return __builtin_amdgcn_ds_bpermute(((thread_index() & (wave_size() - 1)) ^ mask) << 2, word);
+    return __builtin_amdgcn_ds_bpermute((lane_index() ^ mask) << 2, word);
 }
 
 OPDSL_DEVICE char* shared_memory() {

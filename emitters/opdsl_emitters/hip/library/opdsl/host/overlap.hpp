@@ -1,4 +1,4 @@
-// Refuses a call in which a written tensor provably shares memory with itself or with another.
+// Refuses a call in which a written tensor may share memory with itself or with another.
 #pragma once
 
 #include <cstdlib>
@@ -43,6 +43,8 @@ struct Footprint {
     }
 };
 
+enum class Answer { no, yes, unknown };
+
 // Whether a number is a sum of strides, each taken at most so many times. A search that grows long gives up.
 class SumSearch {
 public:
@@ -59,13 +61,13 @@ public:
         at->most += most;
     }
 
-    bool reaches(i64 target) {
-        terms[count] = {};
+    Answer reaches(i64 target) {
+        terms[count] = terms[count + 1] = {};
         for (int i = count - 1; i >= 0; --i) {
             terms[i].reach = terms[i].stride * terms[i].most + terms[i + 1].reach;
             terms[i].divisor = std::gcd(terms[i].stride, terms[i + 1].divisor);
         }
-        return search(0, target);
+        return search(0, target, terms[0].most) ? Answer::yes : effort < 0 ? Answer::unknown : Answer::no;
     }
 
 private:
@@ -74,25 +76,30 @@ private:
         i64 reach, divisor;  // Of this and all smaller strides.
     };
 
-    bool search(int i, i64 target) {
-        const Term& term = terms[i];
+    // Looks only for the sum that prefers large strides, so none in which some of the next stride could be
+    // traded for more of this one. That keeps the search short however long the dimensions are.
+    bool search(int i, i64 target, i64 most) {
+        const Term &term = terms[i], &next = terms[i + 1];
         if (target == 0) return true;
         if (target < 0 || target > term.reach || target % term.divisor) return false;
-        for (i64 times = std::min(term.most, target / term.stride); times >= 0 && effort-- > 0; --times) {
+        const i64 common = std::gcd(term.stride, next.stride);
+        for (i64 times = std::min(most, target / term.stride); times >= 0 && effort-- > 0; --times) {
+            const bool can_trade = times + next.stride / common <= term.most;
+            const i64 most_next = can_trade ? std::min(next.most, term.stride / common - 1) : next.most;
             const i64 rest = target - times * term.stride;
-            if (rest > terms[i + 1].reach) break;
-            if (search(i + 1, rest)) return true;
+            if (rest > most_next * next.stride + terms[i + 2].reach) break;
+            if (search(i + 1, rest, most_next)) return true;
         }
         return false;
     }
 
     Term terms[2 * max_rank + 3];
     int count = 0;
-    int effort = 20000;
+    int effort = 1000000;
 };
 
-inline bool overlaps(const Footprint& a, const Footprint& b) {
-    if (a.is_empty || b.is_empty || a.last < b.first || b.last < a.first) return false;
+inline Answer overlaps(const Footprint& a, const Footprint& b) {
+    if (a.is_empty || b.is_empty || a.last < b.first || b.last < a.first) return Answer::no;
     // Steps up from the first byte of one, and down from the last of the other, must meet.
     // Elements are aligned, so it is enough to step in units of the smaller.
     const int unit = std::min(a.element_bytes, b.element_bytes);
@@ -105,7 +112,7 @@ inline bool overlaps(const Footprint& a, const Footprint& b) {
     return search.reaches((b.last - a.first) / unit);
 }
 
-inline bool overlaps_itself(const Footprint& tensor) {
+inline Answer overlaps_itself(const Footprint& tensor) {
     // Most tensors are row-major, perhaps with gaps, which needs no search.
     bool is_nested = true;
     i64 span = 0;
@@ -113,7 +120,7 @@ inline bool overlaps_itself(const Footprint& tensor) {
         is_nested &= tensor.extents[d] == 1 || std::abs(tensor.strides[d]) > span;
         span += std::abs(tensor.strides[d]) * (tensor.extents[d] - 1);
     }
-    if (tensor.is_empty || is_nested) return false;
+    if (tensor.is_empty || is_nested) return Answer::no;
     // Two elements that coincide differ first in some dimension, and the later ones make up for that.
     for (int d = 0; d < tensor.rank; ++d) {
         if (tensor.extents[d] == 1) continue;
@@ -124,26 +131,30 @@ inline bool overlaps_itself(const Footprint& tensor) {
             search.allow(tensor.strides[later], 2 * (tensor.extents[later] - 1));
             target += std::abs(tensor.strides[later]) * (tensor.extents[later] - 1);
         }
-        if (search.reaches(target)) return true;
+        if (const Answer answer = search.reaches(target); answer != Answer::no) return answer;
     }
-    return false;
+    return Answer::no;
 }
 
 inline void check_overlaps(const Call& call, const Footprint* footprints) {
     const Op& op = call.op;
+    const char* const doubt = ": the strides are too intricate to tell; pass a copy";
     for (int w = 0; w < op.tensor_count; ++w) {
         if (!call.tensors[w] || op.tensors[w].use == Use::input) continue;
-        const char* name = op.tensors[w].name;
-        if (overlaps_itself(footprints[w]))
-            refuse(OPDSL_VALUE_ERROR, "`", name, "` is written, and its elements overlap");
+        const auto fail = [&](const auto&... parts) {
+            refuse(OPDSL_VALUE_ERROR, "`", op.tensors[w].name, "` is written, and ", parts...);
+        };
+        const Answer itself = overlaps_itself(footprints[w]);
+        if (itself == Answer::yes) fail("its elements overlap");
+        if (itself == Answer::unknown) fail("its elements may overlap", doubt);
         for (int t = 0; t < op.tensor_count; ++t) {
             if (t == w || !call.tensors[t]) continue;
             const DLDataType &a = call.tensors[w]->dtype, &b = call.tensors[t]->dtype;
             const bool may_share = (op.tensors[w].may_share >> t & 1) && a.code == b.code && a.bits == b.bits;
-            if (!(may_share && footprints[w].is_same_view(footprints[t])) &&
-                overlaps(footprints[w], footprints[t])) {
-                refuse(OPDSL_VALUE_ERROR, "`", name, "` is written, and overlaps `", op.tensors[t].name, "`");
-            }
+            if (may_share && footprints[w].is_same_view(footprints[t])) continue;
+            const Answer other = overlaps(footprints[w], footprints[t]);
+            if (other == Answer::yes) fail("overlaps `", op.tensors[t].name, "`");
+            if (other == Answer::unknown) fail("may overlap `", op.tensors[t].name, "`", doubt);
         }
     }
 }

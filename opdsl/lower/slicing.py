@@ -1,0 +1,55 @@
+"""Finds the values to keep in temporaries, so that slices of slices do not multiply without end.
+
+Slices move into the loads. So where each of n steps takes both halves of the step before, as in a Hadamard
+transform, every result would load 2 ** n elements.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+from opdsl.model import Op
+from opdsl.model import body as nodes
+
+_MOST_SLICES_UNCUT = 64
+
+
+def _own_slices(node: nodes.Node) -> Iterator[tuple[str, int]]:
+    if isinstance(node, nodes.Slice):
+        yield node.axis, node.position
+    elif isinstance(node, nodes.Read):
+        yield from node.fixed
+
+
+class SlicePlan:
+    def __init__(
+        self, op: Op, operands_of: Callable[[nodes.ValueId], Iterable[nodes.ValueId]], most_slices: int
+    ) -> None:
+        assert op.body is not None
+        self.kept: set[nodes.ValueId] = set()
+        """The values that are stored whole, and whose users load them."""
+        self.sliced: dict[nodes.ValueId, set[str]] = {}
+        """The axes that are sliced between a value and what it loads."""
+        self._positions: dict[str, set[int]] = {}
+        for value in op.body.values:
+            for axis, position in _own_slices(value.node):
+                self._positions.setdefault(axis, set()).add(position)
+        if self._slice_count(self._positions) <= _MOST_SLICES_UNCUT:
+            return
+        # A temporary has no check that a position is in range.
+        unchecked = {axis for axis in self._positions if not op.constant_extent(axis)}
+        for number, value in enumerate(op.body.values):
+            own = {axis for axis, _ in _own_slices(value.node)}
+            operands = [each for each in operands_of(number) if each not in self.kept]
+            for operand in operands if own else ():
+                before = self.sliced[operand]
+                is_growing = self._slice_count(before | own) > max(most_slices, self._slice_count(before))
+                if before and is_growing and unchecked.isdisjoint(op.body.values[operand].axes):
+                    self.kept.add(operand)
+            self.sliced[number] = own.union(*(self.sliced[e] for e in operands if e not in self.kept))
+
+    def _slice_count(self, axes: Iterable[str]) -> int:
+        return math.prod(len(self._positions[axis]) for axis in axes)
+
+    def best_to_unroll(self, value: nodes.ValueId, axes: Iterable[str]) -> tuple[str, ...]:
+        """The axes, starting with those whose positions share their loads."""
+        return tuple(sorted(axes, key=lambda axis: axis not in self.sliced.get(value, ())))
