@@ -109,7 +109,7 @@ PYTHON_OPERATORS = Operators.ranked(
 
 
 _CONTROLS = re.compile(r"[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]")
-"""What ends or reorders a line, or may not stand in a text file. Joiners and wide spaces are part of words."""
+"""What ends or reorders a line, or may not stand in a text file. Joiners are part of words."""
 
 
 def printable(text: str) -> str:

@@ -1,24 +1,24 @@
 """Syntax trees to the checked model."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from opdsl import limits
 from opdsl.check.body import BodyChecker
 from opdsl.check.faults import StopCheckingError, defined_twice, reporting
 from opdsl.check.helpers import check_helpers
-from opdsl.check.modules import Loader, Module
+from opdsl.check.modules import Files, Loader, Module
 from opdsl.check.signature import check_signature
 from opdsl.diagnostics import Diagnostic, Reporter, Span
 from opdsl.model import Model, Op
 from opdsl.syntax import tree
 
 
-def check_files(paths: Iterable[Path], reporter: Reporter, texts: Mapping[Path, str] | None = None) -> Model:
-    """The ops that check; the reporter gets the faults of the rest. `texts` stands in for files, by path."""
+def check_files(paths: Iterable[Path], reporter: Reporter, files: Files | None = None) -> Model:
+    """The ops that check; the reporter gets the faults of the rest."""
     found = Reporter()
-    loader = Loader(found, texts or {})
+    loader = Loader(found, files or Files())
     ops: list[Op] = []
     with contextlib.suppress(StopCheckingError):
         names: dict[str, Span] = {}

@@ -83,12 +83,23 @@ class Module:
         return first
 
 
-class Loader:
-    """Reads each file once. `texts` stands in for the disk, by path."""
+class Files:
+    """The disk, but for the `texts` that stand in for some of its files."""
 
-    def __init__(self, reporter: Reporter, texts: Mapping[Path, str]) -> None:
+    def __init__(self, texts: Mapping[Path, str] | None = None) -> None:
+        self.texts = {os.path.realpath(path): text for path, text in (texts or {}).items()}
+
+    def read(self, path: Path, named_at: Span | None) -> Source:
+        text = self.texts.get(os.path.realpath(path))
+        return Source.read(path, named_at) if text is None else Source(str(path), text)
+
+
+class Loader:
+    """Reads each file once."""
+
+    def __init__(self, reporter: Reporter, files: Files) -> None:
         self.reporter = reporter
-        self.texts = {os.path.realpath(path): text for path, text in texts.items()}
+        self.files = files
         self.modules: dict[str, Module] = {}
         self.importing: dict[str, Path] = {}
 
@@ -102,7 +113,7 @@ class Loader:
         if key not in self.modules:
             if len(self.importing) > limits.NESTING:
                 raise fault(named_at, "limit", f"imports nest more than {limits.NESTING} levels deep")
-            source = Source(str(path), self.texts[key]) if key in self.texts else Source.read(path, named_at)
+            source = self.files.read(path, named_at)
             require_text(source)
             file = self.parse(source)
             self.importing[key] = path

@@ -14,5 +14,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     from opdsl.lsp.server import serve  # So that `--help` works without pygls.
 
-    serve()
-    return 0
+    return serve()

@@ -4,18 +4,25 @@ from collections.abc import Iterator, Sequence
 
 from opdsl.diff.parameters import Change, shared
 from opdsl.model import DType, Instance, Op, Parameter, TypeParameter, TypeVariable
+from opdsl.model.types import variables_of
 
 
 def dtype_changes(old: Op, new: Op) -> Iterator[Change]:
-    pairs = [
-        (before, after) for before, after in shared(old.parameters, new.parameters) if before.has_element
-    ]
-    old_given, new_given = [before for before, _ in pairs], [after for _, after in pairs]
-    named = _passed_by_name(old, old.inputs)
-    if changes := [*_lost_dtypes(old, new, pairs), *_named_changes(old, new, named, new_given)]:
-        yield from changes
-        return
+    """For the calls that pass every tensor, and then for those that pass no optional one."""
+    every = [pair for pair in shared(old.parameters, new.parameters) if pair[0].has_element]
+    for pairs in (every, [pair for pair in every if not pair[0].optional]):
+        named = _passed_by_name(old, [before for before, _ in pairs])
+        given = [after for _, after in pairs]
+        changes = [*_lost_dtypes(old, new, pairs), *_named_changes(old, new, named, given)]
+        if changes := changes or list(_instance_changes(old, new, pairs, named)):
+            yield from changes
+            return
 
+
+def _instance_changes(
+    old: Op, new: Op, pairs: list[tuple[Parameter, Parameter]], named: list[TypeParameter]
+) -> Iterator[Change]:
+    old_given, new_given = [before for before, _ in pairs], [after for _, after in pairs]
     # The type parameters that old calls do not name take their defaults.
     fresh = [
         v for v in _passed_by_name(new, new_given) if v.default and v.name not in {n.name for n in named}
@@ -46,9 +53,21 @@ def dtype_changes(old: Op, new: Op) -> Iterator[Change]:
 
 
 def _passed_by_name(op: Op, given: Sequence[Parameter]) -> list[TypeParameter]:
-    """The type parameters that take their dtype from none of these tensors."""
+    """The type parameters that none of these tensors gives, less those of absent tensors alone."""
     taken = {parameter.element for parameter in given if parameter.holds_tensors}
-    return [variable for variable in op.type_parameters if TypeVariable(variable.name) not in taken]
+    absent = [tensor for tensor in op.inputs if tensor.optional and tensor not in given]
+    present = [each for each in op.parameters + op.results if each.has_element and each not in absent]
+    idle = {each.element for each in absent} - {v for each in present for v in variables_of(each.element)}
+    return [
+        variable
+        for variable in op.type_parameters
+        if TypeVariable(variable.name) not in (taken if variable.default else taken | idle)
+    ]
+
+
+def _default(variable: TypeParameter) -> DType | None:
+    """What a call gets that does not name it."""
+    return variable.default or (None if variable.dtypes[1:] else variable.dtypes[0])
 
 
 def _call(
@@ -83,12 +102,9 @@ def _named_changes(old: Op, new: Op, named: list[TypeParameter], given: list[Par
             continue
         if lost := [dtype for dtype in before.dtypes if dtype not in after.dtypes]:
             yield after.span, f"{name} no longer takes {', '.join(lost)}"
-        if before.default and after.default is not before.default:
-            yield (
-                after.span,
-                f"the default of {name} changes from {before.default} to {after.default or 'none'}",
-            )
+        if (was := _default(before)) and (now := _default(after)) is not was:
+            yield after.span, f"the default of {name} changes from {was} to {now or 'none'}"
     required = [parameter for parameter in new.inputs if not parameter.optional]
     for after in _passed_by_name(new, given + required):
-        if after.default is None and after.name not in {variable.name for variable in old.type_parameters}:
-            yield after.span, f"the type parameter `{after.name}` is added without a default"
+        if not _default(after) and after.name not in {variable.name for variable in named}:
+            yield after.span, f"the type parameter `{after.name}` must now be passed, and has no default"

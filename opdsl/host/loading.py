@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import evolve
 
 from opdsl.check import check_files
+from opdsl.check.modules import Files
 from opdsl.diagnostics import Reporter, Span, did_you_mean, fault
 from opdsl.host.annotations import check_annotations
 from opdsl.host.plugins import Plugin
@@ -27,13 +28,13 @@ def load(*paths: str | os.PathLike[str]) -> Model:
 
 
 def check_sources(
-    files: Iterable[Path],
+    paths: Iterable[Path],
     reporter: Reporter,
-    texts: Mapping[Path, str] | None = None,
+    files: Files | None = None,
     plugins: Iterable[Plugin] = (),
 ) -> Model:
-    """As `load`, but the faults go to the reporter. `texts` stands in for files, by path."""
-    model = check_files(files, reporter, texts)
+    """As `load`, but the faults go to the reporter."""
+    model = check_files(paths, reporter, files)
     check_annotations(model.ops, reporter, plugins)
     return evolve(model, warnings=reporter.diagnostics)
 

@@ -54,10 +54,12 @@ def read_manifest(folder: Path) -> Manifest:
         match json.loads(path.read_bytes()):
             case {"version": int(version)} if version > VERSION:
                 raise fault(None, "bad-manifest", f"{path} is from a later version of opdsl", "upgrade opdsl")
-            case {"version": 1, "backends": dict(backends), **rest}:
+            case {"version": 1, "backends": dict(backends), **rest} if isinstance(
+                scopes := rest.get("scopes", {}), dict
+            ):
                 return Manifest(
                     {backend: _listing(files) for backend, files in backends.items()},
-                    {backend: _scope(scope) for backend, scope in dict(rest.get("scopes", {})).items()},
+                    {backend: _scope(scope) for backend, scope in scopes.items()},
                 )
     except (ValueError, TypeError, RecursionError):
         pass

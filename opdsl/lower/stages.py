@@ -93,7 +93,7 @@ class _Scheduler:
         for draft in drafts:
             for store in draft.stores:
                 users[store.value].add(draft)
-        early = []
+        early: list[_Draft] = []
         for step in reversed(self.steps):
             homes = users[step]
             if homes and isinstance(step, k.Reduce):

@@ -12,7 +12,7 @@ from opdsl.check.signature import check_signature
 from opdsl.check.values import Computed, Meaning, Number, TensorView
 from opdsl.diagnostics import SourceError, Span
 from opdsl.lsp.annotations import annotation_keys, backend_summary
-from opdsl.lsp.mending import Silence
+from opdsl.lsp.recovery import Silence
 from opdsl.lsp.symbols import Role, Symbol, item_at, symbol_at, token_at
 from opdsl.model import Body, DType, Op, infer_types, spell_signature
 from opdsl.model import body as nodes

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 import sys
 from pathlib import Path
@@ -17,12 +18,15 @@ from opdsl.formatting import format_source
 from opdsl.host import check_sources
 from opdsl.lsp.completion import complete
 from opdsl.lsp.hover import hover
-from opdsl.lsp.mending import load_mended
+from opdsl.lsp.recovery import load_with_recovery
 from opdsl.lsp.symbols import Role, Symbol, item_at, item_symbol, members, symbol_at
+from opdsl.lsp.watching import WatchedFiles
 from opdsl.syntax import tree
 
 _PAUSE_SECONDS = 0.1
 """Checking waits for this pause in the typing."""
+_POLL_SECONDS = 0.5
+"""How often imports are looked at on disk. Not every editor can watch files for us."""
 _SEVERITIES = {
     Severity.ERROR: lsp.DiagnosticSeverity.Error,
     Severity.WARNING: lsp.DiagnosticSeverity.Warning,
@@ -38,44 +42,61 @@ class Server(LanguageServer):
         super().__init__("opdsl", __version__, lsp.TextDocumentSyncKind.Full)
         self.sources: dict[str, Source] = {}
         """The open files, by URI."""
-        self.modules: dict[str, Module | None] = {}
+        self.modules: dict[str, tuple[WatchedFiles, Module | None]] = {}
+        self.checked: dict[str, WatchedFiles] = {}
+        """What the diagnostics of each open file rest on."""
         self.pending: asyncio.TimerHandle | None = None
+        self.was_shut_down = self.was_told_to_exit = False
 
     def update(self, uri: str) -> None:
         text = self.workspace.get_text_document(uri).source
         self.sources[uri] = Source(
             to_fs_path(uri) or uri, re.sub("\r\n?", "\n", re.sub("^\ufeff", " ", text))
         )
-        self.recheck()
+        self.checked.pop(uri, None)
+        self.publish_after(_PAUSE_SECONDS)
 
     def forget(self, uri: str) -> None:
-        self.sources.pop(uri, None)
+        for known in (self.sources, self.modules, self.checked):
+            known.pop(uri, None)
         self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, []))
-        self.recheck()
+        self.publish_after(_PAUSE_SECONDS)
 
-    def recheck(self) -> None:
-        """Any open file may import the one that changed, so all are checked again."""
-        self.modules.clear()
+    def publish_after(self, seconds: float) -> None:
         if self.pending:
             self.pending.cancel()
-        self.pending = asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self.publish)
+        self.pending = asyncio.get_running_loop().call_later(seconds, self.publish)
 
-    def texts(self) -> dict[Path, str]:
-        return {Path(source.path): source.text for source in self.sources.values()}
+    def files(self) -> WatchedFiles:
+        return WatchedFiles({Path(source.path): source.text for source in self.sources.values()})
+
+    def source(self, uri: str) -> Source:
+        """A file that is not open is read from disk, and counts as empty if that fails."""
+        path = to_fs_path(uri) or uri
+        with contextlib.suppress(SourceError):
+            return self.sources.get(uri) or Source.read(Path(path))
+        return Source(path, "")
 
     def module(self, uri: str) -> Module | None:
-        if uri not in self.modules:
-            self.modules[uri] = load_mended(Path(self.sources[uri].path), self.texts())
-        return self.modules[uri]
+        files = self.files()
+        if uri not in self.modules or self.modules[uri][0].differ_from(files):
+            self.modules[uri] = files, load_with_recovery(Path(to_fs_path(uri) or uri), files)
+        return self.modules[uri][1]
 
     def publish(self) -> None:
+        """Checks the open files that have changed, or whose imports have."""
+        now = self.files()
         for uri, source in self.sources.items():
+            if uri in self.checked and not self.checked[uri].differ_from(now):
+                continue
             reporter = Reporter()
+            self.checked[uri] = self.files()
             if source.text.strip():
-                check_sources([Path(source.path)], reporter, self.texts())
+                check_sources([Path(source.path)], reporter, self.checked[uri])
             found = [self.diagnostic(each, source) for each in reporter.diagnostics]
             version = self.workspace.get_text_document(uri).version
             self.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, found, version))
+        self.publish_after(_POLL_SECONDS)
 
     def diagnostic(self, found: Diagnostic, source: Source) -> lsp.Diagnostic:
         """One that lies in another file is shown at this file's first import."""
@@ -94,7 +115,7 @@ class Server(LanguageServer):
         )
 
     def offset(self, uri: str, position: lsp.Position) -> int:
-        source = self.sources[uri]
+        source = self.source(uri)
         if position.line >= len(source.line_starts):
             return len(source.text)
         offset, units = source.line_starts[position.line], position.character
@@ -131,11 +152,22 @@ class Server(LanguageServer):
 server = Server()
 
 
-def serve() -> None:
-    output = sys.stdout.buffer
-    # A plugin that prints must not write into the protocol.
-    with contextlib.redirect_stdout(sys.stderr):
+def serve() -> int:
+    """Gives the exit status."""
+    # pygls closes the stream that it gets. A plugin that prints must not write into the protocol.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as output, contextlib.redirect_stdout(sys.stderr):
         server.start_io(sys.stdin.buffer, output)
+    return int(server.was_told_to_exit and not server.was_shut_down)
+
+
+@server.feature(lsp.SHUTDOWN)
+def on_shutdown(_: None) -> None:
+    server.was_shut_down = True
+
+
+@server.feature(lsp.EXIT)
+def on_exit(_: None) -> None:
+    server.was_told_to_exit = True
 
 
 @server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
@@ -150,7 +182,7 @@ def did_change(params: lsp.DidChangeTextDocumentParams) -> None:
 
 @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
 def did_save(params: lsp.DidSaveTextDocumentParams) -> None:
-    server.recheck()
+    server.publish_after(_PAUSE_SECONDS)
 
 
 @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
@@ -190,7 +222,7 @@ def on_completion(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
             documentation=doc or None,
         )
         for text, role, detail, doc in complete(
-            server.sources[uri], server.module(uri), server.offset(uri, params.position)
+            server.source(uri), server.module(uri), server.offset(uri, params.position)
         )
     ]
 
@@ -205,7 +237,7 @@ def on_outline(params: lsp.DocumentSymbolParams) -> list[lsp.DocumentSymbol]:
 
 @server.feature(lsp.TEXT_DOCUMENT_FORMATTING)
 def on_formatting(params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit] | None:
-    source = server.sources[params.text_document.uri]
+    source = server.source(params.text_document.uri)
     try:
         formatted = format_source(source)
     except SourceError:

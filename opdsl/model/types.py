@@ -41,6 +41,19 @@ Element: TypeAlias = DType | TypeVariable | Promoted | Floating
 """A dtype, or a rule that gives one for each instance."""
 
 
+def variables_of(element: Element) -> list[TypeVariable]:
+    """Each once, in the order written."""
+    match element:
+        case DType():
+            return []
+        case TypeVariable():
+            return [element]
+        case Floating(operand):
+            return variables_of(operand)
+        case Promoted(left, right):
+            return list(dict.fromkeys(variables_of(left) + variables_of(right)))
+
+
 @frozen
 class Instance(Mapping[str, DType]):
     """One dtype for each type parameter of an op, in the order of their declaration."""

@@ -34,7 +34,8 @@ class Block:
         return math.prod(self.shape(axes))
 
     def part(self, array: Array, axes: Axes) -> Array:
-        return array[(*(slice(span.start, span.stop) for span in self.along(axes)), ...)]
+        index: Any = (*(slice(span.start, span.stop) for span in self.along(axes)), ...)
+        return np.asarray(array[index])
 
     def moved(self, spans: Mapping[str, range]) -> "Block":
         return evolve(self, spans={**self.spans, **spans})

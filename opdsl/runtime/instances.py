@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from opdsl.model import DType, Element, Floating, Instance, Op, Promoted, TypeParameter, TypeVariable
+from opdsl.model import DType, Instance, Op, TypeParameter, TypeVariable
+from opdsl.model.types import variables_of
 
 
 def choose_instance(op: Op, dtypes: Mapping[str, DType], by_name: Mapping[str, Any]) -> Instance:
@@ -26,7 +27,7 @@ def choose_instance(op: Op, dtypes: Mapping[str, DType], by_name: Mapping[str, A
     for name, element in elements.items():
         possible = [instance.resolve(element) for instance in instances]
         if dtypes[name] not in possible:
-            reason = " and ".join(reasons[each] for each in _variables(element) if each in reasons)
+            reason = " and ".join(reasons[v.name] for v in variables_of(element) if v.name in reasons)
             raise _wrong_dtype(name, dtypes[name], possible, reason)
         instances = [instance for instance in instances if instance.resolve(element) is dtypes[name]]
 
@@ -55,18 +56,9 @@ def _wrong_dtype(name: str, found: DType, possible: list[DType], reason: str | N
     return TypeError(f"`{name}` is {found}, and must be {' or '.join(dict.fromkeys(possible))}{since}")
 
 
-def _variables(element: Element) -> list[str]:
-    match element:
-        case TypeVariable(name):
-            return [name]
-        case Floating(operand):
-            return _variables(operand)
-        case Promoted(left, right):
-            return list(dict.fromkeys(_variables(left) + _variables(right)))
-    return []
-
-
 def _matters(op: Op, variable: str, passed: Mapping[str, DType]) -> bool:
     """False if only absent tensors name it."""
-    users = [each for each in op.parameters + op.results if variable in _variables(each.element)]
+    users = [
+        each for each in op.parameters + op.results if TypeVariable(variable) in variables_of(each.element)
+    ]
     return not users or any(user.name in passed or not user.optional for user in users)

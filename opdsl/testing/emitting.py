@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import field, frozen
 
 from opdsl.api import Diagnostic, Emitter, Model, OutputFile, Reporter
+from opdsl.check.modules import Files
 from opdsl.host import Plugin, check_sources, load_plugin, replace_files, run_backend, select_ops
 from opdsl.host.plugins import check_plugin
 
@@ -44,7 +45,9 @@ def run_emitter(
     check_plugin(plugin)
     path = Path("test.opdsl" if isinstance(source, str) else source)
     reporter = Reporter()
-    model = check_sources([path], reporter, {path: source} if isinstance(source, str) else {}, [plugin])
+    model = check_sources(
+        [path], reporter, Files({path: source} if isinstance(source, str) else {}), [plugin]
+    )
     reporter.raise_errors()
     requested = () if only is None else tuple(only)
     ops = model.ops if only is None else select_ops(model, requested)

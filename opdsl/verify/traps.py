@@ -6,8 +6,8 @@ from enum import StrEnum
 import numpy as np
 
 from opdsl.model import DType
+from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.arrays import Array, convert
-from opdsl.runtime.scalars import FLOAT_FORMATS
 from opdsl.verify.samples import Data, sample
 from opdsl.verify.structure import Structure
 

@@ -2,17 +2,20 @@
 
 import asyncio
 import itertools
+import json
+import subprocess
 import sys
 
 import pytest
 from lsprotocol import types as lsp
 from pygls.lsp.client import LanguageClient
 
+from opdsl.check.modules import Files
 from opdsl.diagnostics import Source
 from opdsl.host import load_plugin
 from opdsl.lsp.completion import complete
 from opdsl.lsp.hover import hover
-from opdsl.lsp.mending import load_mended
+from opdsl.lsp.recovery import load_with_recovery
 from opdsl.lsp.symbols import symbol_at
 from tests.support.language import MAIN
 
@@ -151,6 +154,52 @@ def test_an_unsaved_import_counts_and_its_faults_show_at_the_import(editor):
     assert editor.diagnostics(TEXT) == []
 
 
+def test_an_import_that_changes_on_disk_is_noticed(editor):
+    (found,) = editor.diagnostics('import "late.opdsl" op f<T: Late>(x: T[])')
+    assert found.code == "unreadable-file"
+    for text, codes in (("type Other = f16", ["unknown-type"]), ("type Late = f16", [])):
+        (editor.folder / "draft").write_text(text)
+        (editor.folder / "draft").replace(editor.folder / "late.opdsl")
+        assert [each.code for each in editor.wait(editor.published.get()).diagnostics] == codes
+
+
+def test_only_what_depends_on_an_edit_is_checked_again(tmp_path):
+    editor = Editor(tmp_path)
+    try:
+        editor.type(COMMON, "common.opdsl")
+        editor.type("op apart()", "apart.opdsl")
+        editor.diagnostics(TEXT)
+        editor.type(COMMON + "\n", "common.opdsl")
+        checked = [editor.wait(editor.published.get()).uri for _ in range(2)]
+    finally:
+        editor.stop()
+    assert checked == [editor.document("common.opdsl").uri, editor.document().uri]
+
+
+@pytest.mark.parametrize("name", ["common.opdsl", "absent.opdsl"])
+def test_a_file_that_is_not_open_can_be_asked_about(editor, name):
+    document, place = editor.document(name), position(COMMON, COMMON.index("twice"))
+    options = lsp.FormattingOptions(tab_size=2, insert_spaces=False)
+    assert not editor.ask("text_document_formatting", lsp.DocumentFormattingParams(document, options))
+    assert editor.ask("text_document_completion", lsp.CompletionParams(document, lsp.Position(0, 0)))
+    answers = [
+        editor.ask("text_document_hover", lsp.HoverParams(document, place)),
+        editor.ask("text_document_definition", lsp.DefinitionParams(document, place)),
+        editor.ask("text_document_document_symbol", lsp.DocumentSymbolParams(document)),
+    ]
+    assert list(map(bool, answers)) == [name == "common.opdsl"] * 3
+
+
+@pytest.mark.parametrize(("last", "status"), [(["shutdown", "exit"], 0), (["exit"], 1), ([], 0)])
+def test_the_exit_status_is_the_protocol_s(last, status):
+    messages = [{"id": 0, "method": "initialize", "params": {"capabilities": {}}}]
+    messages += [{"method": method} | ({"id": 1} if method == "shutdown" else {}) for method in last]
+    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in messages]
+    sent = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies)
+    done = subprocess.run([sys.executable, "-m", "opdsl", "lsp"], input=sent.encode(), capture_output=True)
+    assert (done.returncode, done.stderr) == (status, b"")
+
+
 @pytest.mark.parametrize(
     ("marked", "shown"),
     [
@@ -248,7 +297,7 @@ def test_every_prefix_of_a_file_can_be_asked_about():
     answers = 0
     for end in range(1, len(TEXT), 3):
         text = TEXT[:end]
-        module = load_mended(MAIN, {MAIN: text, MAIN.with_stem("common"): COMMON})
+        module = load_with_recovery(MAIN, Files({MAIN: text, MAIN.with_stem("common"): COMMON}))
         complete(Source("", text), module, end)
         answers += bool(symbol_at(module, end - 1)) + bool(hover(module, end // 2))
     assert answers > 20

@@ -6,10 +6,13 @@ import mmap
 import numpy as np
 import pytest
 
+import opdsl
+from opdsl.model import Model
 from opdsl.verify.memory import NumpyMemory, lay_out
 from opdsl.verify.samples import Data
 from tests.hip.machines import OPS, Machine, case_of, instance_of, simulated
 from tests.support.arrays import array, assert_same
+from tests.support.long_ops import hadamard, sinkhorn
 from tests.support.random_cases import random_cases
 from tests.support.random_ops import model_of
 
@@ -75,6 +78,28 @@ def test_aliased_output_is_refused_and_nothing_is_written(machine):
     with pytest.raises(ValueError, match="`out` is written, and its elements overlap"):
         subtract(a, a, out=row)
     assert (machine.values(row) == 1).all()
+
+
+def test_strides_too_intricate_to_search_are_refused():
+    # Nothing is launched, so the memory behind these strides need not exist.
+    strides = 4 * np.random.default_rng(0).integers(2**40, 2**41, 8)
+    out = np.lib.stride_tricks.as_strided(np.zeros(1, np.float32), (12,) * 8, strides)
+    with pytest.raises(ValueError, match="`out` is written, and its elements may overlap"):
+        simulated(64).function("sub")(
+            np.ones(1, np.float32), np.broadcast_to(np.float32(1), out.shape), out=out
+        )
+
+
+@pytest.mark.parametrize(
+    ("source", "shape"), [(sinkhorn(20), (3, 4, 4)), (hadamard(7), (3, 128))], ids=["Sinkhorn", "Hadamard"]
+)
+def test_a_long_body_runs(machine, source, shape):
+    (op,) = model_of(source).ops
+    ours, theirs = (np.abs(numbered(*shape)) + 1 for _ in range(2))
+    tensor = machine.tensor(ours)
+    result, expected = machine.function(op)(tensor), opdsl.build(Model((op,))).long(theirs)
+    got = machine.values(tensor if result is None else result)
+    np.testing.assert_allclose(got, theirs if expected is None else expected, rtol=1e-5)
 
 
 def test_disjoint_slices_of_one_buffer_are_accepted(machine):

@@ -5,9 +5,10 @@ import subprocess
 import pytest
 
 from opdsl_emitters.cpp import scalar_headers
-from tests.support.toolchains import hip_compiler
+from tests.support.toolchains import OLDEST_HIP_COMPILER, hip_compiler
 
-AMD = (*hip_compiler("gfx942"), "-nogpuinc", "--offload-device-only", "-S", "-o-")
+ASSEMBLY = ("-nogpuinc", "--offload-device-only", "-S", "-o-")
+CLANGS = {"22": hip_compiler("gfx942"), "17": (*OLDEST_HIP_COMPILER, "--offload-arch=gfx942")}
 PROBE = """
 #include "functions.hpp"
 extern "C" __attribute__((global)) void probe(float* x, opdsl::f16* h) {
@@ -15,6 +16,11 @@ extern "C" __attribute__((global)) void probe(float* x, opdsl::f16* h) {
     %s;
 }
 """
+
+
+@pytest.fixture(params=CLANGS)
+def clang(request):
+    return (*CLANGS[request.param], *ASSEMBLY)
 
 
 def probe(folder, statement, *command):
@@ -34,9 +40,9 @@ def probe(folder, statement, *command):
         ("*h = opdsl::narrow<opdsl::f16>(opdsl::divide(widen(h[1]), widen(h[2])))", "fixup_f32", "fixup_f16"),
     ],
 )
-def test_amd_arithmetic_is_exact_under_loose_flags(tmp_path, statement, wanted, unwanted):
+def test_amd_arithmetic_is_exact_under_loose_flags(tmp_path, clang, statement, wanted, unwanted):
     flags = ("-ffp-contract=fast", "-fno-hip-fp32-correctly-rounded-divide-sqrt")
-    status, text = probe(tmp_path, statement, *AMD, *flags)
+    status, text = probe(tmp_path, statement, *clang, *flags)
     assert (status, wanted in text, unwanted in text) == (0, True, False)
 
 
@@ -47,8 +53,8 @@ def test_amd_arithmetic_is_exact_under_loose_flags(tmp_path, statement, wanted, 
         *("-fno-honor-nans", "-fno-honor-infinities", "-fapprox-func", "-fgpu-flush-denormals-to-zero"),
     ],
 )
-def test_clang_refuses_flags_that_change_results(tmp_path, flag):
-    status, text = probe(tmp_path, "*x = 1", *AMD, flag)
+def test_clang_refuses_flags_that_change_results(tmp_path, clang, flag):
+    status, text = probe(tmp_path, "*x = 1", *clang, flag)
     assert status != 0
     assert "opdsl's results depend on NaN" in text
 

@@ -201,7 +201,8 @@ def test_the_headers_compile_with_extreme_defaults_and_with_macros_for_names(tmp
     ]
     declared += ["int_array = [0]", "int_array? = [0]", "int_array? = []", 'place? = "cpu"', "dtype? = f16"]
     source = "".join(f"op f{index}(a: {text})\n" for index, text in enumerate(declared))
-    source += '@paddle(spelled_defaults = {a = "{1000000001}", b = "1LL"}) op kept(a: list(f32) = [1000000001], b: scalar = 1)'
+    source += '@paddle(spelled_defaults = {a = "{1000000001}", b = "1LL"})'
+    source += "op kept(a: list(f32) = [1000000001], b: scalar = 1)"
     emitted = run_emitter("paddle", f"{source} op B0(x: f32[*], mine: i32)")
     assert emitted.diagnostics == ()
     folder = emitted.write_to(tmp_path)

@@ -16,7 +16,7 @@ import opdsl
 from opdsl.runtime.native import progress
 from opdsl.runtime.native.building import build_library
 from opdsl.runtime.native.cache import cached
-from opdsl_emitters.hip.toolchains import BuildError, Toolchain
+from opdsl_emitters.hip.toolchains import BuildError, Toolchain, rocm_toolchain
 from tests.support.toolchains import EXAMPLES
 
 BINARY = EXAMPLES / "binary.opdsl"
@@ -60,7 +60,7 @@ def test_processes_on_one_cold_cache_compile_each_file_once(cache, tmp_path, mon
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     processes = [subprocess.Popen([sys.executable, "-c", ADD], **pipes) for _ in range(4)]
     assert [each.communicate() for each in processes] == [("[0. 2. 4.]\n", "")] * 4
-    outputs = sorted(line.split()[-1] for line in log.read_text().splitlines() if "--version" not in line)
+    outputs = sorted(line.split()[-1] for line in log.read_text().splitlines() if " -o " in line)
     assert outputs == ["add_f32_f32.hip.o", "entry.o", "op.so", "opdsl_ops.cpp.o"]
     assert kinds_of_files(cache) == ["entry.o", "op.so"]
 
@@ -173,3 +173,56 @@ def test_a_cache_that_cannot_be_made_says_what_to_set(cache):
     cache.write_text("a file")
     with pytest.raises(OSError, match="set OPDSL_CACHE_DIR"):
         add_on_sim()
+
+
+def write_whole(folder):
+    (folder / "file").write_text("whole")
+
+
+@pytest.mark.parametrize("damage", ["", "who", "WHOLE"])
+def test_a_damaged_build_is_made_again(damage):
+    cached("file", {}, "recipe", write_whole).write_text(damage)
+    assert cached("file", {}, "recipe", write_whole).read_text() == "whole"
+
+
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777], ids=oct)
+def test_a_cache_that_others_can_write_is_refused(cache, mode):
+    cached("file", {}, "recipe", write_whole)
+    cache.chmod(mode)
+    with pytest.raises(PermissionError, match="other users can write there"):
+        cached("file", {}, "recipe", write_whole)
+
+
+def test_a_build_that_others_can_write_is_not_loaded():
+    cached("file", {}, "recipe", write_whole).chmod(0o666)
+    assert not cached("file", {}, "recipe", write_whole).stat().st_mode & 0o022
+
+
+@pytest.fixture
+def rocm_from_pip(tmp_path, monkeypatch):
+    home = tmp_path / "site" / "_rocm_sdk_core"
+    texts = {
+        "__init__.py": "",
+        "include/hip/hip_version.h": "#define HIP_VERSION_MAJOR 7\n",
+        "lib/libamdhip64.so.7": "",
+        "lib/llvm/bin/amdclang++": "#!/bin/sh\n",
+    }
+    for name, text in texts.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+        (home / name).chmod(0o755)
+    monkeypatch.syspath_prepend(home.parent)
+    for variable in ("ROCM_PATH", "HIPCXX"):
+        monkeypatch.delenv(variable, raising=False)
+    return home
+
+
+def test_a_rocm_that_came_by_pip_is_found(rocm_from_pip):
+    tools = rocm_toolchain("gfx942", pytorch_hip="7.1.25424")
+    assert tools.compiler[0] == str(rocm_from_pip / "lib/llvm/bin/amdclang++")
+    assert "-l:libamdhip64.so.7" in tools.link_flags
+
+
+def test_a_rocm_of_another_major_version_than_pytorch_s_is_refused(rocm_from_pip):
+    with pytest.raises(BuildError, match=r"PyTorch was built for ROCm 6, and .* holds ROCm 7"):
+        rocm_toolchain("gfx942", pytorch_hip="6.4.43482")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from opdsl.check import check_files
+from opdsl.check.modules import Files
 from opdsl.diagnostics import Reporter
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.opdsl"))
@@ -13,7 +14,7 @@ def check(text, **imports):
     """The model and the diagnostics. Each keyword is the stem of another file."""
     reporter = Reporter()
     texts = {MAIN: text} | {Path(f"{stem}.opdsl"): other for stem, other in imports.items()}
-    return check_files([MAIN], reporter, texts), reporter.diagnostics
+    return check_files([MAIN], reporter, Files(texts)), reporter.diagnostics
 
 
 def accepted(text, **imports):

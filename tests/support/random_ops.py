@@ -10,6 +10,7 @@ import random
 from pathlib import Path
 from typing import NamedTuple
 
+from opdsl.check.modules import Files
 from opdsl.diagnostics import Reporter
 from opdsl.host import check_sources
 from opdsl.model import FUNCTIONS, DType
@@ -22,7 +23,7 @@ COMMON = [DType.F32] * 6 + [DType.F16, DType.BF16, DType.I32, DType.I32, DType.I
 def model_of(source):
     """The checked model of some text."""
     reporter, path = Reporter(), Path("test.opdsl")
-    model = check_sources([path], reporter, {path: source})
+    model = check_sources([path], reporter, Files({path: source}))
     reporter.raise_errors()
     return model
 

@@ -20,6 +20,13 @@ def run(*command, cwd=None):
     return done.stdout
 
 
+OLDEST_HIP_COMPILER = (
+    TOOLCHAINS / "clang-17/bin/clang-17",
+    *("--driver-mode=g++", "-x", "hip", "-std=c++17", "-O3", "-nogpuinc", "-nogpulib"),
+)
+"""That of ROCm 6.0. No device libraries of its age are at hand."""
+
+
 def hip_compiler(architecture):
     """The start of a command that compiles HIP for an AMD GPU."""
     return (

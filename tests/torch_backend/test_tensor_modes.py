@@ -85,7 +85,7 @@ def test_a_lazy_view_is_read_right_or_refused_with_nothing_written(package, devi
     before = [each.clone() for each in (view, total, out)]
     for function in (package.weigh, built.weigh):
         for written in ({"total": view, "out": out}, {"total": total, "out": view}):
-            with pytest.raises((ValueError, RuntimeError), match="negated view|plain strided|immutable"):
+            with pytest.raises((ValueError, RuntimeError), match=r"negated view|plain strided|immutable"):
                 function(x, weight, **written)
     with pytest.raises(ValueError, match="`x` must be a plain strided tensor"):
         built.weigh(view, weight, total, out=out)

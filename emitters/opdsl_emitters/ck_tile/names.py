@@ -75,9 +75,10 @@ class OpNames:
 
 def source_names(op: Op) -> set[str]:
     """All that the op's author chose, as C++ spells them. Any may be a macro where the output is compiled."""
-    items = (op, *op.type_parameters, *op.parameters, *op.results, *op.axes)
+    names = [op.name, *(each.name for each in op.type_parameters), *(axis.name for axis in op.axes)]
+    names += [each.name for each in op.parameters + op.results]
     lets = (value.name for value in op.body.values) if op.body else ()
-    return {local_name(name) for name in (*(item.name for item in items), *lets) if name}
+    return {local_name(name) for name in (*names, *lets) if name}
 
 
 def _data_type(owner: str) -> str:

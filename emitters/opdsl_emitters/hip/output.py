@@ -55,7 +55,7 @@ def emit_instances(context: Context, prefix: str, chosen: Mapping[Op, Sequence[I
 
 
 def _in_own_namespace(source: str, prefix: str) -> str:
-    """Libraries in one program may be for different GPUs, or from different releases, so they share nothing."""
+    """Libraries in one program may be for different GPUs or releases, so they share nothing."""
     if prefix == USUAL_PREFIX:
         return source
     first, rest = source.split("\n#", 1)

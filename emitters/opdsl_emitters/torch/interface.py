@@ -99,7 +99,7 @@ def _attribute(op: Op, attribute: Parameter) -> Argument:
     dtypes = {instance.resolve(attribute.element) for instance in op.instances()}
     hints = {"float" if dtype.is_float else "int" if dtype.is_integer else "bool" for dtype in dtypes}
     hint = " | ".join(sorted(hints))
-    # A plain `int` would make `torch.compile` trace again for each value, and a plain `bool` reads None as false.
+    # With a plain `int`, `torch.compile` traces again for each value. A plain `bool` reads None as false.
     kind = {"float": "float", "int": "SymInt", "bool": "bool?"}.get(hint, "Scalar")
     name, value = parameter_name(attribute.name), attribute.default
     if not isinstance(value, int | float):

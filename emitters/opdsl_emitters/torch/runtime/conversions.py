@@ -1,4 +1,4 @@
-"""Kernels that convert what an op reads, and then call it again. They never replace a tensor that it writes."""
+"""Kernels that convert what an op reads, and then call it again. A written tensor is never replaced."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -48,7 +48,7 @@ def autocasting(signature: Signature, op: Any, device_type: str, key: str) -> Ca
 def _autocast_dtypes(
     signature: Signature, dtypes: tuple[tuple[str, torch.dtype], ...], narrow: torch.dtype
 ) -> dict[str, torch.dtype]:
-    """For the inputs to convert: none if the op takes them as they are, and else as few narrowed as can be."""
+    """For the inputs to convert: none if the op takes them as they are, and else the fewest narrowed."""
     given = {name: DTYPE_NAMES.get(dtype) for name, dtype in dtypes}
     read = (tensor.name for tensor in signature.tensors if not tensor.is_written)
     convertible = {name for name in read if given.get(name) in _AUTOCAST_DTYPES}

@@ -1,14 +1,14 @@
 """Makes the most of a file that is being typed, by leaving out the parts of items that do not parse."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from attrs import evolve
 
 from opdsl.check import load_modules
 from opdsl.check.faults import StopCheckingError
-from opdsl.check.modules import Loader, Module
+from opdsl.check.modules import Files, Loader, Module
 from opdsl.diagnostics import Diagnostic, Reporter, Source, SourceError, Span
 from opdsl.syntax import lex, parse, tree
 from opdsl.syntax.tokens import CLOSERS
@@ -24,21 +24,21 @@ class Silence(Reporter):
         pass
 
 
-def load_mended(path: Path, texts: Mapping[Path, str]) -> Module | None:
+def load_with_recovery(path: Path, files: Files) -> Module | None:
     with contextlib.suppress(StopCheckingError):
-        return next(iter(load_modules([path], _MendingLoader(Silence(), texts))), None)
+        return next(iter(load_modules([path], _RecoveringLoader(Silence(), files))), None)
     return None
 
 
-class _MendingLoader(Loader):
+class _RecoveringLoader(Loader):
     def parse(self, source: Source) -> tree.File:
         file = super().parse(source)
-        mended = [item for whole, error in file.unfinished if (item := _mend(whole, error))]
-        items = sorted([*file.items, *mended], key=lambda item: item.span.start)
+        recovered = [item for whole, error in file.unfinished if (item := _recover(whole, error))]
+        items = sorted([*file.items, *recovered], key=lambda item: item.span.start)
         return evolve(file, items=tuple(items))
 
 
-def _mend(whole: Span, error: Span) -> tree.Item | None:
+def _recover(whole: Span, error: Span) -> tree.Item | None:
     # Spaces in front keep every offset and line as in the file.
     margin = "\n".join(" " * len(line) for line in whole.source.text[: whole.start].split("\n"))
     for text in _attempts(whole.text, max(0, error.start - whole.start), error.text in CLOSERS):
