@@ -3,9 +3,10 @@
 A value refers to earlier ones by their position in the list, so one loop visits operands before their uses.
 """
 
+from collections.abc import Hashable
 from typing import TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from opdsl.diagnostics import Span
 from opdsl.model.types import Element
@@ -150,3 +151,19 @@ class Body:
     writes: tuple[Write, ...]
     scattered: tuple[str, ...]
     """The inputs that are read as no `mut` tensor may be, so that no result may be a view of them."""
+
+
+def value_numbers(body: Body) -> list[int]:
+    """One number for all the values that are the same expression, however often it is written out."""
+    numbers: dict[Hashable, int] = {}
+    same: list[int] = []
+    for value in body.values:
+        match node := value.node:
+            case Call(function, operands):
+                node = Call(function, tuple(same[operand] for operand in operands))
+            case Read():
+                node = evolve(node, gathered=tuple((axis, same[index]) for axis, index in node.gathered))
+            case Slice() | Rounding() | Reduction():
+                node = evolve(node, operand=same[node.operand])
+        same.append(numbers.setdefault(node, len(numbers)))
+    return same

@@ -57,6 +57,8 @@ def function_for(op: Op, target: Target) -> Callable[..., Any]:
         results = tuple(call.tensors.get(result.name) for result in op.results)
         return results[0] if len(results) == 1 else results or None
 
+    if isinstance(target, TargetWithShortcuts):
+        function = target.untraced(function)
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = _docstring(op)
     return function

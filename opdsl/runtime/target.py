@@ -51,3 +51,6 @@ class Shortcut(Protocol):
 @runtime_checkable
 class TargetWithShortcuts(Protocol):
     def shortcut(self, op: Op) -> Shortcut | None: ...
+
+    def untraced(self, function: Any) -> Any:
+        """The same function, hidden from the framework's compiler."""

@@ -36,7 +36,8 @@ def centres(structure: Structure) -> set[nodes.ValueId]:
     """The means in `v - mean(v, d)`, which must be exact on a constant row."""
     means, body = structure.calls("mean"), structure.body
     pairs = (_sources(body, place) for place in structure.calls("subtract"))
-    return {mean for value, mean in pairs if mean in means and _sources(body, mean) == (value,)}
+    same = nodes.value_numbers(body)
+    return {mean for value, mean in pairs if mean in means and same[_sources(body, mean)[0]] == same[value]}
 
 
 def _is_coarse(dtype: DType) -> bool:

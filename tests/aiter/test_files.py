@@ -83,7 +83,8 @@ def test_compat_is_the_back_end_on_a_file_of_four_ops(entry, declaration):
     assert opdsl("compat", "aiter-binary", "-o", "all", "-t", "int32_float16", "--entry", entry).status == 0
     source = ROOT / "opdsl/cli/compat_aiter_binary.opdsl"
     files = run_emitter("aiter", source, options={"dtypes": ["int32_float16"], "entry": entry}).files
-    assert contents("generated") == {path: text.encode() for path, text in files.items()}
+    unsealed = {path: text.rpartition(b"\n// opdsl wrote")[0] for path, text in contents("generated").items()}
+    assert unsealed == {path: text.encode() for path, text in files.items()}
     assert declaration in re.sub(r"\(\s+", "(", " ".join(files["binary_op_api_common.hpp"].split()))
 
 

@@ -27,8 +27,10 @@ def test_every_character_that_is_accepted_is_read_right(tool):
     folder = f"o{READ_RIGHT}"
     assert opdsl(*EMIT, "-o", folder, "--depfile", "ops.d", *sources).status == 0
     in_ninja = folder.replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
+    written = sorted(path.relative_to(folder) for path in Path(folder).rglob("*.txt"))
+    outputs = " ".join(f"{in_ninja}/{path}" for path in written)
     Path("build.ninja").write_text(
-        f"rule r\n  command = echo emitting\n  depfile = ops.d\nbuild {in_ninja}/toy.txt: r\n", "utf-8"
+        f"rule r\n  command = echo emitting\n  depfile = ops.d\nbuild {outputs}: r\n", "utf-8"
     )
     Path("Makefile").write_text("include ops.d\n%.txt:\n\techo emitting\n")
     run(tool)

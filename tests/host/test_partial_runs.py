@@ -86,7 +86,7 @@ def test_what_is_removed_from_the_config_is_cleaned_up():
     assert ops() == ["one", "two"]
     Path("opdsl.yaml").write_text("inputs: ops/a.opdsl\nbackends: {hip: {ops: one, instances: f16}}")
     emit("emit", "--option", "prefix=my")
-    assert kernels() == ["one_f16"]
+    assert kernels() == ["my_one_f16"]
 
 
 def test_a_wider_run_is_accepted():

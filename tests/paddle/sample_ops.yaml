@@ -11,7 +11,7 @@
   kernel :
     func : blend {dense, dense -> dense},
            blend_sr {selected_rows, dense -> dense}
-    backend : place > x
+    backend : y > x
   # traits : none yet
   optional : extra, y, mask
   inplace : (x -> out)

@@ -139,7 +139,7 @@ def test_an_empty_file_among_others_is_a_warning(tmp_path, capsys):
     (empty := tmp_path / "static_backward.yaml").write_text("# none yet\n")
     assert main(["import", "paddle-yaml", str(SAMPLE), str(empty), "-o", str(tmp_path / "out.opdsl")]) == 0
     assert "warning[empty-file]" in capsys.readouterr().err
-    assert (tmp_path / "out.opdsl").read_text() == imported(SAMPLE)
+    assert (tmp_path / "out.opdsl").read_text().startswith(imported(SAMPLE) + "\n# opdsl wrote")
 
 
 def test_the_output_cannot_be_an_input(tmp_path):

@@ -103,12 +103,14 @@ def worked_in(rule, dtype):
 def pytorch_function(name, operands):
     """PyTorch's answer, except where the language states another."""
     a, b = operands[0], operands[-1]
+    if name == "fma":
+        return operands[0] * operands[1] + b
     function = getattr(torch, TORCH_NAMES.get(name, name))
     if name in ("floor_divide", "remainder") and not a.is_floating_point():
         safe = torch.where((b == 0) | (b == -1), 1, b)
         return function(a, safe) * torch.where(safe == b, 1, b)
     if name == "power" and not a.is_floating_point():
-        return torch.where(b < 0, 0, function(a, b.clamp(min=0)))
+        return torch.where((b < 0) & (a.abs() != 1), 0, function(a, torch.where(b < 0, b & 1, b)))
     if name == "sign":
         return torch.where(a.isnan(), a, function(a))
     if name == "remainder":

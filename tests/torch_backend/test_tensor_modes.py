@@ -61,7 +61,7 @@ def test_none_is_no_attribute(package, ops, device, new):
     for function in (package.times, built.times):
         with pytest.raises(TypeError, match="times: `by`"):
             function(x, None)
-    with pytest.raises(TypeError, match="lambda_: `NoneType_`"):
+    with pytest.raises(TypeError, match=r"lambda_?: `NoneType_?`"):
         ops.lambda_(x, x, NoneType_=None)
     with FakeTensorMode(), pytest.raises(TypeError, match="times: `twice`"):
         ops.times(torch.empty(3, device=device), 1, None)

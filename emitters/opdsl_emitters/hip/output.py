@@ -47,9 +47,9 @@ def emit_instances(context: Context, prefix: str, chosen: Mapping[Op, Sequence[I
     if served:
         context.write(f"{prefix}_ops.h", header_text(prefix, list(served)))
         context.write(f"{prefix}_ops.cpp", _in_own_namespace(dispatcher_text(prefix, served), prefix))
-        headers = library_files()
-        context.write(f"{prefix}_runtime.cpp", _in_own_namespace(headers.pop("opdsl_runtime.cpp"), prefix))
-        for path, text in headers.items():
+        for path, text in library_files().items():
+            if path == "opdsl_runtime.cpp":
+                path, text = f"{prefix}_runtime.cpp", _in_own_namespace(text, prefix)
             context.write(path, text)
     return list(served)
 

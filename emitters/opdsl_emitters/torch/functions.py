@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from opdsl.api import CodeWriter, Op, printable, spell_signature
 from opdsl_emitters.hip.naming import BANNER
-from opdsl_emitters.torch.interface import Interface
+from opdsl_emitters.torch.interface import Interface, optional_written
 from opdsl_emitters.torch.names import function_name, parameter_name
 
 
@@ -64,6 +64,10 @@ def _docstring(op: Op) -> str:
     return f'"""{escaped}\n"""' if "\n" in text else f'"""{escaped}"""'
 
 
+def _are_none(names: list[str]) -> str:
+    return " and ".join(f"{name} is None" for name in names)
+
+
 def _write_body(code: CodeWriter, op: Op, interface: Interface) -> None:
     name = function_name(op.name)
     allocated = [result.name for result in interface.results if not result.default]
@@ -76,7 +80,13 @@ def _write_body(code: CodeWriter, op: Op, interface: Interface) -> None:
         code.call(f"_ops.{name}.default(", given, ")")
     else:
         by_name = [f"{result}={result}" for result in allocated]
-        with code.block(f"if {' and '.join(f'{result} is None' for result in allocated)}:", None):
+        opening = "if"
+        if optional := optional_written(op):
+            with code.block(f"if {_are_none(allocated + optional)}:", None):
+                pure = [word for word in given if word not in (f"{each}={each}" for each in optional)]
+                code.call(f"{', '.join(allocated)} = _ops.{name}.pure(", pure, ")")
+            opening = "elif"
+        with code.block(f"{opening} {_are_none(allocated)}:", None):
             code.call(f"{', '.join(allocated)} = _ops.{name}.default(", given, ")")
         with code.block("else:", None):
             if len(allocated) > 1:

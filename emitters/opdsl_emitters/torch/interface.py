@@ -4,7 +4,7 @@ import math
 import re
 import sys
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from opdsl.api import DType, Op, Parameter, TypeParameter
 from opdsl_emitters.hip.abi import tensors_of
@@ -53,12 +53,32 @@ def interface_of(op: Op) -> Interface:
 
 
 def schemas(op: Op, interface: Interface) -> dict[str, str]:
-    """By overload. The default one allocates the results that are not optional, and `out` takes them."""
+    """By overload. The default one allocates the results that are not optional, and `out` takes them.
+
+    `pure` is for a call that passes none of the optional tensors to write: Inductor 2.13 fails on a call that
+    could write an argument, writes none, and has one result.
+    """
     optional = [result for result in interface.results if result.default]
     count = len(op.results) - len(optional)
     returns = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
     found = {"default": f"{_parameters(interface, optional)} -> {returns}"}
+    if optional_written(op):
+        unwritten = evolve(interface, positional=tuple(map(_unwritten, interface.positional)))
+        found["pure"] = f"{_parameters(unwritten, [])} -> {returns}"
     return found | ({"out": f"{_parameters(interface, list(interface.results))} -> ()"} if count else {})
+
+
+def optional_written(op: Op) -> list[str]:
+    """The tensors that a call may pass to be written, if it need pass none."""
+    is_pure = all(each.optional for each in op.inputs if each.mutable) and not all(
+        r.optional for r in op.results
+    )
+    return [parameter_name(each.name) for each in op.written if each.optional and is_pure]
+
+
+def _unwritten(argument: Argument) -> Argument:
+    """It keeps its place, and takes only None, for which a schema has no type."""
+    return evolve(argument, kind="bool?") if "!" in argument.kind else argument
 
 
 def fallback_dtype(op: Op, variable: TypeParameter) -> DType | None:

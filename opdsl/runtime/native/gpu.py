@@ -12,6 +12,7 @@ from opdsl.runtime.native.shortcut import NativeShortcut, has_shortcut, start_mo
 from opdsl.runtime.native.target import NativeTarget
 from opdsl.runtime.target import Call
 from opdsl_emitters.hip.toolchains import Toolchain, cuda_toolchain, rocm_toolchain
+from opdsl_emitters.torch.runtime.compiler import untraced
 from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, DTYPES, framework_for
 from opdsl_emitters.torch.runtime.gradients import cut_off, is_differentiated
 
@@ -83,6 +84,9 @@ class GpuTarget(NativeTarget):
     def explain(self, call: Call) -> str:
         with _on_device_of(call):
             return self.prepared(call).explain(self.arguments(call))
+
+    def untraced(self, function: Any) -> Any:
+        return untraced(function)
 
     def shortcut(self, op: Op) -> NativeShortcut | None:
         def built(call: Call) -> tuple[ModuleType, Library]:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .calling import not_a_value
 from .compiler import order_reads_first, untraced
 from .conversions import autocasting, resolving_negation
 from .fake import fake_results
@@ -64,6 +65,9 @@ class Registry:
     def _fake(self, signature: Signature, op: Any) -> Kernel:
         def fake(*positional: Any, **keywords: Any) -> Any:
             order_reads_first(op, signature)
+            for name, value in [*zip(signature.positional, positional, strict=False), *keywords.items()]:
+                if value is None and isinstance(signature.attributes.get(name), bool):
+                    raise not_a_value(signature.name, name)
             results = fake_results(signature, signature.passed(positional, keywords), self._device_type)
             return results[0] if len(results) == 1 else tuple(results) or None
 
