@@ -21,6 +21,7 @@ from opdsl.api.names import (
     pascal_case,
     without_macros,
 )
+from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, SourceError, Span, did_you_mean, fault
 from opdsl.lower import kernel, lower
 from opdsl.model import (
@@ -104,6 +105,7 @@ __all__ = [
     "ShapeError",
     "SourceError",
     "Span",
+    "StepPrinter",
     "Subject",
     "TensorType",
     "Type",
@@ -114,6 +116,7 @@ __all__ = [
     "body",
     "c_comment",
     "c_string",
+    "compute_type",
     "cpp_identifier",
     "cpp_names",
     "did_you_mean",
@@ -121,11 +124,14 @@ __all__ = [
     "full_shape",
     "infer_types",
     "kernel",
+    "literal",
     "lower",
     "pascal_case",
     "printable",
+    "scalar_headers",
     "solve_shapes",
     "spell_constant",
     "spell_signature",
+    "stored_type",
     "without_macros",
 ]

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from opdsl_emitters.cpp import scalar_headers
+from opdsl.api import scalar_headers
 from tests.support.toolchains import OLDEST_HIP_COMPILER, hip_compiler
 
 ASSEMBLY = ("-nogpuinc", "--offload-device-only", "-S", "-o-")

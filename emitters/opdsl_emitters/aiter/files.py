@@ -4,12 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from opdsl.api import CodeWriter, Context, DType, Instance, Op, Parameter, PublicNames
+from opdsl.api import CodeWriter, Context, DType, Instance, Op, Parameter, PublicNames, literal
 from opdsl_emitters.aiter.entries import ENTRIES, Entry
 from opdsl_emitters.aiter.inlining import inlined, split_includes
 from opdsl_emitters.aiter.outputs import Outputs
 from opdsl_emitters.aiter.selection import can_pass, choose, pair_name
-from opdsl_emitters.cpp import literal
 from opdsl_emitters.hip.dispatcher import write_op
 from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.naming import BANNER, instance_symbol

@@ -2,9 +2,8 @@
 
 import math
 
-from opdsl.api import Instance, Op
+from opdsl.api import Instance, Op, stored_type
 from opdsl_emitters.ck_tile.names import local_name
-from opdsl_emitters.cpp import stored_type
 
 _EXTENT = 4
 """Of `...`, and of every axis that the source leaves open."""

@@ -17,10 +17,10 @@ from opdsl.api import (
     TypeVariable,
     c_comment,
     c_string,
+    literal,
     spell_constant,
 )
 from opdsl_emitters.ck_tile.names import local_name
-from opdsl_emitters.cpp import literal
 
 _STRING = "std::string"
 _SCALARS = {

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from opdsl.api import LEADING, CodeWriter, DType, Parameter
+from opdsl.api import LEADING, CodeWriter, DType, Parameter, compute_type
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.host_args import number_type
 from opdsl_emitters.ck_tile.names import local_name
 from opdsl_emitters.ck_tile.operands import Operands
-from opdsl_emitters.cpp import compute_type
 
 _EXACT_MEMBERS = (DType.BOOL, DType.I32, DType.I64, DType.F32, DType.F64)
 

@@ -4,10 +4,9 @@ from collections.abc import Hashable
 
 from attrs import frozen
 
-from opdsl.api import LEADING, DType, Element, Namer, Op
+from opdsl.api import LEADING, DType, Element, Namer, Op, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.names import OpNames, local_name
-from opdsl_emitters.cpp import stored_type
 
 # With more, the kernel's arguments could pass HIP's limit of 4 KiB.
 _MOST_OPERANDS = 40

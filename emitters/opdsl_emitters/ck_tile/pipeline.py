@@ -5,11 +5,21 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 
-from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Instance, Namer, pascal_case
+from opdsl.api import (
+    C_OPERATORS,
+    CodeWriter,
+    DType,
+    Expression,
+    Instance,
+    Namer,
+    StepPrinter,
+    compute_type,
+    pascal_case,
+    stored_type,
+)
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.names import local_name
 from opdsl_emitters.ck_tile.operands import Operands, key_of
-from opdsl_emitters.cpp import StepPrinter, compute_type, stored_type
 
 _EACH_ELEMENT = "#pragma unroll\nfor(index_t i = 0; i < Shape::Vector_N; ++i)\n{"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from opdsl.api import Op, c_string
+from opdsl.api import Op, c_string, scalar_headers, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.example import example_parts
 from opdsl_emitters.ck_tile.host_args import host_members
@@ -13,7 +13,6 @@ from opdsl_emitters.ck_tile.layout import dispatch, op_files
 from opdsl_emitters.ck_tile.names import OpNames, local_name
 from opdsl_emitters.ck_tile.operands import Operands
 from opdsl_emitters.ck_tile.pipeline import pipeline_call
-from opdsl_emitters.cpp import scalar_headers, stored_type
 
 # From an op's kernel/ or pipeline/ folder, so that the output needs no include path of its own.
 _LIBRARY = "../../../../../../include/opdsl/tile"

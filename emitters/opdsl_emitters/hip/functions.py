@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from opdsl.api import C_OPERATORS, CodeWriter, Expression, Namer, cpp_identifier
+from opdsl.api import C_OPERATORS, CodeWriter, Expression, Namer, StepPrinter, cpp_identifier
 from opdsl.api import kernel as k
-from opdsl_emitters.cpp import StepPrinter
 from opdsl_emitters.hip.operands import Operand
 
 _RESERVED = ("opdsl", "row")

@@ -5,9 +5,8 @@ from collections.abc import Hashable, Iterable
 
 from attrs import frozen
 
-from opdsl.api import LEADING, DType, c_string
+from opdsl.api import LEADING, DType, c_string, compute_type, stored_type
 from opdsl.api import kernel as k
-from opdsl_emitters.cpp import compute_type, stored_type
 from opdsl_emitters.hip.naming import axis_number, axis_set
 
 # The sizes of the arrays in `instance.hpp`.

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from opdsl.api import Context, Instance, Op, PublicNames, did_you_mean, fault, lower
-from opdsl_emitters.cpp import scalar_headers
+from opdsl.api import Context, Instance, Op, PublicNames, did_you_mean, fault, lower, scalar_headers
 from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, header_text
 from opdsl_emitters.hip.dispatcher import dispatcher_text
 from opdsl_emitters.hip.instance import instance_text

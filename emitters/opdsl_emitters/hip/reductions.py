@@ -5,9 +5,8 @@ What holds for a whole row is computed once, as early as it can be, and kept in 
 
 from attrs import frozen
 
-from opdsl.api import CodeWriter, Expression, Namer
+from opdsl.api import CodeWriter, Expression, Namer, compute_type
 from opdsl.api import kernel as k
-from opdsl_emitters.cpp import compute_type
 from opdsl_emitters.hip.divisions import shared_reciprocals
 from opdsl_emitters.hip.functions import Function, identifier
 from opdsl_emitters.hip.operands import StageOperands

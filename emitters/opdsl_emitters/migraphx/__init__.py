@@ -2,8 +2,18 @@
 
 from pathlib import Path
 
-from opdsl.api import Context, Emitter, Feature, Kind, Option, PublicNames, SourceError, fault, lower
-from opdsl_emitters.cpp import scalar_headers
+from opdsl.api import (
+    Context,
+    Emitter,
+    Feature,
+    Kind,
+    Option,
+    PublicNames,
+    SourceError,
+    fault,
+    lower,
+    scalar_headers,
+)
 from opdsl_emitters.migraphx import settings
 from opdsl_emitters.migraphx.files import op_files
 from opdsl_emitters.migraphx.launch import plan_launch

@@ -4,9 +4,8 @@ from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from opdsl.api import CodeWriter, DType, Expression
+from opdsl.api import CodeWriter, DType, Expression, compute_type, literal
 from opdsl.api import kernel as k
-from opdsl_emitters.cpp import compute_type, literal
 from opdsl_emitters.migraphx.launch import Launch
 from opdsl_emitters.migraphx.scalars import Printer, ScalarFunction, Scope, evaluate
 from opdsl_emitters.migraphx.specialise import identity

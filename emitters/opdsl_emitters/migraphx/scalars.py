@@ -4,9 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import frozen
 
-from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Namer, cpp_identifier
+from opdsl.api import (
+    C_OPERATORS,
+    CodeWriter,
+    DType,
+    Expression,
+    Namer,
+    StepPrinter,
+    compute_type,
+    cpp_identifier,
+    stored_type,
+)
 from opdsl.api import kernel as k
-from opdsl_emitters.cpp import StepPrinter, compute_type, stored_type
 from opdsl_emitters.migraphx.launch import Launch, Operand
 
 # Bools and fp8 are bytes: MIGraphX cannot put its own types for them in a vector.

@@ -5,13 +5,22 @@ import math
 import struct
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Namer, cpp_identifier
-from opdsl.api import kernel as k
+from opdsl.api.code import C_OPERATORS, CodeWriter, Expression
+from opdsl.api.names import Namer, cpp_identifier
+from opdsl.lower import kernel as k
+from opdsl.model import DType
 
 _FLOAT_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
 _BUILT_IN_TYPES = {DType.BOOL: "bool", DType.I32: "int", DType.F32: "float", DType.F64: "double"}
 _LONGEST_INLINED = 60
+
+
+def scalar_headers() -> dict[str, str]:
+    """Texts by file name, to be written into one folder. Printed steps need `functions.hpp` included."""
+    paths = sorted(Path(__file__).with_name("include").glob("*.hpp"))
+    return {path.name: path.read_text(encoding="utf-8") for path in paths}
 
 
 def stored_type(dtype: DType) -> str:
