@@ -10,7 +10,17 @@ from opdsl.api.code import (
     c_string,
     printable,
 )
-from opdsl.api.emitter import API_VERSION, Context, Emitter, Feature, Kind, Option, OutputFile, Subject
+from opdsl.api.emitter import (
+    API_VERSION,
+    Construct,
+    Context,
+    Emitter,
+    Feature,
+    Kind,
+    Option,
+    OutputFile,
+    Subject,
+)
 from opdsl.api.names import (
     CPP_RESERVED,
     PYTHON_RESERVED,
@@ -35,7 +45,9 @@ from opdsl.model import (
     Constant,
     DType,
     Element,
+    Extent,
     Floating,
+    Formula,
     FrameworkKind,
     FrameworkType,
     Instance,
@@ -56,6 +68,7 @@ from opdsl.model import (
     body,
     infer_types,
     spell_constant,
+    spell_extent,
     spell_signature,
 )
 from opdsl.model.shapes import ShapeError, full_shape, solve_shapes
@@ -75,14 +88,17 @@ __all__ = [
     "Body",
     "CodeWriter",
     "Constant",
+    "Construct",
     "Context",
     "DType",
     "Diagnostic",
     "Element",
     "Emitter",
     "Expression",
+    "Extent",
     "Feature",
     "Floating",
+    "Formula",
     "FrameworkKind",
     "FrameworkType",
     "Instance",
@@ -131,6 +147,7 @@ __all__ = [
     "scalar_headers",
     "solve_shapes",
     "spell_constant",
+    "spell_extent",
     "spell_signature",
     "stored_type",
     "without_macros",

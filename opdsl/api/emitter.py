@@ -71,6 +71,21 @@ class Feature(StrEnum):
     MUT_TENSORS = "`mut` tensors"
 
 
+class Construct(StrEnum):
+    """A part of the language that a back end gets only if it asks for it by name, since this set grows."""
+
+    COMPUTED_EXTENTS = "computed extents"
+    LOCAL_AXES = "local axes"
+    VALUE_GATHERS = "gathers from computed values"
+    RACING_READS = "reads of a `mut` tensor at other positions than those written"
+    SCATTERS = "scatters"
+    """Also `+=` and `zeros`."""
+    TOP_K = "`argtopk`"
+    SCANS = "scans"
+    BITS = "`to_bits`, `from_bits` and floats of 4 bits"
+    LIKE_RESULTS = "results declared with `like`"
+
+
 @frozen
 class OutputFile:
     text: str
@@ -115,3 +130,4 @@ class Emitter:
     annotation: tuple[Option, ...] = ()
     """The keys of `@name(…)`."""
     features: frozenset[Feature] = frozenset(Feature)
+    constructs: frozenset[Construct] = frozenset()

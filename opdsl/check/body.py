@@ -28,7 +28,7 @@ class BodyChecker:
         self.values = Values(op)
         self.coverage = Coverage(op)
         self.evaluator = Evaluator(self.values, self.coverage)
-        self.writes: list[nodes.Write] = []
+        self.writes: list[nodes.Store] = []
         self.writable = [tensor.name for tensor in op.written]
         self.lets: list[tree.Let] = []
         self.defined = {item.name: item.span for item in op.parameters + op.results}
@@ -40,7 +40,7 @@ class BodyChecker:
         for tensor in op.tensors:
             self.scope.names[tensor.name] = TensorView(tensor, tensor.span)
         for attribute in op.attributes:
-            value = self.values.add(nodes.AttributeValue(attribute.name), attribute.span)
+            value = self.values.add(nodes.Attribute(attribute.name), attribute.span)
             self.scope.names[attribute.name] = Computed(value)
 
     def check(self, node: tree.Body) -> Op:
@@ -56,8 +56,10 @@ class BodyChecker:
         return evolve(self.op, body=body)
 
     def body(self) -> Body:
-        scattered = tuple(tensor.name for tensor in self.op.inputs if tensor.name in self.values.scattered)
-        return Body(tuple(self.values.list), tuple(self.writes), scattered)
+        read_elsewhere = tuple(
+            tensor.name for tensor in self.op.inputs if tensor.name in self.values.read_elsewhere
+        )
+        return Body(tuple(self.values.list), tuple(self.writes), read_elsewhere)
 
     def statement(self, statement: tree.Let | tree.Write) -> bool:
         """Whether it is free of faults."""
@@ -126,7 +128,7 @@ class BodyChecker:
             raise fault(statement.value.span, "extra-axis", message, f"reduce it: `sum(…, {axes})`")
         self.coverage.slices[target.name].append(fixed)
         self.values.store(target.name, value)
-        self.writes.append(nodes.Write(target.name, tuple(fixed.items()), value, statement.span))
+        self.writes.append(nodes.Store(target.name, tuple(fixed.items()), value, statement.span))
 
     def target(self, name: tree.Name) -> Parameter:
         if name.text in self.writable:

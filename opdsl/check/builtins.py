@@ -74,19 +74,19 @@ def _value(values: Values, name: str, arguments: list[Argument], span: Span) -> 
         case "present":
             if not (isinstance(first.meaning, TensorView) and first.meaning.tensor.optional):
                 raise fault(first.span, "not-optional", "`present` takes an optional tensor")
-            return values.add(nodes.Presence(first.meaning.tensor.name), span)
+            return values.add(nodes.Present(first.meaning.tensor.name), span)
         case "size":
             if LEADING in first.axes() and not any(tensor.shape.leading for tensor in values.op.tensors):
                 raise fault(first.span, "missing-axis", "no tensor of this op has `...`")
-            return values.add(nodes.Extent(first.axes()), span)
+            return values.add(nodes.Size(first.axes()), span)
         case "index":
             axis, *others = first.axes()
             if others or axis == LEADING:
                 raise fault(first.span, "not-an-axis", "`index` takes one named axis")
-            return values.add(nodes.Position(axis), span, [axis])
+            return values.add(nodes.Index(axis), span, [axis])
         case "cast":
-            return values.add(nodes.Rounding(values.use(first.meaning, first.span), last.element()), span)
+            return values.add(nodes.Cast(values.use(first.meaning, first.span), last.element()), span)
     operand = values.use(first.meaning, first.span)
     for axis in last.axes():
         values.require_axis(axis, values.axes(operand), last.span)
-    return values.add(nodes.Reduction(name, operand, last.axes()), span, without=last.axes())
+    return values.add(nodes.Reduce(name, (operand,), last.axes()), span, without=last.axes())

@@ -130,11 +130,11 @@ class Evaluator:
         if not (isinstance(view, TensorView) and view.tensor.optional):
             raise fault(expr.left.span, "not-optional", "the left side of `??` must be an optional tensor")
         operands = (
-            self.values.add(nodes.Presence(view.tensor.name), expr.left.span),
+            self.values.add(nodes.Present(view.tensor.name), expr.left.span),
             self.values.read(view),
             self.values.use(self.evaluate(expr.right, scope), expr.right.span),
         )
-        return Computed(self.values.add(nodes.Call("where", operands), expr.operator_span))
+        return Computed(self.values.add(nodes.Apply("where", operands), expr.operator_span))
 
     def call(self, expr: tree.Call, scope: Scope) -> Meaning:
         function, module = expr.function, scope.module

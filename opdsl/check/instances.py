@@ -10,7 +10,7 @@ from opdsl.diagnostics import Reporter, Span
 from opdsl.model import Body, DType, Element, Floating, Instance, Op, Promoted, infer_types
 from opdsl.model import body as nodes
 
-UNTYPED = nodes.Presence("")
+UNTYPED = nodes.Present("")
 """Stands in for a value whose type is of no interest: it has no operands, and no rule can fail on it."""
 
 
@@ -42,7 +42,7 @@ def distinct_instances(op: Op, body: Body) -> list[Instance]:
     exact = {value.node.element for value in body.values if isinstance(value.node, nodes.Limit)}
     exact |= {op.parameter(w.tensor).element for w in body.writes if _may_be_constant(body, w.value)}
     elements = {parameter.element for parameter in op.parameters + op.results}
-    elements |= {v.node.element for v in body.values if isinstance(v.node, nodes.Limit | nodes.Rounding)}
+    elements |= exact | {value.node.to for value in body.values if isinstance(value.node, nodes.Cast)}
     generic = [element for element in elements if not isinstance(element, DType)]
     require_resolvable(op, generic)
     groups: dict[tuple[DType | None, ...], Instance] = {}
@@ -69,9 +69,9 @@ def _may_be_constant(body: Body, value: nodes.ValueId) -> bool:
     while pending:
         seen.add(place := pending.pop())
         match body.values[place].node:
-            case nodes.Call(function, operands):
+            case nodes.Apply(function, operands):
                 pending += set(operands[function == "where" :]) - seen
-            case nodes.Literal() | nodes.Limit():
+            case nodes.Immediate() | nodes.Limit():
                 pass
             case _:
                 return False

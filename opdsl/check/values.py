@@ -76,7 +76,7 @@ class Values:
         self.inputs = {tensor.name: place for place, tensor in enumerate(op.inputs)}
         self.stored: dict[str, int] = {}
         """Per written tensor, the `in_place` bits of all that is written to it."""
-        self.scattered: set[str] = set()
+        self.read_elsewhere: set[str] = set()
         self.constant: set[nodes.ValueId] = set()
         """The values that are made of literals and dtype limits alone."""
         self.weak: set[nodes.ValueId] = set()
@@ -110,14 +110,14 @@ class Values:
 
     def classify(self, value: nodes.ValueId) -> None:
         match node := self.list[value].node:
-            case nodes.Literal() | nodes.Limit() | nodes.Call() if self.constant.issuperset(
+            case nodes.Immediate() | nodes.Limit() | nodes.Apply() if self.constant.issuperset(
                 nodes.operands_of(node)
             ):
                 self.constant.add(value)
                 self.weak.add(value)
-            case nodes.Call("where", (_, *branches)) if self.weak.issuperset(branches):
+            case nodes.Apply("where", (_, *branches)) if self.weak.issuperset(branches):
                 self.weak.add(value)
-            case nodes.Call(function) if function == "power" or is_negated_power(node, self.list):
+            case nodes.Apply(function) if function == "power" or is_negated_power(node, self.list):
                 self.weak.add(value)
 
     def copy(self, root: nodes.ValueId) -> nodes.ValueId:
@@ -132,7 +132,7 @@ class Values:
         for value in sorted(originals):
             original = self.list[value]
             node = original.node
-            if isinstance(node, nodes.Call):
+            if isinstance(node, nodes.Apply):
                 node = evolve(node, operands=tuple(copies.get(each, each) for each in node.operands))
             copies[value] = self.add(node, original.span)
             self.list[-1] = evolve(self.list[-1], name=original.name)
@@ -149,7 +149,7 @@ class Values:
             and (number := folded(FUNCTIONS[function], numbers, at)) is not None
         ):
             return Number(number, whole)
-        return Computed(self.add(nodes.Call(function, tuple(self.use(*each) for each in arguments)), at))
+        return Computed(self.add(nodes.Apply(function, tuple(self.use(*each) for each in arguments)), at))
 
     def name(self, value: nodes.ValueId, name: str) -> None:
         if self.list[value].name is None:
@@ -164,7 +164,7 @@ class Values:
                 self.used.add(value)
                 return value
             case Number(number, written):
-                return self.add(nodes.Literal(number), written)
+                return self.add(nodes.Immediate(number), written)
             case TensorView():
                 value = self.read(meaning)
                 if meaning.tensor.optional:
@@ -186,8 +186,8 @@ class Values:
                 value = self.slice(value, axis, position, view.span)
         else:
             if view.gathered or any(self.op.constant_extent(axis) is None for axis, _ in view.fixed):
-                self.scatter(tensor, view.span)
-            value = self.add(nodes.Read(tensor.name, view.fixed, view.gathered), view.span, view.free_axes)
+                self.note_read_elsewhere(tensor, view.span)
+            value = self.add(nodes.Load(tensor.name, view.fixed, view.gathered), view.span, view.free_axes)
             self.in_place[value] |= self.bits(view.free_axes, tensor.name)
         if view.name:
             self.name(value, view.name)
@@ -203,17 +203,17 @@ class Values:
         if self.op.constant_extent(axis) is None:
             for tensor in self.op.inputs:
                 if self.in_place[value] & self.bits([axis], tensor.name):
-                    self.scatter(tensor, span)
+                    self.note_read_elsewhere(tensor, span)
         return self.add(nodes.Slice(value, axis, position), span, without=(axis,))
 
-    def scatter(self, tensor: Parameter, span: Span) -> None:
+    def note_read_elsewhere(self, tensor: Parameter, span: Span) -> None:
         """Notes a read of elements other than the one being computed."""
         if tensor.mutable:
             hint = (
                 "a `mut` tensor is read in place, through constant slices of constant axes, or in reductions"
             )
             raise fault(span, "racy-read", f"this read of `{tensor.name}` would race with its writes", hint)
-        self.scattered.add(tensor.name)
+        self.read_elsewhere.add(tensor.name)
 
     def require_axis(self, axis: str, present: list[str] | tuple[str, ...], span: Span) -> None:
         if axis not in present:

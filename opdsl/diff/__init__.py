@@ -38,5 +38,5 @@ def _changes(old: Op, new: Op) -> Iterator[Change]:
     elif old.body is not None and new.body is not None:
         for result, _ in shared(old.results, new.results):
             for source, successor in shared(old.inputs, new.inputs):
-                if old.may_share(result, source) and source.name in new.body.scattered:
+                if old.may_share(result, source) and source.name in new.body.read_elsewhere:
                     yield successor.span, f"`{source.name}` can no longer be passed as `{result.name}` too"

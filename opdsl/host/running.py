@@ -50,7 +50,7 @@ def run_backend(
 
 def _serves(plugin: Plugin, op: Op, context: Context) -> bool:
     for feature, span in features_of(op):
-        if feature not in plugin.emitter.features:
+        if feature not in plugin.emitter.features | plugin.emitter.constructs:
             reason = "it has no body" if feature is Feature.DECLARATIONS else f"it does not support {feature}"
             context.skip(op, reason, span)
             return False

@@ -15,14 +15,14 @@ def centering_means(body: Body) -> set[nodes.ValueId]:
     same = _value_numbers(body)
     used = {same[write.value] for write in body.writes}
     for value in body.values:
-        if isinstance(value.node, nodes.Call):
+        if isinstance(value.node, nodes.Apply):
             used.update(same[operand] for operand in value.node.operands)
     return {
         place
         for place, value in enumerate(body.values)
-        if isinstance(value.node, nodes.Reduction)
+        if isinstance(value.node, nodes.Reduce)
         and value.node.function == "mean"
-        and same[value.node.operand] in used
+        and same[value.node.operands[0]] in used
     }
 
 
@@ -33,14 +33,14 @@ def _value_numbers(body: Body) -> list[int]:
     for value in body.values:
         key: Hashable
         match node := value.node:
-            case nodes.Rounding(operand) | nodes.Slice(operand):
+            case nodes.Cast(operand) | nodes.Slice(operand):
                 same.append(same[operand])
                 continue
-            case nodes.Literal(number):
+            case nodes.Immediate(number):
                 key = repr(float(number))
-            case nodes.Read(tensor):
-                key = nodes.Read(tensor)
-            case nodes.Call(function) | nodes.Reduction(function):
+            case nodes.Load(tensor):
+                key = nodes.Load(tensor)
+            case nodes.Apply(function) | nodes.Reduce(function):
                 key = (function, *sorted(same[operand] for operand in nodes.operands_of(node)))
             case _:
                 key = node

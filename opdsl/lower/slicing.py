@@ -16,7 +16,7 @@ _MOST_SLICES_UNCUT = 64
 def _own_slices(node: nodes.Node) -> Iterator[tuple[str, int]]:
     if isinstance(node, nodes.Slice):
         yield node.axis, node.position
-    elif isinstance(node, nodes.Read):
+    elif isinstance(node, nodes.Load):
         yield from node.fixed
 
 

@@ -56,7 +56,7 @@ class _Lowering:
     def sliced_axes(self) -> Iterator[str]:
         """One work-item takes all positions of such an axis, so it can read them all before it writes any."""
         for item in (*self.body.writes, *(value.node for value in self.body.values)):
-            if isinstance(item, nodes.Write | nodes.Read):
+            if isinstance(item, nodes.Store | nodes.Load):
                 yield from dict(item.fixed)
             elif isinstance(item, nodes.Slice):
                 yield item.axis
@@ -131,13 +131,13 @@ class _Lowering:
         match node := self.body.values[value].node:
             case nodes.Slice(operand, axis, position):
                 return [self.use(operand, fixed | {axis: position})]
-            case nodes.Reduction(_, operand, axes):
+            case nodes.Reduce(_, (operand,), axes):
                 return [self.use(operand, fixed | part) for part in self.unroll(axes)]
             case nodes.Stored(tensor):
                 return [self.use(w.value, fixed | dict(w.fixed)) for w in self.writes_to(tensor, fixed)]
         return [self.use(operand, fixed) for operand in nodes.operands_of(node)]
 
-    def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Write]:
+    def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Store]:
         writes = (write for write in self.body.writes if write.tensor == tensor)
         return [w for w in writes if all(fixed.get(axis, position) == position for axis, position in w.fixed)]
 
@@ -147,38 +147,38 @@ class _Lowering:
             self.name = self.body.values[value].name
             return self.immediate(typing.constant, typing.result)
         self.name = None
-        if isinstance(node, nodes.Reduction):
+        if isinstance(node, nodes.Reduce):
             operands = [self.cast(operand, typing.operands[0]) for operand in operands]
-        elif isinstance(node, nodes.Call | nodes.Read):
+        elif isinstance(node, nodes.Apply | nodes.Load):
             operands = [self.cast(*pair) for pair in zip(operands, typing.operands, strict=True)]
         self.name = self.body.values[value].name
         match node:
-            case nodes.AttributeValue(name):
+            case nodes.Attribute(name):
                 return self.make(k.Attribute, typing.result, parameter=name)
-            case nodes.Presence(tensor):
+            case nodes.Present(tensor):
                 return self.make(k.Present, DType.BOOL, tensor=tensor)
-            case nodes.Extent(axes):
+            case nodes.Size(axes):
                 return self.size(axes)
-            case nodes.Position(axis):
+            case nodes.Index(axis):
                 return self.index(axis, fixed)
-            case nodes.Read():
+            case nodes.Load():
                 return self.read(node, fixed, operands)
             case nodes.Stored(tensor):
                 return self.stored(self.op.parameter(tensor), fixed, operands)
             case nodes.Slice(_, axis, position):
                 return self.zero_outside(operands[0], axis, position)
-            case nodes.Rounding(_, element):
+            case nodes.Cast(_, element):
                 return self.cast(operands[0], self.instance.resolve(element))
-            case nodes.Call("floor" | "ceil" | "round") if not typing.result.is_float:
+            case nodes.Apply("floor" | "ceil" | "round") if not typing.result.is_float:
                 return operands[0]
-            case nodes.Call("fma") if not typing.result.is_float:
+            case nodes.Apply("fma") if not typing.result.is_float:
                 product = self.apply("multiply", typing.result, *operands[:2])
                 return self.apply("add", typing.result, product, operands[2])
-            case nodes.Call(function):
+            case nodes.Apply(function):
                 return self.apply(function, typing.result, *operands)
-            case nodes.Reduction("mean"):
+            case nodes.Reduce("mean"):
                 return self.mean(node, operands, is_centering=value in self.centering)
-            case nodes.Reduction(function):
+            case nodes.Reduce(function):
                 return self.reduce(function, node, operands)
         raise AssertionError(node)
 
@@ -227,7 +227,7 @@ class _Lowering:
         positions = tuple((axis, fixed[axis]) for axis in declared if axis in fixed)
         return k.Access(tensor.name, self.instance.resolve(tensor.element), free, positions, tensor.optional)
 
-    def read(self, node: nodes.Read, outside: dict[str, int], indices: list[k.Step]) -> k.Step:
+    def read(self, node: nodes.Load, outside: dict[str, int], indices: list[k.Step]) -> k.Step:
         tensor = self.op.parameter(node.tensor)
         fixed = outside | dict(node.fixed)
         gathered = {axis: index for (axis, _), index in zip(node.gathered, indices, strict=True)}
@@ -269,14 +269,14 @@ class _Lowering:
             chosen = self.apply("where", dtype.compute, inside, self.cast(value, dtype), chosen)
         return chosen
 
-    def reduce(self, function: str, node: nodes.Reduction, parts: list[k.Step]) -> k.Step:
+    def reduce(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
         total, dtype = parts[0], parts[0].dtype
         for part in parts[1:]:
             total = self.apply(_COMBINE[function], dtype, total, part)
-        if not (over := frozenset(node.axes) - set(self.unroll(node.axes)[0])):
+        if not (over := frozenset(node.over) - set(self.unroll(node.over)[0])):
             return total
         is_product = isinstance(total, k.Apply) and total.function == "multiply" and dtype.is_float
-        if function == "sum" and is_product and self.is_rounded(node.operand):
+        if function == "sum" and is_product and self.is_rounded(node.operands[0]):
             total = self.make(k.Cast, dtype, total, to=dtype)
         return self.make(k.Reduce, dtype, total, function=function, over=over)
 
@@ -284,11 +284,11 @@ class _Lowering:
         """Whether the source rounds it, by a cast or a write."""
         while isinstance(node := self.body.values[value].node, nodes.Slice):
             value = node.operand
-        return isinstance(node, nodes.Rounding | nodes.Stored)
+        return isinstance(node, nodes.Cast | nodes.Stored)
 
-    def mean(self, node: nodes.Reduction, parts: list[k.Step], is_centering: bool) -> k.Step:
+    def mean(self, node: nodes.Reduce, parts: list[k.Step], is_centering: bool) -> k.Step:
         name, self.name, dtype = self.name, None, parts[0].dtype
-        total, count = self.reduce("sum", node, parts), self.cast(self.size(node.axes), dtype)
+        total, count = self.reduce("sum", node, parts), self.cast(self.size(node.over), dtype)
         if not is_centering:
             self.name = name
             return self.apply("divide", dtype, total, count)
@@ -298,7 +298,7 @@ class _Lowering:
         self.name = name
         return self.apply("where", dtype, is_constant, greatest, quotient)
 
-    def store(self, write: nodes.Write, fixed: dict[str, int]) -> k.Store:
+    def store(self, write: nodes.Store, fixed: dict[str, int]) -> k.Store:
         access = self.access(self.op.parameter(write.tensor), fixed)
         value = self.lowered[self.use(write.value, fixed)]
         # A result that is read back is stored from the step that its readers see.

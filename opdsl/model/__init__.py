@@ -5,8 +5,18 @@ from opdsl.model.body import Body
 from opdsl.model.dtypes import DType
 from opdsl.model.functions import FUNCTIONS, REDUCTIONS
 from opdsl.model.inference import Typing, infer_types
-from opdsl.model.ops import Annotation, AnnotationEntry, Axis, Model, Op, Parameter, TypeParameter
-from opdsl.model.spelling import spell_constant, spell_signature
+from opdsl.model.ops import (
+    Annotation,
+    AnnotationEntry,
+    Axis,
+    Extent,
+    Formula,
+    Model,
+    Op,
+    Parameter,
+    TypeParameter,
+)
+from opdsl.model.spelling import spell_constant, spell_extent, spell_signature
 from opdsl.model.types import (
     LEADING,
     Constant,
@@ -37,7 +47,9 @@ __all__ = [
     "Constant",
     "DType",
     "Element",
+    "Extent",
     "Floating",
+    "Formula",
     "FrameworkKind",
     "FrameworkType",
     "Instance",
@@ -58,5 +70,6 @@ __all__ = [
     "body",
     "infer_types",
     "spell_constant",
+    "spell_extent",
     "spell_signature",
 ]

@@ -3,67 +3,79 @@
 A value refers to earlier ones by their position in the list, so one loop visits operands before their uses.
 """
 
-from collections.abc import Hashable
-from typing import TypeAlias
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, TypeAlias, assert_never
 
 from attrs import evolve, field, frozen
 
 from opdsl.diagnostics import Span
 from opdsl.model.types import Element
 
+if TYPE_CHECKING:
+    from opdsl.model.ops import Parameter
+
 ValueId: TypeAlias = int
+Fixed: TypeAlias = tuple[tuple[str, int], ...]
+"""A constant position on each of some axes."""
+Positions: TypeAlias = tuple[tuple[str, ValueId], ...]
+"""A computed position on each of some axes. All apply at once, so a position may have any of those axes."""
 
 
 @frozen
-class Literal:
-    """It has a single use, from which it takes its type."""
+class Immediate:
+    """A literal. It has a single use, from which it takes its type."""
 
     value: bool | int | float = field(eq=repr)  # A NaN is then itself, 1 is not 1.0, and 0.0 is not -0.0.
 
 
 @frozen
 class Limit:
+    """`highest(element)` or `lowest(element)`."""
+
     element: Element
     highest: bool
 
 
 @frozen
-class AttributeValue:
-    name: str
+class Attribute:
+    """A scalar argument, rounded to its declared dtype."""
+
+    parameter: str
 
 
 @frozen
-class Presence:
+class Present:
+    """Whether an optional tensor was passed."""
+
     tensor: str
 
 
 @frozen
-class Extent:
-    """The product of the extents of `axes`."""
+class Size:
+    """The product of some extents."""
 
-    axes: tuple[str, ...]
+    of: tuple[str, ...]
 
 
 @frozen
-class Position:
+class Index:
+    """The position along an axis."""
+
     axis: str
 
 
 @frozen
-class Read:
-    """A tensor parameter as it was on entry. Where it is absent, or a subscript is out of range, 0.
-
-    The subscripts apply at once, so an axis of a gather's index is never itself fixed or gathered.
-    """
+class Load:
+    """A tensor parameter as it was on entry. Where it is absent, or a subscript is out of range, 0."""
 
     tensor: str
-    fixed: tuple[tuple[str, int], ...] = ()
-    gathered: tuple[tuple[str, ValueId], ...] = ()
+    fixed: Fixed = ()
+    gathered: Positions = ()
 
 
 @frozen
 class Stored:
-    """A result as written, whether or not it was passed. All of its writes use earlier values."""
+    """A result, passed or not, or a local target, after all of its writes. Those use earlier values only."""
 
     tensor: str
 
@@ -78,57 +90,115 @@ class Slice:
 
 
 @frozen
-class Call:
+class Gather:
+    """A computed value at computed positions; 0 where one is out of range."""
+
+    operand: ValueId
+    gathered: Positions
+
+
+@frozen
+class Apply:
+    """A function or an operator, element by element."""
+
     function: str
     """A key of `FUNCTIONS`."""
     operands: tuple[ValueId, ...]
 
 
 @frozen
-class Rounding:
-    """`cast(operand, element)`."""
+class Cast:
+    """Rounds its operand to a dtype, and widens that to its compute type."""
 
     operand: ValueId
-    element: Element
+    to: Element
 
 
 @frozen
-class Reduction:
+class ToBits:
+    """Rounds its operand to a dtype, and gives the bits of that as an integer."""
+
+    operand: ValueId
+    of: Element
+
+
+@frozen
+class FromBits:
+    """Reads the low bits of an integer as a dtype, and widens that to its compute type."""
+
+    operand: ValueId
+    of: Element
+
+
+@frozen
+class Reduce:
+    """Combines all positions of some axes. A position that it gives is flat, in the order of `over`."""
+
     function: str
     """A key of `REDUCTIONS`."""
+    operands: tuple[ValueId, ...]
+    over: tuple[str, ...]
+
+
+@frozen
+class Scan:
+    """Combines, for each position of an axis, that position and all before it."""
+
+    function: str
+    """A key of `SCANS`."""
+    operands: tuple[ValueId, ...]
+    along: str
+
+
+@frozen
+class TopK:
+    """`argtopk`: the flat positions in `over` of the largest values, largest first, along another axis."""
+
     operand: ValueId
-    axes: tuple[str, ...]
+    over: tuple[str, ...]
+    along: str
 
 
-Node: TypeAlias = (
-    Literal
-    | Limit
-    | AttributeValue
-    | Presence
-    | Extent
-    | Position
-    | Read
-    | Stored
-    | Slice
-    | Call
-    | Rounding
-    | Reduction
-)
+Leaf: TypeAlias = Immediate | Limit | Attribute | Present | Size | Index | Stored
+Node: TypeAlias = Leaf | Load | Slice | Gather | Apply | Cast | ToBits | FromBits | Reduce | Scan | TopK
 
 
 def operands_of(node: Node) -> tuple[ValueId, ...]:
+    """In the order of `Typing.operands`: positions come last."""
     match node:
-        case Call():
+        case Apply() | Reduce() | Scan():
             return node.operands
-        case Read():
-            return tuple(index for _, index in node.gathered)
-        case Slice() | Rounding() | Reduction():
+        case Immediate() | Limit() | Attribute() | Present() | Size() | Index() | Stored():
+            return ()
+        case Load():
+            return tuple(position for _, position in node.gathered)
+        case Gather():
+            return (node.operand, *(position for _, position in node.gathered))
+        case Slice() | Cast() | ToBits() | FromBits() | TopK():
             return (node.operand,)
-    return ()
+    assert_never(node)
+
+
+def renumber(node: Node, new: Callable[[ValueId], ValueId]) -> Node:
+    """The node with each operand replaced."""
+    match node:
+        case Apply() | Reduce() | Scan():
+            return evolve(node, operands=tuple(map(new, node.operands)))
+        case Immediate() | Limit() | Attribute() | Present() | Size() | Index() | Stored():
+            return node
+        case Load():
+            return evolve(node, gathered=tuple((axis, new(at)) for axis, at in node.gathered))
+        case Gather():
+            return Gather(new(node.operand), tuple((axis, new(at)) for axis, at in node.gathered))
+        case Slice() | Cast() | ToBits() | FromBits() | TopK():
+            return evolve(node, operand=new(node.operand))
+    assert_never(node)
 
 
 @frozen
 class Value:
+    """A node, with the axes that it varies along and the text that it came from."""
+
     node: Node
     axes: tuple[str, ...]
     """In the order of the op's axes."""
@@ -138,19 +208,39 @@ class Value:
 
 
 @frozen
-class Write:
+class Store:
+    """One statement that writes a result, a `mut` tensor or a local target."""
+
     tensor: str
-    fixed: tuple[tuple[str, int], ...]
+    fixed: Fixed
     value: ValueId
     span: Span = field(eq=False, repr=False)
+    scattered: Positions = ()
+    """Where one of these is out of range, nothing is written."""
+    adds: bool = False
+    """Whether it is a `+=`."""
+
+    @property
+    def operands(self) -> tuple[ValueId, ...]:
+        """The value, then the positions."""
+        return (self.value, *(position for _, position in self.scattered))
 
 
 @frozen
 class Body:
+    """What an op computes."""
+
     values: tuple[Value, ...]
-    writes: tuple[Write, ...]
-    scattered: tuple[str, ...]
-    """The inputs that are read as no `mut` tensor may be, so that no result may be a view of them."""
+    writes: tuple[Store, ...]
+    """In the order of their statements."""
+    read_elsewhere: tuple[str, ...] = ()
+    """The inputs that are read at other positions than the one being computed, so no result may be them."""
+    locals: "tuple[Parameter, ...]" = ()
+    """The targets that `zeros` declares."""
+
+    def is_scattered(self, tensor: str) -> bool:
+        """Whether a scatter or a `+=` writes it. A result then starts as 0."""
+        return any(write.tensor == tensor and (write.scattered or write.adds) for write in self.writes)
 
 
 def value_numbers(body: Body) -> list[int]:
@@ -158,12 +248,5 @@ def value_numbers(body: Body) -> list[int]:
     numbers: dict[Hashable, int] = {}
     same: list[int] = []
     for value in body.values:
-        match node := value.node:
-            case Call(function, operands):
-                node = Call(function, tuple(same[operand] for operand in operands))
-            case Read():
-                node = evolve(node, gathered=tuple((axis, same[index]) for axis, index in node.gathered))
-            case Slice() | Rounding() | Reduction():
-                node = evolve(node, operand=same[node.operand])
-        same.append(numbers.setdefault(node, len(numbers)))
+        same.append(numbers.setdefault(renumber(value.node, same.__getitem__), len(numbers)))
     return same

@@ -58,10 +58,10 @@ def check_position(op: Op, axis: str, position: int, span: Span) -> None:
 
 def is_negated_power(node: nodes.Node, values: Sequence[nodes.Value]) -> bool:
     """`-2 ** n` is one term to its reader, so it is as weak as the power."""
-    if not (isinstance(node, nodes.Call) and node.function == "negative"):
+    if not (isinstance(node, nodes.Apply) and node.function == "negative"):
         return False
     operand = values[node.operands[0]].node
-    return isinstance(operand, nodes.Call) and operand.function == "power"
+    return isinstance(operand, nodes.Apply) and operand.function == "power"
 
 
 def _later(*dtypes: DType) -> DType:
@@ -82,7 +82,7 @@ class _Inference:
         """The narrowest type that each weak value can take."""
 
     def named_dtypes(self) -> Iterator[DType]:
-        casts = (value.node.element for value in self.body.values if isinstance(value.node, nodes.Rounding))
+        casts = (value.node.to for value in self.body.values if isinstance(value.node, nodes.Cast))
         for element in {*self.elements.values(), *casts}:
             with contextlib.suppress(TypeError):  # The cast itself reports that.
                 yield self.instance.resolve(element)
@@ -96,33 +96,34 @@ class _Inference:
 
     def infer(self, place: nodes.ValueId, node: nodes.Node, span: Span) -> Typing:
         match node:
-            case nodes.Literal(number):
+            case nodes.Immediate(number):
                 return self.constant(place, number)
             case nodes.Limit(element, highest):
                 dtype = self.resolve(element, span)
                 # It widens what cannot hold it, so a clamp to the limits of `T` serves for every `T`.
                 self.weak[place] = dtype.compute
                 return Typing(dtype.compute, constant=dtype.highest if highest else dtype.lowest)
-            case nodes.AttributeValue(name) | nodes.Stored(name):
+            case nodes.Attribute(name) | nodes.Stored(name):
                 return Typing(self.resolve(self.elements[name], span).compute)
-            case nodes.Presence():
+            case nodes.Present():
                 return Typing(DType.BOOL)
-            case nodes.Extent() | nodes.Position():
+            case nodes.Size() | nodes.Index():
                 return Typing(DType.I64)
-            case nodes.Read(name, _, gathered):
+            case nodes.Load(name, _, gathered):
                 for axis, index in gathered:
                     self.check_index(axis, index)
                 return Typing(self.resolve(self.elements[name], span).compute, (DType.I64,) * len(gathered))
             case nodes.Slice(operand):
                 self.settle(operand, dtype := self.meet((operand,)))
                 return Typing(dtype, (dtype,))
-            case nodes.Rounding(operand, element):
+            case nodes.Cast(operand, element):
                 target = self.resolve(element, span)
                 return Typing(target.compute, (self.narrowed(operand, target),))
-            case nodes.Call(function, operands):
+            case nodes.Apply(function, operands):
                 return self.call(place, FUNCTIONS[function], operands, span)
-            case nodes.Reduction(function, operand):
-                return self.call(place, REDUCTIONS[function], (operand,), span)
+            case nodes.Reduce(function, operands):
+                return self.call(place, REDUCTIONS[function], operands, span)
+        raise AssertionError(node)
 
     def constant(self, place: nodes.ValueId, number: Number, operands: tuple[DType, ...] = ()) -> Typing:
         """Until it meets a value, it has the first type that holds it."""
@@ -194,7 +195,7 @@ class _Inference:
                 self.require_fit(place, dtype, wider and f"widen it first: `cast(…, {wider})`")
                 self.types[place] = Typing(dtype, typing.operands, typing.constant)
                 continue
-            assert isinstance(node, nodes.Call)
+            assert isinstance(node, nodes.Apply)
             conditions = FUNCTIONS[node.function].conditions
             if not (conditions or dtype.is_float):
                 dtype = self.weak[place]  # Among integers, a power has the type of its own operands.
@@ -209,7 +210,7 @@ class _Inference:
                 self.body.values[place].span, "out-of-range", f"{shown} does not fit in {dtype}", hint
             )
 
-    def check_write(self, write: nodes.Write) -> None:
+    def check_write(self, write: nodes.Store) -> None:
         element = self.elements[write.tensor]
         target = self.resolve(element, write.span)
         if self.narrowed(write.value, target).is_float and target.is_integer:
@@ -219,7 +220,7 @@ class _Inference:
         for place in choices:
             self.require_fit(place, target, f"to wrap it, write `cast(…, {element})`")
             match self.body.values[place].node:
-                case nodes.Call("where", (_, *branches)) if place in self.weak:
+                case nodes.Apply("where", (_, *branches)) if place in self.weak:
                     choices += branches if self.types[place].constant is None else ()
 
     def check_index(self, axis: str, index: nodes.ValueId) -> None:

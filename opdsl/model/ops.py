@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from attrs import field, frozen
 
 from opdsl.diagnostics import Diagnostic, Span
-from opdsl.model.body import Body
+from opdsl.model.body import Body, Size
 from opdsl.model.dtypes import DType
 from opdsl.model.types import (
     Constant,
@@ -23,6 +24,8 @@ from opdsl.model.types import (
 
 @frozen
 class TypeParameter:
+    """A name for one of several dtypes."""
+
     name: str
     dtypes: tuple[DType, ...]
     default: DType | None
@@ -31,11 +34,36 @@ class TypeParameter:
 
 
 @frozen
+class Formula:
+    """An extent that is computed, in exact integers. Division rounds down, and a zero divisor gives 0."""
+
+    function: str
+    """`add`, `subtract`, `multiply`, `floor_divide`, `remainder`, `min` or `max`."""
+    operands: "tuple[Extent, Extent]"
+
+
+Extent: TypeAlias = int | str | Size | Formula
+"""A constant, the name of an integer attribute, a product of other extents, or a formula of those."""
+
+
+def leaves_of(extent: Extent) -> Iterator[int | str | Size]:
+    if isinstance(extent, Formula):
+        for operand in extent.operands:
+            yield from leaves_of(operand)
+    else:
+        yield extent
+
+
+@frozen
 class Axis:
+    """A named axis."""
+
     name: str
-    extent: int | str | None
-    """A constant, the name of an integer attribute, or None if the tensors give it."""
+    extent: Extent | None
+    """None if the tensors give it."""
     span: Span = field(eq=False, repr=False)
+    is_local: bool = False
+    """Whether the body declares it, so that no parameter or result has it."""
 
 
 @frozen
@@ -48,8 +76,10 @@ class Parameter:
     doc: str = ""
     optional: bool = False
     mutable: bool = False
-    default: "Constant | None" = field(default=None, eq=repr)  # As a `Literal` is compared.
-    # The marks that the results of a declaration may carry.
+    default: "Constant | None" = field(default=None, eq=repr)  # As an `Immediate` is compared.
+    like: str | None = None
+    """The input whose dtype, actual shape and presence this result has. `type` and `optional` repeat its."""
+    # The marks that results may carry.
     inplace: str | None = None
     """The parameter whose memory the op's in-place form reuses for this result."""
     view: str | None = None
@@ -97,6 +127,8 @@ class Parameter:
 
 @frozen
 class AnnotationEntry:
+    """`key = value` in an annotation."""
+
     key: str
     value: "Constant" = field(eq=repr)
     span: Span = field(eq=False, repr=False)
@@ -104,6 +136,8 @@ class AnnotationEntry:
 
 @frozen
 class Annotation:
+    """`@backend(…)`."""
+
     backend: str
     entries: tuple[AnnotationEntry, ...]
     span: Span = field(eq=False, repr=False)
@@ -111,6 +145,8 @@ class Annotation:
 
 @frozen
 class Op:
+    """An op that the checker has accepted."""
+
     name: str
     doc: str
     type_parameters: tuple[TypeParameter, ...]
@@ -143,8 +179,9 @@ class Op:
         return tuple(parameter for parameter in self.parameters if parameter.mutable) + self.results
 
     def parameter(self, name: str) -> Parameter:
-        """The parameter or result of that name."""
-        return {parameter.name: parameter for parameter in self.parameters + self.results}[name]
+        """The parameter, result or local target of that name."""
+        named = self.parameters + self.results + (self.body.locals if self.body else ())
+        return {parameter.name: parameter for parameter in named}[name]
 
     def constant_extent(self, axis: str) -> int | None:
         return next((a.extent for a in self.axes if a.name == axis and isinstance(a.extent, int)), None)
@@ -165,12 +202,16 @@ class Op:
             self.body is not None
             and not source.mutable
             and source.shape == result.shape
-            and source.name not in self.body.scattered
+            and source.name not in self.body.read_elsewhere
+            and not self.body.is_scattered(result.name)
+            and result.like is None
         )
 
 
 @frozen
 class Model:
+    """The ops of some files."""
+
     ops: tuple[Op, ...]
     files: tuple[str, ...] = field(default=(), eq=False)
     """Every file that was read, imports included."""

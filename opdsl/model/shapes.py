@@ -85,7 +85,7 @@ class _Solver:
         for axis in self.op.axes:
             if isinstance(axis.extent, int):
                 self.extents[axis.name] = axis.extent
-            elif axis.extent is not None:
+            elif isinstance(axis.extent, str):
                 self.extents[axis.name], self.origins[axis.name] = int(attributes[axis.extent]), axis.extent
                 dimensions = (axes for tensor in self.op.tensors for axes in tensor.shape.dimensions)
                 extent = self.extents[axis.name]

@@ -4,8 +4,10 @@ import json
 
 from attrs import evolve
 
+from opdsl.model.body import Size
 from opdsl.model.dtypes import DType
-from opdsl.model.ops import Op, Parameter, TypeParameter
+from opdsl.model.functions import FUNCTIONS
+from opdsl.model.ops import Extent, Formula, Op, Parameter, TypeParameter
 from opdsl.model.types import Constant, ListType, Record, TensorType, Type, Verbatim
 from opdsl_grammar import RESERVED
 
@@ -27,6 +29,28 @@ def spell_constant(value: Constant) -> str:
     return repr(value)
 
 
+def spell_extent(extent: Extent) -> str:
+    """With no more parentheses than it needs."""
+    if isinstance(extent, Size):
+        return f"size({extent.of[0]})" if len(extent.of) == 1 else f"size(({', '.join(extent.of)}))"
+    if not isinstance(extent, Formula):
+        return str(extent)
+    left, right = map(spell_extent, extent.operands)
+    if not (operator := FUNCTIONS[extent.function].operator):
+        return f"{extent.function}({left}, {right})"
+    if _binding(extent.operands[0]) < _binding(extent):
+        left = f"({left})"
+    if _binding(extent.operands[1]) <= _binding(extent):
+        right = f"({right})"
+    return f"{left} {operator} {right}"
+
+
+def _binding(extent: Extent) -> int:
+    if not isinstance(extent, Formula) or extent.function in ("min", "max"):
+        return 2
+    return 0 if extent.function in ("add", "subtract") else 1
+
+
 def spell_signature(op: Op) -> str:
     """An op's declaration on one line, without its doc comments, annotations and body."""
     extents = {axis.name: axis.extent for axis in op.axes if axis.extent is not None}
@@ -41,7 +65,7 @@ def spell_type_parameter(variable: TypeParameter) -> str:
     return f"{variable.name}: {' | '.join(variable.dtypes)}{default}"
 
 
-def spell_parameter(parameter: Parameter, extents: dict[str, int | str]) -> str:
+def spell_parameter(parameter: Parameter, extents: dict[str, Extent]) -> str:
     """Takes from `extents` those that it states, so that each stands once in a signature."""
     declared = _type(parameter.type, extents) + "?" * parameter.optional
     words = [
@@ -60,13 +84,13 @@ def _key(key: str) -> str:
     return key if key.isascii() and key.isidentifier() and key not in RESERVED else spell_constant(key)
 
 
-def _type(declared: Type, extents: dict[str, int | str]) -> str:
+def _type(declared: Type, extents: dict[str, Extent]) -> str:
     if isinstance(declared, ListType):
         return f"list({_type(declared.item, extents)})"
     if not isinstance(declared, TensorType) or declared.shape is None:
         return str(declared)
     dimensions = tuple(
-        tuple(f"{axis}: {extents.pop(axis)}" if axis in extents else axis for axis in axes)
+        tuple(f"{axis}: {spell_extent(extents.pop(axis))}" if axis in extents else axis for axis in axes)
         for axes in declared.shape.dimensions
     )
     return f"{declared.element}{evolve(declared.shape, dimensions=dimensions)}"

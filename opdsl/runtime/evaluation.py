@@ -60,7 +60,7 @@ class Evaluation(abc.ABC, Generic[V]):
     def apply(self, place: nodes.ValueId, function: str, operands: list[V]) -> V: ...
 
     @abc.abstractmethod
-    def reduce(self, place: nodes.ValueId, node: nodes.Reduction, block: Block) -> V: ...
+    def reduce(self, place: nodes.ValueId, node: nodes.Reduce, block: Block) -> V: ...
 
     def whole(self) -> Block:
         return Block({axis: range(extent) for axis, extent in self.call.extents.items()})
@@ -110,7 +110,7 @@ class Evaluation(abc.ABC, Generic[V]):
             key = (each := waiting.pop()), block.along(values[each].axes)
             if each not in missing and each not in self.held and key not in block.known:
                 missing[each] = key
-                if not isinstance(values[each].node, nodes.Reduction | nodes.Slice):
+                if not isinstance(values[each].node, nodes.Reduce | nodes.Slice):
                     waiting += nodes.operands_of(values[each].node)
         for each in sorted(missing):
             block.known[missing[each]] = self.compute(each, block)
@@ -119,9 +119,9 @@ class Evaluation(abc.ABC, Generic[V]):
 
     def compute(self, place: nodes.ValueId, block: Block) -> V:
         node, axes = self.body.values[place].node, self.body.values[place].axes
-        if isinstance(node, nodes.Reduction):
-            block = block.moved({axis: range(self.call.extents[axis]) for axis in node.axes})
-            if block.points(axes + node.axes) > BLOCK_POINTS and block.points(axes) > 1:
+        if isinstance(node, nodes.Reduce):
+            block = block.moved({axis: range(self.call.extents[axis]) for axis in node.over})
+            if block.points(axes + node.over) > BLOCK_POINTS and block.points(axes) > 1:
                 halves = [self.compute(place, block.halved(axes, half)) for half in (0, 1)]
                 return self.move(
                     lambda *both: np.concatenate(both, axes.index(block.outermost(axes))), *halves
@@ -134,15 +134,15 @@ class Evaluation(abc.ABC, Generic[V]):
         if typing.constant is not None:
             return self.constant(typing.constant, typing.result)
         match node := value.node:
-            case nodes.AttributeValue(name):
+            case nodes.Attribute(name):
                 return self.constant(call.attributes[name], typing.result)
-            case nodes.Presence(name):
+            case nodes.Present(name):
                 return self.constant(name in call.tensors, typing.result)
-            case nodes.Extent(axes):
+            case nodes.Size(axes):
                 return self.constant(math.prod(call.extents[axis] for axis in axes), typing.result)
-            case nodes.Position(axis):
+            case nodes.Index(axis):
                 return self.exact(np.arange(block.spans[axis].start, block.spans[axis].stop, dtype=np.int64))
-            case nodes.Read():
+            case nodes.Load():
                 indices = {axis: self.operand(at, DType.I64, value.axes, block) for axis, at in node.gathered}
                 return self.gather(functools.partial(self.read, node, value.axes, block), indices)
             case nodes.Stored(name):
@@ -153,11 +153,11 @@ class Evaluation(abc.ABC, Generic[V]):
                     return self.constant(0, typing.result)
                 there = self.value(operand, block.moved({axis: range(position, position + 1)}))
                 return self.move(lambda a: a.squeeze(self.body.values[operand].axes.index(axis)), there)
-            case nodes.Rounding(operand, element):
+            case nodes.Cast(operand, element):
                 return self.operand(operand, call.instance.resolve(element), value.axes, block)
-            case nodes.Call(function):
+            case nodes.Apply(function):
                 return self.apply(place, function, self.operands(place, block))
-            case nodes.Reduction():
+            case nodes.Reduce():
                 return self.reduce(place, node, block)
         raise AssertionError(node)
 
@@ -166,7 +166,7 @@ class Evaluation(abc.ABC, Generic[V]):
             np.array(round_float(number, dtype) if dtype.is_float else number, NUMPY_DTYPES[dtype])
         )
 
-    def read(self, node: nodes.Read, axes: Axes, block: Block, gathered: Mapping[str, Array]) -> Array:
+    def read(self, node: nodes.Load, axes: Axes, block: Block, gathered: Mapping[str, Array]) -> Array:
         indices, has = {**gathered, **dict(node.fixed)}, self.call.op.parameter(node.tensor).shape.axes
         reach = block.moved({axis: range(self.call.extents[axis]) for axis in indices})
         return widen(subscript(reach.part(self.entries[node.tensor], has), has, indices, axes))
@@ -189,7 +189,5 @@ def _only_reduced(body: nodes.Body) -> set[nodes.ValueId]:
     return {
         place
         for place, (first, *others) in users.items()
-        if isinstance(first, nodes.Reduction)
-        and not others
-        and isinstance(body.values[place].node, nodes.Call)
+        if isinstance(first, nodes.Reduce) and not others and isinstance(body.values[place].node, nodes.Apply)
     }

@@ -28,18 +28,18 @@ class Interpreter(Evaluation[Array]):
     def apply(self, place: nodes.ValueId, function: str, operands: list[Array]) -> Array:
         return builtins.apply(function, *operands)
 
-    def reduce(self, place: nodes.ValueId, node: nodes.Reduction, block: Block) -> Array:
+    def reduce(self, place: nodes.ValueId, node: nodes.Reduce, block: Block) -> Array:
         return convert(self.unrounded(place, node, block), self.types[place].result)
 
-    def unrounded(self, place: nodes.ValueId, node: nodes.Reduction, block: Block) -> Array:
+    def unrounded(self, place: nodes.ValueId, node: nodes.Reduce, block: Block) -> Array:
         """Floats stay in f64, since a row that is longer than any tensor is reduced in halves."""
         kept, dtype = self.body.values[place].axes, self.types[place].operands[0]
-        if block.points(kept + node.axes) <= self.most_points:
-            terms = self.operand(node.operand, dtype, kept + node.axes, block)
+        if block.points(kept + node.over) <= self.most_points:
+            terms = self.operand(node.operands[0], dtype, kept + node.over, block)
             terms = terms.astype(np.float64) if dtype.is_float else terms
             return builtins.reduce(node.function, terms, tuple(range(len(kept), terms.ndim)))
-        a, b = (self.unrounded(place, node, block.halved(node.axes, half)) for half in (0, 1))
+        a, b = (self.unrounded(place, node, block.halved(node.over, half)) for half in (0, 1))
         if node.function != "mean":
             return builtins.reduce(node.function, np.stack([a, b]), (0,))
-        share = block.halved(node.axes, 0).points(node.axes) / block.points(node.axes)
+        share = block.halved(node.over, 0).points(node.over) / block.points(node.over)
         return np.where(a == b, a, a * share + b * (1 - share))

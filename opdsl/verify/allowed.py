@@ -48,14 +48,16 @@ class Allowed(Evaluation[Range]):
             return errors.through_reciprocal(*operands)
         return errors.apply(function, *operands)
 
-    def reduce(self, place: nodes.ValueId, node: nodes.Reduction, block: Block) -> Range:
+    def reduce(self, place: nodes.ValueId, node: nodes.Reduce, block: Block) -> Range:
         kept = self.body.values[place].axes
-        axes = kept + node.axes
+        axes = kept + node.over
         dimensions = tuple(range(len(kept), len(axes)))
-        rounded = functools.partial(self.operand, node.operand, self.types[place].operands[0], axes, block)
+        rounded = functools.partial(
+            self.operand, node.operands[0], self.types[place].operands[0], axes, block
+        )
         if place in self.fusable_products:
-            product = errors.unrounded_product(*self.operands(node.operand, block))
-            terms = self.move(lambda a: arrange(a, self.body.values[node.operand].axes, axes), product)
+            product = errors.unrounded_product(*self.operands(node.operands[0], block))
+            terms = self.move(lambda a: arrange(a, self.body.values[node.operands[0]].axes, axes), product)
         else:
             terms = rounded()
         if place in self.centres:

@@ -109,7 +109,7 @@ class Recipe:
         extents = dict(zip(names, self.sizes[len(leading) :], strict=True)) | {LEADING: math.prod(leading)}
         for axis in op.axes:
             extents[axis.name] = (
-                axis.extent if isinstance(axis.extent, int) else extents[axis.extent or axis.name]
+                axis.extent if isinstance(axis.extent, int) else extents[str(axis.extent or axis.name)]
             )
         return leading, extents
 
@@ -183,5 +183,5 @@ def _rows(tensor: Parameter, shape: tuple[int, ...], reduced: set[str]) -> tuple
 
 def _gathered_axes(op: Op) -> list[str]:
     assert op.body is not None
-    reads = (value.node for value in op.body.values if isinstance(value.node, nodes.Read))
+    reads = (value.node for value in op.body.values if isinstance(value.node, nodes.Load))
     return [axis for read in reads for axis, _ in read.gathered]

@@ -21,19 +21,19 @@ class Structure:
         return {
             place
             for place, value in enumerate(self.body.values)
-            if isinstance(value.node, nodes.Call | nodes.Reduction) and value.node.function in functions
+            if isinstance(value.node, nodes.Apply | nodes.Reduce) and value.node.function in functions
             if self.types[place].operands[-1:] in ((DType.F32,), (DType.F64,))
         }
 
     def reduced_axes(self) -> set[str]:
-        reductions = (value.node for value in self.body.values if isinstance(value.node, nodes.Reduction))
-        return {axis for reduction in reductions for axis in reduction.axes}
+        reductions = (value.node for value in self.body.values if isinstance(value.node, nodes.Reduce))
+        return {axis for reduction in reductions for axis in reduction.over}
 
     def roundings(self) -> Iterator[tuple[nodes.ValueId, DType]]:
         """Each value that is cast or written, and the dtype that it gets."""
         for value in self.body.values:
-            if isinstance(value.node, nodes.Rounding):
-                yield value.node.operand, self.instance.resolve(value.node.element)
+            if isinstance(value.node, nodes.Cast):
+                yield value.node.operand, self.instance.resolve(value.node.to)
         for write in self.body.writes:
             yield write.value, self.instance.resolve(self.op.parameter(write.tensor).element)
 
@@ -41,7 +41,7 @@ class Structure:
         """The compute types that are rounded to a float of fewer digits, each with that float."""
         pairs = {(self.types[place].result, to) for place, to in self.roundings()}
         for value, typing in zip(self.body.values, self.types, strict=True):
-            if isinstance(value.node, nodes.Call | nodes.Reduction) and typing.constant is None:
+            if isinstance(value.node, nodes.Apply | nodes.Reduce) and typing.constant is None:
                 given = (self.types[operand].result for operand in nodes.operands_of(value.node))
                 pairs.update(zip(given, typing.operands, strict=False))
         return {(of, to) for of, to in pairs if to.is_float and of is not to and of.size >= to.size}

@@ -95,7 +95,7 @@ def test_axes(expression, axes):
 def test_a_literal_stays_one_through_let_and_fn():
     op = accepted("fn same(a) = a\n" + body("let c = same(0.1) out = wide * c + h * c")).ops[0]
     pairs = zip(op.body.values, infer_types(op, next(op.instances())), strict=True)
-    assert [typing.result for value, typing in pairs if value.node == nodes.Literal(0.1)] == ["f64", "f32"]
+    assert [typing.result for value, typing in pairs if value.node == nodes.Immediate(0.1)] == ["f64", "f32"]
 
 
 def test_helpers_take_values_axes_and_dtypes():
@@ -254,16 +254,16 @@ def test_faults_of_ops_and_helpers(marked, code, words):
 
 
 @pytest.mark.parametrize(
-    ("statements", "scattered"),
+    ("statements", "read_elsewhere"),
     [
         ("y = x + sum(x, d)  z = 0", ()),
         ("y = x[d = index(d) + 1]  z = 0", ("x",)),
         ("y = x * 2  z = y[d = 0]", ("x",)),
     ],
 )
-def test_an_input_that_is_read_elsewhere_cannot_be_a_result_too(statements, scattered):
+def test_an_input_that_is_read_elsewhere_cannot_be_a_result_too(statements, read_elsewhere):
     op = accepted(f"op f(x: f32[d]) -> (y: f32[d], z: f32[d]) {{ {statements} }}").ops[0]
-    assert op.body.scattered == scattered
+    assert op.body.read_elsewhere == read_elsewhere
 
 
 def test_every_type_error_of_an_op_is_reported_once():

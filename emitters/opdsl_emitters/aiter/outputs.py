@@ -77,27 +77,27 @@ class _Truncation:
         writes = []
         for write in self._body.writes:
             if write.tensor == output.name:
-                rounding = nodes.Rounding(self._exact(write.value), output.element)
+                rounding = nodes.Cast(self._exact(write.value), output.element)
                 write = evolve(write, value=self._add(rounding, write.span))
             writes.append(write)
         return evolve(op, body=evolve(self._body, values=tuple(self._values), writes=tuple(writes)))
 
     def _exact(self, place: nodes.ValueId) -> nodes.ValueId:
         value = self._values[place]
-        if not isinstance(value.node, nodes.Call) or value.node.function != "divide":
+        if not isinstance(value.node, nodes.Apply) or value.node.function != "divide":
             return place
         dtypes = set(map(self._own_type, value.node.operands))
         if any(dtype.is_float for dtype in dtypes):
             return place
 
         def call(function: str, *operands: nodes.ValueId) -> nodes.ValueId:
-            return self._add(nodes.Call(function, operands), value.span)
+            return self._add(nodes.Apply(function, operands), value.span)
 
         def zero() -> nodes.ValueId:
-            return self._add(nodes.Literal(0), value.span)
+            return self._add(nodes.Immediate(0), value.span)
 
         common = DType.I64 if DType.I64 in dtypes else DType.I32
-        a, b = (self._add(nodes.Rounding(each, common), value.span) for each in value.node.operands)
+        a, b = (self._add(nodes.Cast(each, common), value.span) for each in value.node.operands)
         floor = call("floor_divide", a, b)
         is_inexact = call("not_equal", call("remainder", a, b), zero())
         return call("add", floor, call("logical_and", is_inexact, call("less", floor, zero())))

@@ -17,7 +17,7 @@ def example_parts(op: Op) -> dict[str, list[str]]:
     extents = {}
     for axis in op.axes:
         if not isinstance(axis.extent, str):
-            extents[axis.name] = axis.extent or _EXTENT
+            extents[axis.name] = op.constant_extent(axis.name) or _EXTENT
         elif isinstance(default := op.parameter(axis.extent).default, int) and default > 0:
             extents[axis.name] = default
         else:

@@ -65,7 +65,7 @@ def _declarations(operands: Operands) -> Iterator[str]:
     for axis in op.axes:
         if isinstance(axis.extent, int):
             yield f'call.fix("{axis.name}", {axis.extent});'
-        elif axis.extent:
+        elif isinstance(axis.extent, str):
             yield f'call.fix("{axis.name}", h.{local_name(axis.extent)}, "{axis.extent}");'
     for result in op.results:
         for source in op.inputs:

@@ -127,30 +127,42 @@ def _body(checked: Body) -> Data:
 
 def _node(node: body.Node) -> Data:
     match node:
-        case body.Literal(value):
+        case body.Immediate(value):
             return {"kind": "literal", "value": _constant(value)}
         case body.Limit(element, highest):
             return {"kind": "highest" if highest else "lowest", "element": _element(element)}
-        case body.AttributeValue(name):
+        case body.Attribute(name):
             return {"kind": "attribute", "parameter": name}
-        case body.Presence(tensor):
+        case body.Present(tensor):
             return {"kind": "present", "tensor": tensor}
-        case body.Extent(axes):
+        case body.Size(axes):
             return {"kind": "size", "of": axes}
-        case body.Position(axis):
+        case body.Index(axis):
             return {"kind": "index", "axis": axis}
-        case body.Read(tensor, fixed, gathered):
+        case body.Load(tensor, fixed, gathered):
             return {"kind": "read", "tensor": tensor, "fixed": dict(fixed), "gathered": dict(gathered)}
         case body.Stored(tensor):
             return {"kind": "stored", "tensor": tensor}
         case body.Slice(operand, axis, position):
             return {"kind": "slice", "operand": operand, "axis": axis, "position": position}
-        case body.Call(function, operands):
+        case body.Apply(function, operands):
             return {"kind": "call", "function": function, "operands": operands}
-        case body.Rounding(operand, element):
+        case body.Cast(operand, element):
             return {"kind": "cast", "operand": operand, "element": _element(element)}
-        case body.Reduction(function, operand, axes):
-            return {"kind": "reduce", "function": function, "operand": operand, "over": axes}
+        case body.Reduce(function, operands, axes):
+            operand, *others = operands
+            more: Data = {"others": others} if others else {}
+            return {"kind": "reduce", "function": function, "operand": operand, **more, "over": axes}
+        case body.Gather(operand, gathered):
+            return {"kind": "gather", "operand": operand, "gathered": dict(gathered)}
+        case body.ToBits(operand, element):
+            return {"kind": "to_bits", "operand": operand, "element": _element(element)}
+        case body.FromBits(operand, element):
+            return {"kind": "from_bits", "operand": operand, "element": _element(element)}
+        case body.Scan(function, operands, axis):
+            return {"kind": "scan", "function": function, "operands": operands, "along": axis}
+        case body.TopK(operand, over, along):
+            return {"kind": "argtopk", "operand": operand, "over": over, "along": along}
     assert_never(node)
 
 

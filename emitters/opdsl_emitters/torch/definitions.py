@@ -79,7 +79,7 @@ def _is_pointwise(op: Op) -> bool:
     assert op.body is not None
     nodes = [value.node for value in op.body.values]
     return not (
-        any(isinstance(node, body.Reduction | body.Slice) for node in nodes)
-        or any(isinstance(node, body.Read) and (node.fixed or node.gathered) for node in nodes)
+        any(isinstance(node, body.Reduce | body.Slice) for node in nodes)
+        or any(isinstance(node, body.Load) and (node.fixed or node.gathered) for node in nodes)
         or any(write.fixed for write in op.body.writes)
     )

@@ -102,5 +102,5 @@ def test_the_checks_reach_every_op_and_function():
         ops = opdsl.load(source).ops
         assert {check.split()[0] for check in CHECKS[source]} == {op.name for op in ops}
         nodes = (value.node for op in ops for value in op.body.values)
-        used |= {node.function for node in nodes if isinstance(node, body.Call | body.Reduction)}
+        used |= {node.function for node in nodes if isinstance(node, body.Apply | body.Reduce)}
     assert used == {*FUNCTIONS, *REDUCTIONS}
