@@ -28,6 +28,15 @@ class Emitted:
         return Path(folder)
 
 
+def model_of(source: str | os.PathLike[str], *plugins: Plugin) -> Model:
+    """The checked model of some text, or of a file."""
+    path = Path("test.opdsl" if isinstance(source, str) else source)
+    reporter = Reporter()
+    model = check_sources([path], reporter, Files({path: source} if isinstance(source, str) else {}), plugins)
+    reporter.raise_errors()
+    return model
+
+
 def run_emitter(
     backend: str | Emitter,
     source: str | os.PathLike[str],
@@ -43,12 +52,7 @@ def run_emitter(
     """
     plugin = load_plugin(backend) if isinstance(backend, str) else Plugin(name, "under test", backend)
     check_plugin(plugin)
-    path = Path("test.opdsl" if isinstance(source, str) else source)
-    reporter = Reporter()
-    model = check_sources(
-        [path], reporter, Files({path: source} if isinstance(source, str) else {}), [plugin]
-    )
-    reporter.raise_errors()
+    model = model_of(source, plugin)
     requested = () if only is None else tuple(only)
     ops = model.ops if only is None else select_ops(model, requested)
     emission = run_backend(plugin, ops, options, requested)

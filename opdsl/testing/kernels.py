@@ -14,16 +14,19 @@ def check_kernel(
     device: str | None = None,
     dtypes: Mapping[str, str | Iterable[str]] | None = None,
     elements: int | None = None,
+    errors: Mapping[str, float] | None = None,
+    negative_strides: bool = True,
+    sample: bool = False,
 ) -> int:
     """Runs a function on the cases of `opdsl verify`, and gives their number.
 
     Raises `AssertionError`, with a small case that reproduces the fault, unless it agrees with the reference.
     The function is called like those of `opdsl.build`, with every argument by name: on NumPy arrays, or on
     PyTorch tensors if a `device` is named. `dtypes` narrows type parameters, as in `{"T": ["f16", "f32"]}`.
-    `elements` bounds the size of a case, for slow simulators.
+    `elements` bounds the size of a case, for slow simulators, and a `sample` is a third of the cases.
+    `errors` gives the target's relative error for a transcendental function, in epsilons, as in `{"exp": 8}`.
     """
     from opdsl.verify.case import effects_or_error
-    from opdsl.verify.catalogue import ELEMENTS
     from opdsl.verify.memory import memory_for
     from opdsl.verify.trial import Trial
 
@@ -36,7 +39,8 @@ def check_kernel(
         raise ValueError(f"`{op.name}` has no instance with the dtypes {dtypes}")
     memory = memory_for(device)
     kernel = functools.partial(effects_or_error, function=function, memory=memory)
-    (outcome,) = Trial(op, memory.takes_negative_strides).run([kernel], instances, elements or ELEMENTS)
+    trial = Trial(op, negative_strides and memory.takes_negative_strides, sample=sample, errors=errors or {})
+    (outcome,) = trial.run([kernel], instances, elements)
     if outcome.failure:
         raise AssertionError(outcome.failure.describe("function", device))
     if outcome.doubt:

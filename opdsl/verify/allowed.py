@@ -19,7 +19,9 @@ from opdsl.verify.structure import Structure
 class Allowed(Evaluation[Range]):
     """The language lets back ends differ in a few ways. Where a value meets none, its range is one number."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, own_errors: Mapping[str, float] | None = None) -> None:
+        """`own_errors` are the rows of `RELATIVE_ERRORS` that differ on the target."""
+        self.errors = errors.relative_errors(own_errors or {})
         structure = Structure(call.op, call.instance)
         self.loose_quotients = freedoms.loose_quotients(structure)
         self.fusable_products = freedoms.fusable_products(structure)
@@ -46,6 +48,8 @@ class Allowed(Evaluation[Range]):
     def apply(self, place: nodes.ValueId, function: str, operands: list[Range]) -> Range:
         if place in self.loose_quotients:
             return errors.through_reciprocal(*operands)
+        if function in self.errors and operands[0].dtype.is_float:
+            return errors.approximate(function, operands, self.errors[function])
         return errors.apply(function, *operands)
 
     def reduce(self, place: nodes.ValueId, node: nodes.Reduce, block: Block) -> Range:

@@ -15,7 +15,7 @@ from opdsl.runtime.interpreter import Interpreter
 from opdsl.runtime.reference import ReferenceTarget
 from opdsl.runtime.target import Call, Number
 from opdsl.verify.allowed import Allowed
-from opdsl.verify.memory import MARKER, Memory, NumpyMemory, Placed
+from opdsl.verify.memory import MARKER, Memory, NumpyMemory, Placed, lay_out
 
 
 @frozen(eq=False)
@@ -43,6 +43,18 @@ class Case:
         """As the reference sees it."""
         entry = {name: placed.values for name, placed in self.tensors.items()}
         return bind(self.op, ReferenceTarget(), (), self.keywords(entry))
+
+
+def dense_case(name: str, op: Op, instance: Instance, inputs: Mapping[str, Array]) -> Case:
+    """A call on these inputs, and on results that are row-major too. Attributes have their defaults."""
+    tensors = {
+        each: Placed.holding(values, lay_out(values.shape), written=op.parameter(each).mutable)
+        for each, values in inputs.items()
+    }
+    allocated = Case(name, op, instance, {}, tensors).bound().tensors
+    results = {each: array for each, array in allocated.items() if each not in inputs}
+    blanks = {each: Placed.blank(array.dtype, lay_out(array.shape)) for each, array in results.items()}
+    return Case(name, op, instance, {}, tensors | blanks)
 
 
 def points(op: Op, extents: Mapping[str, int]) -> int:

@@ -1,6 +1,7 @@
 """By how much the language lets a back end differ, for each function."""
 
 import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ _KEEP_ORDER = ("less", "less_equal", "greater", "greater_equal", "min", "max", "
 """On integers, where most other functions may wrap."""
 
 
+def relative_errors(own: Mapping[str, float]) -> dict[str, float]:
+    for function in own.keys() - RELATIVE_ERRORS.keys():
+        raise ValueError(f"`{function}` has no error to give; these have: {', '.join(RELATIVE_ERRORS)}")
+    return {**RELATIVE_ERRORS, **own}
+
+
 def apply(function: str, *operands: Range) -> Range:
     """A function that is monotonic in each operand takes its extremes at the corners of their ranges."""
     dtype = operands[-1].dtype
@@ -32,8 +39,6 @@ def apply(function: str, *operands: Range) -> Range:
     if function in ("equal", "not_equal"):
         equal = apply("logical_and", apply("less_equal", *operands), apply("greater_equal", *operands))
         return equal if function == "equal" else apply("logical_not", equal)
-    if dtype.is_float and function in RELATIVE_ERRORS:
-        return _approximate(function, operands)
     result = _corners(function, operands)
     if function in ("floor_divide", "remainder") or (dtype.is_integer and function not in _KEEP_ORDER):
         result = result.unless(_anywhere(operand.is_wide for operand in operands))
@@ -67,10 +72,9 @@ def _within(x: Range, epsilons: Any, dtype: DType) -> Range:
     return Range.hull(candidates, x.free)
 
 
-def _approximate(function: str, operands: tuple[Range, ...]) -> Range:
+def approximate(function: str, operands: Sequence[Range], epsilons: Any) -> Range:
     x, dtype = operands[0], operands[0].dtype
     precise = _corners(function, tuple(operand.cast(DType.F64) for operand in operands))
-    epsilons: Any = RELATIVE_ERRORS[function]
     if function in ("exp", "sigmoid"):
         reach = -np.minimum(x.low, 0) if function == "sigmoid" else x.magnitude
         epsilons = epsilons + np.fmin(reach.astype(np.float64), 1000)

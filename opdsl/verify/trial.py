@@ -1,13 +1,16 @@
 """Runs kernels on every hard case of an op, and narrows down the first that each fails."""
 
-from collections.abc import Callable, Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from attrs import define, field, frozen
 
 from opdsl.model import Instance, Op
 from opdsl.verify.allowed import Allowed
-from opdsl.verify.case import Case, Effects, Tally, assess
+from opdsl.verify.case import Case, Effects, Tally, assess, dense_case, effects_or_error
 from opdsl.verify.catalogue import ELEMENTS, recipes
+from opdsl.verify.memory import memory_for
 from opdsl.verify.recipes import Recipe, View
 from opdsl.verify.reproduction import script
 
@@ -15,6 +18,7 @@ Kernel = Callable[[Case], Effects]
 
 _SHRINK_ATTEMPTS = 300
 _MOST_HANGS = 3
+_SAMPLE_STEP = 3
 _MOST_UNJUDGED = 0.9
 """The share of a tensor's elements beyond which a pass would say too little."""
 
@@ -61,21 +65,31 @@ class Trial:
     takes_negative_strides: bool
     most_failures: int = 1
     """After this many, a kernel gets no further cases."""
+    sample: bool = False
+    """Whether to take only every third case, from a start that differs among ops."""
+    errors: Mapping[str, float] = field(factory=dict)
+    """As for `Allowed`."""
+
+    def cases(self, instances: Iterable[Instance], elements: int | None) -> Iterator[tuple[Recipe, Case]]:
+        for instance in instances:
+            chosen = recipes(self.op, instance, elements or ELEMENTS)
+            if self.sample:
+                start = zlib.crc32(f"{self.op.name} {instance}".encode()) % _SAMPLE_STEP
+                chosen = chosen[start::_SAMPLE_STEP]
+            yield from ((recipe, case) for recipe in chosen if (case := self.case(recipe, instance)))
 
     def run(
-        self, kernels: Sequence[Kernel], instances: Iterable[Instance], elements: int = ELEMENTS
+        self, kernels: Sequence[Kernel], instances: Iterable[Instance], elements: int | None = None
     ) -> list[Outcome]:
         """An outcome for each kernel. They share the work of finding what is allowed."""
         outcomes = [Outcome() for _ in kernels]
-        for instance in instances:
-            for recipe in recipes(self.op, instance, elements):
-                left = [pair for pair in zip(kernels, outcomes, strict=True) if self.goes_on(pair[1])]
-                if not left:
-                    return outcomes
-                if case := self.case(recipe, instance):
-                    allowed = Allowed(case.bound())
-                    for kernel, outcome in left:
-                        self.attempt(kernel, recipe, case, allowed, outcome)
+        for recipe, case in self.cases(instances, elements):
+            left = [pair for pair in zip(kernels, outcomes, strict=True) if self.goes_on(pair[1])]
+            if not left:
+                break
+            allowed = Allowed(case.bound(), self.errors)
+            for kernel, outcome in left:
+                self.attempt(kernel, recipe, case, allowed, outcome)
         return outcomes
 
     def goes_on(self, outcome: Outcome) -> bool:
@@ -123,5 +137,21 @@ class Trial:
     def failure(self, kernel: Kernel, recipe: Recipe, instance: Instance) -> Failure | None:
         if (case := self.case(recipe, instance)) is None:
             return None
-        fault = assess(case, Allowed(case.bound()), kernel(case)).fault
+        fault = assess(case, Allowed(case.bound(), self.errors), kernel(case)).fault
         return Failure(case, fault) if fault else None
+
+
+def narrowed(
+    case: Case, function: Callable[..., Any], device: str | None, errors: Mapping[str, float]
+) -> Failure | None:
+    """Judges a dense case. If it fails, halves its inputs along their first dimension while a half fails."""
+    effects = effects_or_error(case, function, memory_for(device))
+    if not (fault := assess(case, Allowed(case.bound(), errors), effects).fault):
+        return None
+    inputs = {tensor.name: case.tensors[tensor.name].values for tensor in case.op.inputs}
+    middle = min(map(len, inputs.values())) // 2
+    for half in (slice(middle), slice(middle, None)) if middle else ():
+        part = dense_case(case.name, case.op, case.instance, {name: x[half] for name, x in inputs.items()})
+        if failure := narrowed(part, function, device, errors):
+            return failure
+    return Failure(case, fault)

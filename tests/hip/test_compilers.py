@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import re
 
 import pytest
@@ -10,9 +9,16 @@ import pytest
 from opdsl_emitters.hip.toolchains import cuda_toolchain, rocm_toolchain
 from tests.hip.machines import OPS
 from tests.support.cli import opdsl
-from tests.support.toolchains import EXAMPLES, ROCM, WARNINGS_ARE_ERRORS, WAVE_SIZES, hip_compiler, run
+from tests.support.toolchains import (
+    EXAMPLES,
+    IS_FULL,
+    ROCM,
+    WARNINGS_ARE_ERRORS,
+    WAVE_SIZES,
+    hip_compiler,
+    run,
+)
 
-IS_FULL = os.environ.get("OPDSL_TEST_MATRIX") == "full"
 DEVICE_ONLY = ("-nogpuinc", "--offload-device-only", "--no-gpu-bundle-output")
 
 

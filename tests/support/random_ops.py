@@ -7,25 +7,14 @@
 """
 
 import random
-from pathlib import Path
 from typing import NamedTuple
 
-from opdsl.check.modules import Files
-from opdsl.diagnostics import Reporter
-from opdsl.host import check_sources
 from opdsl.model import FUNCTIONS, DType
 from opdsl.model.functions import Rule
+from opdsl.testing.emitting import model_of as model_of
 
 DTYPES = [dtype for dtype in DType if dtype.is_computable]
 COMMON = [DType.F32] * 6 + [DType.F16, DType.BF16, DType.I32, DType.I32, DType.I64]
-
-
-def model_of(source):
-    """The checked model of some text."""
-    reporter, path = Reporter(), Path("test.opdsl")
-    model = check_sources([path], reporter, Files({path: source}))
-    reporter.raise_errors()
-    return model
 
 
 def random_source(seeds, **features):

@@ -1,5 +1,6 @@
 """The real compilers that the tests run. A missing one is a failure: `scripts/setup.sh` installs them all."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ TOOLCHAINS = ROOT / ".toolchains"
 ROCM = TOOLCHAINS / "rocm"
 WAVE_SIZES = {"gfx90a": 64, "gfx942": 64, "gfx950": 64, "gfx1100": 32, "gfx1201": 32}
 WARNINGS_ARE_ERRORS = ("-Wall", "-Wextra", "-Werror")
+IS_FULL = os.environ.get("OPDSL_TEST_MATRIX") == "full"
+"""Whether to build all that there is, and not a covering sample."""
 
 
 def run(*command, cwd=None):
