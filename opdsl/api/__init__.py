@@ -1,4 +1,4 @@
-"""All that a back end needs, and all of opdsl that it may import."""
+"""All that an emitter needs. A run target also has `opdsl.targets`, and a command `opdsl.commands`."""
 
 from opdsl.api.code import (
     C_OPERATORS,
@@ -21,6 +21,7 @@ from opdsl.api.emitter import (
     OutputFile,
     Subject,
 )
+from opdsl.api.extensions import Command, TargetSpec
 from opdsl.api.names import (
     CPP_RESERVED,
     PYTHON_RESERVED,
@@ -32,7 +33,7 @@ from opdsl.api.names import (
     without_macros,
 )
 from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
-from opdsl.diagnostics import Diagnostic, Reporter, Severity, SourceError, Span, did_you_mean, fault
+from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
 from opdsl.lower import kernel, lower
 from opdsl.model import (
     FUNCTIONS,
@@ -87,6 +88,7 @@ __all__ = [
     "Axis",
     "Body",
     "CodeWriter",
+    "Command",
     "Constant",
     "Construct",
     "Context",
@@ -119,10 +121,12 @@ __all__ = [
     "Severity",
     "Shape",
     "ShapeError",
+    "Source",
     "SourceError",
     "Span",
     "StepPrinter",
     "Subject",
+    "TargetSpec",
     "TensorType",
     "Type",
     "TypeParameter",

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from opdsl import __version__
-from opdsl.cli.commands import COMMANDS, Command, Group, UsageError
+from opdsl.api import Command
+from opdsl.cli.commands import COMMANDS, Group, UsageError
 from opdsl.diagnostics import Reporter, SourceError, fault
 from opdsl.host.rendering import render
 
@@ -49,11 +50,11 @@ def _abandon_output() -> None:
 
 
 def _run(words: list[str]) -> int:
-    parser, command, words = _find_command(words)
     reporter = Reporter()
     arguments = argparse.Namespace()
     status = 1
     try:
+        parser, command, words = _find_command(words)
         with contextlib.nullcontext() if command.runs_long else _without_collector():
             module = importlib.import_module(command.module)
             module.configure(parser)
@@ -86,12 +87,12 @@ def _without_collector() -> Iterator[None]:
 
 def _find_command(words: list[str]) -> tuple[argparse.ArgumentParser, Command, list[str]]:
     """Follows the first words through the table. Gives an empty parser, the command, and the other words."""
-    found: Command | Group = Group(COMMANDS, "A small language for tensor ops, and its compiler.")
+    found: Command | Group = COMMANDS
     name = "opdsl"
     while isinstance(found, Group):
-        if not words or words[0] not in found.commands:
+        if not words or words[0] not in found:
             _menu(name, found).parse_args(words[:1])  # Exits, with help, the version or an error.
-        name, found, words = f"{name} {words[0]}", found.commands[words[0]], words[1:]
+        name, found, words = f"{name} {words[0]}", found[words[0]], words[1:]
     return argparse.ArgumentParser(prog=name, description=found.summary), found, words
 
 
@@ -99,6 +100,10 @@ def _menu(name: str, group: Group) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=name, description=group.summary)
     parser.add_argument("--version", action="version", version=f"opdsl {__version__}")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for word, command in group.commands.items():
-        choices.add_parser(word, help=command.summary)
+    for word in group.words():
+        try:
+            summary = group[word].summary
+        except SourceError as error:
+            summary = error.diagnostics[0].message
+        choices.add_parser(word, help=summary.replace("%", "%%"))
     return parser

@@ -13,6 +13,7 @@ from opdsl.cli.jobs import plan_jobs
 from opdsl.diagnostics import Reporter
 from opdsl.host import Emission, Plugin, run_backend, select_ops
 from opdsl.model import Op
+from opdsl.runtime.finding import TARGETS, target_spec
 from opdsl.verify.compiling import compile_output
 from opdsl.verify.table import Result, not_checked
 
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     running = parser.add_argument_group("running the kernels against the reference")
     running.add_argument(
-        "--target", choices=("sim", "gpu"), help="where (default: sim, unless --backend is given)"
+        "--target", choices=TARGETS.names(), help="where (default: sim, unless --backend is given)"
     )
     running.add_argument("--wave-size", type=int, choices=(32, 64), help="of sim (default: both)")
     running.add_argument("--quick", action="store_true", help="each dtype once, not every combination")
@@ -60,7 +61,9 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
         from opdsl.verify.running import run_ops  # Compiling alone needs no NumPy.
 
         ops = select_ops(model, arguments.op) if arguments.op else model.ops
-        sizes = [arguments.wave_size] if arguments.wave_size or target == "gpu" else [32, 64]
+        sizes: Sequence[int | None] = (
+            [arguments.wave_size] if arguments.wave_size else target_spec(target).wave_sizes or (None,)
+        )
         results += run_ops(ops, target, sizes, quick=arguments.quick)
         print()
     counts = (f"{results.count(result)} {result}" for result in Result if result in results)
@@ -78,7 +81,7 @@ def _gaps(plugin: Plugin, ops: Sequence[Op], emission: Emission) -> list[str]:
 def _check_flags(arguments: argparse.Namespace, target: str | None) -> None:
     if not arguments.backend and (arguments.option or arguments.includes or arguments.arch):
         raise UsageError("--option, -I and --arch go with --backend")
-    if arguments.wave_size and target != "sim":
+    if arguments.wave_size and not (target and arguments.wave_size in target_spec(target).wave_sizes):
         raise UsageError("--wave-size goes with --target sim")
     if arguments.quick and not target:
         raise UsageError("--quick goes with --target; to compile less, use the back end's options")

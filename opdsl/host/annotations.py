@@ -7,8 +7,9 @@ from attrs import evolve
 
 from opdsl.api.emitter import Option, Subject
 from opdsl.diagnostics import Reporter, Severity, SourceError, did_you_mean
+from opdsl.host.entry_points import blaming
 from opdsl.host.options import unknown_key, value_problem
-from opdsl.host.plugins import Plugin, backend_names, blaming, load_plugin
+from opdsl.host.plugins import Plugin, backend_names, load_plugin
 from opdsl.model import Annotation, AnnotationEntry, Op
 
 _LONG_NAME = 7

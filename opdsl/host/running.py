@@ -8,10 +8,11 @@ from attrs import evolve, frozen
 
 from opdsl.api.emitter import Context, Feature, OutputFile
 from opdsl.diagnostics import Diagnostic, Reporter, SourceError, Span, fault
+from opdsl.host.entry_points import blaming
 from opdsl.host.features import features_of
 from opdsl.host.manifest import is_output_path
 from opdsl.host.options import resolve_options
-from opdsl.host.plugins import Plugin, blaming, load_plugin
+from opdsl.host.plugins import Plugin, load_plugin
 from opdsl.model import Op
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

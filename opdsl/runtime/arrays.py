@@ -8,6 +8,7 @@ import numpy.typing as npt
 
 from opdsl.model import DType
 from opdsl.model.dtypes import FLOAT_FORMATS
+from opdsl.runtime.target import Target
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -31,8 +32,8 @@ NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {dtype: np.dtype(kind) for dtype, kin
 _DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 
 
-class NumpyTensors:
-    """`describe` and `allocate`, for the targets that take NumPy arrays."""
+class NumpyTarget(Target):
+    """A target that takes NumPy arrays. It lacks only `run`."""
 
     def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
         if not isinstance(tensor, np.ndarray):

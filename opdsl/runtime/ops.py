@@ -6,7 +6,7 @@ from typing import Any
 from opdsl.diagnostics import did_you_mean
 from opdsl.model import Op, spell_signature
 from opdsl.runtime.binding import bind
-from opdsl.runtime.target import Target, TargetWithShortcuts
+from opdsl.runtime.target import Target
 
 
 class Ops:
@@ -39,7 +39,7 @@ def unknown_op(name: str, known: list[str]) -> str:
 
 
 def function_for(op: Op, target: Target) -> Callable[..., Any]:
-    shortcut = target.shortcut(op) if isinstance(target, TargetWithShortcuts) else None
+    shortcut = target.shortcut(op)
 
     def function(*positional: Any, **keywords: Any) -> Any:
         if shortcut and (repeated := shortcut.repeat(positional, keywords)) is not NotImplemented:
@@ -57,11 +57,10 @@ def function_for(op: Op, target: Target) -> Callable[..., Any]:
         results = tuple(call.tensors.get(result.name) for result in op.results)
         return results[0] if len(results) == 1 else results or None
 
-    if isinstance(target, TargetWithShortcuts):
-        function = target.untraced(function)
-    function.__name__ = function.__qualname__ = op.name
-    function.__doc__ = _docstring(op)
-    return function
+    untraced = target.untraced(function)
+    untraced.__name__ = untraced.__qualname__ = op.name
+    untraced.__doc__ = _docstring(op)
+    return untraced
 
 
 def _docstring(op: Op) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opdsl.runtime.arrays import Array, NumpyTensors
+from opdsl.runtime.arrays import Array, NumpyTarget
 from opdsl.runtime.interpreter import Interpreter
 from opdsl.runtime.target import Call
 
@@ -10,7 +10,7 @@ _OVERLAP_WORK = 100_000
 """Candidates to try in one search for a shared element. The question is NP-complete."""
 
 
-class ReferenceTarget(NumpyTensors):
+class ReferenceTarget(NumpyTarget):
     def run(self, call: Call) -> None:
         check_memory(call)
         interpreter = Interpreter(call)

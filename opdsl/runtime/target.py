@@ -1,7 +1,9 @@
 """What a target provides, and the checked call that it is given."""
 
+import abc
+import math
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias
 
 from attrs import frozen
 
@@ -26,17 +28,18 @@ class Call:
     """Of every axis. That of `LEADING` is the product of `leading`."""
 
 
-class Target(Protocol):
-    """Raises `TypeError` or `ValueError`, naming the argument. Its caller adds the op's name."""
+@frozen
+class TensorLayout:
+    """A tensor without its values. Strides and the offset count elements."""
 
-    def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
-        """The dtype and the shape of an argument, if it is a tensor that this target takes."""
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
 
-    def allocate(self, dtype: DType, shape: tuple[int, ...], beside: Any) -> Any:
-        """A row-major result, on the device of the tensor `beside`, which is None if none was passed."""
 
-    def run(self, call: Call) -> None:
-        """Refuses read-only and overlapping tensors before it writes anything."""
+def row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
 
 
 class Shortcut(Protocol):
@@ -48,9 +51,35 @@ class Shortcut(Protocol):
     def learn(self, call: Call, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> None: ...
 
 
-@runtime_checkable
-class TargetWithShortcuts(Protocol):
-    def shortcut(self, op: Op) -> Shortcut | None: ...
+class Target(abc.ABC):
+    """Runs calls. It raises `TypeError` or `ValueError` that name the argument; the op's name is added."""
 
-    def untraced(self, function: Any) -> Any:
+    device: str | None = None
+    """The type of PyTorch device whose tensors it takes, such as "cuda". None if it takes NumPy arrays."""
+
+    @abc.abstractmethod
+    def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
+        """The dtype and the shape of an argument, if it is a tensor that this target takes."""
+
+    @abc.abstractmethod
+    def allocate(self, dtype: DType, shape: tuple[int, ...], beside: Any) -> Any:
+        """A row-major result, on the device of the tensor `beside`, which is None if none was passed."""
+
+    @abc.abstractmethod
+    def run(self, call: Call) -> None:
+        """Refuses read-only and overlapping tensors before it writes anything."""
+
+    def prepare(self, op: Op, instance: Instance) -> object:
+        """Builds an instance ahead of its first call. `verify` calls it from several threads."""
+        return None
+
+    def explain(self, call: Call) -> str:
+        """How it would run the call, in words. `bench` shows them."""
+        return ""
+
+    def shortcut(self, op: Op) -> Shortcut | None:
+        return None
+
+    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The same function, hidden from the framework's compiler."""
+        return function

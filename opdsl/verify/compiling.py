@@ -7,10 +7,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from opdsl.api.recipes import Build, Request, compile_by_suffix
+from opdsl.api.toolchains import BuildError, MissingToolchainError, run_compiler
 from opdsl.host import Emission, replace_files
-from opdsl.verify.compilers import Build, Command, Request, plan_build
+from opdsl.host.entry_points import EntryPoints
 from opdsl.verify.table import Result, Table, not_checked
-from opdsl_emitters.hip.toolchains import BuildError, MissingToolchainError, run_compiler
+
+RECIPES = EntryPoints("opdsl.compile_recipes", "compile recipe")
 
 _RESOURCES = {
     "VGPRs": (r" VGPRs: (\d+)", max),
@@ -24,8 +27,9 @@ _RESOURCES = {
 
 def compile_output(emission: Emission, architecture: str | None, includes: Sequence[Path]) -> list[Result]:
     backend = emission.backend
+    recipe = RECIPES.offer(backend).value if backend in RECIPES.names() else compile_by_suffix
     try:
-        build = plan_build(backend, Request(emission.files, architecture, includes))
+        build: Build = recipe(Request(emission.files, architecture, includes))
     except MissingToolchainError as error:
         return [not_checked(backend, str(error))]
     if not build.commands:
@@ -53,7 +57,7 @@ def _outputs(emission: Emission, build: Build) -> Iterator[tuple[str, str | Buil
     with tempfile.TemporaryDirectory(prefix="opdsl-verify-") as folder:
         replace_files({Path(folder, path): file for path, file in emission.files.items()})
 
-        def attempt(commands: list[Command]) -> str | BuildError:
+        def attempt(commands: list[list[str]]) -> str | BuildError:
             try:
                 return "".join(run_compiler(command, Path(folder)) for command in commands)
             except BuildError as error:

@@ -1,23 +1,22 @@
-"""Runs the hip back end's kernels on the hard cases, and prints a row for each op and wave size."""
+"""Runs a target's kernels on the hard cases, and prints a row for each op and wave size."""
 
 import functools
 import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import cast
 
 from attrs import define, field
 
+from opdsl.api.toolchains import BuildError, MissingToolchainError
 from opdsl.diagnostics import SourceError
 from opdsl.model import Instance, Op
-from opdsl.runtime import Call, target_named
+from opdsl.runtime import Target, target_named
 from opdsl.verify.case import Tally
 from opdsl.verify.catalogue import covering_instances
 from opdsl.verify.table import Result, Table, not_checked
 from opdsl.verify.trial import Outcome, Trial
-from opdsl.verify.worker import CompiledTarget, TargetMakers, Worker
-from opdsl_emitters.hip.toolchains import BuildError, MissingToolchainError
+from opdsl.verify.worker import TargetMakers, Worker
 
 _HEADINGS = ["op", "wave", "instances", "  cases", " exact", "bounded", "unjudged"]
 _MOST_FAILURES = 10
@@ -25,13 +24,13 @@ _MOST_FAILURES = 10
 
 def run_ops(ops: Sequence[Op], target: str, wave_sizes: Sequence[int | None], *, quick: bool) -> list[Result]:
     """An op without a body gets a row, and no result."""
-    makers = cast(TargetMakers, {wave: functools.partial(target_named, target, wave) for wave in wave_sizes})
+    makers: TargetMakers = {wave: functools.partial(target_named, target, wave) for wave in wave_sizes}
     try:
         builder = makers[wave_sizes[0]]()
     except (RuntimeError, ImportError) as error:
         return [not_checked(target, str(error))]
     print(f"{target}, against the reference")
-    worker = Worker(makers, "cuda" if target == "gpu" else None)
+    worker = Worker(makers, builder.device)
     run = _Run(target, worker, Table(_HEADINGS, (op.name for op in ops)))
     chosen = [covering_instances(op) if quick else list(op.instances()) for op in ops]
     results: list[Result] = []
@@ -49,11 +48,10 @@ def run_ops(ops: Sequence[Op], target: str, wave_sizes: Sequence[int | None], *,
 
 
 def _start_builds(
-    pool: ThreadPoolExecutor, builder: CompiledTarget, op: Op, instances: list[Instance]
+    pool: ThreadPoolExecutor, builder: Target, op: Op, instances: list[Instance]
 ) -> list[Future[object]]:
     """They run ahead and side by side, and leave their libraries in the cache for the worker."""
-    calls = (Call(op, instance, {}, {}, (), {}) for instance in instances if op.body is not None)
-    return [pool.submit(builder.prepared, call) for call in calls]
+    return [pool.submit(builder.prepare, op, instance) for instance in instances if op.body is not None]
 
 
 @define

@@ -6,13 +6,13 @@ import signal
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any, Protocol
+from typing import Any
 
 from attrs import evolve
 
 from opdsl.model import Op
 from opdsl.runtime.ops import function_for
-from opdsl.runtime.target import Call, Target
+from opdsl.runtime.target import Target
 from opdsl.verify.case import Case, Effects, effects_or_error
 from opdsl.verify.memory import memory_for
 
@@ -21,12 +21,7 @@ PATIENCE = 60.0
 _USUAL_POINTS = 1 << 22
 
 
-class CompiledTarget(Target, Protocol):
-    def prepared(self, call: Call) -> object:
-        """Builds the call's instance, and runs nothing."""
-
-
-TargetMakers = Mapping[int | None, Callable[[], CompiledTarget]]
+TargetMakers = Mapping[int | None, Callable[[], Target]]
 """By wave size. They are pickled."""
 
 
@@ -89,7 +84,7 @@ def _serve(connection: Connection, makers: TargetMakers, device: str | None) -> 
         case = evolve(case, op=ops.setdefault(case.op.name, case.op))
         if (key := (wave_size, case.op.name)) not in functions:
             functions[key] = function_for(case.op, targets[wave_size])
-        targets[wave_size].prepared(case.bound())
+        targets[wave_size].prepare(case.op, case.instance)
         signal.setitimer(signal.ITIMER_REAL, seconds)
         effects = effects_or_error(case, functions[key], memory)
         signal.setitimer(signal.ITIMER_REAL, 0)

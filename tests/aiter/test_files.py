@@ -81,7 +81,7 @@ def test_compat_refuses_an_unknown_op_or_dtype(flags, message):
 )
 def test_compat_is_the_back_end_on_a_file_of_four_ops(entry, declaration):
     assert opdsl("compat", "aiter-binary", "-o", "all", "-t", "int32_float16", "--entry", entry).status == 0
-    source = ROOT / "opdsl/cli/compat_aiter_binary.opdsl"
+    source = ROOT / "emitters/opdsl_emitters/aiter/compat.opdsl"
     files = run_emitter("aiter", source, options={"dtypes": ["int32_float16"], "entry": entry}).files
     unsealed = {path: text.rpartition(b"\n// opdsl wrote")[0] for path, text in contents("generated").items()}
     assert unsealed == {path: text.encode() for path, text in files.items()}

@@ -3,7 +3,7 @@
 import ctypes
 import re
 
-from opdsl.runtime.arrays import NUMPY_DTYPES, NumpyTensors
+from opdsl.runtime.arrays import NUMPY_DTYPES, NumpyTarget
 from opdsl_emitters.ck_tile.names import OpNames, local_name
 
 _PRELUDE = """
@@ -92,7 +92,7 @@ class RefusedError(Exception):
     pass
 
 
-class Device(NumpyTensors):
+class Device(NumpyTarget):
     """Also a target, for `function_for`."""
 
     def __init__(self, library, model):

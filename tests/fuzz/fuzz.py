@@ -14,8 +14,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["opdsl"]):
-    import opdsl.cli.import_paddle_yaml
-    import opdsl.cli.import_phi_kernels  # noqa: F401, as the command line would import it too late
+    import opdsl_emitters.paddle.importer.command
+    import opdsl_emitters.tablegen.importer.command  # noqa: F401, as the command line would import it too late
     from opdsl.diagnostics import SourceError
     from opdsl.host import load_plugin, run_backend
     from tests.support import cli

@@ -9,12 +9,12 @@ from opdsl.model import Instance
 from opdsl.model.shapes import full_shape
 from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.runtime.binding import bind
-from opdsl.runtime.native.sim import SimTarget
-from opdsl.runtime.native.simulated_gpu import SimulatedGpu
 from opdsl.runtime.ops import function_for
 from opdsl.verify.case import Case
 from opdsl.verify.memory import Layout, NumpyMemory, Placed, TorchMemory, lay_out
 from opdsl.verify.samples import Data, sample
+from opdsl_emitters.hip.targets.sim import SimTarget
+from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.support.random_cases import assert_agrees
 from tests.support.toolchains import EXAMPLES
 
@@ -70,7 +70,7 @@ def machine_named(name):
         return simulated(int(name.removeprefix("sim")))
     import torch
 
-    from opdsl.runtime.native.gpu import GpuTarget
+    from opdsl_emitters.hip.targets.gpu import GpuTarget
 
     card = torch.cuda.get_device_properties()
     return Machine(GpuTarget(), TorchMemory("cuda"), card.multi_processor_count, card.warp_size)

@@ -4,14 +4,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from opdsl.api.toolchains import sim_toolchain
 from opdsl.lower import lower
 from opdsl.model import Instance
-from opdsl.runtime.native.sim import SimTarget
-from opdsl.runtime.native.simulated_gpu import SimulatedGpu
 from opdsl.runtime.ops import function_for
 from opdsl.runtime.reference import ReferenceTarget
 from opdsl.verify.memory import NumpyMemory
-from opdsl_emitters.hip.toolchains import sim_toolchain
+from opdsl_emitters.hip.targets.sim import SimTarget
+from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.machines import OPS, Machine, machine_named
 from tests.support.random_ops import model_of
 from tests.support.toolchains import run

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-import opdsl.runtime.native
-from opdsl_emitters.hip.toolchains import sim_toolchain
+import opdsl_emitters.hip.targets
+from opdsl.api.toolchains import sim_toolchain
 from tests.support.cli import opdsl as command
 from tests.support.toolchains import WARNINGS_ARE_ERRORS, run
 
@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("c abi")
     (folder / "ops.opdsl").write_text(SOURCE)
     assert command("emit", "--backend", "hip", "--option", "prefix=acme", folder, "-o", folder).status == 0
-    tools = sim_toolchain(("-O0", f"-I{Path(opdsl.runtime.native.__file__).with_name('cpp')}"))
+    tools = sim_toolchain(("-O0", f"-I{Path(opdsl_emitters.hip.targets.__file__).with_name('cpp')}"))
     sources = [path.name for pattern in ("*.hip", "*.cpp") for path in folder.glob(pattern)]
     for source in sources:
         tools.compile(source, f"{source}.o", folder, WARNINGS_ARE_ERRORS)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from opdsl_emitters.hip.toolchains import cuda_toolchain, rocm_toolchain
+from opdsl.api.toolchains import cuda_toolchain, rocm_toolchain
 from tests.hip.machines import OPS
 from tests.support.cli import opdsl
 from tests.support.toolchains import (

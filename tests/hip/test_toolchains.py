@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-import opdsl.runtime.native
-from opdsl_emitters.hip.toolchains import rocm_toolchain, sim_toolchain
+import opdsl_emitters.hip.targets
+from opdsl.api.toolchains import rocm_toolchain, sim_toolchain
 from tests.support.cli import opdsl as command
 from tests.support.toolchains import (
     EXAMPLES,
@@ -92,7 +92,7 @@ def test_two_prefixes_link_as_hipcc_builds_them(tmp_path, prefixes, monkeypatch)
 
 
 def test_each_of_two_archives_runs_its_own_op(tmp_path, prefixes):
-    tools = sim_toolchain(("-O0", f"-I{Path(opdsl.runtime.native.__file__).with_name('cpp')}"))
+    tools = sim_toolchain(("-O0", f"-I{Path(opdsl_emitters.hip.targets.__file__).with_name('cpp')}"))
     for folder, sources in prefixes.items():
         for source in sources:
             tools.compile(source, f"{source}.o", folder)

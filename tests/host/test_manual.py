@@ -44,7 +44,7 @@ def test_the_api_reference_has_every_name():
 
 
 def test_every_command_is_in_the_manual():
-    assert [word for word in COMMANDS if f"`opdsl {word}" not in CLI] == []
+    assert [word for word in COMMANDS.words() if f"`opdsl {word}" not in CLI] == []
 
 
 @pytest.mark.parametrize("words", list(every_command()), ids=" ".join)

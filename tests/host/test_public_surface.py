@@ -55,9 +55,9 @@ def test_names(module, snapshot):
 
 
 def command_lines(name, commands):
-    for word, command in commands.items():
-        if isinstance(command, Group):
-            yield from command_lines(f"{name} {word}", command.commands)
+    for word in commands.words():
+        if isinstance(command := commands[word], Group):
+            yield from command_lines(f"{name} {word}", command)
             continue
         parser = argparse.ArgumentParser(add_help=False)
         importlib.import_module(command.module).configure(parser)

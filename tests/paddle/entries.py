@@ -5,7 +5,7 @@ import re
 import yaml
 
 from opdsl.diagnostics import Reporter
-from opdsl.importers.paddle_yaml import read_files, spell_entries
+from opdsl_emitters.paddle.importer import read_files, spell_entries
 
 
 def imported(*paths):

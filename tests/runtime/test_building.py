@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import opdsl
-from opdsl.runtime.native import progress
-from opdsl.runtime.native.building import build_library
-from opdsl.runtime.native.cache import cached
-from opdsl_emitters.hip.toolchains import BuildError, Toolchain, rocm_toolchain
+from opdsl.api.toolchains import BuildError, Toolchain, rocm_toolchain
+from opdsl.runtime import progress
+from opdsl.runtime.cache import cached
+from opdsl_emitters.hip.targets.building import build_library
 from tests.support.toolchains import EXAMPLES
 
 BINARY = EXAMPLES / "binary.opdsl"
@@ -27,7 +27,7 @@ print(opdsl.build({str(BINARY)!r}, "sim").add(x, x))
 """
 STUCK_BUILD = """
 import time
-from opdsl.runtime.native.cache import cached
+from opdsl.runtime.cache import cached
 
 def make(folder):
     (folder / "file").write_text("half")
@@ -164,7 +164,7 @@ def test_a_missing_compiler_says_what_to_install(monkeypatch):
 
 def test_a_missing_pytorch_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "opdsl.runtime.native.gpu", raising=False)
+    monkeypatch.delitem(sys.modules, "opdsl_emitters.hip.targets.gpu", raising=False)
     with pytest.raises(ModuleNotFoundError, match="the gpu target needs torch: install"):
         opdsl.build(BINARY, "gpu")
 

@@ -35,10 +35,10 @@ def opdsl_process(*arguments, env=None, **keywords):
 
 
 def every_command(table=COMMANDS):
-    for word, entry in table.items():
+    for word in table.words():
         yield (word,)
-        if isinstance(entry, Group):
-            yield from ((word, *rest) for rest in every_command(entry.commands))
+        if isinstance(entry := table[word], Group):
+            yield from ((word, *rest) for rest in every_command(entry))
 
 
 def names(folder="."):

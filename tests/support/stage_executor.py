@@ -14,7 +14,7 @@ from opdsl.lower import lower
 from opdsl.model import LEADING
 from opdsl.model.shapes import full_shape
 from opdsl.runtime import builtins
-from opdsl.runtime.arrays import NUMPY_DTYPES, NumpyTensors, convert, dtype_of, widen
+from opdsl.runtime.arrays import NUMPY_DTYPES, NumpyTarget, convert, dtype_of, widen
 from opdsl.runtime.ops import function_for
 
 
@@ -22,7 +22,7 @@ def lowered_function(op, seed=0, lowering=lower):
     return function_for(op, _Target(random.Random(seed), lowering))
 
 
-class _Target(NumpyTensors):
+class _Target(NumpyTarget):
     def __init__(self, rng, lowering):
         self.rng, self.lowering, self.kernels = rng, lowering, {}
 

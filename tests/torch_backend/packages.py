@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from opdsl.runtime.native.building import own_sources
-from opdsl.runtime.native.cache import cached
-from opdsl_emitters.hip.toolchains import sim_toolchain
+from opdsl.api.toolchains import sim_toolchain
+from opdsl.runtime.cache import cached
+from opdsl_emitters.hip.targets.building import own_sources
 from tests.support.cli import contents, opdsl
 from tests.support.toolchains import EXAMPLES, WARNINGS_ARE_ERRORS, run
 

@@ -1,9 +1,9 @@
 """The gpu target of `opdsl.build`; on the CPU, the same code in front of a simulated GPU."""
 
 import opdsl
-from opdsl.runtime.native.gpu import GpuTarget
+from opdsl.api.toolchains import sim_toolchain
 from opdsl.runtime.ops import Ops, function_for
-from opdsl_emitters.hip.toolchains import sim_toolchain
+from opdsl_emitters.hip.targets.gpu import GpuTarget
 from tests.torch_backend.calls import MODEL
 
 _TOOLCHAIN = sim_toolchain(("-O0",))

@@ -4,9 +4,9 @@ import ctypes
 import functools
 
 from opdsl.runtime import target_named
-from opdsl.runtime.native.sim import SimTarget
 from opdsl.verify import running
 from opdsl_emitters.hip import output as hip_output
+from opdsl_emitters.hip.targets.sim import SimTarget
 
 
 def use_target(monkeypatch, make, *arguments):

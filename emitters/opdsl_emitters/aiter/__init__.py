@@ -1,6 +1,6 @@
 """aiter's `binary_op_dispatch`, on top of the hip back end's kernels."""
 
-from opdsl.api import Context, Emitter, Feature, Kind, Option
+from opdsl.api import Command, Context, Emitter, Feature, Kind, Option
 
 
 def _emit(context: Context) -> None:
@@ -30,3 +30,5 @@ EMITTER = Emitter(
     ),
     features=frozenset(Feature) - {Feature.DECLARATIONS},
 )
+
+COMPAT = Command("opdsl_emitters.aiter.compat", "write the kernels of aiter's binary ops")

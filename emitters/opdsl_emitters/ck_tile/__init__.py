@@ -2,7 +2,7 @@
 
 import re
 
-from opdsl.api import Context, Emitter, Kind, Op, Option, fault, lower
+from opdsl.api import Command, Context, Emitter, Kind, Op, Option, fault, lower
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.names import NameClaims, OpNames
 from opdsl_emitters.ck_tile.operands import obstacle
@@ -53,3 +53,5 @@ EMITTER = Emitter(
     ),
     annotation=(Option("scaffold", Kind.FLAG, "whether this op gets a scaffold, whatever the option says"),),
 )
+
+COMPAT = Command("opdsl_emitters.ck_tile.compat", "write the seven-file scaffold of a ck_tile op")

@@ -1,6 +1,6 @@
 """Self-contained HIP kernels for any body, behind a C ABI over DLPack."""
 
-from opdsl.api import Context, Emitter, Feature, Kind, Option
+from opdsl.api import Command, Context, Emitter, Feature, Kind, Option
 from opdsl_emitters.hip.naming import USUAL_PREFIX
 
 
@@ -27,3 +27,5 @@ EMITTER = Emitter(
     options=OPTIONS,
     features=frozenset(Feature) - {Feature.DECLARATIONS},
 )
+
+EXPLAIN = Command("opdsl_emitters.hip.explain", "print the kernels that the hip output launches for a call")

@@ -1,6 +1,6 @@
 """Paddle's operants: the layer between Tensor's operators and the eager, static and phi implementations."""
 
-from opdsl.api import Context, Emitter, Kind, Option
+from opdsl.api import Command, Context, Emitter, Kind, Option
 from opdsl_emitters.paddle.annotation import ANNOTATION
 
 
@@ -23,3 +23,6 @@ EMITTER = Emitter(
     ),
     annotation=ANNOTATION,
 )
+
+COMPAT = Command("opdsl_emitters.paddle.compat", "write Paddle's operants from its YAML")
+IMPORTER = Command("opdsl_emitters.paddle.importer.command", "Paddle's op files, such as ops.yaml")

@@ -1,6 +1,6 @@
 """Paddle's PTEN kernels as MLIR dialects: one TableGen def per op, target and dtype combination."""
 
-from opdsl.api import Context, Emitter, Kind, Option, Subject, fault
+from opdsl.api import Command, Context, Emitter, Kind, Option, Subject, fault
 from opdsl_emitters.tablegen.files import base_file, dialect_files, kernel_file
 from opdsl_emitters.tablegen.kernels import Style, dialects_of
 
@@ -54,3 +54,6 @@ EMITTER = Emitter(
         Option("side_effects", Kind.FLAG, "whether it does more than it declares; assumed without a body"),
     ),
 )
+
+COMPAT = Command("opdsl_emitters.tablegen.compat", "write infrt's kernel .td files from JSON")
+IMPORTER = Command("opdsl_emitters.tablegen.importer.command", "Paddle's kernel registry, as JSON")

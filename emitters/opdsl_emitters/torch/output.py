@@ -6,8 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from opdsl.api import CodeWriter, Context, Op, PublicNames
-from opdsl_emitters.hip import toolchains
+from opdsl.api import CodeWriter, Context, Op, PublicNames, toolchains
 from opdsl_emitters.hip.naming import BANNER
 from opdsl_emitters.hip.output import choose_instances, emit_instances
 from opdsl_emitters.torch.definitions import definitions_text

@@ -1,0 +1,42 @@
+"""The sim target: the emitted source, launch code included, on a simulated GPU."""
+
+import numpy as np
+
+from opdsl.api import Instance, Op
+from opdsl.api.toolchains import sim_toolchain
+from opdsl.targets import Call
+from opdsl.targets.arrays import Array, NumpyTarget, dtype_of
+from opdsl_emitters.hip.targets.library import Library, View
+from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
+from opdsl_emitters.hip.targets.target import NativeTarget
+
+_POISON = 0x7B
+
+
+class SimTarget(NumpyTarget, NativeTarget):
+    def __init__(self, wave_size: int, gpu: SimulatedGpu | None = None, flags: tuple[str, ...] = ()) -> None:
+        """`flags` go to the compiler, for instance to turn a sanitizer on."""
+        super().__init__()
+        self.wave_size = wave_size
+        self.gpu = gpu or SimulatedGpu()
+        self.toolchain = sim_toolchain(flags)
+
+    def view(self, name: str, tensor: Array) -> View:
+        if any(stride % tensor.itemsize for stride in tensor.strides):
+            raise ValueError(f"`{name}` has a stride that is no whole number of elements")
+        strides = tuple(stride // tensor.itemsize for stride in tensor.strides)
+        return View(tensor.ctypes.data, dtype_of(tensor), tensor.shape, strides)
+
+    def prepare(self, op: Op, instance: Instance) -> Library:
+        return self.gpu.select(self.library(op, instance, self.toolchain), self.wave_size)
+
+    def run(self, call: Call) -> None:
+        for tensor in call.op.written:
+            if tensor.name in call.tensors and not call.tensors[tensor.name].flags.writeable:
+                raise ValueError(f"`{tensor.name}` is written, but is read-only")
+        library, arguments = self.prepare(call.op, call.instance), self.arguments(call)
+        workspace = np.full(library.workspace_size(arguments), _POISON, np.uint8)
+        library.run(arguments, workspace.ctypes.data, workspace.size)
+
+    def explain(self, call: Call) -> str:
+        return self.prepare(call.op, call.instance).explain(self.arguments(call))

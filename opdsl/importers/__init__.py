@@ -1,1 +1,0 @@
-"""Turning the op definitions of other frameworks into `.opdsl`."""

@@ -1,0 +1,13 @@
+"""A back end's output for one op, in memory."""
+
+from collections.abc import Mapping
+
+from opdsl.host import run_backend
+from opdsl.model import Op
+
+
+def emitted_files(backend: str, op: Op, options: Mapping[str, object] | None = None) -> dict[str, str]:
+    """The text of each file, by path. Raises `SourceError` if the back end cannot emit the op."""
+    return {
+        path: file.text for path, file in run_backend(backend, [op], options or {}, [op.name]).files.items()
+    }
