@@ -33,6 +33,7 @@ from opdsl.api.names import (
     without_macros,
 )
 from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
+from opdsl.api.templates import Templates
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
 from opdsl.lower import kernel, lower
 from opdsl.model import (
@@ -127,6 +128,7 @@ __all__ = [
     "StepPrinter",
     "Subject",
     "TargetSpec",
+    "Templates",
     "TensorType",
     "Type",
     "TypeParameter",

@@ -88,9 +88,24 @@ class Construct(StrEnum):
 
 @frozen
 class OutputFile:
-    text: str
+    """One file of a back end's output."""
+
+    content: str | bytes
     scaffold: bool = False
     """A start for the user to edit: once edited, it is never replaced or removed."""
+
+    @property
+    def text(self) -> str:
+        return (
+            self.content if isinstance(self.content, str) else self.content.decode(errors="surrogateescape")
+        )
+
+    @property
+    def data(self) -> bytes:
+        """As it lies on the disk."""
+        return (
+            self.content.encode(errors="surrogateescape") if isinstance(self.content, str) else self.content
+        )
 
 
 @define
@@ -107,8 +122,8 @@ class Context:
     """The ops that the user asked for by name."""
     files: dict[str, OutputFile] = field(factory=dict)
 
-    def write(self, path: str, text: str, *, scaffold: bool = False) -> None:
-        """Adds a file, by its path inside the back end's folder, with `/` between the parts."""
+    def write(self, path: str, text: str | bytes, *, scaffold: bool = False) -> None:
+        """Adds text or bytes as a file, by its path in the back end's folder, with `/` between the parts."""
         if self.files.setdefault(path, file := OutputFile(text, scaffold)) != file:
             self.report.error(None, "name-collision", f"the {self.backend} back end writes {path} twice")
 

@@ -1,13 +1,14 @@
 """`opdsl backends`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from attrs import evolve
 
-from opdsl.api.emitter import Feature, Option
+from opdsl.api import Feature, Option, TargetSpec
 from opdsl.diagnostics import Reporter, Severity, SourceError
 from opdsl.host import Plugin, backend_names, load_plugin
+from opdsl.runtime.finding import TARGETS, target_spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
-    descriptions = []
+    descriptions, targets = [], dict(_targets(reporter))
     for name in arguments.names or backend_names():
         try:
             plugin = load_plugin(name)
@@ -25,23 +26,35 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
             reporter.add(*(evolve(diagnostic, severity=severity) for diagnostic in error.diagnostics))
         else:
             reporter.add(*plugin.warnings)
-            descriptions.append("\n".join(_describe(plugin)) + "\n")
+            descriptions.append("\n".join(_describe(plugin, targets)) + "\n")
     print("\n".join(descriptions), end="")
     return 0
 
 
-def _describe(plugin: Plugin) -> Iterator[str]:
+def _describe(plugin: Plugin, targets: Mapping[str, TargetSpec]) -> Iterator[str]:
     emitter = plugin.emitter
     origin = "" if plugin.package == "opdsl" else f" (from {plugin.package})"
     yield f"{plugin.name}: {emitter.summary}{origin}"
     for option in emitter.options:
         yield f"  --option {option.name}={_values(option)}"
         yield f"      {option.help}{_default(option)}"
+    for name, spec in targets.items():
+        if spec.backend == plugin.name:
+            yield f"  --target {name}"
+            yield f"      {spec.summary}"
     for key in emitter.annotation:
         yield f"  @{plugin.name}({key.name} = {_values(key)})"
         yield f"      {key.help}"
     if lacking := [feature for feature in Feature if feature not in emitter.features]:
         yield f"  does not support: {', '.join(lacking)}"
+
+
+def _targets(reporter: Reporter) -> Iterator[tuple[str, TargetSpec]]:
+    for name in TARGETS.names():
+        try:
+            yield name, target_spec(name)
+        except SourceError as error:
+            reporter.add(*(evolve(diagnostic, severity=Severity.WARNING) for diagnostic in error.diagnostics))
 
 
 def _values(option: Option) -> str:

@@ -5,22 +5,15 @@ import importlib.util
 import os
 import re
 import shlex
-import string
-from importlib import resources
 from pathlib import Path
 
-from opdsl.api.emitter import API_VERSION, OutputFile
+from opdsl.api import API_VERSION, OutputFile, Templates
 from opdsl.cli.commands import UsageError
 from opdsl.diagnostics import Reporter
 from opdsl.host import backend_names, replace_files
 from opdsl.syntax import RESERVED
 
-_TEMPLATES = {
-    "pyproject.toml": "pyproject.toml.in",
-    "README.md": "README.md.in",
-    "opdsl_$name/__init__.py": "emitter.py.in",
-    "tests/test_$name.py": "tests.py.in",
-}
+_TEMPLATES = Templates(Path(__file__).with_name("plugin_template"))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +26,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     name = arguments.name
     _check_name(name)
-    words = {"name": name, "package": f"opdsl-{name.replace('_', '-')}", "api_version": API_VERSION}
-    folder = arguments.output or Path(words["package"])
-    files = {}
-    for path, template in _TEMPLATES.items():
-        text = (resources.files("opdsl.cli") / "plugin_template" / template).read_text("utf-8")
-        target = folder / string.Template(path).substitute(words)
-        files[target] = OutputFile(string.Template(text).substitute(words))
+    package = f"opdsl-{name.replace('_', '-')}"
+    folder = arguments.output or Path(package)
+    templates = {
+        "pyproject.toml": "pyproject.toml.jinja",
+        "README.md": "README.md.jinja",
+        f"opdsl_{name}/__init__.py": "emitter.py.jinja",
+        f"tests/test_{name}.py": "tests.py.jinja",
+    }
+    files = {
+        folder / path: OutputFile(
+            _TEMPLATES.render(template, name=name, package=package, api_version=API_VERSION)
+        )
+        for path, template in templates.items()
+    }
     for target in filter(os.path.lexists, files):
         reporter.error(None, "file-in-the-way", f"{target} exists already", "choose another folder with -o")
     reporter.raise_errors()

@@ -45,7 +45,7 @@ def replace_files(files: Mapping[Path, OutputFile]) -> tuple[Diagnostic, ...]:
     changed: dict[Path, bytes] = {}
     notes = []
     for path, file in files.items():
-        content = file.text.encode(errors="surrogateescape")
+        content = file.data
         present = read_present(path)
         if present is not None and present != content and file.scaffold:
             notes.append(scaffold_kept(path))

@@ -146,7 +146,7 @@ class _Planner:
 
     def place(self, backend: str, name: str, file: OutputFile) -> Entry:
         """Plans one file, and gives what to record for it."""
-        path, content = self.folder / name, file.text.encode()
+        path, content = self.folder / name, file.data
         wanted, recorded = digest(content), self.recorded(name)
         if len(recorded.digests) > 1:
             self.result.interrupted.append(path)
@@ -154,7 +154,9 @@ class _Planner:
             self.refuse(f"{path} is behind a link that leads out of {self.folder}")
         elif not os.path.lexists(path):
             self.create(path, content)
-        elif (present := self.look_at(path)) == wanted:
+        elif (present := self.look_at(path)) == wanted and (
+            isinstance(file.content, str) or path.read_bytes() == content  # A digest ignores line ends.
+        ):
             pass
         elif present in recorded.digests:
             self.overwrite(backend, name, content)

@@ -49,6 +49,13 @@ def run_backend(
     return Emission(plugin.name, dict(sorted(context.files.items())), reporter.diagnostics)
 
 
+def require_features(backend: str, op: Op) -> None:
+    """Raises `SourceError` if the op needs a part of the language that the back end does not declare."""
+    context = Context(backend, (op,), {}, Reporter(), frozenset([op.name]))
+    _serves(load_plugin(backend), op, context)
+    context.report.raise_errors()
+
+
 def _serves(plugin: Plugin, op: Op, context: Context) -> bool:
     for feature, span in features_of(op):
         if feature not in plugin.emitter.features | plugin.emitter.constructs:
@@ -77,14 +84,20 @@ def _check_diagnostics(plugin: Plugin, diagnostics: Iterable[Diagnostic]) -> Non
             raise fault(None, "plugin-failed", f"{plugin} reports a malformed diagnostic: {each!r}")
 
 
+def _is_text(content: object) -> bool:
+    return isinstance(content, str) and (content.isascii() or not _SURROGATE.search(content))
+
+
 def _check_files(plugin: Plugin, files: Mapping[str, OutputFile]) -> None:
     folded: dict[str, str] = {}
     for path, file in files.items():
         if not isinstance(path, str) or not is_output_path(path):
             message = f"{plugin} writes {path!r}, which is no plain path inside its folder"
             raise fault(None, "plugin-failed", message)
-        if not isinstance(file.text, str) or (not file.text.isascii() and _SURROGATE.search(file.text)):
-            raise fault(None, "plugin-failed", f"{plugin} writes something other than text to {path}")
+        if not isinstance(file.content, bytes) and not _is_text(file.content):
+            raise fault(
+                None, "plugin-failed", f"{plugin} writes something other than text or bytes to {path}"
+            )
         if (first := folded.setdefault(path.casefold(), path)) != path:
             message = f"{plugin} writes both {first} and {path}, which are one file where case is ignored"
             raise fault(None, "name-collision", message)

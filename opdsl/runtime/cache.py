@@ -16,8 +16,9 @@ _WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
 
 
 def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "opdsl"
-    return Path(os.environ.get("OPDSL_CACHE_DIR") or default).absolute()
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("OPDSL_CACHE_DIR") or user_cache_path("opdsl")).absolute()
 
 
 def cached(name: str, sources: Mapping[str, str], recipe: str, make: Callable[[Path], None]) -> Path:

@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, Protocol, TypeAlias
 
 from attrs import frozen
@@ -56,6 +57,10 @@ class Target(abc.ABC):
 
     device: str | None = None
     """The type of PyTorch device whose tensors it takes, such as "cuda". None if it takes NumPy arrays."""
+    errors: Mapping[str, float] = MappingProxyType({})
+    """For `verify`: its relative error in a transcendental function, in epsilons, where that is unusual."""
+    case_elements: int | None = None
+    """For `verify`: a bound on the size of a case, if it is slow."""
 
     @abc.abstractmethod
     def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from attrs import field, frozen
 
@@ -14,8 +15,10 @@ from opdsl.host.plugins import check_plugin
 
 @frozen
 class Emitted:
-    files: dict[str, str]
-    """The text of each file, by its path inside the back end's folder."""
+    """What `run_emitter` gives."""
+
+    files: dict[str, Any]
+    """The text or the bytes of each file, by its path inside the back end's folder."""
     scaffolds: frozenset[str]
     """The paths of the files that are a start for the user to edit."""
     diagnostics: tuple[Diagnostic, ...]
@@ -57,7 +60,7 @@ def run_emitter(
     ops = model.ops if only is None else select_ops(model, requested)
     emission = run_backend(plugin, ops, options, requested)
     return Emitted(
-        {path: file.text for path, file in emission.files.items()},
+        {path: file.content for path, file in emission.files.items()},
         frozenset(path for path, file in emission.files.items() if file.scaffold),
         model.warnings + emission.diagnostics,
         model,

@@ -10,7 +10,8 @@ from pathlib import Path
 from opdsl.api.recipes import Build, Request, compile_by_suffix
 from opdsl.api.toolchains import BuildError, MissingToolchainError, run_compiler
 from opdsl.host import Emission, replace_files
-from opdsl.host.entry_points import EntryPoints
+from opdsl.host.entry_points import EntryPoints, Offer, blaming
+from opdsl.runtime.progress import shown_progress
 from opdsl.verify.table import Result, Table, not_checked
 
 RECIPES = EntryPoints("opdsl.compile_recipes", "compile recipe")
@@ -27,11 +28,9 @@ _RESOURCES = {
 
 def compile_output(emission: Emission, architecture: str | None, includes: Sequence[Path]) -> list[Result]:
     backend = emission.backend
-    recipe = RECIPES.offer(backend).value if backend in RECIPES.names() else compile_by_suffix
-    try:
-        build: Build = recipe(Request(emission.files, architecture, includes))
-    except MissingToolchainError as error:
-        return [not_checked(backend, str(error))]
+    build = _planned(backend, Request(emission.files, architecture, includes))
+    if isinstance(build, MissingToolchainError):
+        return [not_checked(backend, str(build))]
     if not build.commands:
         return [not_checked(backend, "it emits no C, C++, HIP, CUDA or TableGen source for these ops")]
     print(f"{backend}, compiled for {build.target} with {next(iter(build.commands.values()))[0][0]}")
@@ -52,6 +51,18 @@ def compile_output(emission: Emission, architecture: str | None, includes: Seque
     return results
 
 
+def _planned(backend: str, request: Request) -> Build | MissingToolchainError:
+    offer = RECIPES.offer(backend) if backend in RECIPES.names() else Offer(compile_by_suffix, "opdsl", ())
+    with blaming(f"{RECIPES.title(backend, offer.package)} failed"):
+        try:
+            build = offer.value(request)
+        except MissingToolchainError as error:
+            return error
+        if not isinstance(build, Build):
+            raise TypeError(f"it gives a {type(build).__name__}, and no Build")
+    return build
+
+
 def _outputs(emission: Emission, build: Build) -> Iterator[tuple[str, str | BuildError]]:
     """For each file in order, what its commands printed, or how they failed."""
     with tempfile.TemporaryDirectory(prefix="opdsl-verify-") as folder:
@@ -64,7 +75,18 @@ def _outputs(emission: Emission, build: Build) -> Iterator[tuple[str, str | Buil
                 return error
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            yield from zip(build.commands, pool.map(attempt, build.commands.values()), strict=True)
+            jobs = {path: pool.submit(attempt, commands) for path, commands in build.commands.items()}
+
+            def describe() -> str:
+                return f"compiling: {sum(job.done() for job in jobs.values())} of {len(jobs)} files done"
+
+            try:
+                for path, job in jobs.items():
+                    with shown_progress(describe):
+                        output = job.result()
+                    yield path, output
+            finally:
+                pool.shutdown(cancel_futures=True)
 
 
 def _resources(remarks: str) -> list[int | str]:

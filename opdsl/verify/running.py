@@ -10,8 +10,11 @@ from attrs import define, field
 
 from opdsl.api.toolchains import BuildError, MissingToolchainError
 from opdsl.diagnostics import SourceError
+from opdsl.host.running import require_features
 from opdsl.model import Instance, Op
 from opdsl.runtime import Target, target_named
+from opdsl.runtime.finding import target_spec
+from opdsl.runtime.progress import counted, shown_progress
 from opdsl.verify.case import Tally
 from opdsl.verify.catalogue import covering_instances
 from opdsl.verify.table import Result, Table, not_checked
@@ -31,7 +34,7 @@ def run_ops(ops: Sequence[Op], target: str, wave_sizes: Sequence[int | None], *,
         return [not_checked(target, str(error))]
     print(f"{target}, against the reference")
     worker = Worker(makers, builder.device)
-    run = _Run(target, worker, Table(_HEADINGS, (op.name for op in ops)))
+    run = _Run(target, builder, worker, Table(_HEADINGS, (op.name for op in ops)))
     chosen = [covering_instances(op) if quick else list(op.instances()) for op in ops]
     results: list[Result] = []
     pool = ThreadPoolExecutor(os.cpu_count())
@@ -56,7 +59,8 @@ def _start_builds(
 
 @define
 class _Run:
-    target: str
+    name: str
+    target: Target
     worker: Worker
     table: Table
     reports: dict[str, str] = field(factory=dict)
@@ -67,8 +71,13 @@ class _Run:
             self.table.row([op.name], Result.NOT_CHECKED, "it has no body")
             return
         try:
-            for build in builds:
-                build.result()
+            if backend := target_spec(self.name).backend:
+                require_features(backend, op)
+            with shown_progress(
+                lambda: f"{op.name}: {sum(each.done() for each in builds)} of {len(builds)} built"
+            ):
+                for build in builds:
+                    build.result()
         except SourceError as error:
             yield self.table.row([op.name], Result.NOT_CHECKED, error.diagnostics[0].message)
         except MissingToolchainError as error:
@@ -78,7 +87,9 @@ class _Run:
             yield self.table.row([op.name], Result.FAILED, "it does not build")
         else:
             kernels = [functools.partial(self.worker.run, wave) for wave in self.worker.makers]
-            outcomes = Trial(op, self.worker.device is None, _MOST_FAILURES).run(kernels, instances)
+            trial = Trial(op, self.worker.device is None, _MOST_FAILURES, errors=self.target.errors)
+            with counted(instances, f"{op.name}: instance") as each:
+                outcomes = trial.run(kernels, each, self.target.case_elements)
             for wave, outcome in zip(self.worker.makers, outcomes, strict=True):
                 yield self.row(op, wave, outcome)
 
@@ -102,4 +113,4 @@ class _Run:
     def expression(self, op: Op, wave: int | None) -> str:
         """The op's function, for a script."""
         path = json.dumps(op.span.source.path, ensure_ascii=False)
-        return f'opdsl.build({path}, "{self.target}"{f", wave_size={wave}" if wave else ""})["{op.name}"]'
+        return f'opdsl.build({path}, "{self.name}"{f", wave_size={wave}" if wave else ""})["{op.name}"]'

@@ -5,9 +5,15 @@ from enum import StrEnum
 
 
 class Result(StrEnum):
+    """How a row of `opdsl verify` ends."""
+
     PASSED = "passed"
     FAILED = "FAILED"
     NOT_CHECKED = "not checked"
+
+
+_STYLES = {Result.PASSED: "green", Result.FAILED: "bold red", Result.NOT_CHECKED: "yellow"}
+_ANY_WIDTH = 1 << 16
 
 
 def not_checked(what: str, reason: str) -> Result:
@@ -21,16 +27,26 @@ def _spelled(result: Result, reason: str) -> str:
 
 
 class Table:
-    """The first column holds names, and the last the result."""
+    """The first column holds names, and the last a remark. The others are as wide as their headings."""
 
-    def __init__(self, headings: Sequence[str], names: Iterable[str]) -> None:
+    def __init__(self, headings: Sequence[str], names: Iterable[str], last: str = "result") -> None:
         self.widths = [max(map(len, [headings[0], *names])), *map(len, headings[1:])]
-        print(self.aligned(headings), "result", sep="  ", flush=True)
-
-    def aligned(self, cells: Sequence[object]) -> str:
-        name, *others = [*map(str, cells), *"-" * (len(self.widths) - len(cells))]
-        return "  ".join([name.ljust(self.widths[0]), *map(str.rjust, others, self.widths[1:])])
+        self.print(headings, last, "bold")
 
     def row(self, cells: Sequence[object], result: Result, reason: str = "") -> Result:
-        print(self.aligned(cells), _spelled(result, reason), sep="  ", flush=True)
+        self.print(cells, _spelled(result, reason), _STYLES[result])
         return result
+
+    def print(self, cells: Sequence[object], remark: str, style: str = "") -> None:
+        """Missing cells get a dash. A line is never wrapped, so that a script can read it."""
+        from rich import console, table, text
+
+        grid = table.Table.grid(padding=(0, 2))
+        for place, width in enumerate(self.widths):
+            grid.add_column(min_width=width, justify="right" if place else "left")
+        padded = [*map(str, cells), *"-" * (len(self.widths) - len(cells))]
+        grid.add_row(*map(text.Text, padded), text.Text(remark, style))
+        output = console.Console(width=_ANY_WIDTH)
+        with output.capture() as captured:
+            output.print(grid)
+        print(captured.get().rstrip(), flush=True)

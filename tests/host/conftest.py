@@ -42,14 +42,17 @@ def install(tmp_path_factory, monkeypatch):
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site))
 
-    def install_plugin(name, code=TOY, package=None):
+    def install_plugin(name, code=TOY, package=None, entries=None):
+        """`entries` names, by group, what the module offers under `name` beside its emitter."""
         package = package or f"acme-{name}"
         module = package.replace("-", "_")
         (site / f"{module}.py").write_text(textwrap.dedent(code))
         info = site / f"{module}-1.0.dist-info"
         info.mkdir(exist_ok=True)
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[opdsl.emitters]\n{name} = {module}:EMITTER\n")
+        offers = {"emitters": "EMITTER", **(entries or {})}
+        lines = (f"[opdsl.{group}]\n{name} = {module}:{value}\n" for group, value in offers.items())
+        (info / "entry_points.txt").write_text("".join(lines))
         importlib.invalidate_caches()
 
     yield install_plugin

@@ -44,7 +44,7 @@ AT_RUN = {
     "absolute": (plugin("import os; context.write(os.path.abspath('escaped.txt'), '')"), "no plain path"),
     "manifest": (plugin("context.write('.opdsl-manifest.json', '')"), "no plain path"),
     "nul": (plugin("context.write('a\\0', '')"), "no plain path"),
-    "bytes": (plugin("context.write('a', b'')"), "other than text"),
+    "number": (plugin("context.write('a', 1)"), "other than text"),
     "surrogate": (plugin("context.write('a', chr(0xD800))"), "other than text"),
     "case": (plugin("context.write('First.txt', '')"), "where case is ignored"),
     "file as folder": (plugin("context.write('first.txt/a', '')"), "as a file and as a folder"),

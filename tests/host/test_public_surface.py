@@ -49,7 +49,9 @@ def spell_contents(kind):
     return " ".join(shown(attrs.fields_dict(kind))) if attrs.has(kind) else spell_parameters(kind.__init__)
 
 
-@pytest.mark.parametrize("module", ["opdsl", "opdsl.api", "opdsl.testing"])
+@pytest.mark.parametrize(
+    "module", ["opdsl", "opdsl.api", "opdsl.commands", "opdsl.importing", "opdsl.targets", "opdsl.testing"]
+)
 def test_names(module, snapshot):
     assert "\n".join(public_lines(module, importlib.import_module(module))) == snapshot
 

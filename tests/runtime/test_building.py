@@ -130,6 +130,7 @@ def on_terminal(monkeypatch):
 def test_a_slow_build_shows_its_progress_and_then_erases_it(on_terminal, monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE", 0)
     monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "xterm")
     seen = []
 
     def work(read):
@@ -141,7 +142,7 @@ def test_a_slow_build_shows_its_progress_and_then_erases_it(on_terminal, monkeyp
 
         build_library({"op.hip": "", "opdsl_ops.cpp": ""}, Watched((), (), (), ()))
 
-    assert on_terminal(work).endswith("\r\033[K")
+    assert on_terminal(work).endswith("\033[2K")
     assert "opdsl: compiling op.hip: 3 of 3 files done" in "".join(seen)
 
 

@@ -3,11 +3,12 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
-from opdsl.api import DType, Instance, Op, c_comment, cpp_names, spell_signature, without_macros
-from opdsl_emitters.ck_tile.filling import fill
+from opdsl.api import DType, Instance, Op, Templates, c_comment, cpp_names, spell_signature, without_macros
 from opdsl_emitters.ck_tile.names import OpNames, local_name, source_names
 
+TEMPLATES = Templates(Path(__file__).with_name("templates"))
 _PATHS = {
     "api.hpp": "{name}_api.hpp",
     "{kind}/api.cpp": "{name}_api.cpp",
@@ -46,7 +47,7 @@ def op_files(
     chosen = source_names(op) | {names.function}
     files = {}
     for template, path in {**_PATHS, **(more or {})}.items():
-        text = fill(template.format(kind=kind), {**common, **values})
+        text = TEMPLATES.render(f"{template.format(kind=kind)}.jinja", **{**common, **values})
         is_cpp = template.endswith((".hpp", ".cpp"))
         files[f"{names.file}/{path.format(name=names.file)}"] = _shielded(text, chosen) if is_cpp else text
     return files

@@ -1,9 +1,8 @@
 """An op with all that its signature says filled in, and the computation left to its author."""
 
 from opdsl.api import DType, Element, Namer, Op, TensorType
-from opdsl_emitters.ck_tile.filling import fill
 from opdsl_emitters.ck_tile.host_args import const_of, host_members, number_type
-from opdsl_emitters.ck_tile.layout import dispatch, op_files
+from opdsl_emitters.ck_tile.layout import TEMPLATES, dispatch, op_files
 from opdsl_emitters.ck_tile.names import OpNames, local_name
 
 _DATA_TYPES = {
@@ -29,7 +28,7 @@ def scaffold_files(op: Op, names: OpNames) -> dict[str, str]:
         "banner": "// A scaffold from opdsl, for you to edit: opdsl never replaces it after that.",
         "result_doc": [],
         "more_parameters": "",
-        "tensor_struct": [fill("scaffold/tensor.hpp", {})] * has_tensors,
+        "tensor_struct": [TEMPLATES.render("scaffold/tensor.hpp.jinja")] * has_tensors,
         "tensor_alias": [
             f"template <typename DataType>\nusing Tensor = {names.struct}HostArgs::Tensor<DataType>;\n"
         ]

@@ -1,10 +1,14 @@
 """An opdsl back end that writes a Python package of Triton kernels."""
 
 from importlib import resources
+from typing import TYPE_CHECKING
 
-from opdsl.api import Context, DType, Emitter, Feature, Kind, Option, PublicNames, lower
+from opdsl.api import Context, DType, Emitter, Feature, Kind, Option, PublicNames, TargetSpec, lower
 from opdsl.api import kernel as k
 from opdsl_triton.package import KernelModule, arguments_of, public_module, python_name
+
+if TYPE_CHECKING:
+    from opdsl.targets import Target
 
 _LIBRARY = ("_functions.py", "_launching.py", "_overlaps.py", "_runtime.py", "_tensors.py")
 
@@ -45,4 +49,18 @@ EMITTER = Emitter(
     emit=emit,
     options=(Option("tile", Kind.INTEGER, "elements that a program works on at a time", default=1024),),
     features=frozenset(Feature) - {Feature.DECLARATIONS},
+)
+
+
+def _create_target() -> "Target":
+    from opdsl_triton.target import TritonTarget
+
+    return TritonTarget()
+
+
+TARGET = TargetSpec(
+    api_version=1,
+    summary="the emitted Triton kernels, for PyTorch tensors",
+    create=_create_target,
+    backend="triton",
 )

@@ -9,11 +9,12 @@ import torch
 from opdsl.api import DType, Instance, Op
 from opdsl.api.toolchains import Toolchain, cuda_toolchain, rocm_toolchain
 from opdsl.targets import Call
+from opdsl.targets.tensors import TorchTarget
 from opdsl_emitters.hip.targets.library import Library, View
 from opdsl_emitters.hip.targets.shortcut import NativeShortcut, has_shortcut, start_module
 from opdsl_emitters.hip.targets.target import NativeTarget
 from opdsl_emitters.torch.runtime.compiler import untraced
-from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, DTYPES, framework_for
+from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, framework_for
 from opdsl_emitters.torch.runtime.gradients import cut_off, is_differentiated
 
 
@@ -25,7 +26,7 @@ def toolchain_for(device: int) -> Toolchain:
     return cuda_toolchain(f"sm_{properties.major}{properties.minor}")
 
 
-class GpuTarget(NativeTarget):
+class GpuTarget(TorchTarget, NativeTarget):
     def __init__(self, device_type: str = "cuda") -> None:
         """With "cpu", and a `toolchain` and `stream` to match, it drives a simulated GPU."""
         if device_type == "cuda" and not torch.cuda.is_available():
@@ -40,21 +41,6 @@ class GpuTarget(NativeTarget):
     def stream(self) -> int:
         stream: int = torch.cuda.current_stream().cuda_stream
         return stream
-
-    def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"`{name}` must be a PyTorch tensor, and is of type {type(tensor).__name__}")
-        if tensor.dtype not in DTYPE_NAMES:
-            raise TypeError(f"`{name}` has the dtype {tensor.dtype}, which no op computes with")
-        if tensor.device.type != self.device:
-            raise ValueError(f"`{name}` must be on a GPU, and is on {tensor.device}")
-        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor():
-            raise ValueError(f"`{name}` must be a plain strided tensor")
-        return DType(DTYPE_NAMES[tensor.dtype]), tuple(tensor.shape)
-
-    def allocate(self, dtype: DType, shape: tuple[int, ...], beside: Any) -> torch.Tensor:
-        device = self.device if beside is None else beside.device
-        return torch.empty(shape, dtype=DTYPES[dtype], device=device)
 
     def view(self, name: str, tensor: torch.Tensor) -> View:
         dtype, device = DType(DTYPE_NAMES[tensor.dtype]), (self.framework.device_type, tensor.get_device())
