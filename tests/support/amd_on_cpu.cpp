@@ -1,4 +1,4 @@
-// The HIP runtime and AMD's intrinsics, as far as ck_tile's kernels use them, on the CPU.
+// The HIP runtime and AMD's intrinsics, as far as our kernels use them, on the CPU. They follow the ISA manuals.
 #include <hip/hip_runtime_api.h>
 
 #include <dlfcn.h>
@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+
+#include "amd_conversions.hpp"
 
 // Saves the callee-saved registers on this stack, and resumes the other. swapcontext() makes system calls.
 extern "C" void switch_stack(void** save, void* resume);
@@ -160,6 +162,47 @@ void amdgcn_s_waitcnt(int) {}
 void amdgcn_s_barrier() { wait(State::at_barrier); }
 int amdgcn_ds_bpermute(int address, int value) { return exchange(value, (address >> 2) & (WAVE_SIZE - 1)); }
 int amdgcn_readfirstlane_i32(int value) { return exchange(value, 0); }
+
+int amdgcn_update_dpp_i32(int, int value, int control, int rows, int banks, bool) {
+    const int lane = current % 16, row = current % WAVE_SIZE - lane;
+    if (rows != 0xf || banks != 0xf) fail("DPP's masks are not simulated");
+    if (control < 0x100) return exchange(value, row + (lane & ~3) + (control >> 2 * (lane & 3) & 3));
+    if (control > 0x120 && control < 0x130) return exchange(value, row + (lane + 16 - (control & 15)) % 16);
+    if (control == 0x140) return exchange(value, row + 15 - lane);
+    if (control == 0x141) return exchange(value, row + (lane & 8) + 7 - (lane & 7));
+    if (control >> 4 == 0x16 && WAVE_SIZE == 32) return exchange(value, row + (lane ^ (control & 15)));
+    fail("this DPP control is not simulated");
+}
+
+int amdgcn_ds_swizzle(int value, int pattern) {
+    if (pattern >> 15) fail("only the bit-mask mode of ds_swizzle is simulated");
+    const int lane = current % WAVE_SIZE;
+    return exchange(value, (lane & 32) + (((lane & pattern & 31) | (pattern >> 5 & 31)) ^ pattern >> 10));
+}
+
+int amdgcn_permlanex16_i32(int, int value, unsigned low, unsigned high, bool, bool) {
+    const int lane = current % WAVE_SIZE;
+    return exchange(value, (~lane & 16) + ((lane & 8 ? high : low) >> 4 * (lane & 7) & 15));
+}
+
+// The upper lanes of the first register change places with the lower lanes of the second.
+struct TwoRegisters { long first, second; };
+static TwoRegisters swap_lanes(int first, int second, int distance) {
+    const int lane = current % WAVE_SIZE, received = exchange(lane & distance ? first : second, lane ^ distance);
+    return lane & distance ? TwoRegisters{received, second} : TwoRegisters{first, received};
+}
+TwoRegisters amdgcn_permlane16_swap(int first, int second, bool, bool) { return swap_lanes(first, second, 16); }
+TwoRegisters amdgcn_permlane32_swap(int first, int second, bool, bool) { return swap_lanes(first, second, 32); }
+
+unsigned amdgcn_perm(unsigned high, unsigned low, unsigned selectors) {
+    unsigned result = 0;
+    for (int byte = 0; byte < 32; byte += 8) {
+        const unsigned selector = selectors >> byte & 0xff;
+        if (selector > 7 && selector != 12) fail("this selector of v_perm is not simulated");
+        if (selector < 8) result |= ((std::uint64_t(high) << 32 | low) >> 8 * selector & 0xff) << byte;
+    }
+    return result;
+}
 
 int amdgcn_mbcnt_lo(unsigned mask, int base) {
     return base + __builtin_popcount(mask & ((1ull << current % WAVE_SIZE) - 1));

@@ -46,8 +46,10 @@ def link_for_cpu(host, ir, architecture):
     library = ir.with_suffix(".so")
     run(
         *("clang++-22", "-shared", "-fPIC", "-Wno-override-module", "-Wl,-z,defs", "-Wl,-Bsymbolic"),
-        *("-march=native", f"-I{ROCM}/include", "-D__HIP_PLATFORM_AMD__"),
-        *(f"-DWAVE_SIZE={WAVE_SIZES[architecture]}", _RUNTIME, retargeted, host, "-o", library),
+        *("-march=native", "-mno-avx512bf16", "-mno-avxneconvert"),  # Those flush subnormals.
+        *(f"-I{ROCM}/include", "-D__HIP_PLATFORM_AMD__"),
+        *(f"-DWAVE_SIZE={WAVE_SIZES[architecture]}", f"-DFP8_IS_FNUZ={architecture == 'gfx942':d}"),
+        *(_RUNTIME, retargeted, host, "-o", library),
     )
     return library
 

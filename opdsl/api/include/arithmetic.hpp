@@ -1,7 +1,7 @@
 // `+ - * /` and `fma` on the compute types, with the reference's bits under any flags that compile.
 #pragma once
 
-#include "dtypes.hpp"
+#include "conversions.hpp"
 
 #define OPDSL_NEEDS_IEEE "opdsl's results depend on NaN, infinities, subnormals and every rounding: "
 

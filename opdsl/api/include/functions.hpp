@@ -1,56 +1,10 @@
 // opdsl's functions and operators on the compute types: bool, i32, i64, f32 and f64.
 #pragma once
 
-#include "arithmetic.hpp"
-
-// Declares opdsl::libm::NAME for both float types, as the platform's maths library has it.
-#if defined(__HIP__)
-#define OPDSL_LIBM(name, parameters, ...)                                                              \
-    extern "C" __attribute__((device)) float __ocml_##name##_f32(parameters(float));                   \
-    extern "C" __attribute__((device)) double __ocml_##name##_f64(parameters(double));                 \
-    OPDSL_DEVICE float name(parameters(float)) {                                                       \
-        return undoes_flushing ? float(__ocml_##name##_f64(__VA_ARGS__))                               \
-                               : __ocml_##name##_f32(__VA_ARGS__);                                     \
-    }                                                                                                  \
-    OPDSL_DEVICE double name(parameters(double)) { return __ocml_##name##_f64(__VA_ARGS__); }
-#elif defined(__CUDACC__)
-#define OPDSL_LIBM(name, parameters, ...)                                                              \
-    OPDSL_DEVICE float name(parameters(float)) { return ::name##f(__VA_ARGS__); }                      \
-    OPDSL_DEVICE double name(parameters(double)) { return ::name(__VA_ARGS__); }
-#else
-#define OPDSL_LIBM(name, parameters, ...)                                                              \
-    OPDSL_DEVICE float name(parameters(float)) { return __builtin_##name##f(__VA_ARGS__); }            \
-    OPDSL_DEVICE double name(parameters(double)) { return __builtin_##name(__VA_ARGS__); }
-#endif
-#define OPDSL_ONE(T) T x
-#define OPDSL_TWO(T) T x, T y
+#include "elementary.hpp"
+#include "random.hpp"
 
 namespace opdsl {
-
-namespace libm {
-OPDSL_LIBM(ceil, OPDSL_ONE, x)
-OPDSL_LIBM(copysign, OPDSL_TWO, x, y)
-OPDSL_LIBM(cos, OPDSL_ONE, x)
-OPDSL_LIBM(erf, OPDSL_ONE, x)
-OPDSL_LIBM(exp, OPDSL_ONE, x)
-OPDSL_LIBM(exp2, OPDSL_ONE, x)
-OPDSL_LIBM(expm1, OPDSL_ONE, x)
-OPDSL_LIBM(fabs, OPDSL_ONE, x)
-OPDSL_LIBM(floor, OPDSL_ONE, x)
-OPDSL_LIBM(fmod, OPDSL_TWO, x, y)
-OPDSL_LIBM(log, OPDSL_ONE, x)
-OPDSL_LIBM(log1p, OPDSL_ONE, x)
-OPDSL_LIBM(log2, OPDSL_ONE, x)
-OPDSL_LIBM(pow, OPDSL_TWO, x, y)
-OPDSL_LIBM(rint, OPDSL_ONE, x)
-OPDSL_LIBM(sin, OPDSL_ONE, x)
-OPDSL_LIBM(sqrt, OPDSL_ONE, x)
-OPDSL_LIBM(tanh, OPDSL_ONE, x)
-}  // namespace libm
-
-#undef OPDSL_LIBM
-#undef OPDSL_ONE
-#undef OPDSL_TWO
 
 // Comparisons and logic
 
@@ -110,23 +64,26 @@ template <class T> OPDSL_DEVICE T right_shift(T a, T count) {
 
 // Arithmetic
 
+namespace detail {
+
+template <class T> OPDSL_DEVICE bool is_power_of_two(T n) { return n > 0 && (n & (n - 1)) == 0; }
+
+OPDSL_DEVICE int count_ones(u64 bits) {
+#if OPDSL_PTX
+    return __popcll(bits);
+#else
+    return __builtin_popcountll(bits);
+#endif
+}
+
+}  // namespace detail
+
 template <class T> OPDSL_DEVICE T abs(T x) {
     if constexpr (is_float<T>) return libm::fabs(x);
     else return x < 0 ? negative(x) : x;
 }
 
 template <class T> OPDSL_DEVICE T sign(T x) { return isnan(x) ? x : T((x > 0) - (x < 0)); }
-
-template <class T> OPDSL_DEVICE T remainder(T a, T b) {
-    T rest;
-    if constexpr (is_float<T>) {
-        rest = libm::fmod(a, b);
-        if (rest == 0) return libm::copysign(T(0), b);
-    } else {
-        rest = b == 0 || b == -1 ? 0 : a % b;
-    }
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
 
 template <class T> OPDSL_DEVICE T floor_divide(T a, T b) {
     if constexpr (is_float<T>) {
@@ -137,8 +94,23 @@ template <class T> OPDSL_DEVICE T floor_divide(T a, T b) {
         const T below = libm::floor(whole);
         return whole == 0 ? libm::copysign(T(0), divide(a, b)) : below + T(whole - below > T(0.5));
     } else {
+        // A GPU has no instruction that divides integers, and takes a hundred or so for 64 bits.
+        if (detail::is_power_of_two(b)) return a >> detail::count_ones(b - 1);
         if (b == 0 || b == -1) return multiply(a, b);
-        return a / b - T(a % b != 0 && (a < 0) != (b < 0));
+        if (sizeof(T) == 8 && u64(a | b) >> 32 == 0) return u32(a) / u32(b);
+        const T quotient = a / b;
+        return quotient - T(quotient * b != a && (a < 0) != (b < 0));
+    }
+}
+
+template <class T> OPDSL_DEVICE T remainder(T a, T b) {
+    if constexpr (is_float<T>) {
+        const T rest = libm::fmod(a, b);
+        if (rest == 0) return libm::copysign(T(0), b);
+        return (rest < 0) != (b < 0) ? rest + b : rest;
+    } else {
+        if (detail::is_power_of_two(b)) return a & (b - 1);
+        return b == 0 ? 0 : subtract(a, multiply(floor_divide(a, b), b));
     }
 }
 
@@ -153,94 +125,6 @@ template <class T> OPDSL_DEVICE T power(T base, T exponent) {
         }
         return result;
     }
-}
-
-// Functions of floats. One that ends in a product is `rounded`, to have the same bits at every use.
-
-template <class T> OPDSL_DEVICE T floor(T x) { return libm::floor(x); }
-template <class T> OPDSL_DEVICE T ceil(T x) { return libm::ceil(x); }
-template <class T> OPDSL_DEVICE T round(T x) { return libm::rint(x); }
-template <class T> OPDSL_DEVICE T expm1(T x) { return rounded(libm::expm1(x)); }
-template <class T> OPDSL_DEVICE T log(T x) { return rounded(libm::log(x)); }
-template <class T> OPDSL_DEVICE T log2(T x) { return rounded(libm::log2(x)); }
-template <class T> OPDSL_DEVICE T log1p(T x) { return rounded(libm::log1p(x)); }
-template <class T> OPDSL_DEVICE T sqrt(T x) { return rounded(libm::sqrt(x)); }
-template <class T> OPDSL_DEVICE T sin(T x) { return rounded(libm::sin(x)); }
-template <class T> OPDSL_DEVICE T cos(T x) { return rounded(libm::cos(x)); }
-template <class T> OPDSL_DEVICE T erf(T x) { return rounded(libm::erf(x)); }
-
-template <class T> OPDSL_DEVICE T rsqrt(T x) {
-#if OPDSL_PTX
-    if constexpr (same<T, f32>) return rounded(::rsqrtf(x));
-    else
-#endif
-    return divide(T(1), sqrt(x));
-}
-
-OPDSL_DEVICE f64 exp2(f64 x) { return rounded(libm::exp2(x)); }
-OPDSL_DEVICE f64 exp(f64 x) { return rounded(libm::exp(x)); }
-OPDSL_DEVICE f64 tanh(f64 x) { return rounded(libm::tanh(x)); }
-
-OPDSL_DEVICE f64 sigmoid(f64 x) {
-    const f64 small = exp(-abs(x));
-    return divide(x < 0 ? small : 1.0, 1 + small);
-}
-
-// In f32, those four are built on two instructions of the GPU, which flush subnormal results. So does sim.
-namespace detail {
-
-OPDSL_DEVICE f32 native_exp2(f32 x) {
-#if defined(__AMDGCN__)
-    return __builtin_amdgcn_exp2f(x);
-#elif OPDSL_PTX
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-#else
-    return x < -126 ? 0 : libm::exp2(x);
-#endif
-}
-
-OPDSL_DEVICE f32 native_inverse(f32 x) {
-#if defined(__AMDGCN__)
-    return __builtin_amdgcn_rcpf(x);
-#elif OPDSL_PTX
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-#else
-    return abs(x) > 0x1p126f ? 0 : 1 / x;
-#endif
-}
-
-constexpr f32 log2_e = 1.44269504f;
-
-// The square root of exp(x), which is a normal number wherever exp(x) is not 0.
-OPDSL_DEVICE f32 exp_of_half(f32 x) { return native_exp2(x * (log2_e / 2)); }
-
-}  // namespace detail
-
-OPDSL_DEVICE f32 exp2(f32 x) {
-    const bool is_subnormal = x < -126;
-    return multiply(detail::native_exp2(x + (is_subnormal ? 64.0f : 0.0f)), is_subnormal ? 0x1p-64f : 1.0f);
-}
-
-OPDSL_DEVICE f32 exp(f32 x) {
-    const f32 root = detail::exp_of_half(x);
-    return multiply(root, root);
-}
-
-OPDSL_DEVICE f32 sigmoid(f32 x) {
-    // 1 + exp(-x) is scaled down, so that it does not overflow while its inverse is subnormal.
-    constexpr f32 scale = 0x1p-32f;
-    const f32 root = detail::exp_of_half(-x);
-    return multiply(detail::native_inverse(fma(root * scale, root, scale)), scale);
-}
-
-OPDSL_DEVICE f32 tanh(f32 x) {
-    // Near 0 the closed form cancels, so the Taylor series takes over.
-    const f32 square = x * x;
-    const f32 series = fma(square, fma(square, fma(square, -17.0f / 315, 2.0f / 15), -1.0f / 3), 1.0f);
-    const f32 share = detail::native_inverse(1 + detail::native_exp2(x * (2 * detail::log2_e)));
-    return square < 0.0625f ? multiply(x, series) : fma(share, -2.0f, 1.0f);
 }
 
 }  // namespace opdsl

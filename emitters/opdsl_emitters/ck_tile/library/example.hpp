@@ -1,7 +1,7 @@
 // Device tensors for the examples: filled with a pattern, and printed.
 #pragma once
 
-#include "../dtypes.hpp"
+#include "../conversions.hpp"
 #include "tensor.hpp"
 
 #include "ck_tile/host/kernel_launch.hpp"

@@ -1,0 +1,197 @@
+// The elementary functions of floats. One that ends in a product is `rounded`, to have the same bits at every use.
+#pragma once
+
+#include "arithmetic.hpp"
+
+// Declares opdsl::libm::NAME for both float types, as the platform's maths library has it.
+#if defined(__HIP__)
+#define OPDSL_LIBM(name, parameters, ...)                                                              \
+    extern "C" __attribute__((device)) float __ocml_##name##_f32(parameters(float));                   \
+    extern "C" __attribute__((device)) double __ocml_##name##_f64(parameters(double));                 \
+    OPDSL_DEVICE float name(parameters(float)) {                                                       \
+        return undoes_flushing ? float(__ocml_##name##_f64(__VA_ARGS__))                               \
+                               : __ocml_##name##_f32(__VA_ARGS__);                                     \
+    }                                                                                                  \
+    OPDSL_DEVICE double name(parameters(double)) { return __ocml_##name##_f64(__VA_ARGS__); }
+#elif defined(__CUDACC__)
+#define OPDSL_LIBM(name, parameters, ...)                                                              \
+    OPDSL_DEVICE float name(parameters(float)) { return ::name##f(__VA_ARGS__); }                      \
+    OPDSL_DEVICE double name(parameters(double)) { return ::name(__VA_ARGS__); }
+#else
+#define OPDSL_LIBM(name, parameters, ...)                                                              \
+    OPDSL_DEVICE float name(parameters(float)) { return __builtin_##name##f(__VA_ARGS__); }            \
+    OPDSL_DEVICE double name(parameters(double)) { return __builtin_##name(__VA_ARGS__); }
+#endif
+#define OPDSL_ONE(T) T x
+#define OPDSL_TWO(T) T x, T y
+
+namespace opdsl {
+
+namespace libm {
+OPDSL_LIBM(ceil, OPDSL_ONE, x)
+OPDSL_LIBM(copysign, OPDSL_TWO, x, y)
+OPDSL_LIBM(cos, OPDSL_ONE, x)
+OPDSL_LIBM(erf, OPDSL_ONE, x)
+OPDSL_LIBM(exp, OPDSL_ONE, x)
+OPDSL_LIBM(exp2, OPDSL_ONE, x)
+OPDSL_LIBM(expm1, OPDSL_ONE, x)
+OPDSL_LIBM(fabs, OPDSL_ONE, x)
+OPDSL_LIBM(floor, OPDSL_ONE, x)
+OPDSL_LIBM(fmod, OPDSL_TWO, x, y)
+OPDSL_LIBM(log, OPDSL_ONE, x)
+OPDSL_LIBM(log1p, OPDSL_ONE, x)
+OPDSL_LIBM(log2, OPDSL_ONE, x)
+OPDSL_LIBM(pow, OPDSL_TWO, x, y)
+OPDSL_LIBM(rint, OPDSL_ONE, x)
+#if defined(__HIP__) || defined(__CUDACC__)
+OPDSL_LIBM(rsqrt, OPDSL_ONE, x)
+#endif
+OPDSL_LIBM(sin, OPDSL_ONE, x)
+OPDSL_LIBM(sqrt, OPDSL_ONE, x)
+OPDSL_LIBM(tanh, OPDSL_ONE, x)
+}  // namespace libm
+
+#undef OPDSL_LIBM
+#undef OPDSL_ONE
+#undef OPDSL_TWO
+
+template <class T> OPDSL_DEVICE T floor(T x) { return libm::floor(x); }
+template <class T> OPDSL_DEVICE T ceil(T x) { return libm::ceil(x); }
+template <class T> OPDSL_DEVICE T round(T x) { return libm::rint(x); }
+template <class T> OPDSL_DEVICE T expm1(T x) { return rounded(libm::expm1(x)); }
+template <class T> OPDSL_DEVICE T log2(T x) { return rounded(libm::log2(x)); }
+template <class T> OPDSL_DEVICE T sqrt(T x) { return rounded(libm::sqrt(x)); }
+template <class T> OPDSL_DEVICE T sin(T x) { return rounded(libm::sin(x)); }
+template <class T> OPDSL_DEVICE T cos(T x) { return rounded(libm::cos(x)); }
+
+template <class T> OPDSL_DEVICE T rsqrt(T x) {
+#if defined(__AMDGCN__) || OPDSL_PTX
+    if constexpr (same<T, f32>) return rounded(libm::rsqrt(x));
+    else
+#endif
+    return divide(T(1), sqrt(x));
+}
+
+OPDSL_DEVICE f64 exp2(f64 x) { return rounded(libm::exp2(x)); }
+OPDSL_DEVICE f64 exp(f64 x) { return rounded(libm::exp(x)); }
+OPDSL_DEVICE f64 log(f64 x) { return rounded(libm::log(x)); }
+OPDSL_DEVICE f64 log1p(f64 x) { return rounded(libm::log1p(x)); }
+OPDSL_DEVICE f64 erf(f64 x) { return rounded(libm::erf(x)); }
+OPDSL_DEVICE f64 tanh(f64 x) { return rounded(libm::tanh(x)); }
+
+OPDSL_DEVICE f64 sigmoid(f64 x) {
+    const f64 small = exp(-libm::fabs(x));
+    return divide(x < 0 ? small : 1.0, 1 + small);
+}
+
+// In f32, those seven are built on the GPU's approximate instructions, of which two flush subnormal results.
+// So does sim. Each polynomial is a minimax fit of the relative error.
+namespace detail {
+
+OPDSL_DEVICE f32 native_exp2(f32 x) {
+#if defined(__AMDGCN__)
+    return __builtin_amdgcn_exp2f(x);
+#elif OPDSL_PTX
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return x < -126 ? 0 : libm::exp2(x);
+#endif
+}
+
+OPDSL_DEVICE f32 native_inverse(f32 x) {
+#if defined(__AMDGCN__)
+    return __builtin_amdgcn_rcpf(x);
+#elif OPDSL_PTX
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return libm::fabs(x) > 0x1p126f ? 0 : 1 / x;
+#endif
+}
+
+OPDSL_DEVICE f32 native_log2(f32 x) {
+#if OPDSL_PTX
+    asm("lg2.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return libm::log2(x);
+#endif
+}
+
+// The coefficients start with the constant term.
+template <class... Rest>
+OPDSL_DEVICE f32 polynomial([[maybe_unused]] f32 x, f32 first, Rest... rest) {
+    if constexpr (sizeof...(Rest) == 0) return first;
+    else return __builtin_fmaf(polynomial(x, rest...), x, first);
+}
+
+// For |log2(1 + x)| < 0.6.
+OPDSL_DEVICE f32 log1p_near_zero(f32 x) {
+    return multiply(x, polynomial(x, 1.0f, -0.500000238f, 0.333355188f, -0.25000298f, 0.199033558f,
+                                  -0.165582076f, 0.154629722f, -0.146692812f, 0.0784905478f));
+}
+
+constexpr f32 log2_e = 1.44269504f, ln_2 = 0.693147181f;
+
+// The square root of exp(x), which is a normal number wherever exp(x) is not 0.
+OPDSL_DEVICE f32 exp_of_half(f32 x) { return native_exp2(x * (log2_e / 2)); }
+
+}  // namespace detail
+
+OPDSL_DEVICE f32 exp2(f32 x) {
+    const bool is_subnormal = x < -126;
+    return multiply(detail::native_exp2(x + (is_subnormal ? 64.0f : 0.0f)), is_subnormal ? 0x1p-64f : 1.0f);
+}
+
+OPDSL_DEVICE f32 exp(f32 x) {
+    const f32 root = detail::exp_of_half(x);
+    return multiply(root, root);
+}
+
+OPDSL_DEVICE f32 sigmoid(f32 x) {
+    // 1 + exp(-x) is scaled down, so that it does not overflow while its inverse is subnormal.
+    constexpr f32 scale = 0x1p-32f;
+    const f32 root = detail::exp_of_half(-x);
+    return multiply(detail::native_inverse(fma(root * scale, root, scale)), scale);
+}
+
+OPDSL_DEVICE f32 log(f32 x) {
+    const f32 binary = detail::native_log2(x);
+#if defined(__AMDGCN__)
+    return multiply(binary, detail::ln_2);
+#else
+    // Near 1, NVIDIA's instruction bounds only the absolute error.
+    const f32 near = detail::log1p_near_zero(x - 1);
+    return libm::fabs(binary) < 0.6f ? near : multiply(binary, detail::ln_2);
+#endif
+}
+
+OPDSL_DEVICE f32 log1p(f32 x) {
+#if OPDSL_PTX
+    return rounded(libm::log1p(x));
+#else
+    // AMD's library takes over a hundred instructions.
+    const f32 binary = detail::native_log2(1 + x), near = detail::log1p_near_zero(x);
+    return libm::fabs(binary) < 0.6f ? near : multiply(binary, detail::ln_2);
+#endif
+}
+
+// Near 0, the closed forms of these two would cancel.
+
+OPDSL_DEVICE f32 tanh(f32 x) {
+    const f32 square = x * x, ratio = detail::polynomial(square, 1.0f, -0.333245695f, 0.128763884f);
+    const f32 share = detail::native_inverse(1 + detail::native_exp2(x * (2 * detail::log2_e)));
+    return square < 0.0625f ? multiply(x, ratio) : fma(share, -2.0f, 1.0f);
+}
+
+OPDSL_DEVICE f32 erf(f32 x) {
+    const f32 square = x * x, ratio = detail::polynomial(square, 1.12837899f, -0.376068264f, 0.110351302f);
+    const f32 size = __builtin_fminf(libm::fabs(x), 4.5f);
+    const f32 slope = detail::polynomial(size, -1.62795353f, -0.917970657f, -0.150165632f, 0.0313942917f,
+                                         -0.00390576059f, 0.000185077573f);
+    const f32 far = libm::copysign(1 - detail::native_exp2(size * slope), x);
+    return square >= 0.0625f ? far : multiply(x, ratio);
+}
+
+}  // namespace opdsl
