@@ -35,7 +35,7 @@ from opdsl.api.names import (
 from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
 from opdsl.api.templates import Templates
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
-from opdsl.lower import kernel, lower
+from opdsl.lower import Launch, Reducer, kernel, launches, lower, reducers
 from opdsl.model import (
     FUNCTIONS,
     LEADING,
@@ -106,6 +106,7 @@ __all__ = [
     "FrameworkType",
     "Instance",
     "Kind",
+    "Launch",
     "ListType",
     "Model",
     "Namer",
@@ -117,6 +118,7 @@ __all__ = [
     "Promoted",
     "PublicNames",
     "Record",
+    "Reducer",
     "Reporter",
     "ScalarType",
     "Severity",
@@ -146,10 +148,12 @@ __all__ = [
     "full_shape",
     "infer_types",
     "kernel",
+    "launches",
     "literal",
     "lower",
     "pascal_case",
     "printable",
+    "reducers",
     "scalar_headers",
     "solve_shapes",
     "spell_constant",

@@ -1,23 +1,41 @@
 """The checked model to the lowered form that every kernel back end starts from."""
 
+from collections.abc import Collection
+
 from opdsl.lower import kernel
 from opdsl.lower.divisions import mark_approximate
+from opdsl.lower.graph import Graph
+from opdsl.lower.launches import Launch, launches
+from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
+from opdsl.lower.reducers import Reducer, reducers
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
 from opdsl.lower.temporaries import Temporaries, reuse_temporaries
 from opdsl.model import Instance, Op
 
-__all__ = ["kernel", "lower"]
+__all__ = ["Launch", "Reducer", "kernel", "launches", "lower", "reducers"]
+
+_MOST_UNSHARED_TEMPORARIES = 16
 
 
-def lower(op: Op, instance: Instance) -> kernel.Kernel:
-    """Lowers one instance of an op that has a body."""
+def lower(op: Op, instance: Instance, *, unroll: Collection[str] = (), fuse: bool = False) -> kernel.Kernel:
+    """Lowers one instance of an op that has a body.
+
+    Short constant axes are unrolled where the body slices them, and so are those in `unroll`. `fuse` is for a
+    back end that has `PartialSums`, and skips a needless `Copy`: it gets fewer passes over memory.
+    """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
     temporaries = Temporaries(op)
-    steps, stores = mark_approximate(*lower_body(op, instance, temporaries), temporaries)
+    lower_body(graph := Graph(op, instance, temporaries), unroll)
+    steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
-    stages = tuple(stage for phase in phases for stage in schedule(op, *phase, temporaries))
-    lowered = kernel.Kernel(op, instance, tuple(temporaries.by_name.values()), stages)
-    return reuse_temporaries(lowered) if len(phases) > 1 else lowered
+    if fuse and len(phases) == 1:
+        phases = [Phase(*sum_across_rows(steps, stores, temporaries))]
+    stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
+    lowered = kernel.Kernel(
+        op, instance, tuple(temporaries.by_name.values()), stages, tuple(temporaries.axes)
+    )
+    is_long = len(phases) > 1 or len(lowered.temporaries) > _MOST_UNSHARED_TEMPORARIES
+    return reuse_temporaries(lowered) if is_long else lowered

@@ -3,6 +3,8 @@
 from attrs import evolve
 
 from opdsl.lower import kernel as k
+from opdsl.lower.graph import Graph
+from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.temporaries import Temporaries
 from opdsl.model import DType
 
@@ -13,19 +15,21 @@ _TRANSCENDENTAL = {
 _DISCONTINUOUS = {"round", "floor", "ceil", "sign", "floor_divide", "remainder"}
 
 
-def mark_approximate(
-    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
-) -> tuple[list[k.Step], list[k.Store]]:
-    inexact, before_jump = _inexact(steps), _before_jump(steps, stores, temporaries)
-    marked: dict[k.Step, k.Step] = {}
-    for step in steps:
-        marked[step] = copy = evolve(step, operands=tuple(marked[operand] for operand in step.operands))
+def mark_approximate(graph: Graph) -> tuple[list[k.Step], list[k.Store]]:
+    """The steps that the stores need, and the stores."""
+    needed = reached(graph.stores)
+    steps = [step for step in graph.steps.values() if step in needed]
+    inexact, before_jump = _inexact(steps), _before_jump(steps, graph.stores, graph.temporaries)
+
+    def mark(step: k.Step, copy: k.Step) -> k.Step:
         if isinstance(copy, k.Apply) and copy.function == "divide" and copy.dtype is DType.F32:
             dividend, divisor = step.operands
             is_shared = not dividend.axes <= divisor.axes
-            if is_shared and step in inexact and step not in before_jump:
-                marked[step] = evolve(copy, approximate=True)
-    return list(marked.values()), [evolve(store, value=marked[store.value]) for store in stores]
+            if is_shared and step in inexact and step not in before_jump and step not in graph.repeated:
+                return evolve(copy, approximate=True)
+        return copy
+
+    return rewrite(steps, graph.stores, mark)
 
 
 def _is_coarse(dtype: DType) -> bool:
@@ -34,6 +38,8 @@ def _is_coarse(dtype: DType) -> bool:
 
 def _jumps(step: k.Step) -> bool:
     """Whether the last bit of an operand can change its value by far more than that."""
+    if isinstance(step, k.Reduce) and step.function == "cutoff":
+        return True
     if isinstance(step, k.Apply) and step.function in _DISCONTINUOUS:
         return True
     return _is_coarse(step.to if isinstance(step, k.Cast) else step.dtype)

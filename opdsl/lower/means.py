@@ -1,13 +1,36 @@
 """Finds the means that have to be exact on a constant row, so that `v - mean(v, d)` is 0 there.
 
 Such a mean is `where(amin == amax, amax, sum / size)`, which costs two more reductions in the same pass.
-Summing differences from the row's first element would cost less, but loses digits where that is an outlier.
+A back end with the reducer `moments` needs only one.
 """
 
 from collections.abc import Hashable
 
+from attrs import frozen
+
+from opdsl.lower import kernel as k
+from opdsl.lower.graph import Graph
 from opdsl.model import Body
 from opdsl.model import body as nodes
+
+
+@frozen(eq=False, kw_only=True)
+class _Mean(k.Apply):
+    """The `where` of such a mean."""
+
+
+def exact_mean(graph: Graph, total: k.Step, count: k.Step, *ends: k.Step) -> k.Step:
+    with graph.naming(None):
+        is_constant, quotient = graph.compare("equal", *ends), graph.apply("divide", total, count)
+    return graph.make(_Mean, total.dtype, is_constant, ends[1], quotient, function="where")
+
+
+def sum_of_mean(step: k.Step) -> k.Reduce | None:
+    """If the step is an exact mean along a row, the sum in it."""
+    if not isinstance(step, _Mean) or not step.operands[2].operands:
+        return None
+    total = step.operands[2].operands[0]
+    return total if isinstance(total, k.Reduce) else None
 
 
 def centering_means(body: Body) -> set[nodes.ValueId]:

@@ -11,6 +11,9 @@ from typing import NamedTuple
 from attrs import evolve
 
 from opdsl.lower import kernel as k
+from opdsl.lower.broadcasts import is_broadcast_sum
+from opdsl.lower.hazards import Hazards
+from opdsl.lower.rewriting import with_operands
 from opdsl.lower.temporaries import Temporaries, reloaded
 
 _MOST_REDUCTIONS_UNCUT = 32
@@ -30,36 +33,48 @@ class _Time(NamedTuple):
 
 
 def split_into_phases(whole: Phase, temporaries: Temporaries) -> list[Phase]:
-    count = sum(isinstance(step, k.Reduce) for step in whole.steps)
-    times = _earliest_times(whole, temporaries, _CHAIN_PER_PHASE if count > _MOST_REDUCTIONS_UNCUT else count)
+    if sum(isinstance(step, k.Reduce) for step in whole.steps) <= _MOST_REDUCTIONS_UNCUT:
+        return [whole]
+    hazards = Hazards(temporaries)
+    times, filled = _earliest_times(whole, hazards)
     if not any(time.phase for time in times.values()):
         return [whole]
-    return list(_Splitter(whole, temporaries, times).from_the_last())[::-1]
+    return list(_Splitter(whole, temporaries, times, filled).from_the_last())[::-1]
 
 
-def _earliest_times(whole: Phase, temporaries: Temporaries, chain: int) -> dict[k.Step, _Time]:
-    """When each value can be known, if a phase holds a chain of that many reductions."""
+def _earliest_times(whole: Phase, hazards: Hazards) -> tuple[dict[k.Step, _Time], dict[str, int]]:
+    """When each value can be known, and the phase that fills each tensor which is read back."""
     contents: dict[str, list[k.Step]] = {}
-    for store in whole.stores:
-        contents.setdefault(store.access.tensor, []).append(store.value)
+    for store in filter(hazards.is_early, whole.stores):
+        contents.setdefault(store.access.tensor, []).extend(store.operands)
     times: dict[k.Step, _Time] = {}
+
+    def filled(tensor: str) -> int:
+        return max(times[value].phase for value in contents[tensor])
+
     for step in whole.steps:
         time = max((times[operand] for operand in step.operands), default=_Time())
-        if isinstance(step, k.Reduce):
-            time = _Time(time.phase, time.passes + 1) if time.passes < chain else _Time(time.phase + 1, 1)
-        elif isinstance(step, k.Load) and temporaries.holds(step.access):
-            time = _Time(max(times[value].phase for value in contents[step.access.tensor]) + 1)
+        if isinstance(step, k.Reduce) and not is_broadcast_sum(step):
+            time = (
+                _Time(time.phase, time.passes + 1)
+                if time.passes < _CHAIN_PER_PHASE
+                else _Time(time.phase + 1, 1)
+            )
+        elif isinstance(step, k.Load | k.Gather) and hazards.is_read_back(step.access):
+            time = max(time, _Time(filled(step.access.tensor) + 1))
         times[step] = time
-    return times
+    return times, {tensor: filled(tensor) for tensor in contents}
 
 
 class _Splitter:
-    def __init__(self, whole: Phase, temporaries: Temporaries, times: dict[k.Step, _Time]) -> None:
+    def __init__(
+        self, whole: Phase, temporaries: Temporaries, times: dict[k.Step, _Time], filled: dict[str, int]
+    ) -> None:
         self.temporaries = temporaries
         self.positions = {step: position for position, step in enumerate(whole.steps)}
         self.stores: list[list[k.Store]] = [[] for _ in range(max(times.values()).phase + 1)]
         for store in whole.stores:
-            self.stores[times[store.value].phase if temporaries.holds(store.access) else -1].append(store)
+            self.stores[filled.get(store.access.tensor, -1)].append(store)
         self.homes = self.choose_homes(whole.steps, times)
         self.saved: dict[k.Step, k.Access] = {}
 
@@ -70,12 +85,14 @@ class _Splitter:
             costs[step] = min(1 + sum(costs[operand] for operand in step.operands), _MOST_STEPS_TO_REPEAT + 1)
         first_uses: dict[k.Step, int] = {}
         for phase, stores in reversed(list(enumerate(self.stores))):
-            first_uses.update((store.value, phase) for store in stores)
+            first_uses.update((operand, phase) for store in stores for operand in store.operands)
         homes = {}
         for step in reversed(steps):
             waits = times[step] != _Time()
             if step in first_uses and step.operands and (waits or costs[step] > _MOST_STEPS_TO_REPEAT):
-                homes[step] = home = times[step].phase if waits else first_uses[step]
+                homes[step] = home = (
+                    times[step].phase if waits and not is_broadcast_sum(step) else first_uses[step]
+                )
                 for operand in step.operands:
                     first_uses[operand] = min(home, first_uses.get(operand, home))
         return homes
@@ -89,7 +106,7 @@ class _Splitter:
                     final[step] = reloaded(step, self.save(step))
                 else:
                     final[step] = evolve(step, operands=tuple(final[operand] for operand in step.operands))
-            stores = [k.Store(store.access, final[store.value]) for store in self.stores[phase]]
+            stores = [with_operands(store, final) for store in self.stores[phase]]
             yield Phase(list(final.values()), stores)
 
     def is_earlier(self, step: k.Step, phase: int) -> bool:
@@ -97,7 +114,7 @@ class _Splitter:
 
     def reach(self, phase: int) -> list[k.Step]:
         reached: set[k.Step] = set()
-        waiting = [store.value for store in self.stores[phase]]
+        waiting = [operand for store in self.stores[phase] for operand in store.operands]
         while waiting:
             if (step := waiting.pop()) not in reached:
                 reached.add(step)

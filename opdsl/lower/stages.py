@@ -1,171 +1,301 @@
 """Divides the steps and stores of one phase into stages.
 
-Each reduction is computed once: inside the one stage that uses it, if their rows agree, or else into a
-temporary. Temporaries are filled before any tensor is written, so only a writing stage can disturb a read.
+Each reduction or scan is computed once: inside the one stage that uses it, if their rows agree, or else into
+a temporary. Stores are put on levels, each of which loads only what those before it have stored. The stores
+that could disturb a read of an input go last, where they can.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+import graphlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 from attrs import define, evolve, field
 
 from opdsl.lower import kernel as k
+from opdsl.lower.broadcasts import is_broadcast_sum
+from opdsl.lower.hazards import Hazards
+from opdsl.lower.means import sum_of_mean
+from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
-from opdsl.model import Op
 
-_Rows: TypeAlias = tuple[frozenset[str], frozenset[str]]
-"""Outer and inner axes."""
+
+class Rows(NamedTuple):
+    outer: frozenset[str]
+    inner: frozenset[str] = frozenset()
+    owner: Hashable = None
+    """If set, the stage serves only this."""
+
+    @property
+    def domain(self) -> frozenset[str]:
+        return self.outer | self.inner
+
+
+def rows_of(step: k.Step) -> Rows | None:
+    """The rows over which a step is computed, if it takes a whole row."""
+    match sum_of_mean(step) or step:
+        case k.Reduce(over=over) as total:
+            return Rows(total.axes, over, step if is_broadcast_sum(step) else None)
+        case k.Scan(along=axis, reverse=reverse):
+            return Rows(step.axes - {axis}, frozenset([axis]), "backwards" if reverse else None)
+        case k.TopK(over=over, along=axis):
+            return Rows(step.axes - {axis}, over, step)
+    return None
 
 
 @define(eq=False)
 class _Draft:
-    rows: _Rows
+    rows: Rows
     stores: list[k.Store] = field(factory=list)
-    reduces: bool = False
-
-    @property
-    def domain(self) -> frozenset[str]:
-        return self.rows[0] | self.rows[1]
+    level: int = 0
 
 
 def schedule(
-    op: Op, steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries, *, fuse: bool
 ) -> tuple[k.Stage, ...]:
-    return _Scheduler(op, steps, temporaries).run(stores)
-
-
-def _by_axes(stores: Iterable[k.Store]) -> dict[frozenset[str], list[k.Store]]:
-    groups: dict[frozenset[str], list[k.Store]] = {}
-    for store in stores:
-        groups.setdefault(frozenset(store.access.axes), []).append(store)
-    return groups
-
-
-def _disjoint(a: k.Access, b: k.Access) -> bool:
-    return any(dict(b.fixed).get(axis, position) != position for axis, position in a.fixed)
+    return _Scheduler(steps, stores, temporaries, fuse).run()
 
 
 class _Scheduler:
-    def __init__(self, op: Op, steps: list[k.Step], temporaries: Temporaries) -> None:
-        self.op = op
-        self.steps = steps
+    def __init__(
+        self, steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries, fuse: bool
+    ) -> None:
+        self.op = temporaries.op
         self.temporaries = temporaries
-        self.saved: dict[k.Step, k.Access] = {}
-        """The steps whose values are in temporaries."""
+        self.hazards = Hazards(temporaries)
+        self.fuse = fuse
+        self.steps = steps
+        self.places = {step: place for place, step in enumerate(steps)}
+        self.saved: dict[k.Step, k.Store] = {}
+        """The steps that any stage but that of this store loads."""
+        self.groups = list(self.group(stores))
 
-    def run(self, stores: list[k.Store]) -> tuple[k.Stage, ...]:
-        drafts = self.group(stores)
-        early = self.place_reductions(drafts)
-        late = [part for draft in drafts for part in self.simplify(draft)]
-        # A stage reads tensors with at most its own axes, so those with more axes go first.
-        late.sort(key=lambda draft: -len(draft.domain))
-        written: list[k.Store] = []
-        for draft in late:
-            for step in self.reach(draft):
-                if step not in self.saved and self.is_racy(step, draft, written):
-                    early.insert(0, self.save(step, (step.axes, frozenset())))
-            written += draft.stores
-        return tuple(self.finish(draft) for draft in early + late)
+    def run(self) -> tuple[k.Stage, ...]:
+        while True:
+            self.save_foreign_collectives()
+            drafts = self.merge(self.assign_levels())
+            if not self.save_repeated_collectives(drafts) and not self.save_racing_gathers(drafts):
+                return self.finish(drafts)
 
-    def group(self, stores: list[k.Store]) -> list[_Draft]:
-        """Stores over the same axes stay together, and join the others that share their rows."""
-        groups = [(axes, group, self.choose_rows(axes, group)) for axes, group in _by_axes(stores).items()]
-        reducing = [rows for _, _, rows in groups if rows]
-        drafts: dict[_Rows, _Draft] = {}
-        for axes, group, rows in groups:
-            rows = rows or next((r for r in reducing if r[0] | r[1] == axes), (axes, frozenset()))
-            drafts.setdefault(rows, _Draft(rows)).stores += group
-        return list(drafts.values())
+    def group(self, stores: list[k.Store]) -> Iterator[_Draft]:
+        """Stores over the same axes stay together, unless one must follow another."""
+        groups: dict[Hashable, list[k.Store]] = {}
+        counts = Counter(store.access.tensor for store in stores)
+        for store, turn in zip(stores, self.hazards.turns(stores), strict=True):
+            rows = rows_of(store.value)
+            is_whole = type(store) is k.Store and not store.access.fixed and store.axes == store.value.axes
+            is_only = self.temporaries.holds(store.access) and counts[store.access.tensor] == 1
+            if rows and is_whole and is_only:
+                self.saved.setdefault(store.value, store)
+            early = store.access.tensor if self.hazards.is_early(store) else None
+            groups.setdefault((store.axes, turn, early, rows and rows.owner), []).append(store)
+        return (_Draft(self.choose_rows(group), group) for group in groups.values())
 
-    def choose_rows(self, axes: frozenset[str], stores: list[k.Store]) -> _Rows | None:
-        wanted = {store.value for store in stores}
-        for step in reversed(self.steps):
-            if step in wanted:
-                if not isinstance(step, k.Reduce):
-                    wanted.update(step.operands)
-                elif axes in (step.axes, step.axes | step.over):
-                    return step.axes, step.over
-        return None
+    def choose_rows(self, stores: list[k.Store]) -> Rows:
+        first = stores[0]
+        if isinstance(first, k.PartialSums):
+            inner = frozenset(first.access.axes[first.access.axes.index(first.parts) + 1 :])
+            return Rows(first.axes - inner, inner)
+        if (own := rows_of(first.value)) and own.owner is first.value:
+            return own
+        collectives = {step for step in self.steps if rows_of(step)}
+        for step in sorted(
+            reached(stores, collectives) & collectives, key=self.places.__getitem__, reverse=True
+        ):
+            rows = rows_of(step)
+            if rows and (first.axes == rows.domain or first.axes == step.axes):
+                return rows
+        return Rows(first.axes)
 
-    def place_reductions(self, drafts: list[_Draft]) -> list[_Draft]:
-        """The stages that fill temporaries, in the order in which they must run."""
-        users: dict[k.Step, set[_Draft]] = {step: set() for step in self.steps}
-        for draft in drafts:
-            for store in draft.stores:
-                users[store.value].add(draft)
-        early: list[_Draft] = []
+    def save(self, step: k.Step, rows: Rows) -> None:
+        dtype = step.access.dtype if isinstance(step, k.Gather) else step.dtype
+        self.saved[step] = k.Store(self.temporaries.add(dtype, step.axes), step)
+        self.groups.append(_Draft(rows, [self.saved[step]]))
+
+    def save_foreign_collectives(self) -> None:
+        """Those that are needed in other rows than their own, and the scans that feed a collective."""
+        users: dict[k.Step, set[tuple[Rows, bool]]] = {step: set() for step in self.steps}
+        for group in self.groups:
+            for operand in (each for store in group.stores for each in store.operands):
+                users[operand].add((group.rows, False))
         for step in reversed(self.steps):
             homes = users[step]
-            if homes and isinstance(step, k.Reduce):
-                if [home.rows for home in homes] != [(step.axes, step.over)]:
-                    draft = self.save(step, (step.axes, step.over))
-                    if (
-                        early
-                        and early[-1].rows == draft.rows
-                        and early[-1].stores[0].value.operands == step.operands
-                    ):
-                        early[-1].stores += draft.stores  # Reductions of the same terms share a pass.
-                    else:
-                        early.append(draft)
-                    homes = {early[-1]}
-                next(iter(homes)).reduces = True
+            if homes and (rows := rows_of(step)):
+                is_scan = isinstance(step, k.Scan)
+                if step not in self.saved and any(at != rows or (is_scan and feeds) for at, feeds in homes):
+                    self.save(step, rows)
+                homes = {(rows, True)}
             for operand in step.operands:
                 users[operand] |= homes
-        return early[::-1]
 
-    def simplify(self, draft: _Draft) -> Iterator[_Draft]:
-        """A stage whose reductions all went to temporaries is pointwise."""
-        if draft.reduces:
-            yield draft
-        else:
-            yield from (_Draft((axes, frozenset()), group) for axes, group in _by_axes(draft.stores).items())
+    def leaves(self, stores: list[k.Store]) -> set[k.Step]:
+        """The steps that a stage with these stores loads from the temporaries of others."""
+        return {step for step, store in self.saved.items() if not any(store is own for own in stores)}
 
-    def save(self, step: k.Step, rows: _Rows) -> _Draft:
-        self.saved[step] = self.temporaries.add(step.dtype, step.axes)
-        return _Draft(rows, [k.Store(self.saved[step], step)])
+    def assign_levels(self) -> list[_Draft]:
+        """A copy of each group, on its level."""
+        drafts = [evolve(group, stores=list(group.stores)) for group in self.groups]
+        homes = {id(store): draft for draft in drafts for store in draft.stores}
+        writers: dict[str, list[_Draft]] = {}
+        for draft in drafts:
+            for tensor in dict.fromkeys(store.access.tensor for store in draft.stores):
+                writers.setdefault(tensor, []).append(draft)
 
-    def is_loaded(self, step: k.Step, draft: _Draft) -> bool:
-        """Whether a stage takes this value from a temporary that another has filled."""
-        return step in self.saved and all(store.access is not self.saved[step] for store in draft.stores)
+        # For each draft, those that it follows, and by how many levels.
+        follows: dict[_Draft, list[tuple[_Draft, int]]] = {draft: [] for draft in drafts}
+        for draft in drafts:
+            leaves = self.leaves(draft.stores)
+            for step in reached(draft.stores, leaves):
+                if step in leaves:
+                    home = homes[id(self.saved[step])]
+                    may_join = home.rows == draft.rows and isinstance(sum_of_mean(step) or step, k.Reduce)
+                    follows[draft].append((home, int(not may_join)))
+                elif isinstance(step, k.Load | k.Gather) and self.hazards.is_read_back(step.access):
+                    follows[draft] += [(writer, 1) for writer in writers.get(step.access.tensor, ())]
+        for sequence in writers.values():
+            for place, draft in enumerate(sequence):
+                earlier = sequence[:place]
+                follows[draft] += [
+                    (each, 1) for each in earlier if self.hazards.collide(each.stores, draft.stores)
+                ]
+        _settle(follows)
 
-    def reach(self, draft: _Draft) -> list[k.Step]:
-        wanted = {store.value for store in draft.stores}
-        for step in reversed(self.steps):
-            if step in wanted and not self.is_loaded(step, draft):
-                wanted.update(step.operands)
-        return [step for step in self.steps if step in wanted]
+        last = max((draft.level for draft in drafts), default=0)
+        early = [draft for draft in drafts if self.hazards.is_early(draft.stores[0])]
+        for draft in (each for each in drafts if each not in early):
+            hosts = (each for each in early if each.level >= draft.level and self.may_join(draft, each))
+            ordered = any(each not in early for each, _ in follows[draft])
+            draft.level = draft.level if ordered else next((host.level for host in hosts), last)
+        _settle(follows)
+        return drafts
 
-    def is_racy(self, step: k.Step, draft: _Draft, earlier: list[k.Store]) -> bool:
-        """Whether a read may see a write, where it must see the value on entry."""
-        # Written memory is gathered from only at constant positions, to slice a result that is read back.
-        if not isinstance(step, k.Load | k.Gather):
+    def may_join(self, late: _Draft, early: _Draft) -> bool:
+        """Whether a stage that fills a temporary should do these stores too, and so save a pass."""
+        if not self.fuse or not early.rows.inner or early.rows.owner:
             return False
-        load = step.access
-        if any(self.may_hit(store.access, load) for store in earlier):
-            return True
-        # In its own stage, only the work-item that stores an element may load it. A row that is stored
-        # along its length may be shared among workgroups, and each of those loads the row's own values.
-        widest = max((frozenset(store.access.axes) for store in draft.stores), key=len)
-        hits = (store.access for store in draft.stores if self.may_hit(store.access, load))
-        return any(
-            isinstance(step, k.Gather) or not set(hit.axes) == set(load.axes) == widest for hit in hits
+        is_mutating = any(self.op.parameter(store.access.tensor).mutable for store in late.stores)
+        return not is_mutating and late.rows in (early.rows, Rows(early.rows.domain))
+
+    def merge(self, groups: list[_Draft]) -> list[_Draft]:
+        """One draft for each level and rows, in the order in which they run."""
+        drafts: dict[tuple[int, Rows], _Draft] = {}
+        for group in groups:
+            drafts.setdefault(
+                (group.level, group.rows), _Draft(group.rows, [], group.level)
+            ).stores += group.stores
+        merged = [draft for draft in drafts.values() if self.collectives(draft) or self.sums_rows(draft)]
+        # Those whose collectives are all loaded are pointwise, and join any other that has their axes.
+        for draft in [each for each in drafts.values() if each not in merged]:
+            for store in draft.stores:
+                rows = Rows(store.axes, owner=draft.rows.owner if not draft.rows.inner else None)
+                hosts = (
+                    each for each in merged if each.level == draft.level and each.rows.owner == rows.owner
+                )
+                host = next(
+                    (each for each in hosts if store.axes in (each.rows.domain, each.rows.outer)), None
+                )
+                if host is None:
+                    merged.append(host := _Draft(rows, [], draft.level))
+                host.stores.append(store)
+
+        def order(draft: _Draft) -> tuple[int, bool, int]:
+            # A stage reads tensors with at most its own axes, so those with more axes go first.
+            is_late = not all(map(self.hazards.is_early, draft.stores)) and not is_broadcast_sum(
+                draft.stores[0].value
+            )
+            return draft.level, is_late, -len(draft.rows.domain) * is_late
+
+        return sorted(merged, key=order)
+
+    def sums_rows(self, draft: _Draft) -> bool:
+        return any(isinstance(store, k.PartialSums) for store in draft.stores)
+
+    def computed(self, draft: _Draft) -> list[k.Step]:
+        """In order, without those that it loads from the temporaries of others."""
+        leaves = self.leaves(draft.stores)
+        return sorted(reached(draft.stores, leaves) - leaves, key=self.places.__getitem__)
+
+    def collectives(self, draft: _Draft) -> list[k.Step]:
+        return [step for step in self.computed(draft) if rows_of(step)]
+
+    def save_repeated_collectives(self, drafts: list[_Draft]) -> bool:
+        """Two stages could group its terms in two ways."""
+        homes: dict[k.Step, _Draft] = {}
+        repeated = [
+            s for draft in drafts for s in self.collectives(draft) if homes.setdefault(s, draft) is not draft
+        ]
+        # Saving the last may make those that it needs single again.
+        if step := max(repeated, key=self.places.__getitem__, default=None):
+            self.save(step, homes[step].rows)
+        return bool(repeated)
+
+    def racing(self, drafts: list[_Draft]) -> Iterator[tuple[_Draft, k.Load | k.Gather, list[str]]]:
+        """Each read that may see a write where it must see the value on entry, and the tensors of those."""
+        written: list[k.Store] = []
+        for draft in drafts:
+            for step in self.computed(draft):
+                if isinstance(step, k.Load | k.Gather) and (
+                    hits := self.hazards.hits(step, written, draft.stores)
+                ):
+                    yield draft, step, hits
+            written += draft.stores
+
+    def save_racing_gathers(self, drafts: list[_Draft]) -> bool:
+        """From a `mut` tensor, which may be far larger than what is read of it."""
+        racing = [
+            step
+            for _, step, hits in self.racing(drafts)
+            if isinstance(step, k.Gather) and step.access.tensor in hits
+        ]
+        for step in dict.fromkeys(racing):
+            assert step not in self.saved
+            self.save(step, Rows(step.axes, owner="entry"))
+        return bool(racing)
+
+    def finish(self, drafts: list[_Draft]) -> tuple[k.Stage, ...]:
+        racing = list(self.racing(drafts))
+        copies: dict[str, k.Access] = {}
+        stages = []
+        for _, step, _ in racing:
+            if (tensor := step.access.tensor) not in copies:
+                writers = dict.fromkeys(
+                    hit for _, each, hits in racing if each.access.tensor == tensor for hit in hits
+                )
+                whole = evolve(step.access, axes=self.op.parameter(tensor).shape.axes, fixed=())
+                copies[tensor] = self.temporaries.add_copy(whole, k.Copy(tensor, tuple(writers)))
+                load = k.Load(dtype=step.dtype, axes=frozenset(whole.axes), access=whole)
+                stages.append(k.Stage(whole.axes, (), (load,), (k.Store(copies[tensor], load),)))
+        for draft in drafts:
+            copied = {step: copies[step.access.tensor] for at, step, _ in racing if at is draft}
+            stages.append(self.stage(draft, dict(copied.items())))
+        return tuple(stages)
+
+    def stage(self, draft: _Draft, copied: dict[k.Step, k.Access]) -> k.Stage:
+        leaves = self.leaves(draft.stores)
+
+        def change(step: k.Step, copy: k.Step) -> k.Step:
+            if step in leaves:
+                return reloaded(step, self.saved[step].access)
+            if step in copied and isinstance(copy, k.Load | k.Gather):
+                return evolve(copy, access=evolve(copy.access, tensor=copied[step].tensor))
+            return copy
+
+        steps, stores = rewrite(
+            sorted(reached(draft.stores, leaves), key=self.places.__getitem__), draft.stores, change
         )
-
-    def may_hit(self, store: k.Access, load: k.Access) -> bool:
-        if self.temporaries.holds(store) or self.temporaries.holds(load):
-            return False  # No phase reads what it hands on.
-        target, source = self.op.parameter(store.tensor), self.op.parameter(load.tensor)
-        shared = target is source or (not target.mutable and self.op.may_share(target, source))
-        return shared and not _disjoint(store, load)
-
-    def finish(self, draft: _Draft) -> k.Stage:
-        final: dict[k.Step, k.Step] = {}
-        for step in self.reach(draft):
-            if self.is_loaded(step, draft):
-                final[step] = reloaded(step, self.saved[step])
-            else:
-                final[step] = evolve(step, operands=tuple(final[operand] for operand in step.operands))
-        stores = tuple(k.Store(store.access, final[store.value]) for store in draft.stores)
         like = max((store.access.axes for store in stores), key=len)
-        outer, inner = (in_order(self.op, axes, like) for axes in draft.rows)
-        return k.Stage(outer, inner, tuple(final.values()), stores)
+        outer, inner = (in_order(self.op, axes, like) for axes in draft.rows[:2])
+        broadcast = stores[0].access.tensor if is_broadcast_sum(stores[0].value) else None
+        return k.Stage(outer, inner, tuple(steps), tuple(stores), broadcast)
+
+
+def _settle(follows: dict[_Draft, list[tuple[_Draft, int]]]) -> None:
+    """Raises each level to where the drafts that it follows allow."""
+    for draft in _in_dependency_order(follows):
+        draft.level = max([draft.level, *(each.level + gap for each, gap in follows[draft])])
+
+
+def _in_dependency_order(follows: dict[_Draft, list[tuple[_Draft, int]]]) -> Iterable[_Draft]:
+    return graphlib.TopologicalSorter(
+        {d: [each for each, _ in before] for d, before in follows.items()}
+    ).static_order()

@@ -2,27 +2,31 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeAlias, assert_never
 
 from opdsl import limits
 from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
-from opdsl.lower.means import centering_means
+from opdsl.lower import scatters
+from opdsl.lower.broadcasts import may_be_broadcast, store_result
+from opdsl.lower.graph import Graph
+from opdsl.lower.means import centering_means, exact_mean
 from opdsl.lower.slicing import SlicePlan
-from opdsl.lower.temporaries import Temporaries
-from opdsl.model import DType, Instance, Op, Parameter, infer_types
+from opdsl.lower.substitution import gather, gather_scan, substitute
+from opdsl.model import DType, Parameter, infer_types
 from opdsl.model import body as nodes
 
 _Fixed: TypeAlias = tuple[tuple[str, int], ...]
 """Positions on some axes, sorted by axis."""
 _Use: TypeAlias = tuple[nodes.ValueId, _Fixed]
-_S = TypeVar("_S", bound=k.Step)
 
 _UNROLLED_EXTENT = 8
 _UNROLLED_COPIES = 16
 _COMBINE = {
     "sum": "add",
+    "mean": "add",
     "prod": "multiply",
     "amax": "max",
     "amin": "min",
@@ -31,27 +35,32 @@ _COMBINE = {
 }
 
 
-def lower_body(op: Op, instance: Instance, temporaries: Temporaries) -> tuple[list[k.Step], list[k.Store]]:
-    """Steps, operands first, and stores; not yet divided into stages."""
-    lowering = _Lowering(op, instance, temporaries)
-    stores = lowering.run()
-    return list(lowering.steps.values()), stores
+def lower_body(graph: Graph, unroll: Collection[str]) -> None:
+    """Fills the graph with steps and stores, which are not yet divided into stages."""
+    _Lowering(graph, unroll).run()
 
 
 class _Lowering:
-    def __init__(self, op: Op, instance: Instance, temporaries: Temporaries) -> None:
-        assert op.body is not None
-        self.op = op
-        self.body = op.body
-        self.instance = instance
-        self.types = infer_types(op, instance)
-        self.centering = centering_means(op.body)
-        self.steps: dict[tuple[Any, ...], k.Step] = {}
+    def __init__(self, graph: Graph, unroll: Collection[str]) -> None:
+        assert graph.op.body is not None
+        self.graph = graph
+        self.op = graph.op
+        self.body = graph.op.body
+        self.types = infer_types(self.op, graph.instance)
+        self.centering = centering_means(self.body)
+        self.uses = Counter(each for value in self.body.values for each in nodes.operands_of(value.node))
+        self.uses.update(each for write in self.body.writes for each in write.operands)
         self.lowered: dict[_Use, k.Step] = {}
-        self.name: str | None = None
-        self.unrolled = {axis for axis in self.sliced_axes() if 0 < self.extent(axis) <= _UNROLLED_EXTENT}
-        self.temporaries = temporaries
-        self.slicing = SlicePlan(op, lambda v: (each for each, _ in self.operands(v, {})), _UNROLLED_COPIES)
+        self.unrolled = {
+            axis for axis in (*self.sliced_axes(), *unroll) if 0 < self.extent(axis) <= _UNROLLED_EXTENT
+        }
+        zeroed = (*self.op.results, *self.body.locals)
+        self.zeroed = {t.name for t in zeroed if self.body.is_scattered(t.name) or t in self.body.locals}
+        """The targets that start as 0. Their writes are lowered together, and are not unrolled."""
+        self.contents: dict[str, k.Step] = {}
+        self.slicing = SlicePlan(
+            self.op, lambda v: (each for each, _ in self.operands(v, {})), _UNROLLED_COPIES
+        )
 
     def sliced_axes(self) -> Iterator[str]:
         """One work-item takes all positions of such an axis, so it can read them all before it writes any."""
@@ -77,16 +86,25 @@ class _Lowering:
         axes = self.body.values[value].axes
         return value, tuple(sorted(pair for pair in fixed.items() if pair[0] in axes))
 
-    def run(self) -> list[k.Store]:
-        targets = []
+    def targets(self) -> Iterator[tuple[nodes.Store, dict[str, int]]]:
+        """Each write, once for each slice that it is unrolled into."""
         for write in self.body.writes:
-            free = (a for a in self.op.parameter(write.tensor).shape.axes if a not in dict(write.fixed))
-            targets += [(write, dict(write.fixed) | fixed) for fixed in self.stored_slices(write.value, free)]
+            subscripted = {axis for axis, _ in write.fixed + write.scattered}
+            free = [axis for axis in self.op.parameter(write.tensor).shape.axes if axis not in subscripted]
+            slices = [{}] if write.tensor in self.zeroed else self.stored_slices(write.value, free)
+            yield from ((write, fixed) for fixed in slices)
 
+    def run(self) -> None:
         # A backward sweep finds the slices that each value is needed at; a forward one builds them.
         needed: list[dict[_Fixed, None]] = [{} for _ in self.body.values]
+        targets = [
+            (write, fixed)
+            for write, fixed in self.targets()
+            if self.op.parameter(write.tensor) in self.op.written
+        ]
         for write, fixed in targets:
-            needed[write.value][self.use(write.value, fixed)[1]] = None
+            for operand in write.operands:
+                needed[operand][self.use(operand, fixed)[1]] = None
         count, most = 0, _UNROLLED_COPIES * limits.EXPANSION
         reloaded: dict[nodes.ValueId, list[_Fixed]] = {}
         for value in reversed(range(len(needed))):
@@ -100,41 +118,60 @@ class _Lowering:
             for at in needed[value]:
                 for operand, operand_at in self.operands(value, dict(at)):
                     needed[operand][operand_at] = None
-        stores = []
         for value, slices in enumerate(needed):
             for at in slices:
                 operands = [self.lowered[use] for use in self.operands(value, dict(at))]
-                self.lowered[value, at] = self.lower(value, dict(at), operands)
+                with self.graph.naming(self.body.values[value].name):
+                    self.lowered[value, at] = self.lower(value, dict(at), operands)
             if value in reloaded:
-                stores += self.keep(value, list(slices), reloaded[value])
-        self.name = None
-        return stores + [self.store(write, fixed) for write, fixed in targets]
+                self.keep(value, list(slices), reloaded[value])
+        for write, fixed in targets:
+            if write.tensor in self.zeroed:
+                self.write_zeroed(self.op.parameter(write.tensor))
+            else:
+                self.store(write, fixed)
 
     def stored_slices(self, value: nodes.ValueId, axes: Iterable[str]) -> list[dict[str, int]]:
         return self.unroll(self.slicing.best_to_unroll(value, axes))
 
-    def keep(self, value: nodes.ValueId, computed: list[_Fixed], used: list[_Fixed]) -> list[k.Store]:
+    def keep(self, value: nodes.ValueId, computed: list[_Fixed], used: list[_Fixed]) -> None:
         """Stores a value in a temporary, from which its users then load their slices."""
-        whole = self.temporaries.add(self.lowered[value, computed[0]].dtype, self.body.values[value].axes)
-
-        def part(at: _Fixed) -> k.Access:
-            return k.Access(whole.tensor, whole.dtype, tuple(a for a in whole.axes if a not in dict(at)), at)
-
-        stores = [k.Store(part(at), self.lowered[value, at]) for at in computed]
+        whole = self.graph.temporaries.add(
+            self.lowered[value, computed[0]].dtype, self.body.values[value].axes
+        )
+        for at in computed:
+            self.graph.write(whole.tensor, self.constants(at), self.lowered[value, at])
         for at in used:
-            self.lowered[value, at] = self.make(k.Load, whole.dtype, own=part(at).axes, access=part(at))
-        return stores
+            self.lowered[value, at] = self.graph.read(whole.tensor, self.constants(at))
+
+    def constants(self, fixed: Iterable[tuple[str, int]]) -> dict[str, k.Step]:
+        with self.graph.naming(None):
+            return {axis: self.graph.immediate(position) for axis, position in fixed}
 
     def operands(self, value: nodes.ValueId, fixed: dict[str, int]) -> list[_Use]:
+        def without(axes: Collection[str]) -> dict[str, int]:
+            return {axis: position for axis, position in fixed.items() if axis not in axes}
+
         if self.types[value].constant is not None:
             return []
         match node := self.body.values[value].node:
             case nodes.Slice(operand, axis, position):
                 return [self.use(operand, fixed | {axis: position})]
-            case nodes.Reduce(_, (operand,), axes):
+            case nodes.Reduce(function, (operand,), axes) if function in _COMBINE:
                 return [self.use(operand, fixed | part) for part in self.unroll(axes)]
+            case nodes.Stored(tensor) if tensor in self.zeroed:
+                return [(each, ()) for write in self.writes_to(tensor, {}) for each in write.operands]
             case nodes.Stored(tensor):
                 return [self.use(w.value, fixed | dict(w.fixed)) for w in self.writes_to(tensor, fixed)]
+            case nodes.Gather(operand, gathered):
+                return [
+                    self.use(operand, without(dict(gathered))),
+                    *(self.use(at, fixed) for _, at in gathered),
+                ]
+            case nodes.Scan(along=axis):
+                fixed = without([axis])
+            case nodes.Reduce(over=axes) | nodes.TopK(over=axes):
+                fixed = without(axes)
         return [self.use(operand, fixed) for operand in nodes.operands_of(node)]
 
     def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Store]:
@@ -142,167 +179,167 @@ class _Lowering:
         return [w for w in writes if all(fixed.get(axis, position) == position for axis, position in w.fixed)]
 
     def lower(self, value: nodes.ValueId, fixed: dict[str, int], operands: list[k.Step]) -> k.Step:
-        node, typing = self.body.values[value].node, self.types[value]
+        graph, node, typing = self.graph, self.body.values[value].node, self.types[value]
+        dtype = typing.result
         if typing.constant is not None:
-            self.name = self.body.values[value].name
-            return self.immediate(typing.constant, typing.result)
-        self.name = None
-        if isinstance(node, nodes.Reduce):
-            operands = [self.cast(operand, typing.operands[0]) for operand in operands]
-        elif isinstance(node, nodes.Apply | nodes.Load):
-            operands = [self.cast(*pair) for pair in zip(operands, typing.operands, strict=True)]
-        self.name = self.body.values[value].name
+            return graph.immediate(typing.constant, dtype)
+        if not isinstance(node, nodes.Stored | nodes.Cast):
+            with graph.naming(None):
+                operands = [graph.cast(*pair) for pair in zip(operands, itertools.cycle(typing.operands))]
         match node:
+            case nodes.Immediate() | nodes.Limit():
+                raise AssertionError(f"{node} is a constant")
             case nodes.Attribute(name):
-                return self.make(k.Attribute, typing.result, parameter=name)
+                return graph.make(k.Attribute, dtype, parameter=name)
             case nodes.Present(tensor):
-                return self.make(k.Present, DType.BOOL, tensor=tensor)
+                return graph.make(k.Present, DType.BOOL, tensor=tensor)
             case nodes.Size(axes):
-                return self.size(axes)
+                return graph.size(*axes)
             case nodes.Index(axis):
-                return self.index(axis, fixed)
-            case nodes.Load():
-                return self.read(node, fixed, operands)
-            case nodes.Stored(tensor):
-                return self.stored(self.op.parameter(tensor), fixed, operands)
-            case nodes.Slice(_, axis, position):
-                return self.zero_outside(operands[0], axis, position)
-            case nodes.Cast(_, element):
-                return self.cast(operands[0], self.instance.resolve(element))
-            case nodes.Apply("floor" | "ceil" | "round") if not typing.result.is_float:
-                return operands[0]
-            case nodes.Apply("fma") if not typing.result.is_float:
-                product = self.apply("multiply", typing.result, *operands[:2])
-                return self.apply("add", typing.result, product, operands[2])
-            case nodes.Apply(function):
-                return self.apply(function, typing.result, *operands)
-            case nodes.Reduce("mean"):
-                return self.mean(node, operands, is_centering=value in self.centering)
-            case nodes.Reduce(function):
-                return self.reduce(function, node, operands)
-        raise AssertionError(node)
-
-    def make(
-        self, kind: type[_S], dtype: DType, *operands: k.Step, own: tuple[str, ...] = (), **fields: Any
-    ) -> k.Step:
-        """The one step of that description."""
-        # By repr, since 0.0 equals -0.0 and a NaN does not equal itself.
-        key = (kind, dtype, operands, *(repr(v) if isinstance(v, float) else v for v in fields.values()))
-        if key not in self.steps:
-            axes = frozenset(own).union(*(operand.axes for operand in operands)) - fields.get(
-                "over", frozenset()
-            )
-            self.steps[key] = kind(dtype=dtype, axes=axes, operands=operands, name=self.name, **fields)
-        return self.steps[key]
-
-    def immediate(self, number: bool | int | float, dtype: DType) -> k.Step:
-        if dtype is DType.F32 and isinstance(number, int):
-            # Rounding to odd on the way through a Python float keeps the rounding to f32 the only one.
-            spacing = 1 << max(number.bit_length() - 52, 0)
-            number = (number // spacing | (number % spacing != 0)) * spacing
-        convert = bool if dtype is DType.BOOL else float if dtype.is_float else int
-        return self.make(k.Immediate, dtype, value=convert(number))
-
-    def apply(self, function: str, dtype: DType, *operands: k.Step) -> k.Step:
-        return self.make(k.Apply, dtype, *operands, function=function)
-
-    def cast(self, step: k.Step, to: DType) -> k.Step:
-        if step.dtype is to or (isinstance(step, k.Cast) and step.to is to):
-            return step
-        return self.make(k.Cast, to.compute, step, to=to)
-
-    def size(self, axes: tuple[str, ...]) -> k.Step:
-        if 0 < (count := math.prod(map(self.extent, axes))) < 2**63:
-            return self.immediate(count, DType.I64)
-        return self.make(k.Size, DType.I64, of=axes)
-
-    def index(self, axis: str, fixed: dict[str, int]) -> k.Step:
-        if axis in fixed:
-            return self.immediate(fixed[axis], DType.I64)
-        return self.make(k.Index, DType.I64, own=(axis,), axis=axis)
-
-    def access(self, tensor: Parameter, fixed: dict[str, int], indexed: tuple[str, ...] = ()) -> k.Access:
-        declared = [axis for axis in tensor.shape.axes if axis not in indexed]
-        free = tuple(axis for axis in declared if axis not in fixed)
-        positions = tuple((axis, fixed[axis]) for axis in declared if axis in fixed)
-        return k.Access(tensor.name, self.instance.resolve(tensor.element), free, positions, tensor.optional)
-
-    def read(self, node: nodes.Load, outside: dict[str, int], indices: list[k.Step]) -> k.Step:
-        tensor = self.op.parameter(node.tensor)
-        fixed = outside | dict(node.fixed)
-        gathered = {axis: index for (axis, _), index in zip(node.gathered, indices, strict=True)}
-        for axis in tensor.shape.axes:
-            # Only at run time is it known whether such a position is in range.
-            if axis in fixed and axis not in gathered and not self.extent(axis):
-                gathered[axis] = self.immediate(fixed[axis], DType.I64)
-        access = self.access(tensor, fixed, tuple(gathered))
-        if not gathered:
-            return self.make(k.Load, access.dtype.compute, own=access.axes, access=access)
-        return self.make(
-            k.Gather,
-            access.dtype.compute,
-            *gathered.values(),
-            own=access.axes,
-            access=access,
-            indexed=tuple(gathered),
-        )
-
-    def zero_outside(self, step: k.Step, axis: str, position: int) -> k.Step:
-        if self.extent(axis):
-            return step
-        inside = self.apply("less", DType.BOOL, self.immediate(position, DType.I64), self.size((axis,)))
-        return self.apply("where", step.dtype, inside, step, self.immediate(0, step.dtype))
-
-    def stored(self, result: Parameter, fixed: dict[str, int], values: list[k.Step]) -> k.Step:
-        """Computes a result again rather than load it, choosing among its slices by position."""
-        self.name = result.name
-        dtype = self.instance.resolve(result.element)
-        *others, (_, chosen) = zip(self.writes_to(result.name, fixed), values, strict=True)
-        chosen = self.cast(chosen, dtype)
-        for write, value in others:
-            inside = self.immediate(True, DType.BOOL)
-            for axis, position in write.fixed:
-                here = self.apply(
-                    "equal", DType.BOOL, self.index(axis, fixed), self.immediate(position, DType.I64)
+                return graph.immediate(fixed[axis]) if axis in fixed else graph.index(axis)
+            case nodes.Load(tensor):
+                computed = dict(zip(dict(node.gathered), operands, strict=True))
+                return graph.read(tensor, self.constants([*fixed.items(), *node.fixed]) | computed)
+            case nodes.Stored(tensor) if tensor in self.zeroed:
+                return substitute(
+                    graph, self.write_zeroed(self.op.parameter(tensor)), self.constants(fixed.items())
                 )
-                inside = self.apply("logical_and", DType.BOOL, inside, here)
-            chosen = self.apply("where", dtype.compute, inside, self.cast(value, dtype), chosen)
+            case nodes.Stored(tensor):
+                return self.recompute(self.op.parameter(tensor), fixed, operands)
+            case nodes.Slice(_, axis, position):
+                return graph.where_all(
+                    graph.in_range(self.constants([(axis, position)])[axis], axis), operands[0]
+                )
+            case nodes.Gather():
+                return self.gather(node, operands)
+            case nodes.Cast(_, element):
+                return graph.cast(operands[0], graph.instance.resolve(element))
+            case nodes.ToBits(_, element) | nodes.FromBits(_, element):
+                kind = k.ToBits if isinstance(node, nodes.ToBits) else k.FromBits
+                return graph.make(kind, dtype, *operands, of=graph.instance.resolve(element))
+            case nodes.Apply(function):
+                return self.apply(function, dtype, operands)
+            case nodes.Reduce():
+                return self.reduce(node, dtype, operands, is_centering=value in self.centering)
+            case nodes.Scan(function, _, axis):
+                scan = graph.make(k.Scan, dtype, *operands, own=(axis,), function=function, along=axis)
+                return substitute(
+                    graph, scan, self.constants(each for each in fixed.items() if each[0] == axis)
+                )
+            case nodes.TopK(_, axes, axis):
+                with graph.naming(None):
+                    terms = (operands[0], graph.index(*axes))
+                    best = graph.make(k.TopK, dtype, *terms, own=(axis,), over=frozenset(axes), along=axis)
+                return graph.read(graph.save(best), self.constants(e for e in fixed.items() if e[0] == axis))
+        assert_never(node)
+
+    def apply(self, function: str, dtype: DType, operands: list[k.Step]) -> k.Step:
+        graph = self.graph
+        if function in ("floor", "ceil", "round") and not dtype.is_float:
+            return operands[0]
+        if function == "fma" and not dtype.is_float:
+            with graph.naming(None):
+                product = graph.apply("multiply", *operands[:2])
+            return graph.apply("add", product, operands[2])
+        return graph.make(k.Apply, dtype, *operands, function=function)
+
+    def gather(self, node: nodes.Gather, operands: list[k.Step]) -> k.Step:
+        source, positions = operands[0], dict(zip(dict(node.gathered), operands[1:], strict=True))
+        # With another use, it must have the same bits at both.
+        is_only_use = self.uses[node.operand] == 1 and isinstance(
+            self.body.values[node.operand].node, nodes.Scan
+        )
+        if (
+            is_only_use
+            and isinstance(source, k.Scan)
+            and (scan := gather_scan(self.graph, source, positions))
+        ):
+            return scan
+        return gather(self.graph, source, positions)
+
+    def recompute(self, result: Parameter, fixed: dict[str, int], values: list[k.Step]) -> k.Step:
+        """Computes a result again rather than load it, choosing among its slices by position."""
+        graph, dtype = self.graph, self.graph.instance.resolve(result.element)
+        *others, (_, chosen) = zip(self.writes_to(result.name, fixed), values, strict=True)
+        with graph.naming(result.name):
+            chosen = graph.cast(chosen, dtype)
+            for write, value in others:
+                subscripts = self.constants(each for each in write.fixed if each[0] not in fixed)
+                here = [graph.compare("equal", graph.index(axis), at) for axis, at in subscripts.items()]
+                chosen = graph.where_all(here, graph.cast(value, dtype), chosen)
         return chosen
 
-    def reduce(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
-        total, dtype = parts[0], parts[0].dtype
+    def reduce(self, node: nodes.Reduce, dtype: DType, terms: list[k.Step], *, is_centering: bool) -> k.Step:
+        graph = self.graph
+        if node.function not in _COMBINE:
+            with graph.naming(None):
+                terms += [graph.index(*node.over)] * (node.function in ("argmax", "argmin"))
+            return graph.make(k.Reduce, dtype, *terms, function=node.function, over=frozenset(node.over))
+        if node.function != "mean":
+            return self.fold(node.function, node, terms)
+        with graph.naming(None):
+            total, count = self.fold("sum", node, terms), graph.cast(graph.size(*node.over), dtype)
+            ends = [self.fold(function, node, terms) for function in ("amin", "amax") if is_centering]
+        return exact_mean(graph, total, count, *ends) if is_centering else graph.apply("divide", total, count)
+
+    def fold(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
+        graph, total = self.graph, parts[0]
         for part in parts[1:]:
-            total = self.apply(_COMBINE[function], dtype, total, part)
+            total = graph.apply(_COMBINE[function], total, part)
         if not (over := frozenset(node.over) - set(self.unroll(node.over)[0])):
             return total
-        is_product = isinstance(total, k.Apply) and total.function == "multiply" and dtype.is_float
+        is_product = isinstance(total, k.Apply) and total.function == "multiply" and total.dtype.is_float
         if function == "sum" and is_product and self.is_rounded(node.operands[0]):
-            total = self.make(k.Cast, dtype, total, to=dtype)
-        return self.make(k.Reduce, dtype, total, function=function, over=over)
+            total = graph.make(k.Cast, total.dtype, total, to=total.dtype)
+        return graph.reduce(function, over, total)
 
     def is_rounded(self, value: nodes.ValueId) -> bool:
         """Whether the source rounds it, by a cast or a write."""
-        while isinstance(node := self.body.values[value].node, nodes.Slice):
+        while isinstance(node := self.body.values[value].node, nodes.Slice | nodes.Gather):
             value = node.operand
         return isinstance(node, nodes.Cast | nodes.Stored)
 
-    def mean(self, node: nodes.Reduce, parts: list[k.Step], is_centering: bool) -> k.Step:
-        name, self.name, dtype = self.name, None, parts[0].dtype
-        total, count = self.reduce("sum", node, parts), self.cast(self.size(node.over), dtype)
-        if not is_centering:
-            self.name = name
-            return self.apply("divide", dtype, total, count)
-        least, greatest = self.reduce("amin", node, parts), self.reduce("amax", node, parts)
-        is_constant = self.apply("equal", DType.BOOL, least, greatest)
-        quotient = self.apply("divide", dtype, total, count)
-        self.name = name
-        return self.apply("where", dtype, is_constant, greatest, quotient)
-
-    def store(self, write: nodes.Store, fixed: dict[str, int]) -> k.Store:
-        access = self.access(self.op.parameter(write.tensor), fixed)
-        value = self.lowered[self.use(write.value, fixed)]
+    def write(self, write: nodes.Store, fixed: dict[str, int]) -> scatters.Write:
+        graph, dtype = self.graph, self.graph.whole(write.tensor).dtype
+        value, *positions = (self.lowered[self.use(each, fixed)] for each in write.operands)
         # A result that is read back is stored from the step that its readers see.
         is_read_back = any(each.node == nodes.Stored(write.tensor) for each in self.body.values)
-        if is_read_back or value.dtype is not access.dtype.compute:
-            value = self.cast(value, access.dtype)
-        return k.Store(access, value)
+        if write.adds:
+            value = graph.cast(value, dtype.compute)
+        elif is_read_back or value.dtype is not dtype.compute:
+            value = graph.cast(value, dtype)
+        computed = {
+            axis: graph.cast(at, DType.I64) for (axis, _), at in zip(write.scattered, positions, strict=True)
+        }
+        return scatters.Write(self.constants([*fixed.items(), *write.fixed]) | computed, value, write.adds)
+
+    def store(self, write: nodes.Store, fixed: dict[str, int]) -> None:
+        lowered = self.write(write, fixed)
+        if self.op.parameter(write.tensor).mutable:
+            scatters.scatter(self.graph, self.graph.whole(write.tensor), lowered)
+        else:
+            store_result(self.graph, write.tensor, lowered.positions, lowered.value)
+
+    def write_zeroed(self, tensor: Parameter) -> k.Step:
+        """Does all writes of a target that starts as 0, once, and gives what it then holds."""
+        if tensor.name in self.contents:
+            return self.contents[tensor.name]
+        graph, target = self.graph, self.graph.whole(tensor.name)
+        is_result = tensor in self.op.results
+        with graph.naming(None):
+            writes = [self.write(write, {}) for write in self.writes_to(tensor.name, {})]
+            value, left = scatters.as_value(graph, target, writes)
+            if left:
+                is_read_back = any(each.node == nodes.Stored(tensor.name) for each in self.body.values)
+                if not is_result or (tensor.optional and is_read_back) or may_be_broadcast(self.op, tensor):
+                    target = graph.temporaries.add(target.dtype, target.axes, target.axes)
+                if value:
+                    graph.write(target.tensor, {}, value)
+                for write in left:
+                    scatters.scatter(graph, target, write)
+                value = graph.read(target.tensor, {})
+            assert value is not None
+            if is_result and (not left or target.tensor != tensor.name):
+                store_result(graph, tensor.name, {}, value)
+        self.contents[tensor.name] = value
+        return value

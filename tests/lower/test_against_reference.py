@@ -8,7 +8,7 @@ from attrs import evolve
 import opdsl
 from opdsl.lower import kernel as k
 from opdsl.lower import lower
-from opdsl.lower.stages import _Scheduler
+from opdsl.lower.hazards import Hazards
 from opdsl.model import FUNCTIONS, REDUCTIONS, DType
 from opdsl.verify.case import judge
 from tests.support.random_cases import assert_agrees, random_cases
@@ -93,5 +93,5 @@ def test_the_executor_exposes_stages_out_of_order():
 
 @pytest.mark.parametrize("name", ["a slice too long to unroll", "one row of a result"])
 def test_the_executor_exposes_races(name, monkeypatch):
-    monkeypatch.setattr(_Scheduler, "is_racy", lambda *_: False)
+    monkeypatch.setattr(Hazards, "hits", lambda *_: [])
     assert is_caught(RACES[name])

@@ -91,7 +91,7 @@ class _Body:
         """One pass over the row, for reductions that do not depend on each other."""
         terms = [each.operands[0] for each in group]
         self.keep_shared(terms)
-        values = {
+        values: dict[k.Step, str] = {
             term: self.kept[term] for term in terms if term in self.kept and not isinstance(term, k.Load)
         }
         for term in terms:

@@ -1,0 +1,31 @@
+"""Stores to results. One declared `like(y)` is summed over the dimensions along which `y` is broadcast."""
+
+from collections.abc import Mapping
+
+from opdsl.lower import kernel as k
+from opdsl.lower.graph import Graph
+from opdsl.model import LEADING, DType, Op, Parameter
+
+
+def may_be_broadcast(op: Op, result: Parameter) -> bool:
+    if result.like is None or not result.shape.leading or op.parameter(result.like).mutable:
+        return False
+    return any(tensor.shape.leading and tensor.name != result.like for tensor in op.inputs)
+
+
+def store_result(graph: Graph, tensor: str, fixed: Mapping[str, k.Step], value: k.Step) -> None:
+    if not may_be_broadcast(graph.op, graph.op.parameter(tensor)):
+        graph.write(tensor, fixed, value)
+        return
+    access, _, _ = graph.subscripts(graph.whole(tensor), fixed)
+    function = "any" if value.dtype is DType.BOOL else "sum"
+    axes, over = frozenset(access.axes), frozenset([LEADING])
+    # It is shared with no other: which dimensions it sums depends on the result.
+    total = k.Reduce(dtype=value.dtype, axes=axes, operands=(value,), function=function, over=over)
+    graph.steps[k.Reduce, access] = total
+    graph.stores += [k.WholeStore(access, value), k.Store(access, total)]
+
+
+def is_broadcast_sum(step: k.Step) -> bool:
+    """Only that has the axis which it reduces."""
+    return isinstance(step, k.Reduce) and not step.axes.isdisjoint(step.over)

@@ -1,0 +1,214 @@
+"""The growing graph of one kernel's steps, in which equal computations are one step."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from attrs import evolve
+
+from opdsl.lower import kernel as k
+from opdsl.lower.polynomials import Linear, Polynomial, Sizes, TooManyTermsError, combine
+from opdsl.lower.temporaries import Temporaries
+from opdsl.model import LEADING, DType, Instance, Op
+from opdsl.model import body as nodes
+
+_S = TypeVar("_S", bound=k.Step)
+
+_RING = ("add", "subtract", "multiply")
+_UNIFORM = ("floor_divide", "remainder", "min", "max")
+
+
+class Graph:
+    def __init__(self, op: Op, instance: Instance, temporaries: Temporaries) -> None:
+        self.op = op
+        self.instance = instance
+        self.temporaries = temporaries
+        self.sizes = Sizes(op)
+        self.steps: dict[tuple[Any, ...], k.Step] = {}
+        self.stores: list[k.Store] = []
+        self.name: str | None = None
+        """For the steps that are made next."""
+        self.repeated: set[k.Step] = set()
+        """The steps that are computed at several sets of positions, and must have the same bits at each."""
+        self._polynomials: dict[k.Step, Polynomial] = {}
+        self._saved: dict[k.Step, k.Access] = {}
+
+    def make(
+        self, kind: type[_S], dtype: DType, *operands: k.Step, own: Iterable[str] = (), **fields: Any
+    ) -> k.Step:
+        """The one step of that description. It has the axes of its operands, less `over`, and its `own`."""
+        # By repr, since 0.0 equals -0.0 and a NaN does not equal itself.
+        key = (kind, dtype, operands, *(repr(v) if isinstance(v, float) else v for v in fields.values()))
+        if key not in self.steps:
+            axes = {axis for operand in operands for axis in operand.axes}.difference(fields.get("over", ()))
+            step = kind(dtype=dtype, axes=frozenset(own) | axes, operands=operands, name=self.name, **fields)
+            self.steps[key] = step
+            with contextlib.suppress(TooManyTermsError):
+                if dtype.is_integer and (polynomial := self._expand(step)):
+                    self._polynomials[step] = polynomial
+        return self.steps[key]
+
+    @contextlib.contextmanager
+    def naming(self, name: str | None) -> Iterator[None]:
+        outer, self.name = self.name, name
+        yield
+        self.name = outer
+
+    def immediate(self, number: bool | int | float, dtype: DType = DType.I64) -> k.Step:
+        if dtype is DType.F32 and isinstance(number, int):
+            # Rounding to odd on the way through a Python float keeps the rounding to f32 the only one.
+            spacing = 1 << max(number.bit_length() - 52, 0)
+            number = (number // spacing | (number % spacing != 0)) * spacing
+        convert = bool if dtype is DType.BOOL else float if dtype.is_float else int
+        return self.make(k.Immediate, dtype, value=convert(number))
+
+    def apply(self, function: str, *operands: k.Step) -> k.Step:
+        """A function that gives the type of its last operand."""
+        return self.make(k.Apply, operands[-1].dtype, *operands, function=function)
+
+    def compare(self, function: str, a: k.Step, b: k.Step) -> k.Step:
+        return self.make(k.Apply, DType.BOOL, a, b, function=function)
+
+    def where_all(self, conditions: Iterable[k.Step], step: k.Step, otherwise: k.Step | int = 0) -> k.Step:
+        if not (listed := list(conditions)):
+            return step
+        with self.naming(None):
+            other = self.immediate(otherwise, step.dtype) if isinstance(otherwise, int) else otherwise
+            condition = functools.reduce(functools.partial(self.apply, "logical_and"), listed)
+        return self.apply("where", condition, step, other)
+
+    def cast(self, step: k.Step, to: DType) -> k.Step:
+        if step.dtype is to or (isinstance(step, k.Cast) and step.to is to):
+            return step
+        return self.make(k.Cast, to.compute, step, to=to)
+
+    def reduce(self, function: str, over: Iterable[str], *terms: k.Step) -> k.Step:
+        return self.make(k.Reduce, terms[0].dtype, *terms, function=function, over=frozenset(over))
+
+    def size(self, *axes: str) -> k.Step:
+        if 0 < (count := math.prod(self.op.constant_extent(axis) or 0 for axis in axes)) < 2**63:
+            return self.immediate(count)
+        return self.make(k.Size, DType.I64, of=axes)
+
+    def index(self, *axes: str) -> k.Step:
+        """The flat position within them."""
+        if axes[1:] or axes == (LEADING,):
+            return self.make(k.FlatIndex, DType.I64, own=axes, of=axes)
+        return self.make(k.Index, DType.I64, own=axes, axis=axes[0])
+
+    def linear(self, position: k.Step) -> Linear | None:
+        """None unless it is affine."""
+        return self._polynomials[position].linear() if position in self._polynomials else None
+
+    def equals(self, position: k.Step, polynomial: Polynomial) -> bool:
+        return self._polynomials.get(position) == polynomial
+
+    def in_range(self, position: k.Step, axis: str) -> list[k.Step]:
+        """The conditions for a position to be inside an axis, but for those that always hold."""
+        bounds = (linear := self.linear(position)) and linear.bounds(self.sizes)
+        conditions = []
+        with self.naming(None):
+            if not (bounds and bounds[0].is_never_negative):
+                conditions.append(self.compare("greater_equal", position, self.immediate(0)))
+            if not (bounds and (self.sizes[axis] - 1 - bounds[1]).is_never_negative):
+                conditions.append(self.compare("less", position, self.size(axis)))
+        return conditions
+
+    def whole(self, tensor: str) -> k.Access:
+        if tensor in self.temporaries.by_name:
+            return self.temporaries.access(tensor)
+        declared = self.op.parameter(tensor)
+        return k.Access(
+            tensor, self.instance.resolve(declared.element), declared.shape.axes, (), declared.optional
+        )
+
+    def subscripts(
+        self, whole: k.Access, positions: Mapping[str, k.Step]
+    ) -> tuple[k.Access, dict[str, k.Step], tuple[k.Affine | None, ...]]:
+        """The view that constant positions leave, the other positions, and those as strides."""
+        fixed, computed = {}, {}
+        for axis in (axis for axis in whole.axes if axis in positions):
+            position = positions[axis]
+            constant = self._polynomials[position].constant if position in self._polynomials else None
+            # Only at run time is it known whether a position is inside any other axis.
+            if constant is not None and 0 <= constant < (self.op.constant_extent(axis) or 0):
+                fixed[axis] = constant
+            elif not self.equals(position, Polynomial.of(nodes.Index(axis))):
+                computed[axis] = position
+        free = tuple(axis for axis in whole.axes if axis not in fixed and axis not in computed)
+        affine = tuple(each.affine() if each else None for each in map(self.linear, computed.values()))
+        return evolve(whole, axes=free, fixed=tuple(fixed.items())), computed, affine
+
+    def read(self, tensor: str, positions: Mapping[str, k.Step]) -> k.Step:
+        if LEADING in positions and tensor not in self.temporaries.by_name:
+            tensor = self._flat_copy(tensor)
+        access, computed, affine = self.subscripts(self.whole(tensor), positions)
+        dtype = access.dtype.compute
+        if not computed:
+            return self.make(k.Load, dtype, own=access.axes, access=access)
+        fields = {"access": access, "indexed": tuple(computed), "affine": affine}
+        return self.make(k.Gather, dtype, *computed.values(), own=access.axes, **fields)
+
+    def write(
+        self, tensor: str, positions: Mapping[str, k.Step], value: k.Step, update: k.Update = k.Update.REPLACE
+    ) -> None:
+        access, computed, affine = self.subscripts(self.whole(tensor), positions)
+        if computed or update is not k.Update.REPLACE:
+            self.stores.append(
+                k.Scatter(access, value, tuple(computed), tuple(computed.values()), affine, update)
+            )
+        else:
+            self.stores.append(k.Store(access, value))
+
+    def save(self, step: k.Step) -> str:
+        """The temporary that holds a step's values."""
+        if step not in self._saved:
+            self._saved[step] = self.temporaries.add(step.dtype, step.axes)
+            self.stores.append(k.Store(self._saved[step], step))
+        return self._saved[step].tensor
+
+    def _flat_copy(self, tensor: str) -> str:
+        loaded = self.read(tensor, {})
+        if loaded not in self._saved:
+            self._saved[loaded] = self.temporaries.add_copy(self.whole(tensor), k.Copy(tensor, is_flat=True))
+            self.stores.append(k.Store(self._saved[loaded], loaded))
+        return self._saved[loaded].tensor
+
+    def _expand(self, step: k.Step) -> Polynomial | None:
+        if not all(operand in self._polynomials for operand in step.operands):
+            return None
+        operands = [self._polynomials[operand] for operand in step.operands]
+        match step:
+            case k.Immediate(value=int(value)):
+                return Polynomial.of(value)
+            case k.Attribute(parameter=name):
+                return self.sizes.expand(name)
+            case k.Size(of=axes):
+                return self.sizes.expand(nodes.Size(axes))
+            case k.Index(axis=axis):
+                return Polynomial.of(nodes.Index(axis))
+            case k.Cast(to=DType.I64):
+                return operands[0]
+            case k.Apply(function=function):
+                exact = _applied(function, operands, 8 * step.dtype.size)
+                return exact if step.dtype is DType.I64 else exact and _wrapped_to_i32(exact)
+        return None
+
+
+def _applied(function: str, operands: list[Polynomial], bits: int) -> Polynomial | None:
+    first, last = operands[0], operands[-1]
+    if function == "negative":
+        return first * -1
+    if function in ("left_shift", "right_shift") and last.constant in range(bits - 2):
+        function = "multiply" if function == "left_shift" else "floor_divide"
+        last = Polynomial.of(1 << (last.constant or 0))
+    is_uniform = not (first.has_indices or last.has_indices)
+    return (
+        combine(function, first, last) if function in _RING or (function in _UNIFORM and is_uniform) else None
+    )
+
+
+def _wrapped_to_i32(exact: Polynomial) -> Polynomial:
+    return combine("remainder", exact + 2**31, Polynomial.of(2**32)) - 2**31

@@ -1,0 +1,71 @@
+"""Moves sums across rows into the stage that reduces along those rows, so that both share one pass.
+
+A norm's derivative is the usual case: the input's gradient reduces along each row, and the weight's across
+them.
+"""
+
+from opdsl.lower import kernel as k
+from opdsl.lower.rewriting import rewrite
+from opdsl.lower.stages import Rows, rows_of
+from opdsl.lower.temporaries import Temporaries, in_order
+
+
+def sum_across_rows(
+    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+) -> tuple[list[k.Step], list[k.Store]]:
+    chosen = _choose(steps, stores, temporaries)
+    parts: dict[Rows, str] = {}
+    partial_sums: list[k.Store] = []
+    loads: dict[k.Step, k.Step] = {}
+
+    def change(step: k.Step, copy: k.Step) -> k.Step:
+        if step not in chosen or not isinstance(copy, k.Reduce):
+            return copy
+        rows, op = chosen[step], temporaries.op
+        part = parts[rows] = parts.get(rows) or temporaries.add_axis(None)
+        axes = (*in_order(op, rows.outer - copy.over), part, *in_order(op, rows.inner))
+        access = temporaries.add(copy.dtype, axes, axes)
+        partial_sums.append(k.PartialSums(access, copy.operands[0], copy.over, part))
+        load = k.Load(dtype=copy.dtype, axes=frozenset(axes), access=access)
+        total = k.Reduce(
+            dtype=copy.dtype,
+            axes=copy.axes,
+            operands=(load,),
+            name=copy.name,
+            function="sum",
+            over=frozenset([part]),
+        )
+        loads[total] = load
+        return total
+
+    steps, stores = rewrite(steps, stores, change)
+    return [each for step in steps for each in (loads.get(step), step) if each], partial_sums + stores
+
+
+def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> dict[k.Step, Rows]:
+    """Each sum that can be moved, and the rows that take it."""
+    # A sum that comes back to the elements, as a mean does, needs a pass of its own before theirs.
+    users: dict[k.Step, set[str]] = {step: set() for step in steps}
+    for store in stores:
+        for operand in store.operands:
+            users[operand] |= store.axes
+    for step in reversed(steps):
+        for operand in step.operands:
+            users[operand] |= users[step] | step.axes
+    rows = {
+        step: own for step in steps if isinstance(step, k.Reduce) and (own := rows_of(step)) and not own.owner
+    }
+    movable = [step for step in rows if step.function == "sum" and users[step].isdisjoint(step.over)]
+    order = in_order(temporaries.op, {axis for each in rows.values() for axis in each.domain})
+    chosen: dict[k.Step, Rows] = {}
+    across: dict[Rows, frozenset[str]] = {}
+    for step in movable:
+        for other, host in rows.items():
+            # Of two sums that cross, that over the earlier axis moves.
+            stays = other not in movable or min(map(order.index, other.over)) > min(
+                map(order.index, step.over)
+            )
+            crosses = host.domain == rows[step].domain and step.over <= host.outer
+            if stays and crosses and other not in chosen and across.setdefault(host, step.over) == step.over:
+                chosen.setdefault(step, host)
+    return chosen

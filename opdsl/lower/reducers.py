@@ -1,0 +1,89 @@
+"""The reducers of a stage: running states, each of which gives one reduction, or several in a single pass."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from attrs import frozen
+
+from opdsl.lower import kernel as k
+from opdsl.lower.means import sum_of_mean
+
+
+@frozen
+class Reducer:
+    """One running state."""
+
+    function: str
+    """A key of `REDUCTIONS` or of `FUSED_REDUCERS`."""
+    terms: tuple[k.Step, ...]
+    results: Mapping[str, k.Step]
+    """The steps that it gives, by the name of the result. That of a plain reduction is `value`."""
+
+
+def _softmax(step: k.Step, stage: k.Stage) -> Reducer | None:
+    match step:
+        case k.Reduce(
+            function="sum",
+            operands=(
+                k.Apply(function="exp", operands=(k.Apply(function="subtract", operands=(term, peak)),)),
+            ),
+        ) if isinstance(peak, k.Reduce) and peak.function == "amax" and peak.operands == (term,):
+            return Reducer("softmax", (term,), {"peak": peak, "sum": step})
+    return None
+
+
+def _moments(mean: k.Step, stage: k.Stage) -> Reducer | None:
+    total = sum_of_mean(mean)
+    if not total or mean.operands[1].operands != total.operands:
+        return None
+    for step in stage.steps:
+        match _squared(step.operands[0]) if isinstance(step, k.Reduce) and step.function == "sum" else None:
+            case k.Apply(function="subtract", operands=operands) if operands == (*total.operands, mean):
+                return Reducer("moments", total.operands, {"mean": mean, "squares": step})
+    return Reducer("moments", total.operands, {"mean": mean})
+
+
+def _squared(step: k.Step) -> k.Step | None:
+    match step:
+        case k.Apply(function="multiply", operands=(a, b)) if a is b:
+            return a
+        case k.Apply(function="power", operands=(base, k.Immediate(value=2))):
+            return base
+    return None
+
+
+FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Reducer | None]] = {
+    # `peak` is amax(v), and `sum` is sum(exp(v - peak)), which is rescaled as the peak rises.
+    "softmax": _softmax,
+    # `mean` is exact on a constant row, and `squares` is sum((v - mean) ** 2). Both come from shifted sums.
+    "moments": _moments,
+}
+"""Each finds its reducer, if that is what gives a step."""
+
+
+def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, int], list[list[Reducer]]]:
+    """For each step that is needed, the passes that must end before it is known; and each pass's reducers.
+
+    `fused` names the rows of `FUSED_REDUCERS` that the back end has.
+    """
+    givers: dict[k.Step, Reducer] = {}
+    for step in stage.steps:
+        for found in (FUSED_REDUCERS[name](step, stage) for name in fused):
+            if found and givers.keys().isdisjoint(found.results.values()):
+                givers |= dict.fromkeys(found.results.values(), found)
+    needed = {operand for store in stage.stores for operand in store.operands}
+    for step in reversed(stage.steps):
+        if step in needed:
+            if step not in givers and isinstance(step, k.Reduce):
+                givers[step] = Reducer(step.function, step.operands, {"value": step})
+            needed.update(givers[step].terms if step in givers else step.operands)
+
+    depths: dict[k.Step, int] = {}
+    passes: dict[int, list[Reducer]] = {}
+    for step in (each for each in stage.steps if each in needed):
+        giver = givers.get(step)
+        depths[step] = max(
+            map(depths.__getitem__, giver.terms if giver else step.operands), default=0
+        ) + bool(giver)
+        if giver and not any(giver is each for each in passes.setdefault(depths[step], [])):
+            passes[depths[step]].append(giver)
+    return depths, [passes[depth] for depth in sorted(passes)]

@@ -1,0 +1,214 @@
+"""Writes at computed positions, and `+=`.
+
+A target that starts as 0 is a value for as long as each write can be turned round into a gather. From then on
+it is memory, and each write is a scatter. No float is added atomically, since the bits would vary.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from attrs import frozen
+
+from opdsl.lower import kernel as k
+from opdsl.lower.graph import Graph
+from opdsl.lower.polynomials import Linear, Polynomial
+from opdsl.lower.substitution import flatten, substitute, unflatten
+from opdsl.lower.temporaries import in_order
+from opdsl.model import DType
+
+_LONGEST_STRIDE = 4
+"""Turned round, a position with a larger factor would mostly be tested in vain."""
+
+
+@frozen
+class Write:
+    """One statement. Constant subscripts are among its positions."""
+
+    positions: Mapping[str, k.Step]
+    value: k.Step
+    adds: bool
+
+    def sources(self, target: k.Access) -> set[str]:
+        """The axes along which it moves, other than those that it shares with the target."""
+        shared = set(target.axes).difference(self.positions)
+        return {axis for position in self.positions.values() for axis in position.axes} - shared
+
+
+def as_value(
+    graph: Graph, target: k.Access, writes: Sequence[Write]
+) -> tuple[k.Step | None, Sequence[Write]]:
+    """What a target that starts as 0 holds after its first writes, and those that are left.
+
+    None if those cover it, so that it needs no first value.
+    """
+    if _covers(graph, target, list(itertools.takewhile(lambda write: not write.adds, writes))):
+        return None, writes
+    value = graph.immediate(0, target.dtype.compute)
+    for done, write in enumerate(writes):
+        if not (inverse := _invert(graph, target, write)):
+            return value, writes[done:]
+        value = _gathered(graph, target, write, inverse, value)
+    return value, ()
+
+
+def scatter(graph: Graph, target: k.Access, write: Write) -> None:
+    if not write.adds:
+        graph.write(target.tensor, write.positions, write.value)
+    elif _is_injective(graph, write, sources := write.sources(target)):
+        graph.write(target.tensor, write.positions, write.value, k.Update.ADD)
+    elif target.dtype in (DType.I32, DType.I64):
+        graph.write(target.tensor, write.positions, write.value, k.Update.ADD_ATOMICALLY)
+    else:
+        _add_sorted(graph, target, write, in_order(graph.op, sources))
+
+
+def _is_injective(graph: Graph, write: Write, sources: set[str]) -> bool:
+    told: set[str] = set()
+    for linear in filter(None, map(graph.linear, write.positions.values())):
+        own = Linear({axis: each for axis, each in linear.factors.items() if axis in sources}, linear.offset)
+        constants = [factor.constant for factor in own.factors.values()]
+        if own.is_dense(graph.sizes) or (len(constants) == 1 and 0 < abs(constants[0] or 0) < 2**16):
+            told |= set(own.factors)
+    return told == sources
+
+
+def _add_sorted(graph: Graph, target: k.Access, write: Write, sources: tuple[str, ...]) -> None:
+    """Sorts the terms by their element, sums each run, and adds each run's total from its last term."""
+    positions = {axis: at for axis, at in write.positions.items() if not at.axes.isdisjoint(sources)}
+    key = flatten(graph, positions)
+    if isinstance(key, k.Cast) and key.operands[0].dtype is DType.I32:
+        key = key.operands[0]  # It sorts faster.
+    key = graph.where_all(
+        (each for axis, at in positions.items() for each in graph.in_range(at, axis)), key, -1
+    )
+
+    rank = graph.temporaries.add_axis(sources)
+    order = graph.make(
+        k.TopK, DType.I64, key, graph.index(*sources), own=(rank,), over=frozenset(sources), along=rank
+    )
+
+    def source_at(shift: int) -> dict[str, k.Step]:
+        at = graph.apply("add", graph.index(rank), graph.immediate(shift))
+        return unflatten(graph, graph.read(graph.save(order), {rank: at}), sources)
+
+    def continues(shift: int) -> list[k.Step]:
+        at = graph.apply("add", graph.index(rank), graph.immediate(shift))
+        neighbour = substitute(graph, key, source_at(shift))
+        return [*graph.in_range(at, rank), graph.compare("equal", neighbour, own)]
+
+    own, term = (substitute(graph, step, source_at(0)) for step in (key, write.value))
+    # A bool is added as a number, and then narrowed.
+    term = graph.cast(term, DType.I64) if term.dtype is DType.BOOL else term
+    carries = graph.where_all(continues(-1), graph.immediate(1, term.dtype))
+    totals = graph.make(k.Scan, term.dtype, carries, term, own=(rank,), function="linear_scan", along=rank)
+    element = graph.cast(graph.where_all(continues(1), graph.immediate(-1, own.dtype), own), DType.I64)
+    # The outermost position of -1 is -1 too.
+    final = {**write.positions, **unflatten(graph, element, tuple(positions))}
+    graph.write(target.tensor, final, graph.cast(totals, target.dtype.compute), k.Update.ADD)
+
+
+def _covers(graph: Graph, target: k.Access, writes: list[Write]) -> bool:
+    """Whether they lie end to end along one axis, or interleave, and some position is not constant."""
+    if len({tuple(write.positions) for write in writes}) != 1 or not any(w.sources(target) for w in writes):
+        return False
+    if len(writes) == 1:
+        sources = [axis for at in writes[0].positions.values() for axis in at.axes]
+        is_apart = len(sources) == len(set(sources)) and set(sources) == writes[0].sources(target)
+        return is_apart and all(_tile(graph, axis, [at]) for axis, at in writes[0].positions.items())
+    (axis, *others) = writes[0].positions
+    is_apart = all(write.positions[axis].axes == write.sources(target) for write in writes)
+    return is_apart and not others and _tile(graph, axis, [write.positions[axis] for write in writes])
+
+
+def _tile(graph: Graph, axis: str, positions: list[k.Step]) -> bool:
+    linears = list(filter(None, map(graph.linear, positions)))
+    if len(linears) < len(positions):
+        return False
+    first, count = linears[0], len(linears)
+    if list(first.factors.values()) == [Polynomial.of(count)] and all(
+        e.factors == first.factors for e in linears
+    ):
+        is_whole = graph.sizes[next(iter(first.factors))] * count == graph.sizes[axis]
+        if is_whole and {each.offset.constant for each in linears} == set(range(count)):
+            return True
+    spans = [
+        bounds for each in linears if each.is_dense(graph.sizes) and (bounds := each.bounds(graph.sizes))
+    ]
+    ends, reached = {low: high + 1 for low, high in spans}, Polynomial.of(0)
+    while reached in ends:
+        reached = ends.pop(reached)
+    return reached == graph.sizes[axis]
+
+
+@frozen
+class _Inverse:
+    """For each element of the target: where its terms come from, and whether they exist."""
+
+    positions: dict[str, k.Step]
+    conditions: list[k.Step]
+    summed: set[str]
+
+
+def _invert(graph: Graph, target: k.Access, write: Write) -> _Inverse | None:
+    sources = write.sources(target)
+    inverse = _Inverse({}, [], set(sources))
+    for axis, position in write.positions.items():
+        own = position.axes & sources
+        elsewhere = (other.axes for name, other in write.positions.items() if name != axis)
+        if not own:
+            inverse.conditions.append(graph.compare("equal", graph.index(axis), position))
+        elif any(own & axes for axes in elsewhere) or not _solve(graph, axis, position, own, inverse):
+            return None
+    inverse.summed.difference_update(inverse.positions)
+    is_sound = not inverse.summed or (write.adds and inverse.summed.isdisjoint(write.positions))
+    return inverse if is_sound and (write.value.dtype is not DType.BOOL or not write.adds) else None
+
+
+def _solve(graph: Graph, axis: str, position: k.Step, sources: frozenset[str], inverse: _Inverse) -> bool:
+    """Solves `index(axis) = position` for one source axis, or for the two digits of a flat position."""
+    if not (linear := graph.linear(position)) or not sources <= set(linear.factors):
+        return False
+
+    def distance(*solved: str) -> k.Step:
+        rest = substitute(graph, position, dict.fromkeys(solved, graph.immediate(0)))
+        return graph.apply("subtract", graph.index(axis), rest)
+
+    for outer, inner in itertools.permutations(sorted(sources), 2):
+        if (linear.factors[outer], linear.factors[inner].constant) == (graph.sizes[inner], 1):
+            digits = unflatten(graph, distance(outer, inner), (outer, inner))
+            inverse.positions.update(digits)
+            inverse.conditions.extend(
+                each for name, at in digits.items() for each in graph.in_range(at, name)
+            )
+            return True
+
+    # The longest axis is solved for, so that the sum runs over the window.
+    local = {each.name for each in graph.op.axes if each.is_local or isinstance(each.extent, int)}
+    solved = min(in_order(graph.op, sources), key=lambda name: (name != axis, name in local))
+    factor = linear.factors[solved].constant or 0
+    if not 0 < abs(factor) <= _LONGEST_STRIDE:
+        return False
+    at, stride = distance(solved), graph.immediate(factor)
+    if abs(factor) > 1:
+        inverse.conditions.append(
+            graph.compare("equal", graph.apply("remainder", at, stride), graph.immediate(0))
+        )
+    if factor != 1:
+        at = graph.apply("multiply" if factor == -1 else "floor_divide", at, stride)
+    inverse.positions[solved] = at
+    inverse.conditions.extend(graph.in_range(at, solved))
+    return True
+
+
+def _gathered(graph: Graph, target: k.Access, write: Write, inverse: _Inverse, before: k.Step) -> k.Step:
+    value, conditions = substitute(graph, write.value, inverse.positions), inverse.conditions
+    if inverse.summed:
+        value = graph.reduce("sum", inverse.summed, graph.where_all(conditions, value))
+        if isinstance(before, k.Immediate) and repr(before.value) in ("0", "0.0"):
+            return graph.cast(value, target.dtype)
+        # An element that no position names keeps its bits.
+        named = graph.where_all(conditions, graph.immediate(True, DType.BOOL))
+        conditions = [graph.reduce("any", inverse.summed, named)]
+    if write.adds:
+        value = graph.apply("add", before, value)
+    return graph.where_all(conditions, graph.cast(value, target.dtype), before)
