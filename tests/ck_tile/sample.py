@@ -8,10 +8,10 @@ from attrs import evolve
 import opdsl
 from opdsl.lower import lower
 from opdsl.model import DType, Model
+from opdsl.testing import conformance_checks
 from opdsl_emitters.ck_tile.operands import obstacle
-from tests.support import exact
 from tests.support.random_ops import model_of, random_op
-from tests.support.toolchains import EXAMPLES
+from tests.support.toolchains import EXAMPLES, IS_FULL
 
 _SOURCES = (EXAMPLES / "binary.opdsl", EXAMPLES / "llm.opdsl", Path(__file__).with_name("bodies.opdsl"))
 _DTYPES = {
@@ -30,18 +30,25 @@ _DTYPES = {
     "quantize_per_token": {"T": "f32", "Q": "f8e4m3fn f8e4m3fnuz"},
     "quantize_per_group": {"T": "f32"},
     "template": {"T": "i16 f64"},
-    "statistics": {},
     "rotate": {},
-    "exact": {},
     "ramp": {},
 }
 WITH_EXAMPLE = ("quantize_per_group", "template")
+# An op takes seconds to compile, and the scalar code is that of the hip back end.
+_SAMPLED = ("exact_f32", "reductions_i8", "optional_f16")
+CHECKS = [
+    check
+    for check in conformance_checks("ck_tile", full=IS_FULL)
+    if (IS_FULL or check.name in _SAMPLED) and not obstacle(lower(check.op, *check.op.instances()))
+]
 
 
 def sample_model():
-    model = opdsl.load(*_SOURCES, exact.SOURCE)
+    model = opdsl.load(*_SOURCES)
     chosen = [_with_dtypes(model.op(name), dtypes) for name, dtypes in _DTYPES.items()]
-    return Model((*chosen, *random_ops(3, reduces=False), *random_ops(3, reduces=True)))
+    count = 3 if IS_FULL else 1
+    drawn = [*random_ops(count, reduces=False), *random_ops(count, reduces=True)]
+    return Model((*chosen, *(check.op for check in CHECKS), *drawn))
 
 
 def random_ops(count, reduces):

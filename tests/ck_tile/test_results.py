@@ -12,7 +12,7 @@ from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.runtime.ops import function_for
 from tests.ck_tile.driver import RefusedError
 from tests.support.arrays import array, assert_same
-from tests.support.exact import SCALE, assert_exact, exact_rows
+from tests.ck_tile.sample import CHECKS
 from tests.support.random_cases import assert_agrees, random_cases
 
 MARKER = 0xA5
@@ -93,14 +93,8 @@ CASES = {
     "quantize_per_token": lambda d: rows_of("f32")(d) | {"Q": "f8e4m3fnuz" if d % 3 else "f8e4m3fn"},
     "quantize_per_group": lambda d: {"x": random((5, 2 * d)), "group_size": d},
     "rotate": lambda d: {"q": random((11, 2 * d)), "c": random((d,), seed=1), "s": random((d,), seed=2)},
-    "statistics": lambda d: {
-        "x": random((11, d), "i32") | 1,
-        "floor": random((11,), "i64") - 80,
-        "w": array(0.5, "f16"),
-        "place": np.zeros(11, np.float32),
-    },
 }
-EXACT = {"add", "sub", "mul", "div", "sum_rows", "quantize_per_token", "quantize_per_group", "statistics"}
+EXACT = {"add", "sub", "mul", "div", "sum_rows", "quantize_per_token", "quantize_per_group"}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -216,13 +210,9 @@ def test_f16_is_summed_in_f32(check):
     assert check("sum_rows", x=np.full(65536, 0.5, np.float16))["out"] == 32768
 
 
-@pytest.mark.parametrize("width", [4, 768, 2050])
-def test_arithmetic_is_exact(device, reference, width):
-    x = exact_rows(width)
-    names = [result.name for result in device.model.op("exact").results]
-    results = dict(zip(names, map(np.ones_like, reference.exact(x, SCALE)), strict=True))
-    device.call("exact", x=x, s=SCALE, **results)
-    assert_exact(results)
+@pytest.mark.parametrize("check", CHECKS, ids=str)
+def test_conformance(device, check):
+    assert check.run(function_for(check.op, device), elements=5000, negative_strides=False)
 
 
 def test_the_identity_of_max(check):
@@ -257,7 +247,7 @@ def test_empty_calls_launch_nothing(check, device):
 
 def test_empty_rows_give_the_identities(check):
     assert (check("sum_rows", x=random((3, 0), "f16"))["out"] == 0).all()
-    check("statistics", exact=True, **CASES["statistics"](0))
+    check("reductions_i8", exact=True, x=random((3, 0), "i8"))
 
 
 def test_the_launch_goes_to_the_given_stream(device):

@@ -11,7 +11,6 @@ from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.verify.case import Case
 from opdsl.verify.memory import Placed, lay_out
 from opdsl.verify.samples import Data, sample
-from tests.support import exact
 from tests.support.toolchains import EXAMPLES
 
 NAN = float("nan")
@@ -20,7 +19,7 @@ NAN = float("nan")
 @functools.cache
 def model():
     return opdsl.load(
-        EXAMPLES / "llm.opdsl", EXAMPLES / "binary.opdsl", Path(__file__).with_name("ops.opdsl"), exact.SOURCE
+        EXAMPLES / "llm.opdsl", EXAMPLES / "binary.opdsl", Path(__file__).with_name("ops.opdsl")
     )
 
 
@@ -126,6 +125,5 @@ CALLS = {
     "loops that read nothing": ("subwave<4>", call("count", x=(3, 8))),
     "gather in a row": ("block", call("pick", x=(3, 70), order=(70,), scale=(4,), which=(3,))),
     "scratch": ("lane", call("double_centre", x=(10, 12))),
-    "exact": ("block", call("exact", x=exact.exact_rows(768), s=exact.SCALE)),
     "awkward names": ("subwave<4>", call("index", half=(2, 8), r=(8,), export=(2,), make_tuple=2.0)),
 }

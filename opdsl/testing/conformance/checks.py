@@ -1,19 +1,21 @@
 """Chooses the part of the suite that a back end claims, and runs it."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
 from opdsl.api import Context, Emitter, Model, Op, SourceError
-from opdsl.host import load_plugin
+from opdsl.host import Plugin, load_plugin, run_backend
 from opdsl.testing.conformance.topics import Topic, bodies, tables
-from opdsl.testing.emitting import model_of, run_emitter
+from opdsl.testing.emitting import model_of
 from opdsl.testing.kernels import check_kernel
 
 if TYPE_CHECKING:
     from opdsl.verify.case import Case
+
+Options = Mapping[str, object]
 
 
 @frozen(slots=False)
@@ -90,51 +92,60 @@ def conformance_checks(backend: str | Emitter | None = None, *, full: bool = Fal
 
     The sample has every function, conversion and construct. A `full` run has more dtypes and more calls.
     """
-    written = list(bodies())
-    sources = {topic.name: topic.source for topic in written} | _row_ops()
-    claimed = set(sources) if backend is None else _claimed(_emitter(backend), sources.values())
+    ops = (*_row_model().ops, *_body_model().ops)
+    claimed = {op.name for op in (ops if backend is None else _claimed(_plugin(backend), ops))}
     topics: list[Topic | None] = [table.topic(claimed.__contains__) for table in tables()]
-    topics += [topic for topic in written if topic.name in claimed]
+    topics += [topic for topic in bodies() if topic.name in claimed]
     chosen = (topic for topic in topics if topic and (full or topic.in_sample))
     return [Check(topic.name, topic.source, full, topic.edges) for topic in chosen]
 
 
-def check_tables(backend: str | Emitter, *, options: Mapping[str, object] | None = None) -> int:
+def check_tables(backend: str | Emitter, *, options: Options | Callable[[Op], Options] | None = None) -> int:
     """Emits an op for each function, reduction and conversion that a back end claims. Gives their number.
 
     Raises `AssertionError`, naming those that it skips or fails on. It compiles and runs nothing.
+    `options` may be a function of the op, for a back end that must be told of each op's call.
     """
     __tracebackhide__ = True
-    sources = _row_ops()
-    claimed = _claimed(_emitter(backend), sources.values())
+    plugin = _plugin(backend)
+    ops = _claimed(plugin, _row_model().ops)
 
-    def refusal(names: list[str]) -> str | None:
+    def refusal(*some: Op) -> str | None:
+        chosen = options(*some) if callable(options) else options
         try:
-            run_emitter(backend, "".join(sources[name] for name in names), options=options, only=names)
+            run_backend(plugin, some, chosen, [op.name for op in some])
         except SourceError as error:
             return error.diagnostics[0].message
         return None
 
-    if together := refusal(names := [name for name in sources if name in claimed]):
-        alone = [f"{name}: {reason}" for name in names if (reason := refusal([name]))]
-        raise AssertionError("\n".join(["the back end claims what it cannot print", *(alone or [together])]))
-    return len(claimed)
+    if callable(options) or refusal(*ops):
+        faults = [f"{op.name}: {reason}" for op in ops if (reason := refusal(op))]
+        if faults or not callable(options):
+            listed = faults or [str(refusal(*ops))]
+            raise AssertionError("\n".join(["the back end claims what it cannot print", *listed]))
+    return len(ops)
 
 
-def _row_ops() -> dict[str, str]:
-    return {name: source for table in tables() for name, source in table.row_ops().items()}
+@functools.cache
+def _row_model() -> Model:
+    return model_of("".join(source for table in tables() for source in table.row_ops().values()))
 
 
-def _emitter(backend: str | Emitter) -> Emitter:
-    return load_plugin(backend).emitter if isinstance(backend, str) else backend
+@functools.cache
+def _body_model() -> Model:
+    return model_of("".join(topic.source for topic in bodies()))
 
 
-def _claimed(emitter: Emitter, sources: Iterable[str]) -> set[str]:
-    """The names of the ops that the host would hand to it."""
+def _plugin(backend: str | Emitter) -> Plugin:
+    return load_plugin(backend) if isinstance(backend, str) else Plugin("test", "under test", backend)
+
+
+def _claimed(plugin: Plugin, ops: Sequence[Op]) -> list[Op]:
+    """The ops that the host would hand to it."""
     names: set[str] = set()
 
     def record(context: Context) -> None:
         names.update(op.name for op in context.ops)
 
-    run_emitter(evolve(emitter, emit=record, options=()), "".join(sources))
-    return names
+    run_backend(evolve(plugin, emitter=evolve(plugin.emitter, emit=record, options=())), ops)
+    return [op for op in ops if op.name in names]
