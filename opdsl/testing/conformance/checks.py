@@ -1,7 +1,8 @@
 """Chooses the part of the suite that a back end claims, and runs it."""
 
+import fnmatch
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
@@ -87,12 +88,13 @@ class Check:
         return (dense_case("edge values", self.op, instance, call) for call in EDGES[self._edges](dtypes))
 
 
-def conformance_checks(backend: str | Emitter | None = None, *, full: bool = False) -> list[Check]:
+def conformance_checks(backend: str | Emitter | None = None, *, full: bool = False, without: Iterable[str] = ()) -> list[Check]:
     """The checks that need only what a back end declares, or all of them.
 
     The sample has every function, conversion and construct. A `full` run has more dtypes and more calls.
+    `without` names checks or rows that the back end is known to refuse, by patterns such as "*_f64_power".
     """
-    ops = (*_row_model().ops, *_body_model().ops)
+    ops = _kept(without, *_row_model().ops, *_body_model().ops)
     claimed = {op.name for op in (ops if backend is None else _claimed(_plugin(backend), ops))}
     topics: list[Topic | None] = [table.topic(claimed.__contains__) for table in tables()]
     topics += [topic for topic in bodies() if topic.name in claimed]
@@ -100,7 +102,7 @@ def conformance_checks(backend: str | Emitter | None = None, *, full: bool = Fal
     return [Check(topic.name, topic.source, full, topic.edges) for topic in chosen]
 
 
-def check_tables(backend: str | Emitter, *, options: Options | Callable[[Op], Options] | None = None) -> int:
+def check_tables(backend: str | Emitter, *, options: Options | Callable[[Op], Options] | None = None, without: Iterable[str] = ()) -> int:
     """Emits an op for each function, reduction and conversion that a back end claims. Gives their number.
 
     Raises `AssertionError`, naming those that it skips or fails on. It compiles and runs nothing.
@@ -108,7 +110,7 @@ def check_tables(backend: str | Emitter, *, options: Options | Callable[[Op], Op
     """
     __tracebackhide__ = True
     plugin = _plugin(backend)
-    ops = _claimed(plugin, _row_model().ops)
+    ops = _claimed(plugin, _kept(without, *_row_model().ops))
 
     def refusal(*some: Op) -> str | None:
         chosen = options(*some) if callable(options) else options
@@ -134,6 +136,11 @@ def _row_model() -> Model:
 @functools.cache
 def _body_model() -> Model:
     return model_of("".join(topic.source for topic in bodies()))
+
+
+def _kept(without: Iterable[str], *ops: Op) -> list[Op]:
+    dropped = {name for pattern in without for name in fnmatch.filter((op.name for op in ops), pattern)}
+    return [op for op in ops if op.name not in dropped]
 
 
 def _plugin(backend: str | Emitter) -> Plugin:

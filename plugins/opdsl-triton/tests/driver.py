@@ -1,11 +1,10 @@
 """Checks kernels in a process of its own, since Triton decides on import whether it interprets.
 
-Usage: driver.py cpu|cuda|sm_90|gfx942 SOURCE PLAN, where the package `emitted` can be imported.
-PLAN is a JSON list of ops, each with the `dtypes` to check it with. It prints a count for each.
+Usage: driver.py cpu|cuda|sm_90|gfx942 SOURCE CHECK…, where the package `emitted` can be imported.
+A CHECK names one of the conformance suite, or an op and its dtypes. It prints a count for each.
 """
 
 import importlib
-import json
 import keyword
 import sys
 import warnings
@@ -17,7 +16,7 @@ from triton.runtime import interpreter
 
 import opdsl
 from opdsl.api import full_shape
-from opdsl.testing import check_kernel, strided_tensor
+from opdsl.testing import check_kernel, conformance_checks, strided_tensor
 
 GPUS = {"sm_90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
 
@@ -81,19 +80,23 @@ class AbsentGpu:
         return sum(kernel.kernel.startswith(b"\x7fELF") for kernel in self.compiled)
 
 
-def main(mode, source, plan):
+def main(mode, source, *checks):
     model = opdsl.load(source)
+    suite = {check.name: check for check in conformance_checks("triton", without=["functions_f64_power"])}
     gpu = AbsentGpu(GPUS[mode]) if mode in GPUS else None
     if mode == "cpu":
         warnings.simplefilter("ignore", RuntimeWarning)  # The interpreter's NumPy warns of each NaN.
         speed_up_the_interpreter()
-    for name, dtypes in json.loads(plan):
+    settings = {"device": mode, "elements": 2200 if mode == "cpu" else None}
+    for name, *chosen in map(str.split, checks):
         op = model.op(name)
+        dtypes = dict(zip((variable.name for variable in op.type_parameters), chosen, strict=True))
         if gpu:
             print(gpu.compile(op, dtypes))
+        elif name in suite:
+            print(suite[name].run(function_of(op), **settings))
         else:
-            elements = 2200 if mode == "cpu" else None
-            print(check_kernel(op, function_of(op), device=mode, dtypes=dtypes, elements=elements))
+            print(check_kernel(op, function_of(op), dtypes=dtypes, sample=True, **settings))
 
 
 if __name__ == "__main__":
