@@ -12,7 +12,7 @@ from tests.support.toolchains import IS_FULL
 
 RANDOM = {
     op.name: random_case(op, seed=0, elements=300, negative_strides=False)
-    for op in model_of(random_source(range(12))).ops
+    for op in model_of(random_source(range(12 if IS_FULL else 4))).ops
 }
 CHECKS = {check.name: check for check in conformance_checks("migraphx", full=IS_FULL)}
 

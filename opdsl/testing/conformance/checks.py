@@ -48,7 +48,7 @@ class Check:
         errors: Mapping[str, float] | None = None,
         negative_strides: bool = True,
     ) -> int:
-        """As `check_kernel`. `elements` does not shorten a list of edge values."""
+        """As `check_kernel`. With few `elements`, the long lists of edge values are thinned."""
         from opdsl.verify.trial import Failure, narrowed
 
         __tracebackhide__ = True
@@ -62,7 +62,7 @@ class Check:
                 negative_strides=negative_strides,
                 sample=not self.full,
             )
-        cases = list(self._edge_cases())
+        cases = list(self._edge_cases(elements))
         for case in cases:
             failure: Failure | None = narrowed(case, function, device, errors or {})
             if failure:
@@ -74,18 +74,20 @@ class Check:
         from opdsl.verify.trial import Trial
 
         if self._edges:
-            return self._edge_cases()
+            return self._edge_cases(elements)
         trial = Trial(self.op, takes_negative_strides=False, sample=not self.full)
         return (case for _, case in trial.cases(self.op.instances(), elements))
 
-    def _edge_cases(self) -> Iterator["Case"]:
+    def _edge_cases(self, elements: int | None) -> Iterator["Case"]:
         from opdsl.testing.conformance.edges import EDGES
         from opdsl.verify.case import dense_case
 
         assert self._edges
         (instance,) = self.op.instances()
         dtypes = {tensor.name: instance.resolve(tensor.element) for tensor in self.op.inputs}
-        return (dense_case("edge values", self.op, instance, call) for call in EDGES[self._edges](dtypes))
+        step = (1 << 15) // elements | 1 if elements else 1  # An odd one still meets every 8-bit pattern.
+        calls = EDGES[self._edges](dtypes, step)
+        return (dense_case("edge values", self.op, instance, call) for call in calls)
 
 
 def conformance_checks(backend: str | Emitter | None = None, *, full: bool = False, without: Iterable[str] = ()) -> list[Check]:

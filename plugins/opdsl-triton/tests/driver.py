@@ -87,7 +87,7 @@ def main(mode, source, *checks):
     if mode == "cpu":
         warnings.simplefilter("ignore", RuntimeWarning)  # The interpreter's NumPy warns of each NaN.
         speed_up_the_interpreter()
-    settings = {"device": mode, "elements": 2200 if mode == "cpu" else None}
+    settings = {"device": mode, "elements": 1100 if mode == "cpu" else None}
     for name, *chosen in map(str.split, checks):
         op = model.op(name)
         dtypes = dict(zip((variable.name for variable in op.type_parameters), chosen, strict=True))

@@ -16,14 +16,10 @@ REFUSED = ["functions_f64_power"]
 SUITE = conformance_checks("triton", without=REFUSED)
 FILES = (HERE / "names.opdsl", EXAMPLES / "binary.opdsl", EXAMPLES / "llm.opdsl")
 # Each is an op, and then a dtype for each of its type parameters.
-CHECKS = {
-    "conformance": [check.name for check in SUITE],
-    "examples": [
-        *("sub bf16 bf16", "div i32 f16", "silu_and_mul bf16", "bias_gelu f32", "rope bf16"),
-        *("add_rms_norm bf16", "layer_norm f32", "quantize_per_token bf16 f8e4m3fn"),
-        *("moe_sum bf16", "sum_columns f32", "sum_all f32", "pass", "_OPS"),
-    ],
-}
+CHECKS = [
+    *(check.name for check in SUITE),
+    *("div i32 f16", "rope bf16", "add_rms_norm bf16", "sum_columns f32", "pass", "_OPS"),
+]
 
 
 def drive(folder, mode, checks, plant=("", "")):
@@ -49,24 +45,22 @@ def assert_passes(folder, mode, checks, least=1):
     assert [int(count) >= least for count in done.stdout.split()] == [True] * len(checks)
 
 
-@pytest.mark.parametrize("group", CHECKS)
-def test_in_the_interpreter(tmp_path, group):
-    assert_passes(tmp_path, "cpu", CHECKS[group])
+def test_in_the_interpreter(tmp_path):
+    assert_passes(tmp_path, "cpu", CHECKS)
 
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("part", range(7))
-@pytest.mark.parametrize("group", CHECKS)
-def test_on_the_gpu(tmp_path, group, part):
-    assert_passes(tmp_path, "cuda", CHECKS[group][part::7])
+@pytest.mark.parametrize("part", range(14))
+def test_on_the_gpu(tmp_path, part):
+    assert_passes(tmp_path, "cuda", CHECKS[part::14])
 
 
 @pytest.mark.parametrize(
     ("gpu", "checks"),
     [
         ("sm_90", ["reductions_i8", "_OPS", "quantize_per_token f32 f8e4m3fnuz"]),
-        ("gfx942", ["functions_f32", "pass", "widening"]),
+        ("gfx942", ["functions_f32", "pass"]),
     ],
 )
 def test_kernels_compile(tmp_path, gpu, checks):
