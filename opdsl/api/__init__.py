@@ -32,6 +32,14 @@ from opdsl.api.names import (
     pascal_case,
     without_macros,
 )
+from opdsl.api.plans import (
+    c_fields,
+    check_headers,
+    check_module,
+    write_c_plan,
+    write_c_table,
+    write_python_plan,
+)
 from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
 from opdsl.api.templates import Templates
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
@@ -73,7 +81,8 @@ from opdsl.model import (
     spell_extent,
     spell_signature,
 )
-from opdsl.model.shapes import ShapeError, full_shape, solve_shapes
+from opdsl.model.checks import ShapeError
+from opdsl.model.shapes import full_shape, solve_shapes
 
 __all__ = [
     "API_VERSION",
@@ -139,7 +148,10 @@ __all__ = [
     "Verbatim",
     "body",
     "c_comment",
+    "c_fields",
     "c_string",
+    "check_headers",
+    "check_module",
     "compute_type",
     "cpp_identifier",
     "cpp_names",
@@ -161,4 +173,7 @@ __all__ = [
     "spell_signature",
     "stored_type",
     "without_macros",
+    "write_c_plan",
+    "write_c_table",
+    "write_python_plan",
 ]

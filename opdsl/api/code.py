@@ -34,6 +34,16 @@ class CodeWriter:
             with self.block(opening, None):
                 self.line(",\n".join(listed) + closing)
 
+    def fill(self, opening: str, items: Iterable[str], closing: str) -> None:
+        """Adds a list with as many items to a line as fit."""
+        lines = [opening]
+        for number, item in enumerate(items):
+            if number and len(f"{self._prefix}{lines[-1]}, {item}{closing}") > self._width:
+                lines[-1:] = [f"{lines[-1]},", (" " if len(opening) == 1 else self._unit) + item]
+            else:
+                lines[-1] += f", {item}" if number else item
+        self.line("\n".join(lines) + closing)
+
     @contextlib.contextmanager
     def block(self, opening: str | None, closing: str | None = "}") -> Iterator[None]:
         """Indents what is written inside. Either line may be None."""

@@ -1,32 +1,51 @@
-"""Works out the extent of every axis from a call's arguments."""
+"""Plans the checks of a call from an op's signature. `checks.py` and `checks.h` carry the plan out."""
 
-import itertools
 import math
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
-from opdsl import limits
-from opdsl.model.ops import Op, Parameter
+from opdsl.model import checks
+from opdsl.model.body import Size
+from opdsl.model.ops import Axis, Extent, Formula, Op, Parameter, leaves_of
+from opdsl.model.spelling import spell_extent
 from opdsl.model.types import LEADING
 
 Sizes: TypeAlias = tuple[int, ...]
+Rename: TypeAlias = Callable[[str], str]
+
+_PLANS: dict[int, checks.Plan] = {}
+"""By the op's identity, since its hash takes as long as its body is."""
 
 
-class ShapeError(ValueError):
-    """`argument` names the tensor or attribute that does not fit, or the result that must be passed."""
+def plan_checks(op: Op, rename: Rename = str) -> checks.Plan:
+    """`rename` gives the names by which callers know the tensors and attributes."""
+    terms: dict[checks.Term, int] = {}
+    axes = [_axis(op, axis, terms, rename) for axis in op.axes]
+    tensors = [_tensor(op, tensor, rename) for tensor in op.tensors]
+    return checks.Plan(tensors, axes, list(terms), list(_ordered_steps(op)))
 
-    def __init__(self, message: str, argument: str) -> None:
-        super().__init__(message)
-        self.argument = argument
+
+def plan_of(op: Op) -> checks.Plan:
+    """The op's plan, made once."""
+    if id(op) not in _PLANS:
+        _PLANS[id(op)] = plan_checks(op)
+        weakref.finalize(op, _PLANS.pop, id(op), None)
+    return _PLANS[id(op)]
 
 
 def solve_shapes(
     op: Op, shapes: Mapping[str, Sizes], attributes: Mapping[str, float]
 ) -> tuple[Sizes, dict[str, int]]:
     """The shape of `...` and all extents, given the shapes of the passed tensors. Raises `ShapeError`."""
-    solver = _Solver(op, shapes)
-    leading = solver.broadcast()
-    return leading, {LEADING: math.prod(leading)} | solver.solve(attributes)
+    extents = solve_extents(op, shapes, attributes)
+    return extents.leading, {axis: extents.of[axis] for axis in (LEADING, *(each.name for each in op.axes))}
+
+
+def solve_extents(op: Op, shapes: Mapping[str, Sizes], attributes: Mapping[str, float]) -> checks.Extents:
+    plan = plan_of(op)
+    used = (term.value for term in plan.terms if term.kind == "attribute")
+    return checks.Extents(plan, shapes, {name: int(attributes[name]) for name in used})
 
 
 def full_shape(tensor: Parameter, leading: Sizes, extents: Mapping[str, int]) -> Sizes:
@@ -35,100 +54,65 @@ def full_shape(tensor: Parameter, leading: Sizes, extents: Mapping[str, int]) ->
     return leading * tensor.shape.leading + named
 
 
-def require_rank_limit(name: str, shape: Sizes) -> None:
-    if len(shape) > limits.RANK:
-        raise ShapeError(f"`{name}` has {len(shape)} dimensions; the limit is {limits.RANK}", name)
+def _tensor(op: Op, tensor: Parameter, rename: Rename) -> checks.Tensor:
+    is_result = any(tensor is result for result in op.results)
+    return checks.Tensor(
+        name=rename(tensor.name),
+        declared=f"like({tensor.like})" if tensor.like else str(tensor.shape),
+        dimensions=tensor.shape.dimensions,
+        leading=tensor.shape.leading,
+        optional=tensor.optional,
+        mutable=tensor.mutable,
+        result=is_result,
+        like=tensor.like and rename(tensor.like),
+        may_be=tuple(rename(each.name) for each in op.inputs if is_result and op.may_share(tensor, each)),
+    )
 
 
-class _Solver:
-    def __init__(self, op: Op, shapes: Mapping[str, Sizes]) -> None:
-        self.op = op
-        self.shapes = shapes
-        self.passed = [tensor for tensor in op.tensors if tensor.name in shapes]
-        self.extents: dict[str, int] = {}
-        self.origins: dict[str, str] = {}
-        """The argument that fixed each extent."""
-        for tensor in self.passed:
-            require_rank_limit(tensor.name, shapes[tensor.name])
-            extra = len(shapes[tensor.name]) - len(tensor.shape.dimensions)
-            if extra < 0 or (extra and not tensor.shape.leading):
-                bound = "at least " * tensor.shape.leading
-                raise self.misfit(tensor, f"its rank must be {bound}{len(tensor.shape.dimensions)}")
+def _axis(op: Op, axis: Axis, terms: dict[checks.Term, int], rename: Rename) -> checks.Axis:
+    if axis.extent is None:
+        return checks.Axis(axis.name)
+    # A factor of 0 would leave the other axes of its dimension open.
+    must_be_positive = isinstance(axis.extent, str) and any(
+        axis.name in axes and axes[1:] for tensor in op.tensors for axes in tensor.shape.dimensions
+    )
+    return checks.Axis(
+        axis.name, _term(axis.extent, terms, rename), spell_extent(axis.extent), must_be_positive
+    )
 
-    def misfit(self, tensor: Parameter, reason: str) -> ShapeError:
-        shape = list(self.shapes[tensor.name])
-        message = f"`{tensor.name}` has shape {shape}, which does not fit {tensor.shape}: {reason}"
-        return ShapeError(message, tensor.name)
 
-    def split(self, tensor: Parameter) -> tuple[Sizes, Sizes]:
-        """Its leading and its named dimensions."""
-        shape = self.shapes[tensor.name]
-        count = len(shape) - len(tensor.shape.dimensions)
-        return shape[:count], shape[count:]
+def _term(extent: Extent, terms: dict[checks.Term, int], rename: Rename) -> int:
+    """Adds the terms of an extent, and gives the number of its own."""
+    if isinstance(extent, Formula):
+        left, right = (_term(operand, terms, rename) for operand in extent.operands)
+        term = checks.Term(extent.function, left=left, right=right)
+    elif isinstance(extent, Size) and len(extent.of) > 1:
+        return _term(Formula("multiply", (Size(extent.of[:-1]), Size(extent.of[-1:]))), terms, rename)
+    elif isinstance(extent, Size):
+        term = checks.Term("size", extent.of[0])
+    else:
+        term = (
+            checks.Term("constant", extent)
+            if isinstance(extent, int)
+            else checks.Term("attribute", rename(extent))
+        )
+    return terms.setdefault(term, len(terms))
 
-    def broadcast(self) -> Sizes:
-        having = [tensor for tensor in self.passed if tensor.shape.leading]
-        sources = [tensor for tensor in having if tensor not in self.op.results] or having[:1]
-        leading: Sizes = ()
-        for count, tensor in enumerate(sources):
-            pairs = list(itertools.zip_longest(leading[::-1], self.split(tensor)[0][::-1], fillvalue=1))
-            if any(a != b and 1 not in (a, b) for a, b in pairs):
-                names = ", ".join(f"`{earlier.name}`" for earlier in sources[:count])
-                raise self.misfit(tensor, f"`...` does not broadcast with {list(leading)}, from {names}")
-            leading = tuple(b if a == 1 else a for a, b in reversed(pairs))
-        for tensor in having:
-            if tensor in self.op.written and self.split(tensor)[0] != leading:
-                raise self.misfit(tensor, f"it is written, so `...` must be all of {list(leading)}")
-        return leading
 
-    def solve(self, attributes: Mapping[str, float]) -> dict[str, int]:
-        for axis in self.op.axes:
-            if isinstance(axis.extent, int):
-                self.extents[axis.name] = axis.extent
-            elif isinstance(axis.extent, str):
-                self.extents[axis.name], self.origins[axis.name] = int(attributes[axis.extent]), axis.extent
-                dimensions = (axes for tensor in self.op.tensors for axes in tensor.shape.dimensions)
-                extent = self.extents[axis.name]
-                if extent < 0 or (extent == 0 and any(axis.name in axes and axes[1:] for axes in dimensions)):
-                    message = f"`{axis.extent}` is {extent}, and an extent must be positive"
-                    raise ShapeError(message, axis.extent)
-        waiting = [
-            (tensor, axes, size)
-            for tensor in self.passed
-            for axes, size in zip(tensor.shape.dimensions, self.split(tensor)[1], strict=True)
-        ]
-        while len(left := [each for each in waiting if not self.settle(*each)]) < len(waiting):
-            waiting = left
-        for tensor, axes, _ in waiting:
-            unknown = " and ".join(f"`{axis}`" for axis in axes if axis not in self.extents)
-            raise self.misfit(tensor, f"the arguments do not fix {unknown}{self.known(axes, ', given ')}")
-        for result in self.op.results:
-            for name in result.shape.axes:
-                if not result.optional and name != LEADING and name not in self.extents:
-                    message = f"no argument fixes the extent of `{name}`; pass `{result.name}`"
-                    raise ShapeError(message, result.name)
-        return {axis.name: self.extents.get(axis.name, 0) for axis in self.op.axes}
-
-    def settle(self, tensor: Parameter, axes: tuple[str, ...], size: int) -> bool:
-        """Checks a dimension, and solves for its unknown. False if that has to wait for other extents."""
-        unknown = [axis for axis in axes if axis not in self.extents]
-        product = math.prod(self.extents.get(axis, 1) for axis in axes)
-        if not unknown:
-            if size != product:
-                raise self.misfit(tensor, f"{size} must be {product}{self.known(axes, ', since ')}")
-            return True
-        if len(unknown) > 1 or product == 0:
-            return False
-        if size % product:
-            raise self.misfit(tensor, f"{size} must be a multiple of {product}{self.known(axes, ', since ')}")
-        self.extents[unknown[0]], self.origins[unknown[0]] = size // product, tensor.name
-        return True
-
-    def known(self, axes: tuple[str, ...], opening: str) -> str:
-        facts = [
-            f"{axis} = {self.extents[axis]}"
-            + (f" (from `{self.origins[axis]}`)" if axis in self.origins else "")
-            for axis in axes
-            if axis in self.extents
-        ]
-        return opening + " and ".join(facts) if facts else ""
+def _ordered_steps(op: Op) -> Iterator[checks.Compute | checks.Fit]:
+    """Each comes after those that it needs, if every tensor is passed. No computed axis is solved for."""
+    computed = {axis.name for axis in op.axes if axis.extent is not None}
+    waiting: dict[checks.Compute | checks.Fit, tuple[set[str], set[str]]] = {}  # What each needs, and has.
+    for number, axis in enumerate(op.axes):
+        if axis.extent is not None:
+            sizes = (leaf for leaf in leaves_of(axis.extent) if isinstance(leaf, Size))
+            waiting[checks.Compute(number)] = {name for size in sizes for name in size.of}, {axis.name}
+    for number, tensor in enumerate(op.tensors):
+        for place, axes in enumerate(() if tensor.like else tensor.shape.dimensions):
+            waiting[checks.Fit(number, place)] = computed.intersection(axes), set(axes)
+    known = {LEADING}
+    while waiting:
+        ready = (step for step, (needs, has) in waiting.items() if needs <= known and len(has - known) <= 1)
+        step = next(ready, next(iter(waiting)))
+        known |= waiting.pop(step)[1]
+        yield step

@@ -5,7 +5,7 @@ from typing import Any
 
 from opdsl.diagnostics import did_you_mean
 from opdsl.model import Op
-from opdsl.model.shapes import full_shape, require_rank_limit, solve_shapes
+from opdsl.model.shapes import plan_of, solve_extents
 from opdsl.runtime.instances import choose_instance
 from opdsl.runtime.scalars import attribute_value
 from opdsl.runtime.target import Call, Target
@@ -27,17 +27,17 @@ def bind(op: Op, target: Target, positional: tuple[Any, ...], keywords: Mapping[
         )
         for each in op.attributes
     }
-    leading, extents = solve_shapes(op, {name: shape for name, (_, shape) in described.items()}, attributes)
+    extents = solve_extents(op, {name: shape for name, (_, shape) in described.items()}, attributes)
 
     beside = next(iter(passed.values()), None)
     tensors = {}
-    for tensor in op.tensors:
+    for tensor, planned in zip(op.tensors, plan_of(op).tensors, strict=True):
         if tensor.name in passed:
             tensors[tensor.name] = passed[tensor.name]
-        elif not tensor.optional:
-            require_rank_limit(tensor.name, shape := full_shape(tensor, leading, extents))
+        elif planned.is_needed(passed):
+            shape = extents.shape_of(planned)
             tensors[tensor.name] = target.allocate(instance.resolve(tensor.element), shape, beside)
-    return Call(op, instance, attributes, tensors, leading, extents)
+    return Call(op, instance, attributes, tensors, extents.leading, extents.of)
 
 
 def _by_name(op: Op, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:

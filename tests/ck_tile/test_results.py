@@ -11,8 +11,8 @@ from opdsl.model import DType
 from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.runtime.ops import function_for
 from tests.ck_tile.driver import RefusedError
-from tests.support.arrays import array, assert_same
 from tests.ck_tile.sample import CHECKS
+from tests.support.arrays import array, assert_same
 from tests.support.random_cases import assert_agrees, random_cases
 
 MARKER = 0xA5

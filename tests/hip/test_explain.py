@@ -56,7 +56,7 @@ def test_plan_follows_the_size_of_the_gpu():
         (["x=f16[4,8]", "weight=f16[7]"], "`weight`"),
         (["x=f16[4,8]", "eps=small"], "`eps` must be a number"),
         (["x=f16[4,8]", "epsilon=1"], "`epsilon`"),
-        (["x=f16[4,8]", "out=f16[4,8]:[0,1]"], "its elements overlap"),
+        (["x=f16[4,8]", "out=f16[4,8]:[0,1]"], "its elements share their memory"),
         ([f"x=f16[{2**40},{2**40}]"], "larger than any GPU's memory"),
     ],
 )

@@ -66,16 +66,16 @@ def test_empty_grid_launches_nothing(machine):
 def test_aliased_output_is_refused_and_nothing_is_written(machine):
     values, subtract = numbered(16, 16), machine.function("sub")
     a = machine.tensor(values)
-    with pytest.raises(ValueError, match="`out` is written, and overlaps `y`"):
+    with pytest.raises(ValueError, match="`out` is written, but overlaps `y`"):
         subtract(a, a.T, out=a)
-    with pytest.raises(ValueError, match="`out` is written, and overlaps `x`"):
+    with pytest.raises(ValueError, match="`out` is written, but overlaps `x`"):
         subtract(a.T, machine.tensor(values), out=a)
-    with pytest.raises(ValueError, match="`out` is written, and overlaps `x`"):
+    with pytest.raises(ValueError, match="`out` is written, but overlaps `x`"):
         subtract(a[:8], a[8:], out=a[1:9])
     assert_same(machine.values(a), values)
 
     row = machine.tensor(np.ones((16, 16), np.float32), lay_out((16, 16), steps={0: 0}))
-    with pytest.raises(ValueError, match="`out` is written, and its elements overlap"):
+    with pytest.raises(ValueError, match="`out` is written, but some of its elements share their memory"):
         subtract(a, a, out=row)
     assert (machine.values(row) == 1).all()
 
@@ -84,7 +84,7 @@ def test_strides_too_intricate_to_search_are_refused():
     # Nothing is launched, so the memory behind these strides need not exist.
     strides = 4 * np.random.default_rng(0).integers(2**40, 2**41, 8)
     out = np.lib.stride_tricks.as_strided(np.zeros(1, np.float32), (12,) * 8, strides)
-    with pytest.raises(ValueError, match="`out` is written, and its elements may overlap"):
+    with pytest.raises(ValueError, match="`out` is written, and its elements may share their memory"):
         simulated(64).function("sub")(
             np.ones(1, np.float32), np.broadcast_to(np.float32(1), out.shape), out=out
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opdsl
-from opdsl.runtime import evaluation, reference
+from opdsl.runtime import evaluation
 from opdsl.testing import check_kernel
 from tests.support.random_ops import model_of
 
@@ -84,7 +84,7 @@ def test_the_judge_works_in_blocks_too(monkeypatch):
 
 
 def test_an_overlap_that_cannot_be_ruled_out_is_refused(monkeypatch):
-    monkeypatch.setattr(reference, "_OVERLAP_WORK", 1)
+    monkeypatch.setattr("opdsl.model.checks._SEARCH_STEPS", 0)
     buffer = np.zeros(1 << 16, np.float32)
     a = np.lib.stride_tricks.as_strided(buffer, (9, 9), (4 * 1009, 4 * 613))
     out = np.lib.stride_tricks.as_strided(buffer[1:], (9, 9), (4 * 997, 4 * 101))

@@ -8,7 +8,7 @@ import torch
 import opdsl
 from opdsl.model import DType
 from opdsl.runtime.arrays import NUMPY_DTYPES
-from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, DTYPES
+from opdsl_emitters.torch.runtime.framework import DTYPES
 from tests.torch_backend.packages import EXAMPLE_FILES, FORMS
 
 INSTANCES = (
@@ -58,7 +58,7 @@ def outcome(function, tensors):
 def reference_outcome(op, tensors):
     arrays = [tensor.cpu().numpy().copy() for tensor in tensors]
     results = as_list(REFERENCE[op.name](*arrays))
-    dtypes = {NUMPY_DTYPES[DType(name)]: dtype for dtype, name in DTYPE_NAMES.items()}
+    dtypes = {NUMPY_DTYPES[DType(name)]: dtype for name, dtype in DTYPES.items()}
     return [torch.tensor(each.astype(np.float64)).to(dtypes[each.dtype]) for each in results + arrays]
 
 

@@ -123,9 +123,9 @@ WRONG_CALLS = [
     (lambda p, new: p.add(new(2, 3), new(4)), ValueError, "add: `y`.*broadcast"),
     (lambda p, new: p.moe_sum(new(2, 3)), ValueError, "moe_sum: `x`.*rank"),
     (lambda p, new: p.silu_and_mul(new(2, 3)), ValueError, "silu_and_mul: `x`"),
-    (lambda p, new: p.add_rms_norm(new(3), new(2, 3), new(3)), ValueError, "`x`.*all of the broadcast shape"),
+    (lambda p, new: p.add_rms_norm(new(3), new(2, 3), new(3)), ValueError, "`x`.*must be all of"),
     (lambda p, new: p.softmax(new(2, 3), out=new(3, 3)), ValueError, "softmax: `out`"),
-    (lambda p, new: p.quantize_per_group(new(4), 0), ValueError, "`group_size` is an extent"),
+    (lambda p, new: p.quantize_per_group(new(4), 0), ValueError, "`group_size` is 0, and an extent"),
     (lambda p, new: p.softmax(new(3).half()), TypeError, "softmax: `x` is f16, where this build takes f32"),
     (lambda p, new: p.convert(new(3)), TypeError, "convert: `T` is required"),
     (

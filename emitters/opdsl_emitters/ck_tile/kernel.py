@@ -1,8 +1,8 @@
 """The parts of a working op's kernel header: its plan, its arguments, and its call of the pipeline."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from opdsl.api import LEADING, CodeWriter, DType, Parameter, compute_type
+from opdsl.api import CodeWriter, DType, compute_type, write_c_plan
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.host_args import number_type
 from opdsl_emitters.ck_tile.names import local_name
@@ -29,7 +29,7 @@ def kernel_parts(operands: Operands) -> dict[str, list[str]]:
         arguments.append("exchange")
     code.call("Pipeline{}(", arguments, ");")
     return {
-        "declarations": list(_declarations(operands)),
+        "checks": _checks(operands),
         "plan": _plan(operands),
         "kernel_members": members,
         "assignments": assignments,
@@ -51,26 +51,24 @@ def _scalar(operands: Operands, step: k.Step, member: str) -> tuple[str, str, st
     return declared, value, f"opdsl::cast<{operands.data_type(attribute.name)}>({member})"
 
 
-def _declarations(operands: Operands) -> Iterator[str]:
-    op = operands.op
+def _checks(operands: Operands) -> list[str]:
+    op, code = operands.op, CodeWriter(width=100)
+    write_c_plan(code, op, "checks")
+    code.blank()
     for attribute in op.attributes:
         if not isinstance(attribute.element, DType):
             name = attribute.name
-            yield f'call.require_fits<{operands.data_type(name)}>("{name}", h.{local_name(name)});'
-    for tensor in op.tensors:
-        role = "result" if tensor in op.results else "in_place" if tensor.mutable else "input"
-        arguments = [f'"{tensor.name}"', f"h.{local_name(tensor.name)}", f"Role::{role}", _shape(tensor)]
-        arguments += ["opdsl::tile::Presence::optional"] * tensor.optional
-        yield f"call.add<{operands.data_type(tensor.name)}>({', '.join(arguments)});"
-    for axis in op.axes:
-        if isinstance(axis.extent, int):
-            yield f'call.fix("{axis.name}", {axis.extent});'
-        elif isinstance(axis.extent, str):
-            yield f'call.fix("{axis.name}", h.{local_name(axis.extent)}, "{axis.extent}");'
-    for result in op.results:
-        for source in op.inputs:
-            if op.may_share(result, source):
-                yield f'call.may_share("{result.name}", "{source.name}");'
+            code.line(
+                f'opdsl::tile::require_fits<{operands.data_type(name)}>("{name}", h.{local_name(name)});'
+            )
+    views = (
+        f"opdsl::tile::view_of<{operands.data_type(t.name)}>(h.{local_name(t.name)})" for t in op.tensors
+    )
+    code.call("const std::vector<OpdslView> views{", views, "};")
+    extents = {axis.extent for axis in op.axes}
+    values = (f"h.{local_name(each.name)}" if each.name in extents else "0" for each in op.attributes)
+    code.call("opdsl::tile::Call call(checks, views, {", values, "});")
+    return code.text().splitlines()
 
 
 def _plan(operands: Operands) -> list[str]:
@@ -86,12 +84,6 @@ def _plan(operands: Operands) -> list[str]:
     stage = operands.stage
     code.line(f'return Plan(std::move(call), {_axes(stage.outer)}, "{"".join(stage.inner)}", accesses);')
     return code.text().splitlines()
-
-
-def _shape(tensor: Parameter) -> str:
-    dimensions = ((LEADING,),) * tensor.shape.leading + tensor.shape.dimensions
-    # Without the type's name, {{"a", "b"}} could be one name, from a pair of pointers.
-    return "{" + ", ".join(f"Axes{_axes(axes)}" for axes in dimensions) + "}"
 
 
 def _axes(axes: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from opdsl.api import Op, c_string, scalar_headers, stored_type
+from opdsl.api import Op, c_string, check_headers, scalar_headers, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.example import example_parts
 from opdsl_emitters.ck_tile.host_args import host_members
@@ -21,12 +21,18 @@ _BUILD_FILES = {"{kind}/CMakeLists.txt": "CMakeLists.txt", "{kind}/example.cpp":
 
 def library_files() -> dict[str, str]:
     own = sorted((Path(__file__).parent / "library").glob("*.hpp"))
-    headers = scalar_headers() | {f"tile/{path.name}": path.read_text(encoding="utf-8") for path in own}
+    headers = (
+        scalar_headers()
+        | check_headers()
+        | {f"tile/{path.name}": path.read_text(encoding="utf-8") for path in own}
+    )
     return {f"include/opdsl/{path}": _guarded(path, text) for path, text in headers.items()}
 
 
 def _guarded(path: str, text: str) -> str:
     """One file may include two outputs, whose copies of a header `#pragma once` would take for two."""
+    if "#pragma once" not in text:
+        return text
     guard = re.sub(r"\W", "_", f"opdsl/{path}").upper()
     return text.replace("#pragma once\n", f"#ifndef {guard}\n#define {guard}\n") + "\n#endif\n"
 

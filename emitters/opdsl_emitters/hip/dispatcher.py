@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
-from opdsl.api import CodeWriter, DType, Instance, Op, Parameter, TypeParameter, c_string
+from opdsl.api import (
+    CodeWriter,
+    DType,
+    Instance,
+    Op,
+    TypeParameter,
+    c_fields,
+    c_string,
+    write_c_plan,
+    write_c_table,
+)
 from opdsl_emitters.hip.abi import ENTRIES, c_parameters, shielded, tensors_of, write_prototype
-from opdsl_emitters.hip.instance import write_array
-from opdsl_emitters.hip.naming import BANNER, axis_number, bit_set, instance_symbol
+from opdsl_emitters.hip.naming import BANNER, bit_set, instance_symbol
 
 _SOURCE = """\
 // {banner}
@@ -49,53 +58,28 @@ def _dtype(dtype: DType | None) -> str:
 
 
 def _write_signature(code: CodeWriter, op: Op, instances: Sequence[Instance], symbols: list[str]) -> None:
-    for number, tensor in enumerate(op.tensors):
-        dimensions = ([*(axis_number(op, axis) for axis in axes), 0] for axes in tensor.shape.dimensions)
-        write_array(code, "int", f"axes{number}", [str(axis) for axes in dimensions for axis in axes])
-    attributes = [attribute.name for attribute in op.attributes]
-    axes = [
-        f"{{{c_string(axis.name)}, {op.constant_extent(axis.name) or 0}, "
-        f"{attributes.index(axis.extent) if isinstance(axis.extent, str) else -1}}}"
-        for axis in op.axes
-    ]
-    fields = [
-        c_string(op.name),
-        write_array(
-            code, "TypeParameter", "types", [_type_parameter(op, each) for each in op.type_parameters]
-        ),
-        write_array(
-            code, "TensorParameter", "tensors", [_tensor(op, *each) for each in enumerate(op.tensors)]
-        ),
-        write_array(code, "char* const", "attributes", [c_string(name) for name in attributes]),
-        write_array(code, "NamedAxis", "axes", axes),
-    ]
+    write_c_plan(code, op, "plan", "static constexpr")
+    types = [_type_parameter(op, each) for each in op.type_parameters]
     elements = [parameter.element for parameter in op.tensors + op.attributes]
     rows = [", ".join(map(_dtype, [*each.values(), *map(each.resolve, elements)])) for each in instances]
-    write_array(code, "DType", "dtypes", [row or _dtype(None) for row in rows])
-    fields += ["dtypes", write_array(code, "InstanceGetter", "instances", symbols)]
-    code.call("static const Op op = {", fields, "};")
+    fields = c_fields(
+        type_parameters=write_c_table(code, "TypeParameter", "types", types),
+        type_parameter_count=len(types),
+        dtypes=write_c_table(code, "DType", "dtypes", [row or _dtype(None) for row in rows]),
+        instances=write_c_table(code, "InstanceGetter", "instances", symbols),
+        instance_count=len(symbols),
+    )
+    code.fill("static constexpr Op op = {plan, {", fields, "}};")
 
 
-def _type_parameter(op: Op, variable: TypeParameter) -> str:
+def _type_parameter(op: Op, variable: TypeParameter) -> list[str]:
     tensors = tensors_of(op, variable)
     fallback = variable.default or (variable.dtypes[0] if tensors or len(variable.dtypes) == 1 else None)
-    return f"{{{c_string(variable.name)}, {bit_set(map(op.tensors.index, tensors))}, {_dtype(fallback)}}}"
-
-
-def _tensor(op: Op, number: int, tensor: Parameter) -> str:
-    is_result, shape = number >= len(op.inputs), tensor.shape
-    shared = [place for place, source in enumerate(op.inputs) if is_result and op.may_share(tensor, source)]
-    fields = [
-        c_string(tensor.name),
-        c_string(str(shape)),
-        f"Use::{'result' if is_result else 'mutated' if tensor.mutable else 'input'}",
-        str(tensor.optional).lower(),
-        str(shape.leading).lower(),
-        str(len(shape.dimensions)),
-        f"axes{number}" if shape.dimensions else "nullptr",
-        bit_set(shared),
-    ]
-    return f"{{{', '.join(fields)}}}"
+    return c_fields(
+        name=c_string(variable.name),
+        tensors=bit_set(map(op.tensors.index, tensors)),
+        fallback=_dtype(fallback),
+    )
 
 
 def _scalar(kind: str, name: str) -> str:

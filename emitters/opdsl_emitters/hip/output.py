@@ -5,7 +5,17 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from opdsl.api import Context, Instance, Op, PublicNames, did_you_mean, fault, lower, scalar_headers
+from opdsl.api import (
+    Context,
+    Instance,
+    Op,
+    PublicNames,
+    check_headers,
+    did_you_mean,
+    fault,
+    lower,
+    scalar_headers,
+)
 from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, header_text
 from opdsl_emitters.hip.dispatcher import dispatcher_text
 from opdsl_emitters.hip.instance import instance_text
@@ -67,7 +77,7 @@ def library_files() -> dict[str, str]:
     """The files that are the same for every op."""
     paths = (path for path in _LIBRARY.rglob("*") if path.is_file())
     own = {path.relative_to(_LIBRARY).as_posix(): path.read_text(encoding="utf-8") for path in paths}
-    return own | {f"opdsl/{name}": text for name, text in scalar_headers().items()}
+    return own | {f"opdsl/{name}": text for name, text in (scalar_headers() | check_headers()).items()}
 
 
 def choose_instances(context: Context, patterns: Sequence[str]) -> dict[Op, list[Instance]]:

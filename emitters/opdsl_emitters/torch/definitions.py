@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from opdsl.api import CodeWriter, Instance, Op, Parameter, body
+from opdsl.api import CodeWriter, Instance, Op, body, write_python_plan
 from opdsl_emitters.hip.abi import tensors_of
 from opdsl_emitters.hip.naming import BANNER
 from opdsl_emitters.torch.interface import Interface, fallback_dtype, python_number, schemas
@@ -18,8 +18,9 @@ def definitions_text(
         f"# {BANNER}",
         '"""Registers the ops, in the order in which the extension module holds them."""',
         "",
+        "from ._runtime import checks",
         "from ._runtime.registry import Registry",
-        "from ._runtime.signature import Signature, TensorParameter, TypeParameter",
+        "from ._runtime.signature import Signature, TypeParameter",
         "",
         f'registry = Registry("{package}")',
     )
@@ -40,7 +41,7 @@ def _quoted(names: Iterable[str]) -> str:
 def _write_signature(code: CodeWriter, op: Op, interface: Interface, instances: Sequence[Instance]) -> None:
     code.line(f'name="{function_name(op.name)}",')
     code.call("positional=[", (f'"{each.name}"' for each in interface.positional), "],")
-    code.call("tensors=[", (_tensor(op, tensor) for tensor in op.tensors), "],")
+    write_python_plan(code, op, "plan=", ",", parameter_name)
     defaults = (f'"{parameter_name(each.name)}": {python_number(each.default)}' for each in op.attributes)
     code.call("attributes={", defaults, "},")
     types = []
@@ -49,29 +50,11 @@ def _write_signature(code: CodeWriter, op: Op, interface: Interface, instances: 
         fallback = f', "{dtype}"' if (dtype := fallback_dtype(op, variable)) else ""
         types.append(f'TypeParameter("{parameter_name(variable.name)}", {tensors}{fallback})')
     code.call("types=[", types, "],")
-    extents = {
-        axis.name: parameter_name(axis.extent) if isinstance(axis.extent, str) else axis.extent
-        for axis in op.axes
-        if axis.extent is not None
-    }
-    code.line(f"extents={json.dumps(extents)},")
+    alike = {r.name: [each.name for each in op.inputs if each.shape == r.shape] for r in op.results}
+    models = (f'"{parameter_name(result)}": {_quoted(inputs)}' for result, inputs in alike.items())
+    code.call("laid_out_like={", models if _is_pointwise(op) else (), "},")
     rows = ([*each.values(), *(each.resolve(tensor.element) for tensor in op.tensors)] for each in instances)
     code.call("instances=[", (f'"{" ".join(row)}"' for row in rows), "],")
-
-
-def _tensor(op: Op, tensor: Parameter) -> str:
-    marks = {
-        "leading": tensor.shape.leading,
-        "optional": tensor.optional,
-        "mutable": tensor.mutable,
-        "result": tensor in op.results,
-    }
-    words = [f'"{parameter_name(tensor.name)}"', json.dumps(tensor.shape.dimensions)]
-    words += [f"{mark}=True" for mark in marks if marks[mark]]
-    if tensor in op.results and _is_pointwise(op):
-        alike = [each.name for each in op.inputs if each.shape == tensor.shape]
-        words += [f"laid_out_like={_quoted(alike)}"] if alike else []
-    return f"TensorParameter({', '.join(words)})"
 
 
 def _is_pointwise(op: Op) -> bool:

@@ -70,9 +70,11 @@ def _are_none(names: list[str]) -> str:
 
 def _write_body(code: CodeWriter, op: Op, interface: Interface) -> None:
     name = function_name(op.name)
-    allocated = [result.name for result in interface.results if not result.default]
+    allocated = [result.name for result in interface.results if result.is_allocated]
     given = [each.name for each in interface.positional]
-    given += [f"{each.name}={each.name}" for each in interface.results + interface.dtypes if each.default]
+    given += [
+        f"{each.name}={each.name}" for each in interface.results + interface.dtypes if not each.is_allocated
+    ]
     for attribute in (each.name for each in interface.positional if each.is_attribute):
         with code.block(f"if {attribute} is None:", None):
             code.line(f'raise _calling.not_a_value("{name}", "{attribute}")')
@@ -90,8 +92,19 @@ def _write_body(code: CodeWriter, op: Op, interface: Interface) -> None:
             code.call(f"{', '.join(allocated)} = _ops.{name}.default(", given, ")")
         with code.block("else:", None):
             if len(allocated) > 1:
-                pairs = [f'"{result}": {result}' for result in allocated]
-                code.call(f'{", ".join(allocated)} = _calling.all_passed("{name}", {{', pairs, "})")
+                _write_all_passed(code, name, interface)
             code.call(f"_ops.{name}.out(", given + by_name, ")")
+    returned = (f"None if {r.like} is None else {r.name}" if r.like else r.name for r in interface.results)
     if interface.results:
-        code.line(f"return {', '.join(result.name for result in interface.results)}")
+        code.line(f"return {', '.join(returned)}")
+
+
+def _write_all_passed(code: CodeWriter, name: str, interface: Interface) -> None:
+    required = [result.name for result in interface.results if not result.default]
+    if required:
+        pairs = [f'"{result}": {result}' for result in required]
+        code.call(f'[{", ".join(required)}] = _calling.all_passed("{name}", {{', pairs, "})")
+    for result in interface.results:
+        if result.like:
+            with code.block(f"if {result.like} is not None:", None):
+                code.line(f'_calling.all_passed("{name}", {{"{result.name}": {result.name}}})')

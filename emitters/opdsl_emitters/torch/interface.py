@@ -21,6 +21,12 @@ class Argument:
     default: str | None = None
     """As Python source."""
     schema_default: str | None = None
+    like: str | None = None
+    """For a result that is allocated exactly when this optional input is present."""
+
+    @property
+    def is_allocated(self) -> bool:
+        return not self.default or self.like is not None
 
     @property
     def is_attribute(self) -> bool:
@@ -58,7 +64,7 @@ def schemas(op: Op, interface: Interface) -> dict[str, str]:
     `pure` is for a call that passes none of the optional tensors to write: Inductor 2.13 fails on a call that
     could write an argument, writes none, and has one result.
     """
-    optional = [result for result in interface.results if result.default]
+    optional = [result for result in interface.results if not result.is_allocated]
     count = len(op.results) - len(optional)
     returns = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
     found = {"default": f"{_parameters(interface, optional)} -> {returns}"}
@@ -70,10 +76,9 @@ def schemas(op: Op, interface: Interface) -> dict[str, str]:
 
 def optional_written(op: Op) -> list[str]:
     """The tensors that a call may pass to be written, if it need pass none."""
-    is_pure = all(each.optional for each in op.inputs if each.mutable) and not all(
-        r.optional for r in op.results
-    )
-    return [parameter_name(each.name) for each in op.written if each.optional and is_pure]
+    optional = [each for each in op.written if each.optional and not each.like]
+    is_pure = all(each.optional for each in op.inputs if each.mutable) and len(optional) < len(op.written)
+    return [parameter_name(each.name) for each in optional if is_pure]
 
 
 def _unwritten(argument: Argument) -> Argument:
@@ -111,7 +116,9 @@ def _tensor(op: Op, tensor: Parameter) -> Argument:
     name = parameter_name(tensor.name)
     kind = f"Tensor(a{op.written.index(tensor)}!)" if tensor in op.written else "Tensor"
     if tensor.optional:
-        return Argument(name, f"{kind}?", "Tensor | None", "None", "None")
+        return Argument(
+            name, f"{kind}?", "Tensor | None", "None", "None", tensor.like and parameter_name(tensor.like)
+        )
     return Argument(name, kind, "Tensor")
 
 

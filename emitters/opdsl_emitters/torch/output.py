@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from opdsl.api import CodeWriter, Context, Op, PublicNames, toolchains
+from opdsl.api import CodeWriter, Context, Op, PublicNames, check_module, toolchains
 from opdsl_emitters.hip.naming import BANNER
 from opdsl_emitters.hip.output import choose_instances, emit_instances
 from opdsl_emitters.torch.definitions import definitions_text
@@ -55,7 +55,7 @@ def emit(context: Context) -> None:
             "_definitions.py": definitions_text(package, interfaces, chosen),
             "py.typed": "",
         },
-        f"src/{package}/_runtime/": _read("runtime", "*.py"),
+        f"src/{package}/_runtime/": _read("runtime", "*.py") | {"checks.py": check_module()},
         "building/": {
             "toolchains.py": Path(toolchains.__file__).read_text(encoding="utf-8"),
             "extension.py": (_HERE / "building/extension.py.in").read_text(encoding="utf-8"),

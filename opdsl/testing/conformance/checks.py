@@ -90,7 +90,9 @@ class Check:
         return (dense_case("edge values", self.op, instance, call) for call in calls)
 
 
-def conformance_checks(backend: str | Emitter | None = None, *, full: bool = False, without: Iterable[str] = ()) -> list[Check]:
+def conformance_checks(
+    backend: str | Emitter | None = None, *, full: bool = False, without: Iterable[str] = ()
+) -> list[Check]:
     """The checks that need only what a back end declares, or all of them.
 
     The sample has every function, conversion and construct. A `full` run has more dtypes and more calls.
@@ -104,7 +106,12 @@ def conformance_checks(backend: str | Emitter | None = None, *, full: bool = Fal
     return [Check(topic.name, topic.source, full, topic.edges) for topic in chosen]
 
 
-def check_tables(backend: str | Emitter, *, options: Options | Callable[[Op], Options] | None = None, without: Iterable[str] = ()) -> int:
+def check_tables(
+    backend: str | Emitter,
+    *,
+    options: Options | Callable[[Op], Options] | None = None,
+    without: Iterable[str] = (),
+) -> int:
     """Emits an op for each function, reduction and conversion that a back end claims. Gives their number.
 
     Raises `AssertionError`, naming those that it skips or fails on. It compiles and runs nothing.

@@ -56,7 +56,9 @@ def _roundings(inputs: Inputs, step: int) -> Calls:
             beside = [np.nextafter(points, points.dtype.type(side)) for side in (-np.inf, np.inf)]
         else:
             beside = [points - 1, points + 1]
-    others = [sample(rng, data, dtype, (2000 // step, 1)).ravel() for data in (Data.BITS, Data.NORMAL, Data.SPECIAL)]
+    others = [
+        sample(rng, data, dtype, (2000 // step, 1)).ravel() for data in (Data.BITS, Data.NORMAL, Data.SPECIAL)
+    ]
     yield {"x": np.concatenate([points, *beside, *others])}
 
 

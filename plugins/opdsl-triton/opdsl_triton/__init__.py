@@ -3,14 +3,25 @@
 from importlib import resources
 from typing import TYPE_CHECKING
 
-from opdsl.api import Context, DType, Emitter, Feature, Kind, Option, PublicNames, TargetSpec, lower
+from opdsl.api import (
+    Context,
+    DType,
+    Emitter,
+    Feature,
+    Kind,
+    Option,
+    PublicNames,
+    TargetSpec,
+    check_module,
+    lower,
+)
 from opdsl.api import kernel as k
 from opdsl_triton.package import KernelModule, arguments_of, public_module, python_name
 
 if TYPE_CHECKING:
     from opdsl.targets import Target
 
-_LIBRARY = ("_functions.py", "_launching.py", "_overlaps.py", "_runtime.py", "_tensors.py")
+_LIBRARY = ("_functions.py", "_launching.py", "_runtime.py", "_tensors.py")
 
 
 def emit(context: Context) -> None:
@@ -34,6 +45,7 @@ def emit(context: Context) -> None:
         served.append(op)
     context.write("__init__.py", public_module(served))
     context.write("_kernels.py", module.code.text())
+    context.write("checks.py", check_module())
     for name in _LIBRARY:
         context.write(name, resources.files(__name__).joinpath("library", name).read_text("utf-8"))
 

@@ -13,6 +13,7 @@ from opdsl.api import (
     TypeVariable,
     printable,
     spell_signature,
+    write_python_plan,
 )
 from opdsl.api import kernel as k
 from opdsl_triton.kernels import StagePrinter
@@ -29,7 +30,13 @@ class KernelModule:
         self.code = CodeWriter()
         self.code.line(_HEADER.format("Triton kernels, and the code that launches them."), "")
         self.code.line("import triton", "import triton.language as tl", "")
-        self.code.line("from . import _functions as fn", "from ._runtime import Op, Tensor", "", "OPS = {}")
+        self.code.line(
+            "from . import _functions as fn",
+            "from . import checks",
+            "from ._runtime import Op",
+            "",
+            "OPS = {}",
+        )
         self.names = Namer()
 
     def add(self, op: Op, kernels: list[k.Kernel], tile: int) -> None:
@@ -46,8 +53,7 @@ class KernelModule:
         code.line("", "")
         with code.block(f'OPS["{op.name}"] = Op(', ")"):
             code.line(f'"{op.name}",')
-            code.call("tensors=[", (_tensor(op, tensor) for tensor in op.tensors), "],")
-            code.line(f"extents={json.dumps({a.name: a.extent for a in op.axes if a.extent is not None})},")
+            write_python_plan(code, op, "plan=", ",")
             defaults = (f'"{each.name}": {_type_default(op, each)}' for each in op.type_parameters)
             code.call("type_parameters={", defaults, "},")
             code.call("instances=[", instances, "],")
@@ -79,16 +85,6 @@ class KernelModule:
             with self.code.block(None, None):
                 self.code.line(body.text().rstrip())
         return defined[key]
-
-
-def _tensor(op: Op, tensor: Parameter) -> str:
-    is_result = tensor in op.results
-    flags = {"leading": tensor.shape.leading, "optional": tensor.optional, "mutable": tensor.mutable}
-    parts = [json.dumps(tensor.name), json.dumps(tensor.shape.dimensions)]
-    parts += [f"{name}=True" for name, is_set in (flags | {"result": is_result}).items() if is_set]
-    if may_be := [f'"{source.name}",' for source in op.inputs if is_result and op.may_share(tensor, source)]:
-        parts.append(f"may_be=({' '.join(may_be)})")
-    return f"Tensor({', '.join(parts)})"
 
 
 def _type_default(op: Op, variable: TypeParameter) -> str:

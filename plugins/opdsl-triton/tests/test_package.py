@@ -9,14 +9,12 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from random import Random
 
 import pytest
 import torch
 
 import opdsl
 from opdsl.testing import run_emitter
-from opdsl_triton.library._overlaps import Footprint, footprint_of, may_overlap, may_overlap_itself
 
 PLUGIN = Path(__file__).parents[1]
 LLM = PLUGIN.parents[1] / "examples/llm.opdsl"
@@ -115,7 +113,7 @@ WRONG_CALLS = {
     "rms_norm(x.double())": (TypeError, "`x` is f64, and must be f16 or bf16 or f32"),
     "rms_norm(x, x[0].half())": (TypeError, "`weight` is f16, and must be f32"),
     "rms_norm(x, x[0].to('meta'))": (ValueError, "`weight` is on meta"),
-    "rms_norm(x, x[0, :3])": (ValueError, "`weight` has shape [3], where [4] would fit"),
+    "rms_norm(x, x[0, :3])": (ValueError, "`weight` has shape [3], which does not fit [d]"),
     "rms_norm(x, x)": (ValueError, "`weight` has shape [4, 4]"),
     "rms_norm(x[0, 0])": (ValueError, "`x`"),
     "rms_norm(x, eps='small')": (TypeError, "`eps` must be a number"),
@@ -130,9 +128,9 @@ WRONG_CALLS = {
     "rms_norm(x, out=torch.ones(4).expand(4, 4))": (ValueError, "share their memory"),
     "add_rms_norm(x, x, torch.ones(4))": (ValueError, "`residual` is written, but overlaps `x`"),
     "add_rms_norm(x, torch.ones(1, 4), torch.ones(4))": (ValueError, "`residual` has shape [1, 4]"),
-    "add_rms_norm(x, torch.ones(3, 4), torch.ones(4))": (ValueError, "`residual` does not broadcast"),
+    "add_rms_norm(x, torch.ones(3, 4), torch.ones(4))": (ValueError, "does not broadcast with [4], from `x`"),
     "silu_and_mul(x[:, :3])": (ValueError, "`x` has shape [4, 3]"),
-    "quantize_per_group(x, 0)": (ValueError, "`group_size` is an extent, and must be positive"),
+    "quantize_per_group(x, 0)": (ValueError, "`group_size` is 0, and an extent must be positive"),
     "quantize_per_group(x, 2**31)": (ValueError, "`group_size` does not fit in i32"),
     "quantize_per_token(x, Q='i8')": (TypeError, "`Q` is i8, and must be f8e4m3fn or f8e4m3fnuz"),
 }
@@ -144,29 +142,3 @@ def test_a_wrong_call_names_its_argument_and_writes_nothing(imported):
         with pytest.raises(error, match=f"^{call.partition('(')[0]}: .*{re.escape(message)}"):
             eval(call, vars(module) | {"x": x, "torch": torch})
     assert x.ravel().tolist() == list(range(16))
-
-
-def test_overlaps_are_those_of_the_bytes():
-    random, memory = Random(0), torch.empty(4096, dtype=torch.uint8)
-
-    def any_view():
-        rank, dtype = random.randrange(4), random.choice([torch.uint8, torch.int16, torch.float32])
-        shape, strides = random.choices(range(1, 5), k=rank), random.choices(range(24), k=rank)
-        view = memory.view(dtype).as_strided(shape, strides, random.randrange(24))
-        starts = torch.arange(4096)[:: dtype.itemsize].clone()
-        starts = starts.as_strided(shape, strides, view.storage_offset()).ravel().tolist()
-        return footprint_of(view), [start + byte for start in starts for byte in range(dtype.itemsize)]
-
-    for _ in range(1000):
-        (a, a_bytes), (b, b_bytes) = any_view(), any_view()
-        assert may_overlap(a, b) == bool(set(a_bytes) & set(b_bytes)), (a, b)
-        assert may_overlap_itself(a) == (len(set(a_bytes)) < len(a_bytes)), a
-
-
-def test_large_slices_are_told_apart_and_a_search_that_gives_up_refuses():
-    x = torch.empty(1 << 20, 6, 128, device="meta")
-    for a, b in [(x[:, :2], x[:, 2:]), (x[..., ::2], x[..., 1::4]), (x[::2], x[1::2].mT)]:
-        assert not may_overlap(footprint_of(a), footprint_of(b))
-    # No sum is 10**6 past a multiple of 10**7, but that takes a long search to find out.
-    steps = [(10**7 + 7 * place, 20) for place in range(1, 9)]
-    assert may_overlap(Footprint(0, 1, steps), Footprint(80 * 10**7 + 10**6, 1, []))

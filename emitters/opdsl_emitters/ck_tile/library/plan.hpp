@@ -33,14 +33,14 @@ class Plan
         for(const Access& access : accesses)
             views_.push_back(view_of(access));
         for(std::string_view axis : outer)
-            for(std::size_t i = 0; i < (axis == kLeading ? call_.leading().size() : 1); ++i)
-                if(Dimension dimension = along(axis, i, accesses); dimension.length > 1)
+            for(int slot : call_.slots(axis))
+                if(Dimension dimension = along(axis, slot, accesses); dimension.length > 1)
                     batch_.push_back(std::move(dimension));
         order_and_merge();
 
         // Any stride but 0 or 1 means scalar accesses, and so tiles no wider than this.
         constexpr index_t kColumns = WideShape<1>::Block_N;
-        columns_                   = reduces_ ? along(inner, 0, accesses) : take_innermost(kColumns);
+        columns_                   = reduces_ ? along(inner, call_.slots(inner)[0], accesses) : take_innermost(kColumns);
         if(const View* view = first_beyond_tile(columns_, kColumns))
             view->argument->refuse("has a stride along `" + std::string(inner) +
                                    "` that is negative, or more than 4 MiB");
@@ -143,44 +143,24 @@ class Plan
     View view_of(const Access& access) const
     {
         View view{call_.find(access.tensor), nullptr};
-        if(view.argument && !view.argument->footprint().is_empty())
+        if(view.argument && view.argument->data)
         {
-            view.data = static_cast<const char*>(view.argument->tensor.data);
+            view.data = view.argument->data;
             for(const auto& [axis, position] : access.fixed)
-                view.data += position * stride(*view.argument, axis, 0) * view.element_size();
+                view.data += position * view.argument->strides[call_.slots(axis)[0]] * view.element_size();
         }
         return view;
     }
 
-    /// `number` picks one of the leading dimensions. It is 0 where the tensor is broadcast.
-    long_index_t stride(const Argument& argument, std::string_view axis, index_t number) const
+    Dimension along(std::string_view axis, int slot, const std::vector<Access>& accesses) const
     {
-        const auto& tensor = argument.tensor;
-        if(axis == kLeading)
-        {
-            const index_t lacking = call_.leading().size() - argument.leading_rank();
-            const index_t own     = number - lacking;
-            return own >= 0 && tensor.lengths[own] > 1 ? tensor.strides[own] : 0;
-        }
-        for(std::size_t i = 0; i < argument.dimensions.size(); ++i)
-        {
-            const Axes& axes = argument.dimensions[i];
-            if(const auto found = std::find(axes.begin(), axes.end(), axis); found != axes.end())
-                return checked_product(tensor.strides[argument.leading_rank() + i],
-                                       call_.size(Axes(found + 1, axes.end())));
-        }
-        return 0;
-    }
-
-    Dimension along(std::string_view axis, index_t number, const std::vector<Access>& accesses) const
-    {
-        Dimension dimension{axis == kLeading ? call_.leading()[number] : call_.size({axis}), {}};
+        Dimension dimension{call_.extent(slot), {}};
         for(std::size_t i = 0; i < views_.size(); ++i)
         {
             if(dimension.length <= 1 || accesses[i].fixes(axis))
                 dimension.strides.push_back(0);
             else if(views_[i].argument)
-                dimension.strides.push_back(stride(*views_[i].argument, axis, number));
+                dimension.strides.push_back(views_[i].argument->strides[slot]);
             else
                 dimension.strides.push_back(accesses[i].axis == axis ? 1 : 0);
         }

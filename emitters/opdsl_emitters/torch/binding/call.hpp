@@ -35,23 +35,9 @@ inline Object allocate_shaped(const Arguments& arguments, int t, DType dtype, co
 }
 
 inline Object allocate_result(const Arguments& arguments, int t, DType dtype, const Extents& extents) {
-    const Op& op = arguments.op;
-    const TensorParameter& result = op.tensors[t];
-    const int leading = result.has_leading ? extents.leading_rank : 0, rank = leading + result.rank;
-    if (rank > max_rank)
-        refuse(OPDSL_VALUE_ERROR, "`", result.name, "` would have more than ", max_rank, " dimensions");
     i64 shape[max_rank];
-    std::copy_n(extents.of + max_rank - leading, leading, shape);
-    const int* axes = result.axes;
-    for (int d = leading; d < rank; ++d, ++axes) {
-        for (shape[d] = 1; *axes; ++axes) {
-            if (extents.unfixed >> *axes & 1) {
-                refuse(OPDSL_VALUE_ERROR, "no argument fixes the extent of `", op.axes[*axes - 1].name,
-                       "`; pass `", result.name, "`");
-            }
-            shape[d] = product(shape[d], extents.of[slot_of(*axes)]);
-        }
-    }
+    int rank;
+    require(opdsl_shape_of, &arguments.op.tensors[t], +extents.views, &extents, +shape, &rank);
     return allocate_shaped(arguments, t, dtype, shape, rank);
 }
 
@@ -87,7 +73,7 @@ inline void launch(const Function& function, const Call& call, int device) {
 inline void mark_written(const Arguments& arguments) {
     int written[max_arguments], count = 0;
     for (int t = 0; t < arguments.op.tensor_count; ++t) {
-        if (arguments.has(t) && arguments.op.tensors[t].use != Use::input) written[count++] = t;
+        if (arguments.has(t) && arguments.op.tensors[t].use != OPDSL_INPUT) written[count++] = t;
     }
     if (count == 0) return;
     const Object tensors =
@@ -111,12 +97,16 @@ inline Object run_call(const Function& function, Arguments& arguments, bool give
     Object results[max_arguments];
     int count = 0;
     for (int t = 0; t < op.tensor_count; ++t) {
-        if (op.tensors[t].use != Use::result) continue;
-        if (!arguments.has(t) && !op.tensors[t].is_optional) {
+        if (op.tensors[t].use != OPDSL_RESULT) continue;
+        if (!arguments.has(t) && opdsl_is_needed(&op.tensors[t], extents.views)) {
             results[count] = allocate_result(arguments, t, tensor_dtypes[t], extents);
             arguments.place(t, results[count++].get());
         } else if (gives_all_results) {
             results[count++] = Object::share(arguments.has(t) ? arguments.given[t] : Py_None);
+        } else if (!arguments.has(t) && op.tensors[t].like >= 0) {
+            // PyTorch cannot functionalize an op that may return None, so an empty tensor stands for it.
+            const i64 no_elements = 0;
+            results[count++] = function.framework.allocate(tensor_dtypes[t], &no_elements, 1);
         }
     }
     launch(function, call, arguments.device);

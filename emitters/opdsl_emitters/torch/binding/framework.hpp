@@ -16,6 +16,12 @@ struct ExchangeApi {
     int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
 
+// The language holds power-of-two scales and pairs of 4-bit floats in tensors of u8.
+inline void view_as_bytes(DLDataType& type) {
+    constexpr int f8e8m0fnu = 14, f4e2m1fn = 17;
+    if ((type.code == f8e8m0fnu || type.code == f4e2m1fn) && type.bits * type.lanes == 8) type = {1, 8, 1};
+}
+
 class Framework {
 public:
     explicit Framework(PyObject* given)
@@ -42,7 +48,7 @@ public:
         if (api->describe(tensor, &description))
             PyErr_Clear();
         else if (description.device.device_type == device_type)
-            return;
+            return view_as_bytes(description.dtype);
         refuse(OPDSL_VALUE_ERROR, "`", name, "` must be a strided tensor on a GPU");
     }
 

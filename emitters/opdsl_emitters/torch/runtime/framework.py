@@ -22,6 +22,7 @@ DTYPES = {
     "f8e5m2fnuz": torch.float8_e5m2fnuz,
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+DTYPE_NAMES |= dict.fromkeys([torch.float4_e2m1fn_x2, torch.float8_e8m0fnu], "u8")
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_ROCM = 1, 2, 10
 

@@ -22,6 +22,17 @@ Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 """Takes the positional arguments and the keywords."""
 
 
+def _as_kernel(launch: Launcher) -> Kernel:
+    return untraced(lambda *positional, **keywords: launch(positional, keywords))
+
+
+def _without_results(launch: Launcher) -> Launcher:
+    def discard(positional: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        launch(positional, keywords)
+
+    return discard
+
+
 class Registry:
     def __init__(self, package: str) -> None:
         self._package = package
@@ -41,9 +52,11 @@ class Registry:
 
     def define(self, signature: Signature, **schemas: str) -> None:
         """Takes a schema for each overload. Ops come in the extension module's order."""
-        launch = self._launcher(signature)
-        kernel = untraced(lambda *positional, **keywords: launch(positional, keywords))
+        allocating = self._launcher(signature)
+        has_stand_ins = any(tensor.like and tensor.optional for tensor in signature.tensors)
         for overload, schema in schemas.items():
+            launch = _without_results(allocating) if overload == "out" and has_stand_ins else allocating
+            kernel = _as_kernel(launch)
             op = self._define(signature.name, schema, overload)
             self._implement(op, kernel, self._fake(signature, op))
             self._library.impl(op, self._autograd(signature, op, launch), "Autograd", with_keyset=True)
@@ -69,7 +82,9 @@ class Registry:
                 if value is None and isinstance(signature.attributes.get(name), bool):
                     raise not_a_value(signature.name, name)
             results = fake_results(signature, signature.passed(positional, keywords), self._device_type)
-            return results[0] if len(results) == 1 else tuple(results) or None
+            if not op._schema.returns:
+                return None
+            return results[0] if len(results) == 1 else tuple(results)
 
         return fake
 
@@ -79,8 +94,7 @@ class Registry:
             **signature.attributes,
             **{each.name: each.fallback and DTYPES[each.fallback] for each in signature.types},
         }
-        models = {tensor.name: tensor.laid_out_like for tensor in signature.tensors}
-        layout = layout_of(defaults, signature.positional, DTYPE_NAMES, models)
+        layout = layout_of(defaults, signature.positional, DTYPE_NAMES, signature.laid_out_like)
         prepared = self._native.prepare(self._count, self._framework, layout)
         self._count += 1
         return functools.partial(self._native.call, prepared, self._check_device, self._checked_devices)

@@ -4,22 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-
-@dataclass(frozen=True)
-class TensorParameter:
-    name: str
-    dimensions: Sequence[Sequence[str]]
-    """The axes of each, after the leading dimensions."""
-    leading: bool = False
-    optional: bool = False
-    mutable: bool = False
-    result: bool = False
-    laid_out_like: Sequence[str] = ()
-    """The inputs that may give this result its layout: the first that is neither broadcast nor expanded."""
-
-    @property
-    def is_written(self) -> bool:
-        return self.mutable or self.result
+from . import checks
 
 
 @dataclass(frozen=True)
@@ -34,14 +19,18 @@ class TypeParameter:
 class Signature:
     name: str
     positional: Sequence[str]
-    tensors: Sequence[TensorParameter]
+    plan: checks.Plan
     attributes: Mapping[str, float | None]
     """Their defaults."""
     types: Sequence[TypeParameter]
-    extents: Mapping[str, int | str]
-    """For the axes that have one: a constant, or the name of an attribute."""
+    laid_out_like: Mapping[str, Sequence[str]]
+    """The inputs that may give a result its layout: the first that is neither broadcast nor expanded."""
     instances: Sequence[str]
     """For each that was built, the dtypes of its type parameters and then of its tensors."""
+
+    @property
+    def tensors(self) -> Sequence[checks.Tensor]:
+        return self.plan.tensors
 
     def dtypes_by_instance(self) -> list[dict[str, str]]:
         names = [variable.name for variable in self.types] + [tensor.name for tensor in self.tensors]

@@ -11,9 +11,11 @@ from typing import Any
 import torch
 
 from ._launching import launch
-from ._tensors import DTYPES, LEADING, Tensor, refuse_overlaps, require_plain_tensor, solve_shapes
+from ._tensors import DTYPES, require_plain_tensor, view_of
+from .checks import LEADING, Extents, Plan, Tensor, check_overlaps
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_NAMES |= dict.fromkeys([torch.float4_e2m1fn_x2, torch.float8_e8m0fnu], "u8")
 _AS_BITS = {"bool": torch.uint8, "bf16": torch.int16} | {name: torch.uint8 for name in DTYPES if "f8" in name}
 """The kernels convert these themselves."""
 
@@ -21,9 +23,7 @@ _AS_BITS = {"bool": torch.uint8, "bf16": torch.int16} | {name: torch.uint8 for n
 @dataclass(frozen=True)
 class Op:
     name: str
-    tensors: list[Tensor]
-    extents: dict[str, int | str]
-    """Of the axes that have a constant or an attribute for one."""
+    plan: Plan
     type_parameters: dict[str, str | None]
     """With their defaults."""
     instances: list[tuple[dict[str, str], Callable[["Call"], None]]]
@@ -33,14 +33,16 @@ class Op:
         try:
             call = Call(self, {name: value for name, value in arguments.items() if value is not None})
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{self.name}: {error}") from None
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(
+                f"{self.name}: {error}"
+            ) from None
         with torch.cuda.device(call.device) if call.device.type == "cuda" else contextlib.nullcontext():
             call.launcher(call)
-        written = (each.name for each in self.tensors if each.mutable or each.result)
+        written = (each.name for each in self.plan.tensors if each.is_written)
         torch.autograd.graph.increment_version(
             [call.tensors[name] for name in written if name in call.tensors]
         )
-        results = tuple(call.tensors.get(each.name) for each in self.tensors if each.result)
+        results = tuple(call.tensors.get(each.name) for each in self.plan.tensors if each.result)
         return results[0] if len(results) == 1 else results or None
 
 
@@ -55,7 +57,7 @@ class View:
 
 class Call:
     def __init__(self, op: Op, arguments: Mapping[str, Any]) -> None:
-        self.declared = {each.name: each for each in op.tensors}
+        self.declared = {each.name: each for each in op.plan.tensors}
         self.tensors = {name: value for name, value in arguments.items() if name in self.declared}
         for name, each in self.declared.items():
             if name in self.tensors or not (each.optional or each.result):
@@ -68,14 +70,10 @@ class Call:
             name for name in self.dtypes if name not in self.declared and name not in op.type_parameters
         )
         self.attributes = {name: _attribute(name, arguments.get(name), self.dtypes[name]) for name in scalars}
-        self.extents: dict[str, int] = {}
-        for axis, extent in op.extents.items():
-            self.extents[axis] = extent if isinstance(extent, int) else self.attributes[extent]
-            least = int(any(axis in axes and axes[1:] for each in op.tensors for axes in each.dimensions))
-            if isinstance(extent, str) and self.extents[axis] < least:
-                raise ValueError(f"`{extent}` is an extent, and must be positive")
-        self.leading = solve_shapes(op.tensors, self.tensors, self.extents)
-        refuse_overlaps(op.tensors, self.tensors)
+        shapes = {name: tuple(tensor.shape) for name, tensor in self.tensors.items()}
+        solved = Extents(op.plan, shapes, self.attributes)
+        self.leading, self.extents = solved.leading, solved.of
+        check_overlaps(op.plan, {name: view_of(tensor) for name, tensor in self.tensors.items()})
         for name, each in self.declared.items():
             if name not in self.tensors and not each.optional:
                 self._allocate(each)
@@ -95,14 +93,14 @@ class Call:
         return instances[0]
 
     def _allocate(self, tensor: Tensor) -> None:
-        shape, dtype = tensor.shape(self.leading, self.extents), DTYPES[self.dtypes[tensor.name]]
+        shape, dtype = self._full_shape(tensor), DTYPES[self.dtypes[tensor.name]]
         self.tensors[tensor.name] = torch.empty(shape, dtype=dtype, device=self.device)
 
     # The rest is for the launchers.
 
     def temporary(self, name: str, dtype: str, *axes: str) -> None:
         self.dtypes = self.dtypes | {name: dtype}
-        self.declared[name] = Tensor(name, [[axis] for axis in axes if axis != LEADING], LEADING in axes)
+        self.declared[name] = Tensor(name, "", [[axis] for axis in axes if axis != LEADING], LEADING in axes)
         self._allocate(self.declared[name])
 
     def size(self, *axes: str) -> int:
@@ -122,7 +120,7 @@ class Call:
         each, dtype = self.declared[name], _AS_BITS.get(self.dtypes[name], DTYPES[self.dtypes[name]])
         if name not in self.tensors or not self.tensors[name].numel():
             return View(torch.empty(1, dtype=dtype, device=self.device))
-        tensor = self.tensors[name].detach().view(dtype).expand(each.shape(self.leading, self.extents))
+        tensor = self.tensors[name].detach().view(dtype).expand(self._full_shape(each))
         count = tensor.ndim - len(each.dimensions)
         strides = {LEADING: tensor.stride()[:count]} if each.leading else {}
         for axes, stride in zip(each.dimensions, tensor.stride()[count:], strict=True):
@@ -154,6 +152,9 @@ class Call:
         if programs:
             # Only `fma` may fuse a product with a sum.
             launch(kernel, programs, *flat, ROWS=height, COLUMNS=width, enable_fp_fusion=False)
+
+    def _full_shape(self, tensor: Tensor) -> tuple[int, ...]:
+        return self.leading * tensor.leading + tuple(self.size(*axes) for axes in tensor.dimensions)
 
     def _sizes(self, axis: str) -> tuple[int, ...]:
         return self.leading if axis == LEADING else (self.extents[axis],)

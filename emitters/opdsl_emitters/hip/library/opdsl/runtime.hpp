@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi.h"
+#include "checks.h"
 #include "instance.hpp"
 
 namespace opdsl {
@@ -10,23 +11,7 @@ enum class DType : u8 {
     b8, u8, i8, i16, i32, i64, f16, bf16, f32, f64, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, none
 };
 
-enum class Use { input, mutated, result };
-
-struct TensorParameter {
-    const char* name;
-    const char* shape;  // As declared.
-    Use use;
-    bool is_optional, has_leading;
-    int rank;           // Without the leading dimensions.
-    const int* axes;    // Those of each dimension, outermost first; a 0 ends each dimension.
-    u64 may_share;      // The inputs that may be the very same view, a bit each.
-};
-
-struct NamedAxis {
-    const char* name;
-    i64 extent;     // 0 unless constant.
-    int attribute;  // The one that gives its extent, or -1.
-};
+constexpr int max_attributes = 256;
 
 struct TypeParameter {
     const char* name;
@@ -36,21 +21,16 @@ struct TypeParameter {
 
 using InstanceGetter = const Instance* (*)();
 
-struct Op {
-    const char* name;
+struct Instances {
     const TypeParameter* type_parameters;
     int type_parameter_count;
-    const TensorParameter* tensors;
-    int tensor_count;
-    const char* const* attributes;
-    int attribute_count;
-    const NamedAxis* axes;
-    int axis_count;
     // For each instance, the dtypes of its type parameters, then of its tensors, then of its attributes.
     const DType* dtypes;
     const InstanceGetter* instances;
     int instance_count;
 };
+
+struct Op : OpdslPlan, Instances {};
 
 struct Call {
     const Op& op;

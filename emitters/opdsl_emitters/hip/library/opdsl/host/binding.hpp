@@ -24,11 +24,10 @@ struct Binding {
         : call(given), chosen(Dispatch(given).choose()), extents(given), device(current_device()) {
         check_attributes(call, chosen.attribute_dtypes);
         Footprint footprints[max_tensors];
+        locate(call.op, extents, footprints);
         for (int t = 0; t < call.op.tensor_count; ++t) {
-            if (reset(memory[t], call.tensors[t] != nullptr))
-                place_tensor(t, footprints[t] = Footprint(*call.tensors[t]));
+            if (reset(memory[t], call.tensors[t] != nullptr)) place_tensor(t, footprints[t]);
         }
-        check_overlaps(call, footprints);
 
         scratch = i64(reinterpret_cast<uintptr_t>(workspace));
         for (int t = 0; t < chosen.instance->temporary_count; ++t) {
@@ -53,27 +52,11 @@ private:
     }
 
     void place_tensor(int t, const Footprint& footprint) {
-        const TensorParameter& parameter = call.op.tensors[t];
-        if (!footprint.is_empty) {
-            const auto require = [&](bool holds, const char* fault) {
-                if (!holds) refuse(OPDSL_VALUE_ERROR, "`", parameter.name, "` ", fault);
-            };
-            require(can_reach(device, call.tensors[t]->device), "is not on the current device");
-            require(call.tensors[t]->data, "has no data");
-            require(footprint.address % footprint.element_bytes == 0, "is not aligned to its elements");
-        }
+        const OpdslTensor& parameter = call.op.tensors[t];
+        if (!footprint.is_empty && !can_reach(device, call.tensors[t]->device))
+            refuse(OPDSL_VALUE_ERROR, "`", parameter.name, "` is not on the current device");
         memory[t].address = footprint.address;
-        const int leading = footprint.rank - parameter.rank;
-        std::copy_n(footprint.strides, leading, memory[t].strides + max_rank - leading);
-        const int* axes = parameter.axes;
-        for (int d = leading; d < footprint.rank; ++d, ++axes) {
-            const int* const outermost = axes;
-            while (*axes) ++axes;
-            i64 stride = footprint.strides[d];
-            for (const int* axis = axes; axis != outermost; stride *= extents.of[slot_of(*axis)]) {
-                memory[t].strides[slot_of(*--axis)] = stride;
-            }
-        }
+        opdsl_strides(&parameter, &footprint, &extents, memory[t].strides);
     }
 
     void place_temporary(Memory& place, const Temporary& temporary) {

@@ -44,8 +44,8 @@ public:
         : op(call.op), count(op.type_parameter_count + op.tensor_count) {
         u64 passed = 0;
         for (int t = 0; t < op.tensor_count; ++t) {
-            const TensorParameter& parameter = op.tensors[t];
-            const bool is_needed = !parameter.is_optional && (has_results || parameter.use != Use::result);
+            const OpdslTensor& parameter = op.tensors[t];
+            const bool is_needed = !parameter.is_optional && (has_results || parameter.use != OPDSL_RESULT);
             if (!call.tensors[t] && is_needed) refuse(OPDSL_TYPE_ERROR, "`", parameter.name, "` is missing");
             wanted[op.type_parameter_count + t] =
                 call.tensors[t] ? from_dlpack(call.tensors[t]->dtype, parameter.name) : DType::none;

@@ -1,0 +1,3 @@
+"""An emitted package holds the whole of this module here, as `opdsl.api.check_module` gives it."""
+
+from opdsl.model.checks import *  # noqa: F403
