@@ -21,7 +21,7 @@ from tests.support.toolchains import WARNINGS_ARE_ERRORS, run
 SOURCE = """
 op add(x: f32[...], y: f32[...]?) -> (out: f32[...]) { out = x + (y ?? 0) }
 op pair(x: f32[..., (h: 2, d)], mut y: f32[..., d, 1]) -> (out: f32[..., d]) { out = sum(x, h); y = y + 1 }
-op late(x: f32[(a, b)], w: f32[b]?, v: f32[c]?) -> (out: f32[a], more: f32[c]) { out = sum(x, b); more = v ?? 0 }
+op late(x: f32[(a, b)], w: f32[b]?, v: f32[c]?) -> (out: f32[a], z: f32[c]) { out = sum(x, b); z = v ?? 0 }
 op group(x: f32[(g, i: n)], n: i64, m: i64) -> (out: f32[g, j: m]) { out = sum(x, i) }
 op pool(x: f32[..., h], w: f32[k]?, n: i64) -> (out: f32[..., (y: 1, z: 1)], extra: f32[u: 1]?) {
     out = sum(x, h) + sum(w ?? 0, k)
