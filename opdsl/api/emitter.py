@@ -11,6 +11,19 @@ from opdsl.model import Constant, Op, Record
 
 API_VERSION = 1
 
+BASIC_FUNCTIONS = frozenset(
+    [
+        *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative", "fma"),
+        *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf"),
+        *("logical_and", "logical_or", "logical_not", "where", "min", "max"),
+        *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
+        *("abs", "sign", "floor", "ceil", "round", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf", "sigmoid"),
+        *("exp", "exp2", "expm1", "log", "log2", "log1p"),
+        *("sum", "prod", "mean", "amax", "amin", "any", "all"),
+    ]
+)
+"""The functions and reductions that every back end of this API version prints. It never grows."""
+
 
 class Kind(StrEnum):
     """The type of an option, or of an annotation's entry."""
@@ -146,3 +159,7 @@ class Emitter:
     """The keys of `@name(…)`."""
     features: frozenset[Feature] = frozenset(Feature)
     constructs: frozenset[Construct] = frozenset()
+    functions: frozenset[str] = BASIC_FUNCTIONS
+    """The functions and reductions that it prints. It gets any other's definition, or else not the op."""
+    reads_bodies: bool = True
+    """False if it prints signatures alone, so that nothing in a body keeps an op from it."""

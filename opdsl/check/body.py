@@ -3,45 +3,45 @@
 from attrs import evolve
 
 from opdsl import limits
+from opdsl.check.builtins import DECLARERS, Argument, require_arity, require_leading
 from opdsl.check.coverage import Coverage, show_slice
 from opdsl.check.expressions import Evaluator, Scope
+from opdsl.check.extents import extent_of
 from opdsl.check.faults import (
     AlreadyReportedError,
     defined_twice,
     reporting,
     require_at_most,
-    require_distinct,
 )
 from opdsl.check.instances import check_types
 from opdsl.check.modules import Module
-from opdsl.check.values import Axes, Computed, DTypeArgument, Number, TensorView, Values, show_axes
-from opdsl.diagnostics import Reporter, did_you_mean, fault
-from opdsl.model import Body, Op, Parameter, TypeVariable
+from opdsl.check.values import Axes, Computed, Meaning, TensorView, Values, show_axes
+from opdsl.diagnostics import Reporter, SourceError, Span, did_you_mean, fault
+from opdsl.model import Op, Parameter
 from opdsl.model import body as nodes
 from opdsl.syntax import tree
 
 
+def _read_after_write(name: Span) -> SourceError:
+    hint = "name its old or its new value with `let` before the write, and read that"
+    return fault(name, "read-after-write", f"`{name.text}` is read after it is written", hint)
+
+
 class BodyChecker:
+    """Checks one op's body, and goes on after a statement that has a fault."""
+
     def __init__(self, op: Op, module: Module, reporter: Reporter) -> None:
         self.op = op
         self.reporter = reporter
         self.values = Values(op)
         self.coverage = Coverage(op)
         self.evaluator = Evaluator(self.values, self.coverage)
-        self.writes: list[nodes.Store] = []
-        self.writable = [tensor.name for tensor in op.written]
+        self.writable = {tensor.name: tensor for tensor in op.written}
         self.lets: list[tree.Let] = []
         self.defined = {item.name: item.span for item in op.parameters + op.results}
         self.defined |= {variable.name: variable.span for variable in op.type_parameters}
         self.defined |= {axis.name: axis.span for axis in op.axes}
-        self.scope = Scope(module, {axis.name: Axes((axis.name,)) for axis in op.axes})
-        for variable in op.type_parameters:
-            self.scope.names[variable.name] = DTypeArgument(TypeVariable(variable.name))
-        for tensor in op.tensors:
-            self.scope.names[tensor.name] = TensorView(tensor, tensor.span)
-        for attribute in op.attributes:
-            value = self.values.add(nodes.Attribute(attribute.name), attribute.span)
-            self.scope.names[attribute.name] = Computed(value)
+        self.scope = Scope.of(self.values, module)
 
     def check(self, node: tree.Body) -> Op:
         """The op with its body. Raises if that has a fault."""
@@ -50,22 +50,14 @@ class BodyChecker:
         self.check_unused()
         self.coverage.report_gaps(self.reporter)
         # What did check may still have a type error, which is worth reporting in the same run.
-        check_types(self.op, body := self.body(), self.reporter)
+        check_types(op := self.values.finish(), self.reporter)
         if not all(sound) or self.reporter.error_count > errors:
             raise AlreadyReportedError
-        return evolve(self.op, body=body)
-
-    def body(self) -> Body:
-        read_elsewhere = tuple(
-            tensor.name for tensor in self.op.inputs if tensor.name in self.values.read_elsewhere
-        )
-        return Body(tuple(self.values.list), tuple(self.writes), read_elsewhere)
+        return op
 
     def statement(self, statement: tree.Let | tree.Write) -> bool:
         """Whether it is free of faults."""
-        self.scope.overwritten = {
-            tensor.name for tensor in self.op.inputs if tensor.mutable and self.coverage.slices[tensor.name]
-        }
+        self.scope.barred = dict.fromkeys(self.coverage.written & self.values.inputs, _read_after_write)
         with reporting(self.reporter) as outcome:
             if isinstance(statement, tree.Let):
                 self.let(statement)
@@ -87,7 +79,7 @@ class BodyChecker:
                 raise fault(name.span, "duplicate-name", message, f"write `{name.text} = …`")
             raise defined_twice(name, self.defined[name.text])
         self.defined[name.text] = name.span
-        meaning = self.evaluator.evaluate(statement.value, self.scope)
+        meaning = self.declared(statement) or self.evaluator.evaluate(statement.value, self.scope)
         if isinstance(meaning, Computed):
             self.values.name(meaning.id, name.text)
         elif isinstance(meaning, TensorView) and (meaning.fixed or meaning.gathered):
@@ -95,6 +87,27 @@ class BodyChecker:
         self.scope.names[name.text] = meaning
         self.scope.seen.append((name.span, meaning))
         self.lets.append(statement)
+
+    def declared(self, statement: tree.Let) -> Meaning | None:
+        """The local axis or target that it declares, if any."""
+        name, call = statement.name, statement.value
+        if not isinstance(call, tree.Call) or (function := call.function.text) not in DECLARERS:
+            return None
+        if self.scope.module.defines(function):
+            return None
+        require_arity(call)
+        first, *others = (
+            Argument(self.evaluator.evaluate(each, self.scope), each.span) for each in call.arguments
+        )
+        if function == "axis":
+            require_at_most(limits.AXES, len(self.values.op.axes) + 1, "axes", self.op.span)
+            self.values.local_axis(name.text, extent_of(self.values, first.meaning, first.span), name.span)
+            return Axes((name.text,))
+        element = first.element(function)
+        require_leading(self.values, others[0])
+        self.writable[name.text] = target = self.values.zeros(name.text, element, others[0].axes(), name.span)
+        self.coverage.slices[name.text] = []
+        return TensorView(target, name.span)
 
     def check_unused(self) -> None:
         """Some faults show only where a value is used, so each `let` that is not gets a use of its own."""
@@ -114,48 +127,57 @@ class BodyChecker:
 
     def write(self, statement: tree.Write) -> None:
         target = self.target(statement.target)
-        self.scope.overwritten.discard(target.name)
+        self.scope.barred.pop(target.name, None)
         self.scope.seen.append((statement.target.span, TensorView(target, statement.target.span)))
-        require_at_most(limits.WRITES, len(self.writes) + 1, "writes", self.op.span)
-        fixed = self.slice_of(target, statement)
-        self.coverage.require_unwritten(target.name, fixed, statement.target.span)
+        require_at_most(limits.WRITES, len(self.values.writes) + 1, "writes", self.op.span)
+        fixed, scattered = self.subscripts(target, statement)
+        if not (scattered or statement.adds):
+            self.coverage.require_unwritten(target.name, dict(fixed), statement.target.span)
         value = self.values.use(self.evaluator.evaluate(statement.value, self.scope), statement.value.span)
-        self.require_present(value, target.name)
-        room = [axis for axis in target.shape.axes if axis not in fixed]
-        if extra := [axis for axis in self.values.axes(value) if axis not in room]:
-            axes = show_axes(extra)
-            message = f"this value has `{axes}`, which {show_slice(target.name, fixed)} lacks"
-            raise fault(statement.value.span, "extra-axis", message, f"reduce it: `sum(…, {axes})`")
-        self.coverage.slices[target.name].append(fixed)
-        self.values.store(target.name, value)
-        self.writes.append(nodes.Store(target.name, tuple(fixed.items()), value, statement.span))
+        write = nodes.Store(target.name, fixed, value, statement.span, scattered, statement.adds)
+        for operand in write.operands:
+            self.require_present(operand, target.like or target.name)
+        self.require_room(target, write, statement.value.span)
+        self.coverage.note_write(write)
+        self.values.store(target.name, value, fixed, scattered, adds=write.adds, span=write.span)
+
+    def subscripts(self, target: Parameter, statement: tree.Write) -> tuple[nodes.Fixed, nodes.Positions]:
+        """A constant on an axis whose extent is not one may be out of range, and so makes a scatter."""
+        keys = self.evaluator.keys(statement.subscripts, self.scope)
+        constant, scattered = self.evaluator.positions(
+            keys, statement.subscripts, target.shape.axes, self.scope
+        )
+        fixed = tuple(pair for pair in constant if self.values.op.constant_extent(pair[0]))
+        for axis, position in constant:
+            if (axis, position) not in fixed:
+                scattered += ((axis, self.values.add(nodes.Immediate(position), statement.span)),)
+        return fixed, scattered
+
+    def require_room(self, target: Parameter, write: nodes.Store, span: Span) -> None:
+        room = write.axes(target, self.values.values)
+        if extra := [axis for axis in self.values.axes(write.value) if axis not in room]:
+            axes, lacking = show_axes(extra), f"{show_slice(target.name, dict(write.fixed))} lacks"
+            if write.scattered:
+                lacking = f"neither the positions nor the rest of `{target.name}` has"
+            raise fault(
+                span,
+                "extra-axis",
+                f"this value has `{axes}`, which {lacking}",
+                f"reduce it: `sum(…, {axes})`",
+            )
 
     def target(self, name: tree.Name) -> Parameter:
         if name.text in self.writable:
-            return self.op.parameter(name.text)
+            return self.writable[name.text]
         message = f"`{name.text}` is neither a result nor a `mut` tensor"
         if any(tensor.name == name.text for tensor in self.op.inputs):
             raise fault(name.span, "not-writable", message, f"declare it `mut {name.text}`")
+        if name.text in self.scope.names and self.scope.names[name.text] is None:
+            raise AlreadyReportedError
         hint = did_you_mean(name.text, self.writable)
+        if any(let.name.text == name.text for let in self.lets):
+            hint = f"a value never changes; for a target, write `let {name.text} = zeros(f32, …)`"
         if name.text not in self.defined:
             self.scope.names[name.text] = None
             hint = hint or f"to name a value, write `let {name.text} = …`"
         raise fault(name.span, "not-writable", message, hint)
-
-    def slice_of(self, target: Parameter, statement: tree.Write) -> dict[str, int]:
-        keys = [
-            tree.Name(entry.key.span, self.evaluator.axis(entry.key, self.scope))
-            for entry in statement.subscripts
-        ]
-        require_distinct(keys)
-        fixed = {}
-        for key, entry in zip(keys, statement.subscripts, strict=True):
-            self.values.require_axis(key.text, target.shape.axes, key.span)
-            if self.op.constant_extent(key.text) is None:
-                message = f"only an axis of constant extent is written in slices, and `{key.text}` is none"
-                raise fault(key.span, "bad-slice", message)
-            position = self.evaluator.evaluate(entry.value, self.scope)
-            if not isinstance(position, Number):
-                raise fault(entry.value.span, "bad-slice", "a written slice needs a constant position")
-            fixed[key.text] = self.values.position(key.text, position)
-        return fixed

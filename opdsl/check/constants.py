@@ -21,8 +21,9 @@ from opdsl.model import (
     Verbatim,
 )
 from opdsl.model.dtypes import fits
-from opdsl.model.folding import Number, accepts, fold
+from opdsl.model.folding import accepts, fold
 from opdsl.model.functions import OPERATORS, Function
+from opdsl.model.terms import Number
 from opdsl.syntax import tree
 
 NUMBERS = {"inf": math.inf, "nan": math.nan}
@@ -66,7 +67,8 @@ def constant(expr: tree.Expr) -> Constant:
             ) is not None:
                 return number
         case tree.Call(_, tree.Name(_, "highest" | "lowest" as end), (argument,)):
-            if isinstance(dtype := constant(argument), DType) and dtype.is_computable:
+            dtype = DType.F4E2M1FN if argument.span.text == DType.F4E2M1FN else constant(argument)
+            if isinstance(dtype, DType) and (dtype.is_computable or dtype.is_packed):
                 return dtype.highest if end == "highest" else dtype.lowest
         case tree.List(_, items):
             return tuple(map(constant, items))

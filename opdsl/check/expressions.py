@@ -1,5 +1,7 @@
 """Turns expressions into values: resolves names, expands helpers and follows axes."""
 
+from collections.abc import Callable, Sequence
+
 from attrs import define, evolve, field
 
 from opdsl import limits
@@ -14,10 +16,10 @@ from opdsl.check.faults import (
     require_distinct,
     wrong_arity,
 )
-from opdsl.check.modules import DTYPES, Module
+from opdsl.check.modules import DTYPES, PACKED_DTYPES, Module
 from opdsl.check.values import Axes, Computed, DTypeArgument, Meaning, Number, TensorView, Values
 from opdsl.diagnostics import SourceError, Span, fault
-from opdsl.model import LEADING
+from opdsl.model import LEADING, TypeVariable
 from opdsl.model import body as nodes
 from opdsl.model.functions import OPERATORS
 from opdsl.syntax import tree
@@ -25,17 +27,34 @@ from opdsl.syntax import tree
 
 @define
 class Scope:
+    """The names that an expression sees."""
+
     module: Module
     names: dict[str, Meaning | None]
     """None for a `let` whose value had a fault."""
     used: set[str] = field(factory=set)
     seen: list[tuple[Span, Meaning]] = field(factory=list)
     """What each expression stood for, inner ones first, for editors to show."""
-    overwritten: set[str] = field(factory=set)
-    """The `mut` tensors that the statement may not read, since it would get their old values."""
+    barred: dict[str, Callable[[Span], SourceError]] = field(factory=dict)
+    """The names that may not be read here, each with the error for a read."""
+
+    @classmethod
+    def of(cls, values: Values, module: Module) -> "Scope":
+        """With the names of an op's signature."""
+        op = values.op
+        scope = cls(module, {axis.name: Axes((axis.name,)) for axis in op.axes})
+        scope.names |= {each.name: DTypeArgument(TypeVariable(each.name)) for each in op.type_parameters}
+        scope.names |= {tensor.name: TensorView(tensor, tensor.span) for tensor in op.tensors}
+        for attribute in op.attributes:
+            scope.names[attribute.name] = Computed(
+                values.add(nodes.Attribute(attribute.name), attribute.span)
+            )
+        return scope
 
 
 class Evaluator:
+    """Finds what the expressions of one op stand for."""
+
     def __init__(self, values: Values, coverage: Coverage) -> None:
         self.values = values
         self.coverage = coverage
@@ -87,21 +106,21 @@ class Evaluator:
             scope.used.add(name.text)
             if meaning is None:
                 raise AlreadyReportedError
-            if name.text in scope.overwritten:
-                message = f"`{name.text}` is read after it is written"
-                hint = "name its old or its new value with `let` before the write, and read that"
-                raise fault(name.span, "read-after-write", message, hint)
+            if name.text in scope.barred:
+                raise scope.barred[name.text](name.span)
             if isinstance(meaning, TensorView):
-                self.coverage.require_readable(meaning.tensor.name, name.span)
+                self.coverage.note_read(meaning.tensor, name.span)
                 return evolve(meaning, span=name.span)
             return meaning
         if name.text in NUMBERS:
             return Number(NUMBERS[name.text], name.span)
+        if name.text in PACKED_DTYPES and name.text not in scope.module.types:
+            return DTypeArgument(PACKED_DTYPES[name.text])
         if name.text not in DTYPES and name.text not in scope.module.types:
             is_function = name.text in scope.module.functions or name.text in ARITY
             advice = f"it is a function: `{name.text}(…)`" if is_function else None
             raise scope.module.unknown(
-                name, "name", [*scope.names, *NUMBERS, *DTYPES, "true", "false"], advice
+                name, "name", [*scope.names, *NUMBERS, *DTYPES, *PACKED_DTYPES, "true", "false"], advice
             )
         if not (dtype := scope.module.dtype(name)).is_computable:
             raise declarations_only(name.span, dtype)
@@ -179,44 +198,36 @@ class Evaluator:
         if key.text not in scope.names:
             axes = [name for name, meaning in scope.names.items() if isinstance(meaning, Axes)]
             raise scope.module.unknown(key, "name", axes)
-        names = Argument(self.name(key, scope), key.span).axes()
-        if len(names) != 1 or names == (LEADING,):
-            raise fault(key.span, "not-an-axis", "a subscript takes one named axis")
-        return names[0]
+        return Argument(self.name(key, scope), key.span).axis("a subscript")
 
     def subscripted(self, expr: tree.Subscripted, scope: Scope) -> Meaning:
         base = self.evaluate(expr.base, scope)
-        keys = [tree.Name(entry.key.span, self.axis(entry.key, scope)) for entry in expr.subscripts]
-        require_distinct(keys)
-        indices = [Argument(self.evaluate(entry.value, scope), entry.value.span) for entry in expr.subscripts]
-        # Past an index that has the axis too, a subscript no longer applies to the tensor alone.
+        keys = self.keys(expr.subscripts, scope)
+        # Past a position that has the axis too, a subscript no longer applies to the tensor alone.
         if isinstance(base, TensorView) and not any(
             key.text in self.values.axes(index) for key in keys for _, index in base.gathered
         ):
-            view = evolve(base, span=expr.span, name=None)
-            for key, index in zip(keys, indices, strict=True):
-                view = self.narrow(view, key, index)
-            return view
+            fixed, gathered = self.positions(keys, expr.subscripts, base.free_axes, scope)
+            return TensorView(base.tensor, expr.span, base.fixed + fixed, base.gathered + gathered)
         value = self.values.use(base, expr.base.span)
-        for key, index in zip(keys, indices, strict=True):
-            self.values.require_axis(key.text, self.values.axes(value), key.span)
-            if not isinstance(index.meaning, Number):
-                raise self.not_a_parameter(index.span)
-            value = self.values.slice(
-                value, key.text, self.values.position(key.text, index.meaning), expr.span
-            )
-        return Computed(value)
+        fixed, gathered = self.positions(keys, expr.subscripts, self.values.axes(value), scope)
+        return Computed(self.values.subscript(value, fixed, gathered, expr.span))
 
-    def narrow(self, view: TensorView, key: tree.Name, index: Argument) -> TensorView:
-        self.values.require_axis(key.text, view.free_axes, key.span)
-        if isinstance(index.meaning, Number):
-            return evolve(
-                view, fixed=(*view.fixed, (key.text, self.values.position(key.text, index.meaning)))
-            )
-        if self.values.is_result(view.tensor):
-            raise self.not_a_parameter(index.span)
-        return evolve(view, gathered=(*view.gathered, (key.text, self.values.use(index.meaning, index.span))))
+    def keys(self, subscripts: tuple[tree.Entry, ...], scope: Scope) -> list[tree.Name]:
+        keys = [tree.Name(entry.key.span, self.axis(entry.key, scope)) for entry in subscripts]
+        require_distinct(keys)
+        return keys
 
-    def not_a_parameter(self, span: Span) -> SourceError:
-        hint = "gather from the parameter first, and compute with what that gives"
-        return fault(span, "bad-gather", "only a parameter takes a subscript that is not a constant", hint)
+    def positions(
+        self, keys: list[tree.Name], subscripts: tuple[tree.Entry, ...], present: Sequence[str], scope: Scope
+    ) -> tuple[nodes.Fixed, nodes.Positions]:
+        """The constant subscripts and the computed ones, on some of the axes that are `present`."""
+        fixed, computed = [], []
+        for key, entry in zip(keys, subscripts, strict=True):
+            position = self.evaluate(entry.value, scope)
+            self.values.require_axis(key.text, present, key.span)
+            if isinstance(position, Number):
+                fixed.append((key.text, self.values.position(key.text, position)))
+            else:
+                computed.append((key.text, self.values.use(position, entry.value.span)))
+        return tuple(fixed), tuple(computed)

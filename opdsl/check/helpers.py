@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from opdsl.check.builtins import ARITY, require_arity
 from opdsl.check.constants import NUMBERS
 from opdsl.check.faults import not_a_value, reporting, require_distinct, wrong_arity
-from opdsl.check.modules import DTYPES, Module
+from opdsl.check.modules import DTYPES, PACKED_DTYPES, Module
 from opdsl.diagnostics import Reporter, fault
 from opdsl.syntax import tree
 
@@ -42,7 +42,7 @@ def _find_cycle(calls: dict[str, list[str]]) -> list[str]:
 
 
 def _callees(root: tree.Expr, parameters: set[str], module: Module) -> Iterator[str]:
-    known = (parameters, NUMBERS, DTYPES, module.types)
+    known = (parameters, NUMBERS, DTYPES, PACKED_DTYPES, module.types)
     pending = [root]
     while pending:
         match expr := pending.pop():

@@ -36,13 +36,15 @@ def require_resolvable(op: Op, elements: Iterable[Element]) -> None:
         require_affordable(op, sum(1 for _ in op.instances()), terms)
 
 
-def distinct_instances(op: Op, body: Body) -> list[Instance]:
+def distinct_instances(op: Op) -> list[Instance]:
     """The first of each group of instances in which all values have the same compute types and constants."""
+    body = op.body
+    assert body is not None
     # A limit depends on the very dtype, and so does whether a constant fits the tensor that it is written to.
     exact = {value.node.element for value in body.values if isinstance(value.node, nodes.Limit)}
     exact |= {op.parameter(w.tensor).element for w in body.writes if _may_be_constant(body, w.value)}
-    elements = {parameter.element for parameter in op.parameters + op.results}
-    elements |= exact | {value.node.to for value in body.values if isinstance(value.node, nodes.Cast)}
+    elements = {parameter.element for parameter in op.parameters + op.results + body.locals}
+    elements |= exact | nodes.conversions(body)
     generic = [element for element in elements if not isinstance(element, DType)]
     require_resolvable(op, generic)
     groups: dict[tuple[DType | None, ...], Instance] = {}
@@ -52,9 +54,11 @@ def distinct_instances(op: Op, body: Body) -> list[Instance]:
     return list(groups.values())
 
 
-def check_types(op: Op, body: Body, reporter: Reporter) -> None:
+def check_types(op: Op, reporter: Reporter) -> None:
     """Reports each fault once, for the first instance that has it."""
-    for instance in distinct_instances(op, body):
+    body = op.body
+    assert body is not None
+    for instance in distinct_instances(op):
         while True:
             with reporting(reporter) as outcome:
                 infer_types(evolve(op, body=body), instance)
@@ -94,5 +98,9 @@ def _without(body: Body, faulty: Span | None) -> Body:
             values[each].node is UNTYPED for each in nodes.operands_of(value.node)
         ):
             values[place] = evolve(value, node=UNTYPED)
-    writes = [w for w in body.writes if w.span != faulty and values[w.value].node is not UNTYPED]
+    writes = [
+        w
+        for w in body.writes
+        if w.span != faulty and all(values[each].node is not UNTYPED for each in w.operands)
+    ]
     return evolve(body, values=tuple(values), writes=tuple(writes))

@@ -12,10 +12,30 @@ from opdsl.diagnostics import Reporter, Source, SourceError, Span, did_you_mean,
 from opdsl.model import DType
 from opdsl.syntax import parse, require_text, tree
 
-DTYPES = {dtype.value: dtype for dtype in DType}
+DTYPES = {dtype.value: dtype for dtype in DType if not dtype.is_packed}
+PACKED_DTYPES = {dtype.value: dtype for dtype in DType if dtype.is_packed}
+"""Only expressions know these, and a set of the same name hides one."""
 _UNKNOWN_CODES = {"name": "unknown-name", "type": "unknown-type", "function": "unknown-function"}
 _FOREIGN_NAMES = {
-    "function": {"pow": "a ** b", "maximum": "max", "minimum": "min", "clip": "clamp", "relu": "max(v, 0)"},
+    "function": {
+        "pow": "a ** b",
+        "maximum": "max",
+        "minimum": "min",
+        "clip": "clamp",
+        "relu": "max(v, 0)",
+        "arctan2": "atan2",
+        "arange": "index(d)",
+        "bitcast": "from_bits(to_bits(v, A), B)",
+        "topk": "v[d = argtopk(v, d, k)]",
+        "sort": "v[d = argtopk(v, d, d)]",
+        "argsort": "argtopk(v, d, d)",
+        "gather": "v[d = positions]",
+        "scatter": "out[d = positions] = v",
+        "scatter_add": "out[d = positions] += v",
+        "rand": "uniform(seed, counter)",
+        "random": "uniform(seed, counter)",
+        "stop_gradient": "detach",
+    },
     "type": {
         "half": "f16",
         "bfloat16": "bf16",
@@ -41,12 +61,19 @@ class Module:
     resolved: dict[str, tuple[DType, ...]] = field(factory=dict)
     """The dtypes of its own sets; none for a set that has a fault."""
 
+    def defines(self, function: str) -> bool:
+        """Whether a helper hides the built-in function of that name."""
+        return function in self.functions or function in self.broken
+
     def unknown(
         self, name: tree.Name, kind: str, known: list[str], advice: str | None = None
     ) -> SourceError | AlreadyReportedError:
         """`kind` is name, type or function. The advice is for when no known name is close."""
         if self.may_lack_names or name.text in self.broken:
             return AlreadyReportedError()
+        if kind == "type" and name.text in PACKED_DTYPES:
+            reading = f"declare `u8`, and read it with `from_bits(…, {name.text})`"
+            return fault(name.span, "bad-type", f"no parameter holds {name.text}", reading)
         ours = _FOREIGN_NAMES.get(kind, {}).get(name.text)
         hint = f"write `{ours}`" if ours else did_you_mean(name.text, known) or advice
         return fault(name.span, _UNKNOWN_CODES[kind], f"unknown {kind} `{name.text}`", hint)

@@ -8,19 +8,21 @@ from attrs import evolve
 
 from opdsl import limits
 from opdsl.check import constants
+from opdsl.check.axes import AxisExtents, require_solvable
+from opdsl.check.extents import instances_for
 from opdsl.check.faults import (
     AlreadyReportedError,
     declarations_only,
     reporting,
     require_at_most,
     require_distinct,
+    wrong_arity,
 )
 from opdsl.check.instances import require_resolvable
 from opdsl.check.modules import DTYPES, Module
 from opdsl.check.types import TypeResolver
 from opdsl.diagnostics import Reporter, did_you_mean, fault
 from opdsl.model import (
-    LEADING,
     DType,
     FrameworkType,
     Instance,
@@ -44,28 +46,8 @@ def check_signature(node: tree.Op, module: Module, reporter: Reporter) -> Op:
     return _Signature(node, module, reporter).check()
 
 
-def _integer_attributes(op: Op) -> list[str]:
-    scalars = [each for each in op.attributes if isinstance(each.type, ScalarType)]
-    return [
-        scalar.name
-        for scalar in scalars
-        if all(instance.resolve(scalar.element).is_integer for instance in _instances_for(op, scalar))
-    ]
-
-
-def _instances_for(op: Op, parameter: Parameter) -> Iterable[Instance]:
-    is_generic = parameter.has_element and not isinstance(parameter.element, DType)
-    return op.instances() if is_generic else [Instance()]
-
-
 def _when(instance: Instance) -> str:
     return f" (when {instance})" if instance else ""
-
-
-def _check_extent(name: tree.Name, integers: list[str]) -> None:
-    if name.text not in integers:
-        message = f"an extent is a constant or an integer attribute, and `{name.text}` is neither"
-        raise fault(name.span, "bad-extent", message, did_you_mean(name.text, integers))
 
 
 class _Signature:
@@ -97,7 +79,7 @@ class _Signature:
         self.each(require_distinct, [[annotation.backend for annotation in node.annotations]])
         variables = self.each(self.type_parameter, node.type_parameters)
         parameters = self.each(self.parameter, node.parameters)
-        results = self.each(self.result, node.results)
+        results = self.each(lambda result: self.result(result, parameters), node.results)
         axes = tuple(self.types.axes.values())
         require_at_most(limits.AXES, len(axes), "axes", at)
         names = [variable.name for variable in node.type_parameters]
@@ -114,12 +96,13 @@ class _Signature:
         pairs = zip(parameters + results, node.parameters + node.results, strict=True)
         self.each(lambda pair: self.check_instances(op, *pair), pairs)
         self.stop_if_failed()
-        if self.types.extent_names:
-            integers = _integer_attributes(op)
-            self.each(lambda name: _check_extent(name, integers), self.types.extent_names)
-        self.stop_if_failed()
+        if self.types.extents:
+            extents = AxisExtents(op, self.module)
+            self.each(lambda stated: extents.state(*stated), self.types.extents)
+            self.stop_if_failed()
+            op = extents.finish()
         if node.body is not None:
-            self.check_extents_follow(op)
+            require_solvable(op)
         return op
 
     def type_parameter(self, node: tree.TypeParameter) -> TypeParameter:
@@ -171,8 +154,26 @@ class _Signature:
             raise declarations_only(node.default.span, "`verbatim`")
         return evolve(parameter, default=default)
 
-    def result(self, node: tree.Parameter) -> Parameter:
-        result = self.common(node)
+    def like(self, node: tree.Parameter, call: tree.TypeCall, parameters: tuple[Parameter, ...]) -> Parameter:
+        if len(call.arguments) != 1:
+            raise wrong_arity(call.function, 1, len(call.arguments))
+        named = call.arguments[0].span
+        tensors = {each.name: each for each in parameters if each.is_tensor}
+        if named.text not in tensors:
+            self.stop_if_failed()
+            message = f"`like` takes a tensor parameter, and `{named.text}` is none"
+            raise fault(named, "bad-type", message, did_you_mean(named.text, tensors))
+        if node.optional:
+            message = f"`{node.name.text}` is there exactly when `{named.text}` is"
+            raise fault(node.span, "bad-type", message, "leave out the `?`")
+        source, doc = tensors[named.text], self.module.file.doc(node)
+        return Parameter(node.name.text, source.type, node.name.span, doc, source.optional, like=source.name)
+
+    def result(self, node: tree.Parameter, parameters: tuple[Parameter, ...]) -> Parameter:
+        if isinstance(node.type, tree.TypeCall) and node.type.function.text == "like":
+            result = self.like(node, node.type, parameters)
+        else:
+            result = self.common(node)
         if not result.holds_tensors:
             raise fault(node.type.span, "bad-type", "a result is a tensor", f"a 0-d one is `{result.type}[]`")
         if node.mutable:
@@ -207,7 +208,7 @@ class _Signature:
     def check_instances(self, op: Op, parameter: Parameter, node: tree.Parameter) -> None:
         """Its dtype exists, and holds its default, in every instance."""
         seen: set[DType | None] = set()
-        for instance in _instances_for(op, parameter):
+        for instance in instances_for(op, parameter):
             try:
                 dtype = instance.resolve(parameter.element) if parameter.has_element else None
             except TypeError as error:
@@ -222,16 +223,3 @@ class _Signature:
             ):
                 message = f"this default does not fit the type `{parameter.type}`{_when(instance)}"
                 raise fault(node.default.span, "bad-default", message)
-
-    def check_extents_follow(self, op: Op) -> None:
-        """With every tensor passed, each extent follows from dimensions with one unknown at a time."""
-        known = {LEADING, *(axis.name for axis in op.axes if axis.extent is not None)}
-        dimensions = [set(axes) for tensor in op.tensors for axes in tensor.shape.dimensions]
-        while solved := {axis for axes in dimensions if len(axes - known) == 1 for axis in axes - known}:
-            known |= solved
-        for axis in op.axes:
-            if axis.name not in known:
-                hint = f"give it one: `{axis.name}: 2`, or the name of an integer attribute"
-                raise fault(
-                    axis.span, "unknown-extent", f"no argument fixes the extent of `{axis.name}`", hint
-                )

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-from attrs import evolve
-
 from opdsl import limits
 from opdsl.check.faults import wrong_arity
 from opdsl.check.modules import DTYPES, Module
@@ -28,12 +26,14 @@ _FRAMEWORK_KINDS = {kind.value: kind for kind in FrameworkKind}
 
 
 class TypeResolver:
+    """Serves one op."""
+
     def __init__(self, module: Module, variables: Collection[str]) -> None:
         self.module = module
         self.variables = variables
         self.axes: dict[str, Axis] = {}
-        self.extent_names: list[tree.Name] = []
-        """Each use of an attribute as an extent, to be checked once all parameters are known."""
+        self.extents: list[tuple[str, tree.Expr]] = []
+        """Each extent that is stated, with its axis, to be checked once all parameters are known."""
 
     def type(self, node: tree.Type) -> Type:
         match node:
@@ -68,8 +68,10 @@ class TypeResolver:
                     raise wrong_arity(function, arity, len(arguments))
                 elements = [self.element(argument) for argument in arguments]
                 return Promoted(*elements) if arity == 2 else Floating(*elements)
+            case tree.TypeCall(_, tree.Name(_, "like")):
+                raise fault(node.span, "bad-type", "`like(…)` stands only as the whole type of a result")
             case tree.TypeCall(_, function) if function.text not in ("list", "scalar"):
-                raise self.module.unknown(function, "type", ["promote", "floating", "list", "scalar"])
+                raise self.module.unknown(function, "type", ["promote", "floating", "list", "scalar", "like"])
         raise fault(node.span, "bad-type", "expected a dtype")
 
     def shape(self, dimensions: tuple[tree.Dimension, ...]) -> Shape | None:
@@ -102,19 +104,7 @@ class TypeResolver:
         if name in seen:
             raise fault(node.name.span, "bad-shape", f"the axis `{name}` stands twice in this tensor")
         seen.add(name)
-        known = self.axes.setdefault(name, Axis(name, None, node.name.span))
+        self.axes.setdefault(name, Axis(name, None, node.name.span))
         if node.extent is not None:
-            extent = self.extent(node.extent)
-            if known.extent not in (None, extent):
-                message = f"`{name}` has extent {extent} here, and {known.extent} before"
-                raise fault(node.extent.span, "bad-extent", message, "one name means one extent")
-            self.axes[name] = evolve(known, extent=extent)
+            self.extents.append((name, node.extent))
         return name
-
-    def extent(self, node: tree.Literal | tree.Name) -> int | str:
-        if isinstance(node, tree.Name):
-            self.extent_names.append(node)
-            return node.text
-        if not (isinstance(node.value, int) and 0 < node.value < 2**63):
-            raise fault(node.span, "bad-extent", "a constant extent is a positive integer that fits in i64")
-        return node.value

@@ -1,19 +1,15 @@
 """The growing list of a body's values, and what the checker knows about each."""
 
-import functools
-import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from attrs import evolve, frozen
+from attrs import frozen
 
-from opdsl import limits
 from opdsl.check.constants import folded
-from opdsl.check.faults import require_at_most
 from opdsl.diagnostics import Span, did_you_mean, fault
-from opdsl.model import FUNCTIONS, LEADING, Element, Op, Parameter
+from opdsl.model import FUNCTIONS, BodyBuilder, Element, Op, Parameter
 from opdsl.model import body as nodes
-from opdsl.model.inference import check_position, is_negated_power
+from opdsl.model.inference import check_position
 
 
 @frozen
@@ -30,8 +26,8 @@ class TensorView:
 
     tensor: Parameter
     span: Span
-    fixed: tuple[tuple[str, int], ...] = ()
-    gathered: tuple[tuple[str, nodes.ValueId], ...] = ()
+    fixed: nodes.Fixed = ()
+    gathered: nodes.Positions = ()
     name: str | None = None
     """The `let` that names it."""
 
@@ -43,16 +39,22 @@ class TensorView:
 
 @frozen
 class Computed:
+    """A value of the body."""
+
     id: nodes.ValueId
 
 
 @frozen
 class Axes:
+    """An axis, `...` or a tuple of those."""
+
     names: tuple[str, ...]
 
 
 @frozen
 class DTypeArgument:
+    """A dtype, as `cast` takes one."""
+
     element: Element
 
 
@@ -60,83 +62,22 @@ Meaning: TypeAlias = Number | TensorView | Computed | Axes | DTypeArgument
 """What an expression stands for."""
 
 
-def show_axes(axes: list[str] | tuple[str, ...]) -> str:
+def show_axes(axes: Sequence[str]) -> str:
     return axes[0] if len(axes) == 1 else f"({', '.join(axes)})"
 
 
-class Values:
+class Values(BodyBuilder):
+    """Turns what expressions stand for into the body's values."""
+
     def __init__(self, op: Op) -> None:
-        self.op = op
-        self.order = {name: place for place, name in enumerate([LEADING, *(axis.name for axis in op.axes)])}
-        self.list: list[nodes.Value] = []
+        super().__init__(op)
         self.bare: list[dict[str, Span]] = []
         """Per value, the optional tensors that it reads without `??`."""
-        self.in_place: list[int] = []
-        """Per value, a bit for each input and axis that it still reads at the position being computed."""
-        self.inputs = {tensor.name: place for place, tensor in enumerate(op.inputs)}
-        self.stored: dict[str, int] = {}
-        """Per written tensor, the `in_place` bits of all that is written to it."""
-        self.read_elsewhere: set[str] = set()
-        self.constant: set[nodes.ValueId] = set()
-        """The values that are made of literals and dtype limits alone."""
-        self.weak: set[nodes.ValueId] = set()
-        """The values that, in some instance, may take their type from their use."""
-        self.used: set[nodes.ValueId] = set()
-        self.copies = 0
+        self.inputs = {tensor.name for tensor in op.inputs}
 
-    def axes(self, value: nodes.ValueId) -> tuple[str, ...]:
-        return self.list[value].axes
-
-    def bits(self, axes: Iterable[str], tensor: str | None = None) -> int:
-        """The bits of `in_place` for these axes of one input, or of all."""
-        width = len(self.inputs)
-        column = (1 << width) - 1 if tensor is None else 1 << self.inputs[tensor]
-        return sum(column << (width * self.order[axis]) for axis in axes)
-
-    def add(
-        self, node: nodes.Node, span: Span, own: list[str] | None = None, without: tuple[str, ...] = ()
-    ) -> nodes.ValueId:
-        """Adds a value with the axes of its operands, plus `own` and less `without`."""
-        operands = nodes.operands_of(node)
-        axes = {axis for operand in operands for axis in self.axes(operand)}.union(own or ()).difference(
-            without
-        )
-        self.list.append(nodes.Value(node, tuple(sorted(axes, key=self.order.__getitem__)), span))
-        self.bare.append({name: at for operand in operands for name, at in self.bare[operand].items()})
-        inherited = functools.reduce(operator.or_, (self.in_place[operand] for operand in operands), 0)
-        self.in_place.append(inherited & ~self.bits(without))
-        self.classify(value := len(self.list) - 1)
-        return value
-
-    def classify(self, value: nodes.ValueId) -> None:
-        match node := self.list[value].node:
-            case nodes.Immediate() | nodes.Limit() | nodes.Apply() if self.constant.issuperset(
-                nodes.operands_of(node)
-            ):
-                self.constant.add(value)
-                self.weak.add(value)
-            case nodes.Apply("where", (_, *branches)) if self.weak.issuperset(branches):
-                self.weak.add(value)
-            case nodes.Apply(function) if function == "power" or is_negated_power(node, self.list):
-                self.weak.add(value)
-
-    def copy(self, root: nodes.ValueId) -> nodes.ValueId:
-        """A weak value anew, with the weak values that it is made of, so that it can take another type."""
-        originals = [root]
-        for value in originals:
-            self.copies += 1
-            require_at_most(limits.EXPANSION, self.copies, "terms, with its `let`s expanded", self.op.span)
-            if value not in self.constant:
-                originals += filter(self.weak.__contains__, nodes.operands_of(self.list[value].node))
-        copies: dict[nodes.ValueId, nodes.ValueId] = {}
-        for value in sorted(originals):
-            original = self.list[value]
-            node = original.node
-            if isinstance(node, nodes.Apply):
-                node = evolve(node, operands=tuple(copies.get(each, each) for each in node.operands))
-            copies[value] = self.add(node, original.span)
-            self.list[-1] = evolve(self.list[-1], name=original.name)
-        return copies[root]
+    def append(self, node: nodes.Node, span: Span, name: str | None) -> nodes.ValueId:
+        self.bare.append({of: at for each in nodes.operands_of(node) for of, at in self.bare[each].items()})
+        return super().append(node, span, name)
 
     def call(
         self, function: str, arguments: Iterable[tuple[Meaning, Span]], at: Span, whole: Span
@@ -151,17 +92,10 @@ class Values:
             return Number(number, whole)
         return Computed(self.add(nodes.Apply(function, tuple(self.use(*each) for each in arguments)), at))
 
-    def name(self, value: nodes.ValueId, name: str) -> None:
-        if self.list[value].name is None:
-            self.list[value] = evolve(self.list[value], name=name)
-
     def use(self, meaning: Meaning, span: Span) -> nodes.ValueId:
         """The value of an expression that must have one."""
         match meaning:
-            case Computed(value) if value in self.weak and value in self.used:
-                return self.copy(value)
             case Computed(value):
-                self.used.add(value)
                 return value
             case Number(number, written):
                 return self.add(nodes.Immediate(number), written)
@@ -177,45 +111,24 @@ class Values:
         raise fault(span, "not-a-value", f"`{span.text}` is a dtype, not a value")
 
     def read(self, view: TensorView) -> nodes.ValueId:
-        tensor = view.tensor
-        if self.is_result(tensor):
-            value = self.add(nodes.Stored(tensor.name), view.span, list(tensor.shape.axes))
-            # A result that is read back is computed again, from the same reads.
-            self.in_place[value] = self.stored.get(tensor.name, 0)
-            for axis, position in view.fixed:
-                value = self.slice(value, axis, position, view.span)
+        name = view.tensor.name
+        if name in self.inputs:
+            value = self.add(nodes.Load(name, view.fixed, view.gathered), view.span)
         else:
-            if view.gathered or any(self.op.constant_extent(axis) is None for axis, _ in view.fixed):
-                self.note_read_elsewhere(tensor, view.span)
-            value = self.add(nodes.Load(tensor.name, view.fixed, view.gathered), view.span, view.free_axes)
-            self.in_place[value] |= self.bits(view.free_axes, tensor.name)
-        if view.name:
-            self.name(value, view.name)
+            value = self.subscript(
+                self.add(nodes.Stored(name), view.span), view.fixed, view.gathered, view.span
+            )
+        self.name(value, view.name)
         return value
 
-    def store(self, tensor: str, value: nodes.ValueId) -> None:
-        self.stored[tensor] = self.stored.get(tensor, 0) | self.in_place[value]
+    def subscript(
+        self, value: nodes.ValueId, fixed: nodes.Fixed, gathered: nodes.Positions, span: Span
+    ) -> nodes.ValueId:
+        for axis, position in fixed:
+            value = self.add(nodes.Slice(value, axis, position), span)
+        return self.add(nodes.Gather(value, gathered), span) if gathered else value
 
-    def is_result(self, tensor: Parameter) -> bool:
-        return any(tensor is result for result in self.op.results)
-
-    def slice(self, value: nodes.ValueId, axis: str, position: int, span: Span) -> nodes.ValueId:
-        if self.op.constant_extent(axis) is None:
-            for tensor in self.op.inputs:
-                if self.in_place[value] & self.bits([axis], tensor.name):
-                    self.note_read_elsewhere(tensor, span)
-        return self.add(nodes.Slice(value, axis, position), span, without=(axis,))
-
-    def note_read_elsewhere(self, tensor: Parameter, span: Span) -> None:
-        """Notes a read of elements other than the one being computed."""
-        if tensor.mutable:
-            hint = (
-                "a `mut` tensor is read in place, through constant slices of constant axes, or in reductions"
-            )
-            raise fault(span, "racy-read", f"this read of `{tensor.name}` would race with its writes", hint)
-        self.read_elsewhere.add(tensor.name)
-
-    def require_axis(self, axis: str, present: list[str] | tuple[str, ...], span: Span) -> None:
+    def require_axis(self, axis: str, present: Sequence[str], span: Span) -> None:
         if axis not in present:
             hint = did_you_mean(axis, present) or (
                 f"it has {show_axes(present)}" if present else "it has no axes"

@@ -158,7 +158,7 @@ class Printer:
             case tree.Entry(_, _, value):
                 return [self.word(), " ", self.word(), " ", self.node(value)]
             case tree.Axis(_, _, extent) if extent is not None:
-                return [self.word(), self.word(), " ", self.word()]
+                return [self.word(), self.word(), " ", self.node(extent)]
             case tree.Unary(_, operator, operand):
                 return [self.word(), " " * (operator == "not"), self.node(operand)]
             case tree.Binary():

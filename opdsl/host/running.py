@@ -6,14 +6,14 @@ from pathlib import PurePosixPath
 
 from attrs import evolve, frozen
 
-from opdsl.api.emitter import Context, Feature, OutputFile
+from opdsl.api.emitter import Context, OutputFile
 from opdsl.diagnostics import Diagnostic, Reporter, SourceError, Span, fault
 from opdsl.host.entry_points import blaming
-from opdsl.host.features import features_of
+from opdsl.host.features import first_unsupported
 from opdsl.host.manifest import is_output_path
 from opdsl.host.options import resolve_options
 from opdsl.host.plugins import Plugin, load_plugin
-from opdsl.model import Op
+from opdsl.model import Op, expand_definitions
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -40,7 +40,7 @@ def run_backend(
     reporter = Reporter()
     reporter.add(*plugin.warnings)
     context = Context(plugin.name, (), resolve_options(plugin, options or {}), reporter, frozenset(requested))
-    context = evolve(context, ops=tuple(op for op in ops if _serves(plugin, op, context)))
+    context = evolve(context, ops=_served(plugin, ops, context))
     with blaming(f"{plugin} failed"):
         _call(plugin, context)
         _check_diagnostics(plugin, reporter.diagnostics)
@@ -52,17 +52,20 @@ def run_backend(
 def require_features(backend: str, op: Op) -> None:
     """Raises `SourceError` if the op needs a part of the language that the back end does not declare."""
     context = Context(backend, (op,), {}, Reporter(), frozenset([op.name]))
-    _serves(load_plugin(backend), op, context)
+    _served(load_plugin(backend), [op], context)
     context.report.raise_errors()
 
 
-def _serves(plugin: Plugin, op: Op, context: Context) -> bool:
-    for feature, span in features_of(op):
-        if feature not in plugin.emitter.features | plugin.emitter.constructs:
-            reason = "it has no body" if feature is Feature.DECLARATIONS else f"it does not support {feature}"
-            context.skip(op, reason, span)
-            return False
-    return True
+def _served(plugin: Plugin, ops: Iterable[Op], context: Context) -> tuple[Op, ...]:
+    served = []
+    for op in ops:
+        if plugin.emitter.reads_bodies:
+            op = expand_definitions(op, keep=plugin.emitter.functions)
+        if obstacle := first_unsupported(op, plugin.emitter):
+            context.skip(op, *obstacle)
+        else:
+            served.append(op)
+    return tuple(served)
 
 
 def _call(plugin: Plugin, context: Context) -> None:

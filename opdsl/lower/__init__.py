@@ -12,7 +12,7 @@ from opdsl.lower.reducers import Reducer, reducers
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
 from opdsl.lower.temporaries import Temporaries, reuse_temporaries
-from opdsl.model import Instance, Op
+from opdsl.model import FUNCTIONS, Instance, Op, expand_definitions
 
 __all__ = ["Launch", "Reducer", "kernel", "launches", "lower", "reducers"]
 
@@ -27,6 +27,7 @@ def lower(op: Op, instance: Instance, *, unroll: Collection[str] = (), fuse: boo
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
+    op = expand_definitions(op, keep=FUNCTIONS)  # No step stands for a reduction that has a definition.
     temporaries = Temporaries(op)
     lower_body(graph := Graph(op, instance, temporaries), unroll)
     steps, stores = mark_approximate(graph)

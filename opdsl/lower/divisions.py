@@ -6,13 +6,8 @@ from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
 from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.temporaries import Temporaries
-from opdsl.model import DType
-
-_TRANSCENDENTAL = {
-    *("exp", "exp2", "expm1", "log", "log2", "log1p"),
-    *("rsqrt", "sin", "cos", "tanh", "erf", "sigmoid"),
-}
-_DISCONTINUOUS = {"round", "floor", "ceil", "sign", "floor_divide", "remainder"}
+from opdsl.model import FUNCTIONS, DType
+from opdsl.model.functions import Trait
 
 
 def mark_approximate(graph: Graph) -> tuple[list[k.Step], list[k.Store]]:
@@ -40,7 +35,7 @@ def _jumps(step: k.Step) -> bool:
     """Whether the last bit of an operand can change its value by far more than that."""
     if isinstance(step, k.Reduce) and step.function == "cutoff":
         return True
-    if isinstance(step, k.Apply) and step.function in _DISCONTINUOUS:
+    if isinstance(step, k.Apply) and FUNCTIONS[step.function].traits & (Trait.STEP | Trait.JUMPS):
         return True
     return _is_coarse(step.to if isinstance(step, k.Cast) else step.dtype)
 
@@ -55,7 +50,7 @@ def _inexact(steps: list[k.Step]) -> set[k.Step]:
                 is_inexact = False
             case k.Reduce(function="sum" | "prod"):
                 is_inexact = True
-            case k.Apply(function=function) if function in _TRANSCENDENTAL:
+            case k.Apply(function=function) if Trait.TRANSCENDENTAL in FUNCTIONS[function].traits:
                 is_inexact = True
             case _:
                 is_inexact = not inexact.isdisjoint(step.operands)

@@ -18,7 +18,7 @@ from opdsl.syntax import lex, tree
 from opdsl.syntax.messages import ITEM_WORDS
 from opdsl.syntax.tokens import CLOSERS
 
-_TYPE_WORDS = ("mut", "promote", "floating", "list", *FrameworkKind)
+_TYPE_WORDS = ("mut", "promote", "floating", "like", "list", *FrameworkKind)
 _BODY_WORDS = ("and", "or", "not", "true", "false", *NUMBERS)
 
 
@@ -96,8 +96,10 @@ def _in_item(item: tree.Item, module: Module, offset: int) -> Iterator[Candidate
         yield from (_offer(item_symbol(*helper)) for helper in module.functions.values())
         yield from (Candidate(name, Role.HELPER, "built-in") for name in ARITY)
         yield from map(Candidate, ("let",) * in_body + _BODY_WORDS)
-        yield from (Candidate(dtype, Role.SET, "dtype") for dtype in DType if dtype.is_computable)
+        yield from (
+            Candidate(dtype, Role.SET, "dtype") for dtype in DType if dtype.is_computable or dtype.is_packed
+        )
     elif not isinstance(item, tree.Import):
         yield from (_offer(item_symbol(*each)) for each in module.types.values())
-        yield from (Candidate(dtype, Role.SET, "dtype") for dtype in DType)
+        yield from (Candidate(dtype, Role.SET, "dtype") for dtype in DType if not dtype.is_packed)
         yield from map(Candidate, _TYPE_WORDS if isinstance(item, tree.Op) else ())

@@ -105,7 +105,7 @@ def _describe(meaning: Meaning, checker: BodyChecker, label: str) -> str | None:
         widened = {instance.resolve(tensor.element).compute for instance in op.instances()}
         return f"{_code(declared)}\n\nRead as {_either(widened)}."
     if isinstance(meaning, Computed):
-        dtypes = _either(_compute_types(op, checker.body(), meaning.id))
+        dtypes = _either(_compute_types(checker.values.finish(), meaning.id))
         return _code(f"{label}{dtypes}[{', '.join(checker.values.axes(meaning.id))}]")
     return None
 
@@ -115,18 +115,19 @@ def _either(dtypes: set[DType]) -> str:
     return names[0] if len(names) == 1 else f"({' | '.join(names) or 'unknown'})"
 
 
-def _compute_types(op: Op, body: Body, value: nodes.ValueId) -> set[DType]:
+def _compute_types(op: Op, value: nodes.ValueId) -> set[DType]:
     """Its type in each instance where it has one, whatever faults the rest of the body has."""
-    needed = {value}
+    body, needed = op.body, {value}
+    assert body is not None
     for place in range(value, -1, -1):
         if place in needed:
             needed.update(nodes.operands_of(body.values[place].node))
     values = [
         each if place in needed else evolve(each, node=UNTYPED) for place, each in enumerate(body.values)
     ]
-    alone = Body(tuple(values), (), ())
+    alone = evolve(op, body=Body(tuple(values), (), locals=body.locals))
     found = set()
-    for instance in distinct_instances(op, alone):
+    for instance in distinct_instances(alone):
         with contextlib.suppress(SourceError):
-            found.add(infer_types(evolve(op, body=alone), instance)[value].result)
+            found.add(infer_types(alone, instance)[value].result)
     return found

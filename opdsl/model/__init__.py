@@ -2,8 +2,10 @@
 
 from opdsl.model import body
 from opdsl.model.body import Body
+from opdsl.model.builder import BodyBuilder
+from opdsl.model.definitions import expand_definitions
 from opdsl.model.dtypes import DType
-from opdsl.model.functions import FUNCTIONS, REDUCTIONS
+from opdsl.model.functions import FUNCTIONS
 from opdsl.model.inference import Typing, infer_types
 from opdsl.model.ops import (
     Annotation,
@@ -16,7 +18,9 @@ from opdsl.model.ops import (
     Parameter,
     TypeParameter,
 )
+from opdsl.model.reductions import REDUCTIONS, SCANS
 from opdsl.model.spelling import spell_constant, spell_extent, spell_signature
+from opdsl.model.terms import Term
 from opdsl.model.types import (
     LEADING,
     Constant,
@@ -40,10 +44,12 @@ __all__ = [
     "FUNCTIONS",
     "LEADING",
     "REDUCTIONS",
+    "SCANS",
     "Annotation",
     "AnnotationEntry",
     "Axis",
     "Body",
+    "BodyBuilder",
     "Constant",
     "DType",
     "Element",
@@ -62,12 +68,14 @@ __all__ = [
     "ScalarType",
     "Shape",
     "TensorType",
+    "Term",
     "Type",
     "TypeParameter",
     "TypeVariable",
     "Typing",
     "Verbatim",
     "body",
+    "expand_definitions",
     "infer_types",
     "spell_constant",
     "spell_extent",

@@ -3,7 +3,7 @@
 A value refers to earlier ones by their position in the list, so one loop visits operands before their uses.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, assert_never
 
 from attrs import evolve, field, frozen
@@ -195,6 +195,29 @@ def renumber(node: Node, new: Callable[[ValueId], ValueId]) -> Node:
     assert_never(node)
 
 
+def own_axes(node: Node, tensors: "Mapping[str, Parameter]") -> Iterable[str]:
+    """The axes that a node has whatever its operands are."""
+    if isinstance(node, Load):
+        taken = dict(node.fixed + node.gathered)
+        return (axis for axis in tensors[node.tensor].shape.axes if axis not in taken)
+    if isinstance(node, Stored):
+        return tensors[node.tensor].shape.axes
+    return (node.axis,) if isinstance(node, Index) else (node.along,) if isinstance(node, Scan | TopK) else ()
+
+
+def consumed_axes(node: Node) -> tuple[str, ...]:
+    """The axes of its operands that a node does away with. A gather's positions keep theirs."""
+    if isinstance(node, Gather):
+        return tuple(axis for axis, _ in node.gathered)
+    return (node.axis,) if isinstance(node, Slice) else node.over if isinstance(node, Reduce | TopK) else ()
+
+
+def axes_through(node: Node, operand: int, axes: Iterable[str]) -> list[str]:
+    """Of the axes of a node's first, second or later operand, those that the node has too."""
+    consumed = () if isinstance(node, Gather) and operand > 0 else consumed_axes(node)
+    return [axis for axis in axes if axis not in consumed]
+
+
 @frozen
 class Value:
     """A node, with the axes that it varies along and the text that it came from."""
@@ -225,6 +248,12 @@ class Store:
         """The value, then the positions."""
         return (self.value, *(position for _, position in self.scattered))
 
+    def axes(self, target: "Parameter", values: Sequence[Value]) -> set[str]:
+        """It writes once for each point of these: the axes of its positions, and the target's other axes."""
+        taken = dict(self.fixed + self.scattered)
+        others = {axis for axis in target.shape.axes if axis not in taken}
+        return others.union(*(values[position].axes for _, position in self.scattered))
+
 
 @frozen
 class Body:
@@ -241,6 +270,12 @@ class Body:
     def is_scattered(self, tensor: str) -> bool:
         """Whether a scatter or a `+=` writes it. A result then starts as 0."""
         return any(write.tensor == tensor and (write.scattered or write.adds) for write in self.writes)
+
+
+def conversions(body: Body) -> set[Element]:
+    """The dtypes that its casts and its conversions to and from bits name."""
+    named = (value.node for value in body.values)
+    return {n.to if isinstance(n, Cast) else n.of for n in named if isinstance(n, Cast | ToBits | FromBits)}
 
 
 def value_numbers(body: Body) -> list[int]:

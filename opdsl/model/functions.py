@@ -1,8 +1,16 @@
 """The built-in functions and operators: one row each."""
 
-from enum import Enum, auto
+import math
+import operator
+import pkgutil
+from collections.abc import Callable
+from enum import Enum, Flag, auto
+from typing import Any, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
+
+from opdsl.model.meanings import numbers
+from opdsl.model.terms import Number, Term, fn
 
 
 class Rule(Enum):
@@ -28,85 +36,167 @@ class Rule(Enum):
     """A bool, then like `KEEP`."""
     ACCUMULATE = auto()
     """That type, but at least i64."""
+    RANDOM = auto()
+    """Integers, as i64, to give an f32."""
+    POSITION = auto()
+    """Compared in that type, to give an i64."""
+    CUTOFF = auto()
+    """The type of the first. The others are like `ACCUMULATE`."""
+
+
+class Trait(Flag):
+    """What the passes that reason about rounding need to know of a function."""
+
+    NONE = 0
+    TRANSCENDENTAL = auto()
+    """Its last bits are a back end's to choose, whatever the operands."""
+    STEP = auto()
+    """One of the manual's steps, which no quotient through a bare reciprocal may reach."""
+    JUMPS = auto()
+    """It is not continuous, though the manual counts it as no step."""
+    TURNS_AT_ZERO = auto()
+    """It is monotonic in each operand only on either side of zero."""
+    KEEPS_ORDER = auto()
+    """It is monotonic on integers too, where most functions may wrap."""
+    NEVER_ZERO = auto()
+    """Of finite operands that are not zero, only underflow makes it 0."""
+    HAS_POLE = auto()
+    """It is exactly infinite at a finite operand that is not zero."""
+
+
+Derivative: TypeAlias = Callable[..., tuple[Term | Number | None, ...]]
+"""From the gradient of the result, the result and the operands, to each operand's gradient; None for 0."""
 
 
 @frozen
-class Function:
+class Builtin:
+    """What the rows of functions, reductions and scans have in common."""
+
     name: str
     arity: int
+    """Its operands that are values."""
     rule: Rule
-    operator: str | None = None
-    """Its spelling, if it is written as an operator and not called by name."""
+    on_arrays: str = field(default="", kw_only=True)
+    """Where its meaning on arrays is, as `module:name`. By default, NumPy's function of the same name."""
 
     @property
     def conditions(self) -> int:
         """How many of its operands, from the first on, must be bools."""
         return {Rule.LOGIC: self.arity, Rule.SELECT: 1}.get(self.rule, 0)
 
+    @property
+    def spelling(self) -> str:
+        return self.name
 
-def _table(*functions: Function) -> dict[str, Function]:
-    return {function.name: function for function in functions}
+    def array_function(self) -> Callable[..., Any]:
+        """Imports NumPy."""
+        found: Callable[..., Any] = pkgutil.resolve_name(self.on_arrays or f"numpy:{self.name}")
+        return found
 
 
-FUNCTIONS = _table(
-    Function("add", 2, Rule.ARITHMETIC, "+"),
-    Function("subtract", 2, Rule.ARITHMETIC, "-"),
-    Function("multiply", 2, Rule.ARITHMETIC, "*"),
-    Function("divide", 2, Rule.FLOAT, "/"),
-    Function("floor_divide", 2, Rule.ARITHMETIC, "//"),
-    Function("remainder", 2, Rule.ARITHMETIC, "%"),
-    Function("power", 2, Rule.ARITHMETIC, "**"),
-    Function("negative", 1, Rule.ARITHMETIC, "-"),
-    Function("equal", 2, Rule.COMPARE, "=="),
-    Function("not_equal", 2, Rule.COMPARE, "!="),
-    Function("less", 2, Rule.COMPARE, "<"),
-    Function("less_equal", 2, Rule.COMPARE, "<="),
-    Function("greater", 2, Rule.COMPARE, ">"),
-    Function("greater_equal", 2, Rule.COMPARE, ">="),
-    Function("logical_and", 2, Rule.LOGIC, "and"),
-    Function("logical_or", 2, Rule.LOGIC, "or"),
-    Function("logical_not", 1, Rule.LOGIC, "not"),
-    Function("bitwise_and", 2, Rule.BITWISE, "&"),
-    Function("bitwise_or", 2, Rule.BITWISE, "|"),
-    Function("bitwise_xor", 2, Rule.BITWISE, "^"),
-    Function("invert", 1, Rule.BITWISE, "~"),
-    Function("left_shift", 2, Rule.SHIFT, "<<"),
-    Function("right_shift", 2, Rule.SHIFT, ">>"),
-    Function("fma", 3, Rule.ARITHMETIC),
-    Function("where", 3, Rule.SELECT),
-    Function("min", 2, Rule.KEEP),
-    Function("max", 2, Rule.KEEP),
-    Function("abs", 1, Rule.ARITHMETIC),
-    Function("sign", 1, Rule.ARITHMETIC),
-    Function("floor", 1, Rule.ARITHMETIC),
-    Function("ceil", 1, Rule.ARITHMETIC),
-    Function("round", 1, Rule.ARITHMETIC),
-    Function("exp", 1, Rule.FLOAT),
-    Function("exp2", 1, Rule.FLOAT),
-    Function("expm1", 1, Rule.FLOAT),
-    Function("log", 1, Rule.FLOAT),
-    Function("log2", 1, Rule.FLOAT),
-    Function("log1p", 1, Rule.FLOAT),
-    Function("sqrt", 1, Rule.FLOAT),
-    Function("rsqrt", 1, Rule.FLOAT),
-    Function("sin", 1, Rule.FLOAT),
-    Function("cos", 1, Rule.FLOAT),
-    Function("tanh", 1, Rule.FLOAT),
-    Function("erf", 1, Rule.FLOAT),
-    Function("sigmoid", 1, Rule.FLOAT),
-    Function("isnan", 1, Rule.CLASSIFY),
-    Function("isinf", 1, Rule.CLASSIFY),
+@frozen
+class Function(Builtin):
+    """A function of single elements. One with a `definition` needs no other meaning."""
+
+    on_numbers: Callable[..., Any] | None = None
+    """Its meaning on Python numbers, by which constants are folded."""
+    operator: str | None = None
+    """Its spelling, if it is written as an operator and not called by name."""
+    traits: Trait = field(default=Trait.NONE, kw_only=True)
+    error: int = field(default=0, kw_only=True)
+    """How far a back end may be from the exact float, in units of the compute type's epsilon."""
+    definition: Callable[..., Term] | None = field(default=None, kw_only=True)
+    """By other functions, for operands that already have the type that it works in."""
+    derivative: Derivative | None = field(default=None, kw_only=True)
+
+    @property
+    def spelling(self) -> str:
+        return self.operator or self.name
+
+
+def _ours(name: str) -> str:
+    return f"opdsl.model.meanings.arrays:{name}"
+
+
+def _transcendental(
+    name: str,
+    on_numbers: Callable[..., float],
+    error: int = 4,
+    traits: Trait = Trait.NONE,
+    *,
+    arity: int = 1,
+    on_arrays: str = "",
+) -> Function:
+    traits |= Trait.TRANSCENDENTAL
+    return Function(name, arity, Rule.FLOAT, on_numbers, traits=traits, error=error, on_arrays=on_arrays)
+
+
+_PRODUCT = Trait.TURNS_AT_ZERO | Trait.NEVER_ZERO
+_ORDERING = Trait.STEP | Trait.KEEPS_ORDER
+
+_ROWS = (
+    Function("add", 2, Rule.ARITHMETIC, operator.add, "+"),
+    Function("subtract", 2, Rule.ARITHMETIC, operator.sub, "-"),
+    Function("multiply", 2, Rule.ARITHMETIC, operator.mul, "*", traits=_PRODUCT),
+    Function("divide", 2, Rule.FLOAT, numbers.divide, "/", traits=_PRODUCT),
+    Function("floor_divide", 2, Rule.ARITHMETIC, numbers.floor_divide, "//", traits=Trait.JUMPS),
+    Function("remainder", 2, Rule.ARITHMETIC, numbers.remainder, "%", traits=Trait.JUMPS),
+    Function(
+        "power", 2, Rule.ARITHMETIC, numbers.power, "**", traits=_PRODUCT, error=16, on_arrays=_ours("power")
+    ),
+    Function("negative", 1, Rule.ARITHMETIC, operator.neg, "-"),
+    Function("equal", 2, Rule.COMPARE, operator.eq, "==", traits=Trait.STEP),
+    Function("not_equal", 2, Rule.COMPARE, operator.ne, "!=", traits=Trait.STEP),
+    Function("less", 2, Rule.COMPARE, operator.lt, "<", traits=_ORDERING),
+    Function("less_equal", 2, Rule.COMPARE, operator.le, "<=", traits=_ORDERING),
+    Function("greater", 2, Rule.COMPARE, operator.gt, ">", traits=_ORDERING),
+    Function("greater_equal", 2, Rule.COMPARE, operator.ge, ">=", traits=_ORDERING),
+    Function("logical_and", 2, Rule.LOGIC, operator.and_, "and"),
+    Function("logical_or", 2, Rule.LOGIC, operator.or_, "or"),
+    Function("logical_not", 1, Rule.LOGIC, operator.not_, "not"),
+    Function("bitwise_and", 2, Rule.BITWISE, operator.and_, "&"),
+    Function("bitwise_or", 2, Rule.BITWISE, operator.or_, "|"),
+    Function("bitwise_xor", 2, Rule.BITWISE, operator.xor, "^"),
+    Function("invert", 1, Rule.BITWISE, numbers.invert, "~"),
+    Function("left_shift", 2, Rule.SHIFT, numbers.left_shift, "<<"),
+    Function("right_shift", 2, Rule.SHIFT, operator.rshift, ">>"),
+    Function(
+        "fma",
+        3,
+        Rule.ARITHMETIC,
+        numbers.fma,
+        traits=Trait.TURNS_AT_ZERO,
+        on_arrays="opdsl.model.meanings.fma:fma",
+    ),
+    Function("where", 3, Rule.SELECT, numbers.where),
+    Function("min", 2, Rule.KEEP, numbers.extreme(min), traits=Trait.KEEPS_ORDER, on_arrays=_ours("minimum")),
+    Function("max", 2, Rule.KEEP, numbers.extreme(max), traits=Trait.KEEPS_ORDER, on_arrays=_ours("maximum")),
+    Function("abs", 1, Rule.ARITHMETIC, abs, traits=Trait.TURNS_AT_ZERO),
+    Function("sign", 1, Rule.ARITHMETIC, numbers.sign, traits=_ORDERING),
+    Function("floor", 1, Rule.ARITHMETIC, numbers.rounding(math.floor), traits=Trait.STEP),
+    Function("ceil", 1, Rule.ARITHMETIC, numbers.rounding(math.ceil), traits=Trait.STEP),
+    Function("round", 1, Rule.ARITHMETIC, numbers.rounding(round), traits=Trait.STEP),
+    Function("sqrt", 1, Rule.FLOAT, math.sqrt, error=4),
+    _transcendental("rsqrt", numbers.rsqrt, traits=Trait.TURNS_AT_ZERO, on_arrays=_ours("rsqrt")),
+    _transcendental("exp", math.exp, traits=Trait.NEVER_ZERO),
+    _transcendental("exp2", math.exp2, traits=Trait.NEVER_ZERO),
+    _transcendental("expm1", math.expm1),
+    _transcendental("log", numbers.logarithm(math.log, 0)),
+    _transcendental("log2", numbers.logarithm(math.log2, 0)),
+    _transcendental("log1p", numbers.logarithm(math.log1p, -1), traits=Trait.HAS_POLE),
+    _transcendental("sin", math.sin),
+    _transcendental("cos", math.cos),
+    _transcendental("atan2", math.atan2, 6, Trait.TURNS_AT_ZERO, arity=2, on_arrays="numpy:arctan2"),
+    _transcendental("tanh", math.tanh, 16),
+    _transcendental("erf", math.erf, 16, on_arrays=_ours("erf")),
+    _transcendental("sigmoid", numbers.sigmoid, 6, Trait.NEVER_ZERO, on_arrays=_ours("sigmoid")),
+    Function("softplus", 1, Rule.FLOAT, definition=lambda x: fn.max(x, 0) + fn.log1p(fn.exp(-fn.abs(x)))),
+    Function("isnan", 1, Rule.CLASSIFY, math.isnan),
+    Function("isinf", 1, Rule.CLASSIFY, math.isinf, traits=Trait.TURNS_AT_ZERO),
+    Function("uniform", 2, Rule.RANDOM, numbers.uniform, on_arrays=_ours("uniform")),
+    Function("detach", 1, Rule.KEEP, definition=lambda x: x),
 )
 
-OPERATORS = {(each.operator, each.arity): each for each in FUNCTIONS.values() if each.operator}
+FUNCTIONS = {row.name: row for row in _ROWS}
+OPERATORS = {(row.operator, row.arity): row for row in _ROWS if row.operator}
 """By spelling and arity."""
-
-REDUCTIONS = _table(
-    Function("sum", 1, Rule.ACCUMULATE),
-    Function("prod", 1, Rule.ACCUMULATE),
-    Function("mean", 1, Rule.FLOAT),
-    Function("amax", 1, Rule.KEEP),
-    Function("amin", 1, Rule.KEEP),
-    Function("any", 1, Rule.LOGIC),
-    Function("all", 1, Rule.LOGIC),
-)

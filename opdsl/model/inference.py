@@ -6,23 +6,33 @@ single use: a constant, a `where` between weak values, or a power of integers, w
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import assert_never
 
 from attrs import frozen
 
 from opdsl.diagnostics import SourceError, Span, fault
 from opdsl.model import body as nodes
-from opdsl.model.dtypes import COMPUTE_ORDER, DType, fits
-from opdsl.model.folding import Number, fold
-from opdsl.model.functions import FUNCTIONS, REDUCTIONS, Function, Rule
+from opdsl.model.dtypes import DType, fits, later
+from opdsl.model.folding import fold
+from opdsl.model.functions import FUNCTIONS, Builtin, Function, Rule
 from opdsl.model.ops import Op
+from opdsl.model.reductions import REDUCTIONS, SCANS
+from opdsl.model.terms import Number
 from opdsl.model.types import Element, Instance
 
 _AT_LEAST = {
     Rule.ARITHMETIC: DType.I32,
     Rule.SHIFT: DType.I32,
     Rule.ACCUMULATE: DType.I64,
+    Rule.RANDOM: DType.I64,
     Rule.FLOAT: DType.F32,
     Rule.CLASSIFY: DType.F32,
+}
+_RESULTS = {
+    Rule.COMPARE: DType.BOOL,
+    Rule.CLASSIFY: DType.BOOL,
+    Rule.POSITION: DType.I64,
+    Rule.RANDOM: DType.F32,
 }
 _NARROWEST = {bool: DType.BOOL, int: DType.I32, float: DType.F32}
 
@@ -64,17 +74,13 @@ def is_negated_power(node: nodes.Node, values: Sequence[nodes.Value]) -> bool:
     return isinstance(operand, nodes.Apply) and operand.function == "power"
 
 
-def _later(*dtypes: DType) -> DType:
-    return max(dtypes, key=COMPUTE_ORDER.index)
-
-
 class _Inference:
     def __init__(self, op: Op, instance: Instance) -> None:
         assert op.body is not None
         self.op = op
         self.body = op.body
         self.instance = instance
-        self.elements = {parameter.name: parameter.element for parameter in op.parameters + op.results}
+        self.elements = {each.name: each.element for each in op.parameters + op.results + op.body.locals}
         self.default_float = DType.F64 if DType.F64 in self.named_dtypes() else DType.F32
         """What integers become, where no float says which."""
         self.types: list[Typing] = []
@@ -82,8 +88,7 @@ class _Inference:
         """The narrowest type that each weak value can take."""
 
     def named_dtypes(self) -> Iterator[DType]:
-        casts = (value.node.to for value in self.body.values if isinstance(value.node, nodes.Cast))
-        for element in {*self.elements.values(), *casts}:
+        for element in {*self.elements.values(), *nodes.conversions(self.body)}:
             with contextlib.suppress(TypeError):  # The cast itself reports that.
                 yield self.instance.resolve(element)
 
@@ -114,8 +119,21 @@ class _Inference:
                     self.check_index(axis, index)
                 return Typing(self.resolve(self.elements[name], span).compute, (DType.I64,) * len(gathered))
             case nodes.Slice(operand):
-                self.settle(operand, dtype := self.meet((operand,)))
-                return Typing(dtype, (dtype,))
+                return Typing(dtype := self.alone(operand), (dtype,))
+            case nodes.Gather(operand, gathered):
+                for axis, index in gathered:
+                    self.check_index(axis, index)
+                return Typing(dtype := self.alone(operand), (dtype,) + (DType.I64,) * len(gathered))
+            case nodes.TopK(operand):
+                return Typing(DType.I64, (self.alone(operand),))
+            case nodes.ToBits(operand, element):
+                target = self.resolve(element, span)
+                return Typing(
+                    DType.I64 if target.bits == 64 else DType.I32, (self.narrowed(operand, target),)
+                )
+            case nodes.FromBits(operand, element):
+                target = self.resolve(element, span)
+                return Typing(target.compute, (self.code_of(operand, target),))
             case nodes.Cast(operand, element):
                 target = self.resolve(element, span)
                 return Typing(target.compute, (self.narrowed(operand, target),))
@@ -123,7 +141,23 @@ class _Inference:
                 return self.call(place, FUNCTIONS[function], operands, span)
             case nodes.Reduce(function, operands):
                 return self.call(place, REDUCTIONS[function], operands, span)
-        raise AssertionError(node)
+            case nodes.Scan(function, operands):
+                return self.call(place, SCANS[function], operands, span)
+        assert_never(node)
+
+    def alone(self, operand: nodes.ValueId) -> DType:
+        """The type of a value that meets no other."""
+        self.settle(operand, dtype := self.meet((operand,)))
+        return dtype
+
+    def code_of(self, operand: nodes.ValueId, target: DType) -> DType:
+        """The type in which `from_bits` takes its operand."""
+        if not (found := self.meet((operand,))).is_integer:
+            message = f"`from_bits` needs an integer, and this is {found}"
+            raise self.fault(self.body.values[operand].span, "needs-integer", message, "use `cast(…, i32)`")
+        dtype = DType.I64 if target.bits == 64 or self.types[operand].result is not DType.I32 else DType.I32
+        self.settle(operand, dtype)
+        return dtype
 
     def constant(self, place: nodes.ValueId, number: Number, operands: tuple[DType, ...] = ()) -> Typing:
         """Until it meets a value, it has the first type that holds it."""
@@ -132,9 +166,14 @@ class _Inference:
         return Typing(next(holding, DType.F64), operands, number)
 
     def call(
-        self, place: nodes.ValueId, function: Function, operands: tuple[nodes.ValueId, ...], span: Span
+        self, place: nodes.ValueId, function: Builtin, operands: tuple[nodes.ValueId, ...], span: Span
     ) -> Typing:
-        spelling = function.operator or function.name
+        spelling = function.spelling
+        if function.rule is Rule.CUTOFF:
+            dtype, summed = self.alone(operands[0]), self.meet(operands[1:], at_least=DType.I64)
+            for operand in operands[1:]:
+                self.settle(operand, summed)
+            return Typing(dtype, (dtype, summed, summed))
         conditions, others = operands[: function.conditions], operands[function.conditions :]
         for condition in conditions:
             if (found := self.types[condition].result) is not DType.BOOL:
@@ -143,11 +182,11 @@ class _Inference:
                     self.body.values[condition].span, "needs-bool", message, "compare it: `!= 0`"
                 )
         common = self.meet(others, at_least=_AT_LEAST.get(function.rule, DType.BOOL))
-        if common.is_float and function.rule in (Rule.BITWISE, Rule.SHIFT):
+        if common.is_float and function.rule in (Rule.BITWISE, Rule.SHIFT, Rule.RANDOM):
             raise self.fault(span, "needs-integer", f"`{spelling}` needs integers, and gets {common}")
 
         numbers = [number for each in operands if (number := self.types[each].constant) is not None]
-        if len(numbers) == len(operands):
+        if len(numbers) == len(operands) and isinstance(function, Function):
             try:
                 folded = fold(function, numbers)
             except ArithmeticError as error:
@@ -158,24 +197,24 @@ class _Inference:
             self.body.values[place].node, self.body.values
         )
         if function.rule is Rule.SELECT and all(each in self.weak for each in others):
-            self.weak[place] = _later(*(self.weak[each] for each in others))
+            self.weak[place] = later(*(self.weak[each] for each in others))
         elif is_power and common.is_integer:
             self.weak[place] = common
         if place in self.weak:
-            common = _later(common, *(self.types[each].result for each in others))
+            common = later(common, *(self.types[each].result for each in others))
         else:
             for operand in others:
                 self.settle(operand, common)
-        result = DType.BOOL if function.rule in (Rule.COMPARE, Rule.CLASSIFY) else common
+        result = _RESULTS.get(function.rule, common)
         return Typing(result, (DType.BOOL,) * len(conditions) + (common,) * len(others))
 
     def meet(
         self, operands: Sequence[nodes.ValueId], at_least: DType = DType.BOOL, target: DType = DType.BOOL
     ) -> DType:
         """The type in which values are combined, with each other and with one of type `target`."""
-        strong = _later(target, *(self.types[each].result for each in operands if each not in self.weak))
-        common = _later(at_least, strong, *(self.weak[each] for each in operands if each in self.weak))
-        return common if strong.is_float or not common.is_float else _later(common, self.default_float)
+        strong = later(target, *(self.types[each].result for each in operands if each not in self.weak))
+        common = later(at_least, strong, *(self.weak[each] for each in operands if each in self.weak))
+        return common if strong.is_float or not common.is_float else later(common, self.default_float)
 
     def narrowed(self, operand: nodes.ValueId, target: DType) -> DType:
         """The type of a value that is cast or written. A weak one meets the target as it would an operand."""
@@ -213,10 +252,15 @@ class _Inference:
     def check_write(self, write: nodes.Store) -> None:
         element = self.elements[write.tensor]
         target = self.resolve(element, write.span)
+        for axis, index in write.scattered:
+            self.check_index(axis, index)
+        if write.adds and target is DType.BOOL:
+            message = f"`+=` needs numbers, and `{write.tensor}` holds bool"
+            raise self.fault(write.span, "bad-type", message, "to set flags, write `= true`")
         if self.narrowed(write.value, target).is_float and target.is_integer:
             message = f"a float is written to `{write.tensor}`, which holds {target}"
             raise self.fault(write.span, "needs-cast", message, f"round it with `cast(…, {element})`")
-        choices = [write.value] if target.is_integer else []
+        choices = [write.value] if target.is_integer and not write.adds else []
         for place in choices:
             self.require_fit(place, target, f"to wrap it, write `cast(…, {element})`")
             match self.body.values[place].node:

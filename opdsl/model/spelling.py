@@ -67,7 +67,11 @@ def spell_type_parameter(variable: TypeParameter) -> str:
 
 def spell_parameter(parameter: Parameter, extents: dict[str, Extent]) -> str:
     """Takes from `extents` those that it states, so that each stands once in a signature."""
-    declared = _type(parameter.type, extents) + "?" * parameter.optional
+    declared = (
+        f"like({parameter.like})"
+        if parameter.like
+        else _type(parameter.type, extents) + "?" * parameter.optional
+    )
     words = [
         parameter.mutable and "mut",
         f"{parameter.name}: {declared}",

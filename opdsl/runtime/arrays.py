@@ -7,28 +7,15 @@ import numpy as np
 import numpy.typing as npt
 
 from opdsl.model import DType
-from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.target import Target
 
 Array: TypeAlias = npt.NDArray[Any]
 
-_SCALAR_TYPES: dict[DType, Any] = {
-    DType.BOOL: np.bool_,
-    DType.U8: np.uint8,
-    DType.I8: np.int8,
-    DType.I16: np.int16,
-    DType.I32: np.int32,
-    DType.I64: np.int64,
-    DType.F16: np.float16,
-    DType.BF16: ml_dtypes.bfloat16,
-    DType.F32: np.float32,
-    DType.F64: np.float64,
-    DType.F8E4M3FN: ml_dtypes.float8_e4m3fn,
-    DType.F8E4M3FNUZ: ml_dtypes.float8_e4m3fnuz,
-    DType.F8E5M2: ml_dtypes.float8_e5m2,
-    DType.F8E5M2FNUZ: ml_dtypes.float8_e5m2fnuz,
+NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
+    dtype: np.dtype(getattr(ml_dtypes, dtype.numpy_name, dtype.numpy_name))
+    for dtype in DType
+    if dtype.is_computable
 }
-NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {dtype: np.dtype(kind) for dtype, kind in _SCALAR_TYPES.items()}
 _DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 
 
@@ -57,7 +44,7 @@ def widen(array: Array) -> Array:
 
 
 def convert(array: Array, to: DType) -> Array:
-    """What `cast` gives, as an array of that dtype."""
+    """What `cast` gives, as an array of that dtype; for a packed one, of its compute type."""
     source = dtype_of(array)
     if source is to:
         return array
@@ -66,6 +53,8 @@ def convert(array: Array, to: DType) -> Array:
             array = _round(_to_odd_f64(array) if source is DType.I64 and to is not DType.F64 else array, to)
         elif source.is_float:
             array = _truncate(array.astype(np.float64), to) if to.is_integer else widen(array)
+        if to is DType.F4E2M1FN:
+            return np.where(np.isnan(array), 0, array).astype(np.float32)
         return np.asarray(array).astype(NUMPY_DTYPES[to])
 
 
@@ -78,10 +67,10 @@ def _to_odd_f64(integers: Array) -> Array:
 def _round(array: Array, to: DType) -> Array:
     """Rounds in f64, since ml_dtypes goes through f32 and does not saturate."""
     exact = array.astype(np.float64)
-    bits, least = FLOAT_FORMATS[to]
+    bits, least = to.digits, to.least_exponent
     spacing = np.maximum(np.frexp(exact)[1] - bits, least)
     rounded: Array = np.ldexp(np.rint(np.ldexp(exact, -spacing)), spacing)
-    return np.clip(rounded, to.lowest, to.highest) if to.is_fp8 else rounded
+    return np.clip(rounded, to.lowest, to.highest) if to.saturates else rounded
 
 
 def _truncate(floats: Array, to: DType) -> Array:

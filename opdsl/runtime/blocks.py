@@ -1,7 +1,7 @@
 """Parts of an op's index space, and arrays that have one dimension for each of some axes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,19 @@ class Block:
     def part(self, array: Array, axes: Axes) -> Array:
         index: Any = (*(slice(span.start, span.stop) for span in self.along(axes)), ...)
         return np.asarray(array[index])
+
+    def along_one(self, array: Array, axes: Axes, axis: str) -> Array:
+        """Its part along one axis, of an array that has the whole of that."""
+        span = self.spans[axis]
+        return array[(slice(None),) * axes.index(axis) + (slice(span.start, span.stop),)]
+
+    def pieces(self, axes: Axes, most_points: int) -> "Iterator[Block]":
+        """In row-major order."""
+        if self.points(axes) <= most_points:
+            yield self
+        else:
+            for half in (0, 1):
+                yield from self.halved(axes, half).pieces(axes, most_points)
 
     def moved(self, spans: Mapping[str, range]) -> "Block":
         return evolve(self, spans={**self.spans, **spans})

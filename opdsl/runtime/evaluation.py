@@ -2,21 +2,26 @@
 
 import abc
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Generic, TypeVar, assert_never
 
 import numpy as np
 
-from opdsl.model import DType, Parameter, infer_types
+from opdsl.model import LEADING, SCANS, DType, Parameter, expand_definitions, infer_types
 from opdsl.model import body as nodes
+from opdsl.model.dtypes import later
+from opdsl.model.meanings.rows import argtopk
 from opdsl.model.shapes import full_shape
+from opdsl.runtime import bits, builtins, scatters
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, widen
 from opdsl.runtime.blocks import BLOCK_POINTS, Axes, Block, arrange, subscript
 from opdsl.runtime.scalars import round_float
 from opdsl.runtime.target import Call, Number
 
 V = TypeVar("V")
+_WITH_BLOCKS_OF_THEIR_OWN = (nodes.Reduce, nodes.Slice, nodes.Gather, nodes.Scan, nodes.TopK)
 
 
 class Evaluation(abc.ABC, Generic[V]):
@@ -27,12 +32,13 @@ class Evaluation(abc.ABC, Generic[V]):
     """
 
     def __init__(self, call: Call) -> None:
-        assert call.op.body is not None
+        op = expand_definitions(call.op)
+        assert op.body is not None
         self.call = call
-        self.body = call.op.body
-        self.types = infer_types(call.op, call.instance)
-        self.entries = {tensor.name: _on_entry(call, tensor) for tensor in call.op.tensors}
-        """Each tensor in its own dtype, by its declared axes. An absent one, or a result, is all 0."""
+        self.body = op.body
+        self.types = infer_types(op, call.instance)
+        self.entries = {tensor.name: _on_entry(call, tensor) for tensor in op.tensors + op.body.locals}
+        """Each tensor in its own dtype, by its declared axes. All but the passed inputs are 0."""
         self.most_points = max([BLOCK_POINTS, *(entry.size for entry in self.entries.values())])
         self.held: dict[nodes.ValueId, V] = {}
         streamed = _only_reduced(self.body)
@@ -54,7 +60,11 @@ class Evaluation(abc.ABC, Generic[V]):
         """Rounds, and widens to the compute type."""
 
     @abc.abstractmethod
-    def gather(self, read: Callable[[Mapping[str, Array]], Array], indices: Mapping[str, V]) -> V: ...
+    def gather(self, read: Callable[[Mapping[str, Array]], V], indices: Mapping[str, V]) -> V: ...
+
+    @abc.abstractmethod
+    def on_arrays(self, how: Callable[..., Array], *values: V, is_exact: bool = True) -> V:
+        """Applies a function of whole arrays. Unless it `is_exact`, a back end may differ from it."""
 
     @abc.abstractmethod
     def apply(self, place: nodes.ValueId, function: str, operands: list[V]) -> V: ...
@@ -65,29 +75,83 @@ class Evaluation(abc.ABC, Generic[V]):
     def whole(self) -> Block:
         return Block({axis: range(extent) for axis, extent in self.call.extents.items()})
 
-    def written(self, tensor: Parameter) -> Iterator[tuple[tuple[int | slice, ...], V]]:
-        """For each write, the index of what it covers in the tensor's entry, and the rounded value."""
-        axes, dtype = tensor.shape.axes, self.call.instance.resolve(tensor.element)
-        for write in self.body.writes:
-            if write.tensor == tensor.name:
-                fixed = dict(write.fixed)
-                free = tuple(axis for axis in axes if axis not in fixed)
-                with np.errstate(all="ignore"):
-                    value = self.operand(write.value, dtype, free, self.whole())
-                yield tuple(fixed.get(axis, slice(None)) for axis in axes), value
+    def spanning(self, block: Block, axes: Iterable[str]) -> Block:
+        """The block, with all of these axes."""
+        return block.moved({axis: range(self.call.extents[axis]) for axis in axes})
 
     def on_exit(self, tensor: Parameter, entry: Array | None = None) -> V:
-        """A copy of a tensor with its writes done. It is of the compute type, or of that of `entry`."""
+        """A tensor with its writes done, by its axes. It is of the compute type, or of that of `entry`."""
         entry = widen(self.entries[tensor.name]) if entry is None else entry
-        written = list(self.written(tensor))
+        state = self.exact(entry)
+        writes = (write for write in self.body.writes if write.tensor == tensor.name)
+        with np.errstate(all="ignore"):
+            for is_scatter, run in itertools.groupby(
+                writes, lambda write: bool(write.scattered or write.adds)
+            ):
+                if is_scatter:
+                    for write in run:
+                        state = self.scatter(tensor, write, state)
+                else:
+                    state = self.overwrite(tensor, list(run), state)
+        return self.move(lambda array: np.broadcast_to(array, entry.shape).copy(), state)
 
-        def overwrite(before: Array, *values: Array) -> Array:
-            array = np.broadcast_to(before, entry.shape).copy()
-            for (part, _), value in zip(written, values, strict=True):
-                array[part] = value
+    def passed(self, tensor: Parameter, entry: Array | None = None) -> V:
+        """`on_exit`, in the shape of the tensor that was passed."""
+        full, actual = (
+            full_shape(tensor, self.call.leading, self.call.extents),
+            self.call.tensors[tensor.name].shape,
+        )
+        state = self.move(lambda array: array.reshape(full), self.on_exit(tensor, entry))
+        if dimensions := _broadcast_dimensions(self.call, tensor):
+            state = self.cast(self.sum(state, dimensions), self.call.instance.resolve(tensor.element))
+        return self.move(lambda array: array.reshape(actual), state)
+
+    def sum(self, terms: V, dimensions: tuple[int, ...]) -> V:
+        return self.on_arrays(lambda array: builtins.reduce("sum", array, dimensions), terms, is_exact=False)
+
+    def overwrite(self, tensor: Parameter, writes: list[nodes.Store], state: V) -> V:
+        axes, dtype, shape = tensor.shape.axes, _held_as(self.call, tensor), self.entries[tensor.name].shape
+
+        def write_all(before: Array, *values: Array) -> Array:
+            array = np.broadcast_to(before, shape).copy()
+            for write, value in zip(writes, values, strict=True):
+                array[tuple(dict(write.fixed).get(axis, slice(None)) for axis in axes)] = value
             return array
 
-        return self.move(overwrite, self.exact(entry), *(value for _, value in written))
+        free = (tuple(axis for axis in axes if axis not in dict(write.fixed)) for write in writes)
+        values = [
+            self.operand(w.value, dtype, rest, self.whole()) for w, rest in zip(writes, free, strict=True)
+        ]
+        return self.move(write_all, state, *values)
+
+    def scatter(self, tensor: Parameter, write: nodes.Store, state: V) -> V:
+        """One scatter or `+=`."""
+        dtype = _held_as(self.call, tensor)
+        if not write.adds:
+            for offsets, values in self.contributions(tensor, write, dtype):
+                state = self.on_arrays(scatters.assign, state, offsets, values, is_exact=False)
+            return state
+        summed = later(dtype.compute, self.types[write.value].result)
+        tally = self.on_arrays(scatters.start_tally, state)
+        for offsets, values in self.contributions(tensor, write, summed):
+            tally = self.on_arrays(scatters.add, tally, offsets, values, is_exact=not summed.is_float)
+        return self.on_arrays(functools.partial(scatters.finish_tally, summed, dtype), state, tally)
+
+    def contributions(self, tensor: Parameter, write: nodes.Store, dtype: DType) -> Iterator[tuple[V, V]]:
+        """Block by block in row-major order, flat offsets into the tensor, -1 where skipped, and values."""
+        space = write.axes(tensor, self.body.values)
+        axes = tuple(axis for axis in (LEADING, *(each.name for each in self.call.op.axes)) if axis in space)
+        for block in self.whole().pieces(axes, self.most_points):
+            offsets = self.offsets(tensor, write, axes, block)
+            fill = functools.partial(np.broadcast_to, shape=block.shape(axes))
+            yield offsets, self.move(fill, self.operand(write.value, dtype, axes, block))
+
+    def offsets(self, tensor: Parameter, write: nodes.Store, axes: Axes, block: Block) -> V:
+        extents = {axis: self.call.extents[axis] for axis in tensor.shape.axes}
+        return self.gather(
+            lambda at: self.exact(scatters.offsets(extents, {**at, **dict(write.fixed)}, axes, block)),
+            self.positions(write.scattered, axes, block),
+        )
 
     def operand(self, place: nodes.ValueId, dtype: DType, axes: Axes, block: Block) -> V:
         found, has = self.value(place, block), self.body.values[place].axes
@@ -95,10 +159,17 @@ class Evaluation(abc.ABC, Generic[V]):
             found = self.cast(found, dtype)
         return self.move(lambda array: arrange(array, has, axes), found)
 
-    def operands(self, place: nodes.ValueId, block: Block) -> list[V]:
+    def positions(self, subscripts: nodes.Positions, axes: Axes, block: Block) -> dict[str, V]:
+        return {axis: self.operand(position, DType.I64, axes, block) for axis, position in subscripts}
+
+    def operands(self, place: nodes.ValueId, block: Block, axes: Axes | None = None) -> list[V]:
+        """Arranged by `axes`, or else by those of the value."""
         value = self.body.values[place]
         pairs = zip(nodes.operands_of(value.node), self.types[place].operands, strict=True)
-        return [self.operand(operand, dtype, value.axes, block) for operand, dtype in pairs]
+        return [
+            self.operand(operand, dtype, value.axes if axes is None else axes, block)
+            for operand, dtype in pairs
+        ]
 
     def value(self, place: nodes.ValueId, block: Block) -> V:
         values = self.body.values
@@ -110,7 +181,7 @@ class Evaluation(abc.ABC, Generic[V]):
             key = (each := waiting.pop()), block.along(values[each].axes)
             if each not in missing and each not in self.held and key not in block.known:
                 missing[each] = key
-                if not isinstance(values[each].node, nodes.Reduce | nodes.Slice):
+                if not isinstance(values[each].node, _WITH_BLOCKS_OF_THEIR_OWN):
                     waiting += nodes.operands_of(values[each].node)
         for each in sorted(missing):
             block.known[missing[each]] = self.compute(each, block)
@@ -120,7 +191,7 @@ class Evaluation(abc.ABC, Generic[V]):
     def compute(self, place: nodes.ValueId, block: Block) -> V:
         node, axes = self.body.values[place].node, self.body.values[place].axes
         if isinstance(node, nodes.Reduce):
-            block = block.moved({axis: range(self.call.extents[axis]) for axis in node.over})
+            block = self.spanning(block, node.over)
             if block.points(axes + node.over) > BLOCK_POINTS and block.points(axes) > 1:
                 halves = [self.compute(place, block.halved(axes, half)) for half in (0, 1)]
                 return self.move(
@@ -134,6 +205,8 @@ class Evaluation(abc.ABC, Generic[V]):
         if typing.constant is not None:
             return self.constant(typing.constant, typing.result)
         match node := value.node:
+            case nodes.Immediate() | nodes.Limit():
+                raise AssertionError("a literal is a constant")
             case nodes.Attribute(name):
                 return self.constant(call.attributes[name], typing.result)
             case nodes.Present(name):
@@ -143,8 +216,15 @@ class Evaluation(abc.ABC, Generic[V]):
             case nodes.Index(axis):
                 return self.exact(np.arange(block.spans[axis].start, block.spans[axis].stop, dtype=np.int64))
             case nodes.Load():
-                indices = {axis: self.operand(at, DType.I64, value.axes, block) for axis, at in node.gathered}
-                return self.gather(functools.partial(self.read, node, value.axes, block), indices)
+                indices = self.positions(node.gathered, value.axes, block)
+                return self.gather(lambda at: self.exact(self.read(node, value.axes, block, at)), indices)
+            case nodes.Gather(operand, gathered):
+                has = self.body.values[operand].axes
+                source = self.value(operand, self.spanning(block, dict(gathered)))
+                return self.gather(
+                    lambda at: self.move(lambda array: subscript(array, has, at, value.axes), source),
+                    self.positions(gathered, value.axes, block),
+                )
             case nodes.Stored(name):
                 tensor = call.op.parameter(name)
                 return self.move(lambda a: arrange(a, tensor.shape.axes, value.axes), self.on_exit(tensor))
@@ -157,9 +237,56 @@ class Evaluation(abc.ABC, Generic[V]):
                 return self.operand(operand, call.instance.resolve(element), value.axes, block)
             case nodes.Apply(function):
                 return self.apply(place, function, self.operands(place, block))
+            case nodes.ToBits(_, element):
+                return self.to_bits(self.operands(place, block)[0], call.instance.resolve(element))
+            case nodes.FromBits(_, element):
+                return self.from_bits(self.operands(place, block)[0], call.instance.resolve(element))
+            case nodes.Reduce(function, _, over) if function in ("argmax", "argmin", "cutoff"):
+                dimensions = tuple(range(len(value.axes), len(value.axes + over)))
+                return self.select(
+                    place, function, self.operands(place, block, value.axes + over), dimensions
+                )
             case nodes.Reduce():
                 return self.reduce(place, node, block)
-        raise AssertionError(node)
+            case nodes.Scan(function, _, along):
+                whole = self.spanning(block, (along,))
+                scanned = self.scan(place, function, self.operands(place, whole), value.axes.index(along))
+                return self.move(lambda array: block.along_one(array, value.axes, along), scanned)
+            case nodes.TopK(_, over, along):
+                kept = tuple(axis for axis in value.axes if axis != along)
+                (terms,) = self.operands(place, self.spanning(block, over), kept + over)
+                rows = self.move(lambda a: builtins.as_rows(a, tuple(range(len(kept), a.ndim))), terms)
+                best = self.move(
+                    lambda a: arrange(a, (*kept, along), value.axes), self.top_k(rows, call.extents[along])
+                )
+                return self.move(lambda array: block.along_one(array, value.axes, along), best)
+        assert_never(node)
+
+    def to_bits(self, value: V, of: DType) -> V:
+        return self.on_arrays(lambda array: bits.to_bits(array, of), value)
+
+    def from_bits(self, value: V, of: DType) -> V:
+        return self.on_arrays(lambda array: bits.from_bits(array, of), value)
+
+    def select(
+        self, place: nodes.ValueId, function: str, operands: list[V], dimensions: tuple[int, ...]
+    ) -> V:
+        """`argmax`, `argmin` or `cutoff`."""
+        return self.on_arrays(
+            lambda terms, *others: builtins.reduce(function, terms, dimensions, *others),
+            *operands,
+            is_exact=function != "cutoff" or not self.types[place].operands[-1].is_float,
+        )
+
+    def scan(self, place: nodes.ValueId, function: str, operands: list[V], dimension: int) -> V:
+        how = functools.partial(builtins.scan, function, dimension)
+        return self.on_arrays(
+            how, *operands, is_exact=not (SCANS[function].regroups and self.types[place].result.is_float)
+        )
+
+    def top_k(self, rows: V, count: int) -> V:
+        """Along the last dimension."""
+        return self.on_arrays(lambda array: argtopk(array, count), rows)
 
     def constant(self, number: Number, dtype: DType) -> V:
         return self.exact(
@@ -168,21 +295,36 @@ class Evaluation(abc.ABC, Generic[V]):
 
     def read(self, node: nodes.Load, axes: Axes, block: Block, gathered: Mapping[str, Array]) -> Array:
         indices, has = {**gathered, **dict(node.fixed)}, self.call.op.parameter(node.tensor).shape.axes
-        reach = block.moved({axis: range(self.call.extents[axis]) for axis in indices})
+        reach = self.spanning(block, indices)
         return widen(subscript(reach.part(self.entries[node.tensor], has), has, indices, axes))
+
+
+def _held_as(call: Call, tensor: Parameter) -> DType:
+    """A result that is summed down to the shape of an input is rounded only after that."""
+    dtype = call.instance.resolve(tensor.element)
+    is_summed = tensor.like and tensor.name in call.tensors and _broadcast_dimensions(call, tensor)
+    return dtype.compute if is_summed else dtype
+
+
+def _broadcast_dimensions(call: Call, tensor: Parameter) -> tuple[int, ...]:
+    actual, full = call.tensors[tensor.name].shape, full_shape(tensor, call.leading, call.extents)
+    padded = (1,) * (len(full) - len(actual)) + tuple(actual)
+    return tuple(dimension for dimension, size in enumerate(padded) if size != full[dimension])
 
 
 def _on_entry(call: Call, tensor: Parameter) -> Array:
     sizes = [call.extents[axis] for axis in tensor.shape.axes]
     if tensor.name not in call.tensors or tensor in call.op.results:
-        return np.broadcast_to(np.zeros((), NUMPY_DTYPES[call.instance.resolve(tensor.element)]), sizes)
+        return np.broadcast_to(np.zeros((), NUMPY_DTYPES[_held_as(call, tensor)]), sizes)
     whole = np.broadcast_to(call.tensors[tensor.name], full_shape(tensor, call.leading, call.extents))
     return whole.reshape(sizes)
 
 
 def _only_reduced(body: nodes.Body) -> set[nodes.ValueId]:
     """The pointwise values that nothing but one reduction uses, so that holding them would save nothing."""
-    users: dict[nodes.ValueId, list[nodes.Node | None]] = {write.value: [None] for write in body.writes}
+    users: dict[nodes.ValueId, list[nodes.Node | None]] = {
+        each: [None] for write in body.writes for each in write.operands
+    }
     for value in body.values:
         for operand in nodes.operands_of(value.node):
             users.setdefault(operand, []).append(value.node)

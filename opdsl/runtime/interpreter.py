@@ -13,6 +13,8 @@ from opdsl.runtime.evaluation import Evaluation
 
 
 class Interpreter(Evaluation[Array]):
+    """A value is an array."""
+
     def exact(self, array: Array) -> Array:
         return array
 
@@ -24,6 +26,9 @@ class Interpreter(Evaluation[Array]):
 
     def gather(self, read: Callable[[Mapping[str, Array]], Array], indices: Mapping[str, Array]) -> Array:
         return read(indices)
+
+    def on_arrays(self, how: Callable[..., Array], *values: Array, is_exact: bool = True) -> Array:
+        return how(*values)
 
     def apply(self, place: nodes.ValueId, function: str, operands: list[Array]) -> Array:
         return builtins.apply(function, *operands)

@@ -14,7 +14,7 @@ class ReferenceTarget(NumpyTarget):
         check_memory(call)
         interpreter = Interpreter(call)
         written = [tensor for tensor in call.op.written if tensor.name in call.tensors]
-        results = [interpreter.on_exit(tensor, interpreter.entries[tensor.name]) for tensor in written]
+        results = [interpreter.passed(tensor, interpreter.entries[tensor.name]) for tensor in written]
         for tensor, values in zip(written, results, strict=True):
             destination = call.tensors[tensor.name]
             destination[...] = values.reshape(destination.shape)

@@ -5,13 +5,12 @@ from fractions import Fraction
 from typing import Any
 
 from opdsl.model import DType
-from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.target import Number
 
 
 def round_float(number: int | float, dtype: DType) -> float:
     """Rounds once, to nearest even."""
-    bits, least = FLOAT_FORMATS[dtype]
+    bits, least = dtype.digits, dtype.least_exponent
     size = abs(number)
     if isinstance(size, int):
         spacing = 1 << max(size.bit_length() - bits, 0)
@@ -19,7 +18,7 @@ def round_float(number: int | float, dtype: DType) -> float:
     elif size < dtype.highest * 2:
         size -= math.remainder(size, math.ldexp(1, max(math.frexp(size)[1] - bits, least)))
     if size > dtype.highest:
-        size = dtype.highest if dtype.is_fp8 else math.inf
+        size = dtype.highest if dtype.saturates else math.inf
     if size == 0 and dtype.endswith("fnuz"):
         return 0.0
     return math.copysign(size, number if isinstance(number, float) else -(number < 0))

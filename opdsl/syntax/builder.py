@@ -130,7 +130,7 @@ class Builder:
             return self.number(first)
         return tree.AnyShape(span_of(first)) if str(first) == "*" else tree.Leading(span_of(first))
 
-    def axis(self, name: tree.Name, extent: tree.Literal | tree.Name | None) -> tree.Axis:
+    def axis(self, name: tree.Name, extent: tree.Expr | None) -> tree.Axis:
         return tree.Axis(_between(name, extent), name, extent)
 
     def body(self, *parts: Any) -> tree.Body:
@@ -139,8 +139,9 @@ class Builder:
     def let(self, keyword: Token, name: tree.Name, _: Token, value: tree.Expr) -> tree.Let:
         return tree.Let(_between(keyword, value), name, value)
 
-    def write(self, target: tree.Name, subscripts: Any, value: tree.Expr) -> tree.Write:
-        return tree.Write(_between(target, value), target, subscripts[0] if subscripts else (), value)
+    def write(self, target: tree.Name, subscripts: Any, sign: Token, value: tree.Expr) -> tree.Write:
+        entries = subscripts[0] if subscripts else ()
+        return tree.Write(_between(target, value), target, entries, value, adds=str(sign) == "+=")
 
     def pending(self) -> Pending:
         return []

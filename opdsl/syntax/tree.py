@@ -91,7 +91,7 @@ Expr: TypeAlias = (
 @frozen
 class Axis(Node):
     name: Name
-    extent: Literal | Name | None
+    extent: Expr | None
 
 
 @frozen
@@ -156,6 +156,8 @@ class Write(Node):
     target: Name
     subscripts: tuple[Entry, ...]
     value: Expr
+    adds: bool
+    """Whether it is a `+=`."""
 
 
 @frozen

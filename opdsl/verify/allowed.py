@@ -40,10 +40,17 @@ class Allowed(Evaluation[Range]):
     def cast(self, value: Range, dtype: DType) -> Range:
         return value.cast(dtype)
 
-    def gather(self, read: Callable[[Mapping[str, Array]], Array], indices: Mapping[str, Range]) -> Range:
+    def gather(self, read: Callable[[Mapping[str, Array]], Range], indices: Mapping[str, Range]) -> Range:
         found = read({axis: index.low for axis, index in indices.items()})
         unsure = sum((index.free | index.is_wide for index in indices.values()), np.False_)
-        return Range.exact(np.broadcast_arrays(found, unsure)[0], unsure)
+        return self.move(lambda array: np.broadcast_arrays(array, unsure)[0], found).unless(unsure)
+
+    def on_arrays(self, how: Callable[..., Array], *values: Range, is_exact: bool = True) -> Range:
+        is_sure = is_exact and not any(np.any(value.free | value.is_wide) for value in values)
+        return Range.exact(how(*(value.low for value in values)), not is_sure)
+
+    def sum(self, terms: Range, dimensions: tuple[int, ...]) -> Range:
+        return reductions.reduce("sum", terms, dimensions)
 
     def apply(self, place: nodes.ValueId, function: str, operands: list[Range]) -> Range:
         if place in self.loose_quotients:

@@ -162,7 +162,7 @@ def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
     dtype, shape = call.instance.resolve(tensor.element), full_shape(tensor, call.leading, call.extents)
     if (found.dtype, found.shape) != (NUMPY_DTYPES[dtype], shape):
         return Verdict(f"`{tensor.name}` is {found.dtype}{list(found.shape)}, and not {dtype}{list(shape)}")
-    limits, values = allowed.on_exit(tensor).map(lambda a: a.reshape(shape)), widen(found)
+    limits, values = allowed.passed(tensor), widen(found)
     with np.errstate(all="ignore"):
         wrong = ~(limits.holds(values) | limits.free)
         bounded = int((limits.is_wide & ~limits.free).sum())
@@ -172,7 +172,7 @@ def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
         unjudged = int(limits.free.sum())
         return Verdict(None, {tensor.name: Tally(found.size - bounded - unjudged, bounded, unjudged)})
     at = tuple(map(int, np.argwhere(wrong)[0]))
-    expected = Interpreter(call).on_exit(tensor).reshape(shape)[at]
+    expected = Interpreter(call).passed(tensor)[at]
     leeway = f" (allowed: {limits.low[at]!s} to {limits.high[at]!s})" if limits.is_wide[at] else ""
     is_marker = found.itemsize > 1 and set(found[at].tobytes()) == {MARKER}
     shown = "not written" if is_marker else str(values[at])

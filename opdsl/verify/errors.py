@@ -6,23 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from opdsl.model import DType
+from opdsl.model import FUNCTIONS, DType
+from opdsl.model.functions import Trait
 from opdsl.runtime import builtins
 from opdsl.runtime.arrays import Array, convert
 from opdsl.verify.ranges import Range
 
-RELATIVE_ERRORS = {
-    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt", "sin", "cos"), 4),
-    "sigmoid": 6,
-    **dict.fromkeys(("tanh", "erf", "power"), 16),
-}
+RELATIVE_ERRORS = {name: row.error for name, row in FUNCTIONS.items() if row.error}
 """In units of the compute type's epsilon. `exp` and `sigmoid` get |x| more, for scaling x to base 2."""
 
 _SUBNORMAL_STEPS = 2
-
-_TURN_AT_ZERO = ("multiply", "fma", "divide", "power", "abs", "rsqrt", "isinf")
-_KEEP_ORDER = ("less", "less_equal", "greater", "greater_equal", "min", "max", "sign")
-"""On integers, where most other functions may wrap."""
 
 
 def relative_errors(own: Mapping[str, float]) -> dict[str, float]:
@@ -39,8 +32,8 @@ def apply(function: str, *operands: Range) -> Range:
     if function in ("equal", "not_equal"):
         equal = apply("logical_and", apply("less_equal", *operands), apply("greater_equal", *operands))
         return equal if function == "equal" else apply("logical_not", equal)
-    result = _corners(function, operands)
-    if function in ("floor_divide", "remainder") or (dtype.is_integer and function not in _KEEP_ORDER):
+    result, traits = _corners(function, operands), FUNCTIONS[function].traits
+    if Trait.JUMPS in traits or (dtype.is_integer and Trait.KEEPS_ORDER not in traits):
         result = result.unless(_anywhere(operand.is_wide for operand in operands))
     return result
 
@@ -50,7 +43,8 @@ def _anywhere(masks: Any) -> Any:
 
 
 def _corners(function: str, operands: tuple[Range, ...]) -> Range:
-    points = [each.ends + (each.zeros_inside() if function in _TURN_AT_ZERO else []) for each in operands]
+    turns = Trait.TURNS_AT_ZERO in FUNCTIONS[function].traits
+    points = [each.ends + (each.zeros_inside() if turns else []) for each in operands]
     candidates = (builtins.apply(function, *corner) for corner in itertools.product(*points))
     return Range.hull(candidates, _anywhere(operand.free for operand in operands))
 

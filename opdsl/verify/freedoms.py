@@ -1,17 +1,18 @@
 """Which values of a body the language's section on arithmetic lets a back end compute in another way."""
 
-from opdsl.model import DType
+from opdsl.model import FUNCTIONS, REDUCTIONS, DType
 from opdsl.model import body as nodes
+from opdsl.model.functions import Trait
 from opdsl.verify.errors import RELATIVE_ERRORS
 from opdsl.verify.structure import Structure
 
-_STEPS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-_STEPS |= {"round", "floor", "ceil", "sign"}
+_STEPS = [name for name, row in FUNCTIONS.items() if Trait.STEP in row.traits]
+_REGROUPED = [name for name, row in REDUCTIONS.items() if row.regroups]
 
 
 def loose_quotients(structure: Structure) -> set[nodes.ValueId]:
     """Those that may go through a bare reciprocal: an operand is inexact already, and they reach no step."""
-    inexact = structure.calls("sum", "mean", "prod", *RELATIVE_ERRORS)
+    inexact = structure.calls(*_REGROUPED, *RELATIVE_ERRORS)
     places = range(len(structure.body.values))
     for place in places:
         if inexact.intersection(_sources(structure.body, place)):

@@ -5,7 +5,6 @@ from enum import StrEnum
 import numpy as np
 
 from opdsl.model import DType
-from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, convert
 
 
@@ -36,7 +35,7 @@ def sample(
         return np.asarray(bits).view(NUMPY_DTYPES[dtype])
     values = np.array(_floats(rng, data, shape) if dtype.is_float else _integers(rng, data, shape, reach))
     if data is Data.TINY and dtype.is_float:
-        precision, least = FLOAT_FORMATS[dtype]
+        precision, least = dtype.digits, dtype.least_exponent
         values = np.array(np.ldexp(values, least + precision - 1))
     if data is Data.SPECIAL:
         # Few enough that some rows have none, and some just one.
@@ -64,5 +63,5 @@ def _integers(rng: np.random.Generator, data: Data, shape: tuple[int, ...], reac
 def _specials(dtype: DType) -> list[int | float]:
     if not dtype.is_float:
         return [0, 1, -1, dtype.lowest, dtype.highest]
-    least = 2.0 ** FLOAT_FORMATS[dtype][1]
+    least = 2.0**dtype.least_exponent
     return [np.nan, np.inf, -np.inf] * 2 + [0.0, -0.0, 0.5, -2.5, least, dtype.lowest, dtype.highest]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from opdsl.model import DType, Instance, Op, infer_types
+from opdsl.model import DType, Instance, Op, expand_definitions, infer_types
 from opdsl.model import body as nodes
 
 
@@ -10,6 +10,7 @@ class Structure:
     """Of one instance."""
 
     def __init__(self, op: Op, instance: Instance) -> None:
+        op = expand_definitions(op)  # As the evaluation does, so that both number the values alike.
         assert op.body is not None
         self.op = op
         self.body = op.body

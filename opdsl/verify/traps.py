@@ -6,7 +6,6 @@ from enum import StrEnum
 import numpy as np
 
 from opdsl.model import DType
-from opdsl.model.dtypes import FLOAT_FORMATS
 from opdsl.runtime.arrays import Array, convert
 from opdsl.verify.samples import Data, sample
 from opdsl.verify.structure import Structure
@@ -86,18 +85,18 @@ def _ratios(
 
 def _narrower(dtype: DType, structure: Structure) -> list[DType]:
     """The floats that the body rounds to, and whose midpoints the dtype can hold."""
-    digits = FLOAT_FORMATS[dtype][0] if dtype.is_float else 8 * dtype.size - 2
-    return sorted({to for _, to in structure.narrowings() if FLOAT_FORMATS[to][0] < digits})
+    digits = dtype.digits if dtype.is_float else 8 * dtype.size - 2
+    return sorted({to for _, to in structure.narrowings() if to.digits < digits})
 
 
 def _midpoints(
     rng: np.random.Generator, dtype: DType, shape: tuple[int, ...], targets: Sequence[DType]
 ) -> Array:
-    bits, least = np.moveaxis(rng.choice([FLOAT_FORMATS[to] for to in targets], shape), -1, 0)
+    bits, least = np.moveaxis(rng.choice([(to.digits, to.least_exponent) for to in targets], shape), -1, 0)
     odd = (2 * rng.integers(1 << (bits - 1), 1 << bits, shape) + 1) * rng.choice([-1, 1], shape)
     nudge = rng.integers(-1, 2, shape)
     if dtype.is_integer:
         return convert(np.asarray((odd << rng.integers(0, 8 * dtype.size - 1 - bits, shape)) + nudge), dtype)
     subnormal = np.ldexp(odd % 8, least - 1)
     middle = np.where(rng.random(shape) < 0.2, subnormal, np.ldexp(odd, rng.integers(-3, 6, shape) - bits))
-    return convert(np.asarray(middle + np.ldexp(nudge, np.frexp(middle)[1] - FLOAT_FORMATS[dtype][0])), dtype)
+    return convert(np.asarray(middle + np.ldexp(nudge, np.frexp(middle)[1] - dtype.digits)), dtype)

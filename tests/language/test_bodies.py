@@ -165,7 +165,6 @@ def test_accepted(text):
         ("out = pairs[half = 0, «half» = 1]", "duplicate-name", "twice"),
         ("out = x[«half» = 0]", "missing-axis", "it has (..., d)"),
         ("out = x[«eps» = 0]", "not-an-axis", "`eps`"),
-        ("out = (table + 1)[row = «long»]", "bad-gather", "gather from the parameter first"),
         ("out = sum(h, «...»)", "missing-axis", "it has d"),
         ("out = sum(x, «0»)", "not-an-axis", "by their names"),
         ("out = sum(x, (d, «d»))", "duplicate-name", "twice"),
@@ -186,7 +185,6 @@ def test_accepted(text):
         ("out = n + «3000000000»", "out-of-range", "cast(…, i64)"),
         ("out = x * «1e39»", "out-of-range", "cast(…, f64)"),
         ("out = x + «1e-50»", "out-of-range", "f32"),
-        ("out[«d» = 0] = 1", "bad-slice", "constant extent"),
     ],
 )
 def test_faults_of_statements(statements, code, words):
@@ -204,13 +202,11 @@ def test_faults_of_statements(statements, code, words):
             "written-twice",
             "y[a = 0, b = 1]",
         ),
-        ("op f(i: i32) -> (y: f32[a: 2]) { y[a = «i»] = 1 }", "bad-slice", "constant position"),
         (
             "op f() -> (y: f32[a: 2]) { y[a = 0] = 1 y[a = 1] = «y»[a = 0] }",
             "read-before-write",
             "`y[a = 1]`",
         ),
-        ("op f(i: i32) -> (y: f32[a: 2], z: f32[]) { y = 1 z = y[a = «i»] }", "bad-gather", "parameter"),
         ("op f() -> (y: f32[]?, z: f32[]) { y = 1 z = «y» }", "bare-optional", "may be absent"),
         (
             "op f<T: f32 | i8>(x: f32[]) -> (y: T[]) { «y = x» }",
@@ -218,11 +214,6 @@ def test_faults_of_statements(statements, code, words):
             "(when T = i8); round it with `cast(…, T)`",
         ),
         ("op f(x: f32[d]) -> (y: i64[]) { y = size(«...») }", "missing-axis", "no tensor"),
-        ("op f(mut x: f32[d]) { x = «x[d = index(d) + 1]» }", "racy-read", "`x`"),
-        ("op f(mut x: f32[d]) { x = «x[d = 0]» }", "racy-read", "constant axes"),
-        ("op f(mut x: f32[d]) { x = «(x + 1)[d = 0]» }", "racy-read", "`x`"),
-        ("op f(mut x: f32[d]) -> (y: f32[d]) { y = x x = «y[d = 0]» }", "racy-read", "`x`"),
-        ("op f(mut x: f32[d], i: i32) { let unused = «x[d = i]» x = 0 }", "racy-read", "`x`"),
         ("op f(mut x: f32[d], mut r: f32[d]) { r = x + r  x = «r» * 2 }", "read-after-write", "`let`"),
         ("op f(mut x: f32[d]) -> (y: f32[]) { x = 1  y = sum(«x», d) }", "read-after-write", "`x`"),
         ("op f(mut x: f32[h: 2]) { x[h = 0] = 1  let a = «x»  x[h = 1] = 1 }", "read-after-write", "`x`"),

@@ -11,7 +11,8 @@ from tests.support.language import EXAMPLES, accepted, refused
 def test_a_spelled_signature_reads_back_the_same(path):
     for op in load(path).ops:
         (again,) = accepted(spell_signature(op)).ops
-        assert (again.axes, spell_signature(again)) == (op.axes, spell_signature(op))
+        assert again.axes == tuple(axis for axis in op.axes if not axis.is_local)
+        assert spell_signature(again) == spell_signature(op)
         assert [each.type for each in again.tensors] == [each.type for each in op.tensors]
 
 

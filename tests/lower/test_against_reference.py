@@ -6,13 +6,14 @@ import pytest
 from attrs import evolve
 
 import opdsl
+from opdsl.api import BASIC_FUNCTIONS
 from opdsl.lower import kernel as k
 from opdsl.lower import lower
 from opdsl.lower.hazards import Hazards
-from opdsl.model import FUNCTIONS, REDUCTIONS, DType
+from opdsl.model import DType
 from opdsl.verify.case import judge
 from tests.support.random_cases import assert_agrees, random_cases
-from tests.support.random_ops import model_of, random_op, random_source
+from tests.support.random_ops import DRAWN_FUNCTIONS, model_of, random_op, random_source
 from tests.support.stage_executor import lowered_function
 from tests.support.toolchains import EXAMPLES
 
@@ -72,7 +73,7 @@ def test_random_ops_reach_every_part_of_the_lowered_form():
             seen["slice write"] += any(store.access.fixed for store in stage.stores)
             seen.update(getattr(step, "function", type(step)) for step in stage.steps)
     steps = [k.Immediate, k.Attribute, k.Present, k.Size, k.Index, k.Load, k.Gather, k.Cast]
-    wanted = ["temporary", "chained", "slice write", *steps, *FUNCTIONS, *REDUCTIONS.keys() - {"mean"}]
+    wanted = ["temporary", "chained", "slice write", *steps, *DRAWN_FUNCTIONS, *BASIC_FUNCTIONS - {"mean"}]
     assert [each for each in wanted if not seen[each]] == []
 
 

@@ -103,6 +103,8 @@ def worked_in(rule, dtype):
 def pytorch_function(name, operands):
     """PyTorch's answer, except where the language states another."""
     a, b = operands[0], operands[-1]
+    if name == "softplus":
+        return torch.logaddexp(a, torch.zeros_like(a))
     if name == "fma":
         return operands[0] * operands[1] + b
     function = getattr(torch, TORCH_NAMES.get(name, name))
@@ -119,8 +121,9 @@ def pytorch_function(name, operands):
     return function(*operands)
 
 
-@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=lambda function: function.name)
-def test_every_function(function):
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "uniform"])
+def test_every_function(name):
+    function = FUNCTIONS[name]
     dtypes = [dtype for dtype in DTYPES if is_allowed(function, dtype)]
     names = ["c", "a", "b"] if function.arity == 3 else ["a", "b"][: function.arity]
     text = f"{function.name}({', '.join(names)})"
@@ -151,7 +154,9 @@ def test_every_function(function):
             assert_same(found, expected.numpy())
 
 
-@pytest.mark.parametrize("reduction", REDUCTIONS.values(), ids=lambda reduction: reduction.name)
+@pytest.mark.parametrize(
+    "reduction", [row for row in REDUCTIONS.values() if row.arity == 1], ids=lambda reduction: reduction.name
+)
 @pytest.mark.parametrize(("axes", "kept"), [("d", "..., m"), ("(..., d)", "m"), ("(m, d)", "...")])
 def test_every_reduction(reduction, axes, kept):
     dtypes = [dtype for dtype in DTYPES if is_allowed(reduction, dtype)]
@@ -166,9 +171,11 @@ def test_every_reduction(reduction, axes, kept):
             x = draw("f32", x.shape, data).astype(np.float64)  # Near its limits, the order matters.
         wide = tensor(x).to(worked_in(reduction.rule, dtype))
         expected = wide.double() if wide.is_floating_point() else wide
-        for dimension in reversed(dimensions):
-            expected = getattr(torch, reduction.name)(expected, dimension)
-        expected = expected.to(wide.dtype)
+        rows = expected.movedim(dimensions, tuple(range(-len(dimensions), 0))).flatten(-len(dimensions))
+        if reduction.rule is Rule.POSITION:
+            wide = expected = getattr(torch, reduction.name)(rows.int() if dtype is DType.BOOL else rows, -1)
+        else:
+            expected = getattr(torch, reduction.name)(rows, -1).to(wide.dtype)
         found = op(x, y=np.empty(expected.shape, expected.numpy().dtype))
         tolerance = (
             {"rtol": 8 * torch.finfo(wide.dtype).eps, "atol": 1e-15} if wide.is_floating_point() else {}

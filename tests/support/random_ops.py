@@ -13,6 +13,7 @@ from opdsl.model import FUNCTIONS, DType
 from opdsl.model.functions import Rule
 from opdsl.testing.emitting import model_of as model_of
 
+DRAWN_FUNCTIONS = [name for name, row in FUNCTIONS.items() if row.rule is not Rule.RANDOM]
 DTYPES = [dtype for dtype in DType if dtype.is_computable]
 COMMON = [DType.F32] * 6 + [DType.F16, DType.BF16, DType.I32, DType.I32, DType.I64]
 
@@ -172,7 +173,7 @@ class _Author:
             return _Term(f"cast({operand.text}, {dtype})", operand.axes, _kind(dtype))
         usual = ["add", "subtract", "multiply"] if likely != "bool" else ["less", "equal"]
         function = FUNCTIONS[
-            rng.choice(usual if self.chance(0.55) else [*FUNCTIONS, "where", "max", "fma", "fma"])
+            rng.choice(usual if self.chance(0.55) else [*DRAWN_FUNCTIONS, "where", "max", "fma", "fma"])
         ]
         return self.call(
             function,

@@ -62,7 +62,8 @@ def test_a_result_has_the_promoted_dtype():
 
 
 def test_every_dtype_has_its_own_precision():
-    assert len(defs(cpu_file(f"op f<T: {' | '.join(DType)}>(x: T[*])"))) == len(DType)
+    dtypes = [dtype for dtype in DType if not dtype.is_packed]
+    assert len(defs(cpu_file(f"op f<T: {' | '.join(dtypes)}>(x: T[*])"))) == len(dtypes)
 
 
 def test_doc_comments_reach_tablegen_as_text(tmp_path):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import opdsl
+from opdsl.model.meanings.fma import fma
 from opdsl.runtime.arrays import widen
-from opdsl.runtime.fma import fma
 from opdsl.testing import check_kernel
 from opdsl.verify.catalogue import covering_instances, recipes
 from opdsl.verify.memory import GUARD

@@ -2,7 +2,7 @@
 
 import json
 
-from opdsl.api import Context, Emitter, Kind, Option
+from opdsl.api import FUNCTIONS, REDUCTIONS, Context, Emitter, Kind, Option
 from opdsl_emitters.json.encoding import encode_op
 from opdsl_emitters.json.schema import SCHEMA, SCHEMA_FILE, VERSION
 
@@ -21,5 +21,6 @@ EMITTER = Emitter(
     api_version=1,
     summary="the checked model as JSON, with its schema",
     emit=emit,
+    functions=frozenset(FUNCTIONS.keys() | REDUCTIONS.keys()),
     options=(Option("resolve", Kind.FLAG, "list each op's instances, with every dtype worked out", False),),
 )

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from opdsl.api import (
+    BASIC_FUNCTIONS,
     Context,
     Emitter,
     Feature,
@@ -84,6 +85,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="fused pointwise and reduce kernels for MIGraphX, at fixed shapes",
     emit=emit,
+    functions=BASIC_FUNCTIONS | {"atan2"},
     options=settings.OPTIONS + _DEVICE_OPTIONS,
     annotation=settings.ANNOTATION,
     features=frozenset(Feature) - {Feature.DECLARATIONS},

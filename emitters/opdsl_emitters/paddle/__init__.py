@@ -1,6 +1,6 @@
 """Paddle's operants: the layer between Tensor's operators and the eager, static and phi implementations."""
 
-from opdsl.api import Command, Context, Emitter, Kind, Option
+from opdsl.api import Command, Construct, Context, Emitter, Kind, Option
 from opdsl_emitters.paddle.annotation import ANNOTATION
 
 
@@ -15,6 +15,8 @@ EMITTER = Emitter(
     api_version=1,
     summary="Paddle's tensor operants, their manager and Tensor's operators",
     emit=_emit,
+    constructs=frozenset({Construct.COMPUTED_EXTENTS, Construct.LIKE_RESULTS}),
+    reads_bodies=False,
     options=(
         Option("interface", Kind.TEXT, "the Paddle to write for", "3.3", ("3.3", "2023-02")),
         Option("operants", Kind.LIST_FILE, "a tensor_operants.yaml: emit the ops that it lists"),

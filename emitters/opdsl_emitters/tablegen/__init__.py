@@ -1,6 +1,6 @@
 """Paddle's PTEN kernels as MLIR dialects: one TableGen def per op, target and dtype combination."""
 
-from opdsl.api import Command, Context, Emitter, Kind, Option, Subject, fault
+from opdsl.api import Command, Construct, Context, Emitter, Kind, Option, Subject, fault
 from opdsl_emitters.tablegen.files import base_file, dialect_files, kernel_file
 from opdsl_emitters.tablegen.kernels import Style, dialects_of
 
@@ -24,6 +24,8 @@ EMITTER = Emitter(
     api_version=1,
     summary="MLIR TableGen definitions of PTEN kernels, one dialect per target",
     emit=emit,
+    constructs=frozenset({Construct.COMPUTED_EXTENTS, Construct.LIKE_RESULTS}),
+    reads_bodies=False,
     options=(
         Option(
             "style",

@@ -28,6 +28,7 @@
 namespace opdsl {
 
 namespace libm {
+OPDSL_LIBM(atan2, OPDSL_TWO, x, y)
 OPDSL_LIBM(ceil, OPDSL_ONE, x)
 OPDSL_LIBM(copysign, OPDSL_TWO, x, y)
 OPDSL_LIBM(cos, OPDSL_ONE, x)
@@ -63,6 +64,7 @@ template <class T> OPDSL_DEVICE T log2(T x) { return rounded(libm::log2(x)); }
 template <class T> OPDSL_DEVICE T sqrt(T x) { return rounded(libm::sqrt(x)); }
 template <class T> OPDSL_DEVICE T sin(T x) { return rounded(libm::sin(x)); }
 template <class T> OPDSL_DEVICE T cos(T x) { return rounded(libm::cos(x)); }
+template <class T> OPDSL_DEVICE T atan2(T y, T x) { return rounded(libm::atan2(y, x)); }
 
 template <class T> OPDSL_DEVICE T rsqrt(T x) {
 #if defined(__AMDGCN__) || OPDSL_PTX

@@ -94,9 +94,9 @@ def _call(function: Function) -> str:
 
 def _functions(dtype: DType) -> Iterator[Row]:
     for function in FUNCTIONS.values():
-        if dtype.is_float and function.rule in (Rule.BITWISE, Rule.SHIFT):
+        if dtype.is_float and function.rule in (Rule.BITWISE, Rule.SHIFT, Rule.RANDOM):
             continue
-        is_float = function.rule is Rule.FLOAT
+        is_float = function.rule in (Rule.FLOAT, Rule.RANDOM)
         result = dtype if dtype.is_float else "f32" if is_float else "i64"
         yield Row(function.name, f"{result}[n]", _call(function))
     if dtype.is_float:
@@ -119,4 +119,6 @@ def _reductions(dtype: DType) -> Iterator[Row]:
     for name, reduction in REDUCTIONS.items():
         operand = "x > 0" if reduction.rule is Rule.LOGIC else "x"
         result = dtype.compute if dtype.is_float else "f32" if reduction.rule is Rule.FLOAT else "i64"
-        yield Row(name, f"{result}[...]", f"{name}({operand}, d)")
+        yield Row(
+            name, f"{result}[...]", "cutoff(x, 1, d, 3)" if name == "cutoff" else f"{name}({operand}, d)"
+        )

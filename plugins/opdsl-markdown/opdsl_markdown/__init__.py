@@ -4,7 +4,18 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from opdsl.api import Context, Emitter, Kind, Namer, Op, Option, Parameter, spell_constant, spell_signature
+from opdsl.api import (
+    Construct,
+    Context,
+    Emitter,
+    Kind,
+    Namer,
+    Op,
+    Option,
+    Parameter,
+    spell_constant,
+    spell_signature,
+)
 from opdsl_markdown.markup import code, code_block, inline, paragraphs, table
 
 
@@ -73,6 +84,8 @@ EMITTER = Emitter(
     api_version=1,
     summary="an op reference in Markdown, with dtype tables",
     emit=emit,
+    constructs=frozenset({Construct.COMPUTED_EXTENTS, Construct.LIKE_RESULTS}),
+    reads_bodies=False,
     options=(
         Option("title", Kind.TEXT, "the page's heading", "Ops"),
         Option("max_rows", Kind.INTEGER, "the longest dtype table", 64),

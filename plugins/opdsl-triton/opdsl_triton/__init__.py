@@ -4,6 +4,7 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from opdsl.api import (
+    BASIC_FUNCTIONS,
     Context,
     DType,
     Emitter,
@@ -59,6 +60,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="a Python package of Triton kernels for PyTorch tensors",
     emit=emit,
+    functions=BASIC_FUNCTIONS | {"atan2"},
     options=(Option("tile", Kind.INTEGER, "elements that a program works on at a time", default=1024),),
     features=frozenset(Feature) - {Feature.DECLARATIONS},
 )

@@ -8,15 +8,6 @@ from typing import Any, NamedTuple
 from opdsl.api import DType, Instance, Op
 from opdsl.targets import Number
 
-_DLPACK_CODES = {
-    DType.U8: 1,
-    DType.BF16: 4,
-    DType.BOOL: 6,
-    DType.F8E4M3FN: 10,
-    DType.F8E4M3FNUZ: 11,
-    DType.F8E5M2: 12,
-    DType.F8E5M2FNUZ: 13,
-}
 _ERRORS = {1: TypeError, 2: ValueError}
 _MESSAGE_BYTES = 512
 _PLAN_BYTES = 1 << 20
@@ -65,7 +56,7 @@ def _array(kind: Any, items: list[Any]) -> Any:
 
 
 def _data_type(dtype: DType) -> _DataType:
-    return _DataType(_DLPACK_CODES.get(dtype, 2 if dtype.is_float else 0), 8 * dtype.size, 1)
+    return _DataType(dtype.dlpack_code, dtype.bits, 1)
 
 
 def _tensor(view: View) -> Any:

@@ -309,6 +309,20 @@ def tanh(x: tl.tensor) -> tl.tensor:
     return with_sign_of(x, tl.abs(less) / (less + 2))
 
 
+@triton.jit
+def atan2(y: tl.tensor, x: tl.tensor) -> tl.tensor:
+    """In f64. Triton has no portable arctangent, so two cubic steps on the sine and cosine refine a guess."""
+    rise, run = tl.abs(y).to(tl.float64), tl.abs(x).to(tl.float64)
+    slope = tl.where(rise > run, run / rise, rise / run)
+    slope = tl.where(rise == run, (rise != 0).to(tl.float64), slope)
+    angle = slope * (1.06 - 0.273 * slope)
+    for _ in tl.static_range(2):
+        angle += (slope * tl.cos(angle) - tl.sin(angle)) / (tl.cos(angle) + slope * tl.sin(angle))
+    pi = tl.full([1, 1], 3.141592653589793, tl.float64)
+    angle = tl.where(rise > run, pi * 0.5 - angle, angle)
+    return with_sign_of(y, tl.where(bits_of(x) < 0, pi - angle, angle).to(y.dtype))
+
+
 # Reductions along a row of the tile. Triton's `max` and `min` drop NaN, and may keep either zero.
 
 

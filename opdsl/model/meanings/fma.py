@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from opdsl.runtime.arrays import Array
+from opdsl.model.meanings.arrays import Array
 
 _SAFE = 2.0**450
 """Between this and its reciprocal, no partial product of two f64 factors overflows or loses a bit."""
