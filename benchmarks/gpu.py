@@ -1,137 +1,161 @@
 """Times opdsl's kernels beside PyTorch's on the GPU; docs/performance.md gives the method.
 
-python benchmarks/gpu.py [--only TEXT] [--no-compile] [--json FILE]
+    python -m benchmarks.gpu llm layouts serving --peers eager compiled --json times.json
+    python -m benchmarks.gpu survey --seed 3 --compile-above 2
+    python -m benchmarks.gpu survey --dry-run sim --only softmax
+
+It builds all instances side by side, then checks and times one case after the other. A case that fails is
+reported, and the rest go on.
 """
 
 import argparse
+import functools
 import json
-import math
-import multiprocessing
 import os
-import statistics
-from collections.abc import Callable, Sequence
+import queue
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-import torch
-from gpu_cases import CASES, ODD_WIDTHS, Case, normal
-from torch import Tensor
+from benchmarks import suites
+from benchmarks.gpu_report import ratio, summary
+from benchmarks.worker import Worker, WorkerError
 
-import opdsl
+PEERS = ("eager", "compiled", "compiled_dynamic", "flashinfer")
+PATIENCE = {"flashinfer": 300, "compiled": 120, "compiled_dynamic": 120}
+USUAL_PATIENCE = 45
+"""Seconds for one step of one case."""
+MOST_COMPILERS = 14
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-ROTATED_BYTES = 400 << 20
-CALLS_PER_REPLAY, REPLAYS = 12, 15
-# PyTorch rounds each step of an expression to bf16, and so differs by more in the coarse steps of fp8.
-TOLERANCE = {torch.float8_e4m3fn: 2e-2, torch.bfloat16: 5e-3, torch.float16: 1e-3, torch.float32: 1e-5}
-
-Inputs = tuple[Tensor, ...]
+Key = tuple[str, str]
 
 
-def as_tuple(result: Any) -> Inputs:
-    return result if isinstance(result, tuple) else (result,)
+def _bench(selection: suites.Selection, target: str) -> Any:
+    from benchmarks.measuring import Bench  # Only the workers need PyTorch.
+
+    return Bench(selection, target)
 
 
-def microseconds(function: Callable[..., Any], input_sets: Sequence[Inputs]) -> float:
-    """The median time of one call within a replayed graph."""
-    for inputs in input_sets[:3]:
-        function(*inputs)
-    rounds = math.ceil(CALLS_PER_REPLAY / len(input_sets))
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        # Held until the end, so that each call writes to memory of its own.
-        results = [function(*inputs) for _ in range(rounds) for inputs in input_sets]
+class Run:
+    """The figures so far. They are saved after every case, so that a run which is cut short leaves them."""
 
-    def replay() -> float:
-        before, after = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        before.record()
-        graph.replay()
-        after.record()
-        after.synchronize()
-        return before.elapsed_time(after) * 1000
+    def __init__(self, selection: suites.Selection, target: str, path: Path | None) -> None:
+        self._create = functools.partial(_bench, selection, target)
+        self._worker, self._path = Worker(self._create), path
+        self.keys, machine = self._worker.call("describe")
+        self.rows: dict[Key, dict[str, Any]] = {}
+        self.suites: dict[str, dict[str, dict[str, Any]]] = {suite: {} for suite in selection.suites}
+        self._document = {**machine, "seed": selection.seed, "suites": self.suites}
+        print(f"{len(self.keys)} cases on {machine['device']}, with torch {machine['torch']}", flush=True)
 
-    return statistics.median(replay() for _ in range(REPLAYS)) / len(results)
+    def close(self) -> None:
+        self._worker.close()
 
+    def measure_ours(self, peers: Sequence[str]) -> None:
+        start = time.monotonic()
+        count, failures = self._worker.call("build")
+        print(f"built {count} instances in {time.monotonic() - start:.0f} s", flush=True)
+        for key in self.keys:
+            row = self.rows[key] = self.suites[key[0]][key[1]] = {"microseconds": {}}
+            if key in failures:
+                row["failed"] = failures[key]
+            else:
+                try:
+                    row |= self._worker.call("examine", key, patience=USUAL_PATIENCE)
+                    row |= self._worker.call("check", key, patience=USUAL_PATIENCE)
+                    self._time(key, ["floor", "opdsl"])
+                except WorkerError as error:
+                    row["failed"] = str(error)
+            self.measure_peers(key, peers)
 
-def rotated_inputs(case: Case) -> tuple[list[Inputs], list[Inputs]]:
-    """Enough input sets to defeat the L2 cache, and as many for a kernel that just streams the same bytes."""
-    inputs = case.inputs()
-    size = sum(tensor.numel() * tensor.element_size() for tensor in inputs + as_tuple(case.peer(*inputs)))
-    count = min(256, max(2, math.ceil(ROTATED_BYTES / size)))
-    streams: list[Inputs] = [(normal(size // 8, dtype=torch.float32),) for _ in range(count)]
-    return [case.inputs() for _ in range(count)], streams
+    def measure_peers(self, key: Key, peers: Sequence[str]) -> None:
+        row = self.rows[key]
+        for peer in peers if "failed" not in row else ():
+            try:
+                self._time(key, [peer])
+            except WorkerError as error:
+                row.setdefault("peers_failed", {})[peer] = str(error)
+        print(_line(key, row), flush=True)
+        if self._path:
+            self._path.write_text(json.dumps(self._document, indent=1) + "\n", encoding="utf-8")
 
+    def _time(self, key: Key, columns: Sequence[str]) -> None:
+        row, patience = self.rows[key], PATIENCE.get(columns[0], USUAL_PATIENCE)
+        row["microseconds"] |= self._worker.call("time", key, row["bytes"], columns, patience=patience)
 
-def check(name: str, function: Callable[..., Any]) -> None:
-    inputs = CASES[name].inputs()
-    expected = as_tuple(CASES[name].peer(*inputs))
-    returned = function(*inputs)
-    found = inputs[: len(expected)] if returned is None else as_tuple(returned)
-    for ours, theirs in zip(found, expected, strict=True):
-        error = (ours.float().flatten() - theirs.float().flatten()).norm() / theirs.float().norm()
-        if not error < TOLERANCE[theirs.dtype]:
-            raise SystemExit(f"{name}: the result differs from PyTorch's by {error:.2g}")
+    def compile_peers(self, jobs: Sequence[tuple[Key, str]]) -> None:
+        """In several processes at once. The timing then finds the kernels in Inductor's cache."""
+        waiting: queue.SimpleQueue[tuple[Key, str]] = queue.SimpleQueue()
+        for job in jobs:
+            waiting.put(job)
 
+        def drain() -> None:
+            with closing(Worker(self._create)) as worker, suppress(queue.Empty):
+                while job := waiting.get_nowait():
+                    with suppress(WorkerError):  # The timing meets it again, and reports it.
+                        worker.call("compile", *job, patience=2 * PATIENCE[job[1]])
 
-def compiled_peers(case: Case) -> dict[str, Callable[[], Callable[..., Any]]]:
-    def fresh(dynamic: bool) -> Callable[..., Any]:
-        torch.compiler.reset()
-        return torch.compile(case.peer, dynamic=dynamic)
-
-    return {"compiled": lambda: fresh(False), "compiled_dynamic": lambda: fresh(True)}
-
-
-def build() -> Any:
-    return opdsl.build(opdsl.load(EXAMPLES / "binary.opdsl", EXAMPLES / "llm.opdsl"), target="gpu")
-
-
-def fill_caches(name: str, compiles: bool) -> None:
-    """Runs in a process of its own, so that all cases compile at once."""
-    case = CASES[name]
-    check(name, build()[case.op])
-    for make in compiled_peers(case).values() if compiles else ():
-        make()(*case.inputs())
-    torch.cuda.empty_cache()
-
-
-def measure(case: Case, ours: Callable[..., Any], compiles: bool) -> dict[str, float]:
-    input_sets, streams = rotated_inputs(case)
-    times = {"floor": microseconds(torch.neg, streams), "eager": microseconds(case.peer, input_sets)}
-    for peer, make in compiled_peers(case).items() if compiles else ():
-        times[peer] = microseconds(make(), input_sets)
-    return times | {"opdsl": microseconds(ours, input_sets)}
+        with ThreadPoolExecutor(MOST_COMPILERS) as pool:
+            count = min(len(jobs), len(os.sched_getaffinity(0)), MOST_COMPILERS)
+            for done in [pool.submit(drain) for _ in range(count)]:
+                done.result()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the cases whose names hold this text")
-    parser.add_argument("--no-compile", dest="compiles", action="store_false", help="leave torch.compile out")
-    parser.add_argument("--json", type=Path, help="write the times here")
-    arguments = parser.parse_args()
-    names = [name for name in CASES if arguments.only in name]
+def _line(key: Key, row: dict[str, Any]) -> str:
+    if "failed" in row:
+        return f"{key[1]:58} FAILED {row['failed'].strip().splitlines()[0][:200]}"
+    ratios = (f"{column} {ratio(row, column):.2f}" for column in row["microseconds"] if column != "floor")
+    notes = [f"{peer} FAILED" for peer in row.get("peers_failed", ())]
+    notes += [f"WRONG: {row['wrong']}"] if "wrong" in row else []
+    return "  ".join([f"{key[1]:58} {row['microseconds']['floor']:6.1f} us", *ratios, *notes])
 
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("suites", nargs="+", choices=suites.NAMES)
+    add("--only", default="", metavar="REGEX", help="run the cases whose names match")
+    add("--peers", nargs="+", default=[], choices=PEERS, help="time these too")
+    add(
+        "--compile-above",
+        type=float,
+        metavar="RATIO",
+        help="time torch.compile where opdsl is slower than this",
+    )
+    add("--seed", type=int, default=0, help="of the survey")
+    add("--count", type=int, default=suites.Selection.count, help="of the survey's cases")
+    add("--json", type=Path, metavar="FILE", help="write the times here, with each case's plan")
+    add("--dry-run", nargs="?", const="reference", metavar="TARGET", help="run tiny cases on the CPU")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = _arguments()
     # torch.compile must not keep the launch settings that it chose while the GPU was shared.
-    os.environ["TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE"] = "0"
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    with multiprocessing.get_context("spawn").Pool(min(len(names), os.cpu_count() or 1, 15)) as pool:
-        pool.starmap(fill_caches, [(name, arguments.compiles) for name in names], chunksize=1)
-
-    ops, rows = build(), {}
-    print(torch.cuda.get_device_name(), "with torch", torch.__version__)
-    for name in names:
-        rows[name] = row = measure(CASES[name], ops[CASES[name].op], arguments.compiles)
-        times = " ".join(f"{column} {time:.1f}" for column, time in row.items())
-        print(f"{name:26} {row['opdsl'] / row['floor']:.3f} of the floor; in us: {times}", flush=True)
-        torch.cuda.empty_cache()
-    odd_rows = {name: rows.pop(name) for name in ODD_WIDTHS if name in rows}
-    for column in list(next(iter(rows.values()), ()))[1:]:
-        ratio = statistics.geometric_mean(row[column] / row["floor"] for row in rows.values())
-        print(f"{column} over the floor, as a geometric mean: {ratio:.3f}")
-    if arguments.json:
-        run = {"device": torch.cuda.get_device_name(), "torch": torch.__version__, "microseconds": rows}
-        run["odd_widths"] = odd_rows
-        arguments.json.write_text(json.dumps(run, indent=1) + "\n")
+    os.environ |= {"TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE": "0", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    selection = suites.Selection(
+        arguments.suites, arguments.only, arguments.seed, arguments.count, bool(arguments.dry_run)
+    )
+    compiled = [peer for peer in arguments.peers if peer.startswith("compiled")]
+    with closing(Run(selection, arguments.dry_run or "gpu", arguments.json)) as run:
+        run.measure_ours([peer for peer in arguments.peers if peer not in compiled])
+        print(summary(run.suites), flush=True)
+        timed = {key: row for key, row in run.rows.items() if "failed" not in row}
+        if arguments.compile_above is not None:
+            compiled = compiled or ["compiled"]
+            timed = {key: row for key, row in timed.items() if ratio(row, "opdsl") > arguments.compile_above}
+        if compiled:
+            run.compile_peers([(key, peer) for key in timed for peer in compiled])
+            for key in timed:
+                run.measure_peers(key, compiled)
+            print(summary(run.suites))
+        return int(any("failed" in row or "wrong" in row for row in run.rows.values()))
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -8,31 +8,105 @@ import json
 import math
 import statistics
 from pathlib import Path
+from typing import Any
 
-Rows = dict[str, dict[str, float]]
+Row = dict[str, Any]
+Rows = dict[str, Row]
 
 # In the order of drawing.
 SERIES = {
     "eager": ("PyTorch eager", "#8c8c8c"),
     "compiled_dynamic": ("torch.compile, dynamic", "#e69f00"),
     "compiled": ("torch.compile, per shape", "#56b4e9"),
+    "flashinfer": ("FlashInfer", "#009e73"),
     "opdsl": ("opdsl", "#b2182b"),
 }
 TICKS = (0.7, 1, 1.5, 2, 3, 5, 8, 13)
 LEFT, WIDTH, TOP, LINE = 190, 560, 56, 17
+DRAWN = ("llm", "layouts", "serving")
+LARGE = 16e6
+"""The survey's means leave out cases that move fewer bytes, whose time is that of a launch."""
+
+
+def ratio(row: Row, column: str) -> float:
+    return row["microseconds"][column] / row["microseconds"]["floor"]
+
+
+def _ratios(rows: Rows, column: str) -> list[float]:
+    return [ratio(row, column) for row in rows.values() if column in row["microseconds"]]
+
+
+def _columns(rows: Rows) -> list[str]:
+    return [column for column in SERIES if _ratios(rows, column)]
+
+
+def _counted(suite: str, rows: Rows) -> Rows:
+    timed = {name: row for name, row in rows.items() if "opdsl" in row["microseconds"]}
+    return {name: row for name, row in timed.items() if suite != "survey" or row["bytes"] >= LARGE}
+
+
+def _groups(rows: Rows) -> dict[str, Rows]:
+    """The survey's cases by their kind of body, and again by their layout."""
+    groups: dict[str, Rows] = {}
+    for tag in ("kind", "layout"):
+        for name, row in rows.items():
+            groups.setdefault(row[tag], {})[name] = row
+    return groups
+
+
+def summary(suites: dict[str, Rows]) -> str:
+    lines = []
+    for suite, every in suites.items():
+        rows = _counted(suite, every)
+        for title, group in ({suite: rows} | (_groups(rows) if suite == "survey" else {})).items():
+            means = [(column, _ratios(group, column)) for column in _columns(group)]
+            cells = (
+                f"{column} {statistics.geometric_mean(each):.3f} of {len(each)}" for column, each in means
+            )
+            lines.append(f"{title:20} geometric means: {', '.join(cells) or 'none'}")
+        for fault in ("failed", "wrong"):
+            if names := [name for name, row in every.items() if fault in row]:
+                lines.append(f"{suite}: {len(names)} {fault}, such as {'; '.join(names[:5])}")
+    return "\n".join(lines)
+
+
+def _mean(rows: Rows, column: str) -> str:
+    """A mean over only some of the cases would not compare with its neighbours."""
+    ratios = _ratios(rows, column)
+    return f"{statistics.geometric_mean(ratios):.2f}" if len(ratios) == len(rows) else ""
+
+
+def _markdown(lines: list[list[str]]) -> str:
+    titles, *body = lines
+    return "".join(
+        f"| {' | '.join(cells)} |\n" for cells in (titles, ["---", *["---:"] * (len(titles) - 1)], *body)
+    )
 
 
 def table(rows: Rows) -> str:
-    lines = [["Case", "Floor, µs", *(title for title, _ in SERIES.values())], ["---", *["---:"] * 5]]
+    columns = _columns(rows)
+    lines = [["Case", "Floor, µs", *(SERIES[column][0] for column in columns)]]
     for name, row in rows.items():
-        lines.append([name, f"{row['floor']:.1f}", *(f"{row[key] / row['floor']:.2f}" for key in SERIES)])
-    means = (statistics.geometric_mean(row[key] / row["floor"] for row in rows.values()) for key in SERIES)
-    lines.append(["**Geometric mean**", "", *(f"**{mean:.2f}**" for mean in means)])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+        times = row["microseconds"]
+        cells = (f"{ratio(row, column):.2f}" if column in times else "" for column in columns)
+        lines.append([name, f"{times['floor']:.1f}", *cells])
+    means = (_mean(rows, column) for column in columns)
+    return _markdown([*lines, ["**Geometric mean**", "", *(mean and f"**{mean}**" for mean in means)]])
 
 
-def position(ratio: float) -> float:
-    share = math.log(min(ratio, TICKS[-1]) / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
+def survey_table(rows: Rows) -> str:
+    columns = [column for column in _columns(rows) if _mean(rows, column)]
+    lines = [["Cases", "Count", *(SERIES[column][0] for column in columns), "Worst", "Above 2"]]
+    for title, group in (_groups(rows) | {"**All**": rows}).items():
+        ours = _ratios(group, "opdsl")
+        tail = [f"{max(ours):.2f}", str(sum(each > 2 for each in ours))]
+        lines.append([title.capitalize() if title.islower() else title, str(len(group))])
+        lines[-1] += [*(_mean(group, column) for column in columns), *tail]
+    return _markdown(lines)
+
+
+def position(value: float) -> float:
+    share = math.log(min(value, TICKS[-1]) / TICKS[0]) / math.log(TICKS[-1] / TICKS[0])
     return round(LEFT + WIDTH * share, 1)
 
 
@@ -47,8 +121,10 @@ def chart(rows: Rows, device: str) -> str:
 
     shapes = ['<rect width="100%" height="100%" fill="white"/>']
     shapes.append(text(LEFT, 18, f"Time over the floor on an {device}; further left is faster"))
-    for x, key in zip((0, 120, 290, 470), SERIES, strict=True):
-        shapes += [dot(LEFT + x + 5, 36, key), text(LEFT + x + 15, 40, SERIES[key][0])]
+    x = 20
+    for key in _columns(rows):
+        shapes += [dot(x + 5, 36, key), text(x + 15, 40, SERIES[key][0])]
+        x += 30 + 7 * len(SERIES[key][0])
     for tick in TICKS:
         colour = "#444" if tick == 1 else "#ddd"
         shapes.append(f'<path d="M{position(tick)} {TOP}V{bottom}" stroke="{colour}"/>')
@@ -56,7 +132,7 @@ def chart(rows: Rows, device: str) -> str:
     for number, (name, row) in enumerate(rows.items()):
         y = TOP + LINE * number + 8
         shapes += [f'<path d="M{LEFT} {y}H{right}" stroke="#eee"/>', text(LEFT - 10, y + 4, name, "end")]
-        shapes += [dot(position(row[key] / row["floor"]), y, key) for key in SERIES]
+        shapes += [dot(position(ratio(row, key)), y, key) for key in _columns({name: row})]
     size = f'width="{right + 24}" height="{bottom + 28}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     return "\n".join([opening, *shapes, "</svg>\n"])
@@ -68,8 +144,11 @@ def main() -> None:
     parser.add_argument("chart", type=Path)
     arguments = parser.parse_args()
     run = json.loads(arguments.figures.read_text(encoding="utf-8"))
-    print(table(run["microseconds"]), table(run["odd_widths"]), sep="\n", end="")
-    arguments.chart.write_text(chart(run["microseconds"], run["device"]), encoding="utf-8")
+    suites = {suite: _counted(suite, rows) for suite, rows in run["suites"].items()}
+    tables = ((survey_table if suite == "survey" else table)(rows) for suite, rows in suites.items())
+    print(*tables, sep="\n", end="")
+    drawn = {name: row for suite in DRAWN for name, row in suites.get(suite, {}).items()}
+    arguments.chart.write_text(chart(drawn, run["device"]), encoding="utf-8")
 
 
 if __name__ == "__main__":

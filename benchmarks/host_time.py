@@ -1,6 +1,6 @@
 """The host's time for one call, beside PyTorch's; docs/torch.md gives the method.
 
-python benchmarks/host_time.py [--json FILE]
+python -m benchmarks.host_time [--json FILE]
 """
 
 import argparse
@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from gpu_cases import CASES, normal
 from torch import Tensor
 
 import opdsl
+from benchmarks.suites import Selection
+from benchmarks.suites.case import EXAMPLES, rand
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-DECODE = {name: case for name, case in CASES.items() if name.startswith("decode")}
+DECODE = {case.name: case for case in Selection(["llm"], "^decode").cases().values()}
 ADD_LIMIT, DECODE_LIMIT = 1.2, 1.0
 ROUNDS, SUSTAINED_CALLS = 15, 2000
 # Few enough that the stream's queue never fills, which would make the host wait for the GPU.
@@ -33,12 +33,12 @@ Function = Callable[..., Any]
 
 
 def install_package(folder: str) -> Any:
-    instances = {
-        f"{case.op}:{'f32' if case.inputs()[0].dtype == torch.float32 else 'bf16'}"
-        for case in DECODE.values()
-    }
+    instances = {f"{case.op_name}:{'_'.join(case.instance().values())}" for case in DECODE.values()}
     emit = ["opdsl", "emit", "--backend=torch", str(EXAMPLES / "llm.opdsl"), f"--output={folder}/source"]
-    emit += [f"--option=instances={','.join(instances)}", *(f"--op={case.op}" for case in DECODE.values())]
+    emit += [
+        f"--option=instances={','.join(instances)}",
+        *(f"--op={case.op_name}" for case in DECODE.values()),
+    ]
     pip = [
         "pip",
         "install",
@@ -92,11 +92,12 @@ def main() -> None:
     arguments = parser.parse_args()
 
     add = opdsl.build(EXAMPLES / "binary.opdsl", target="gpu").add
-    rows = {"add": compare(add, operator.add, (normal(16, 1024), normal(16, 1024)))}
+    rows = {"add": compare(add, operator.add, (rand(16, 1024).cuda(), rand(16, 1024).cuda()))}
     with tempfile.TemporaryDirectory() as folder:
         ops = install_package(folder)
         rows |= {
-            name: compare(getattr(ops, case.op), case.peer, case.inputs()) for name, case in DECODE.items()
+            name: compare(getattr(ops, case.op_name), case.peer, case.inputs("cuda"))
+            for name, case in DECODE.items()
         }
 
     print(torch.cuda.get_device_name(), "with torch", torch.__version__)
