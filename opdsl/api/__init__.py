@@ -44,7 +44,7 @@ from opdsl.api.plans import (
 from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
 from opdsl.api.templates import Templates
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
-from opdsl.lower import Launch, Reducer, kernel, launches, lower, reducers
+from opdsl.lower import Fold, Launch, kernel, launches, lower, reducers
 from opdsl.model import (
     FUNCTIONS,
     LEADING,
@@ -117,6 +117,7 @@ __all__ = [
     "Extent",
     "Feature",
     "Floating",
+    "Fold",
     "Formula",
     "FrameworkKind",
     "FrameworkType",
@@ -134,7 +135,6 @@ __all__ = [
     "Promoted",
     "PublicNames",
     "Record",
-    "Reducer",
     "Reporter",
     "ScalarType",
     "Severity",

@@ -8,13 +8,13 @@ from opdsl.lower.graph import Graph
 from opdsl.lower.launches import Launch, launches
 from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
-from opdsl.lower.reducers import Reducer, reducers
+from opdsl.lower.reducers import Fold, reducers
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
 from opdsl.lower.temporaries import Temporaries, reuse_temporaries
 from opdsl.model import FUNCTIONS, Instance, Op, expand_definitions
 
-__all__ = ["Launch", "Reducer", "kernel", "launches", "lower", "reducers"]
+__all__ = ["Fold", "Launch", "kernel", "launches", "lower", "reducers"]
 
 _MOST_UNSHARED_TEMPORARIES = 16
 

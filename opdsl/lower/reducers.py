@@ -9,7 +9,7 @@ from opdsl.lower.means import sum_of_mean
 
 
 @frozen
-class Reducer:
+class Fold:
     """One running state."""
 
     function: str
@@ -19,7 +19,7 @@ class Reducer:
     """The steps that it gives, by the name of the result. That of a plain reduction is `value`."""
 
 
-def _softmax(step: k.Step, stage: k.Stage) -> Reducer | None:
+def _softmax(step: k.Step, stage: k.Stage) -> Fold | None:
     match step:
         case k.Reduce(
             function="sum",
@@ -27,19 +27,19 @@ def _softmax(step: k.Step, stage: k.Stage) -> Reducer | None:
                 k.Apply(function="exp", operands=(k.Apply(function="subtract", operands=(term, peak)),)),
             ),
         ) if isinstance(peak, k.Reduce) and peak.function == "amax" and peak.operands == (term,):
-            return Reducer("softmax", (term,), {"peak": peak, "sum": step})
+            return Fold("softmax", (term,), {"peak": peak, "sum": step})
     return None
 
 
-def _moments(mean: k.Step, stage: k.Stage) -> Reducer | None:
+def _moments(mean: k.Step, stage: k.Stage) -> Fold | None:
     total = sum_of_mean(mean)
     if not total or mean.operands[1].operands != total.operands:
         return None
     for step in stage.steps:
         match _squared(step.operands[0]) if isinstance(step, k.Reduce) and step.function == "sum" else None:
             case k.Apply(function="subtract", operands=operands) if operands == (*total.operands, mean):
-                return Reducer("moments", total.operands, {"mean": mean, "squares": step})
-    return Reducer("moments", total.operands, {"mean": mean})
+                return Fold("moments", total.operands, {"mean": mean, "squares": step})
+    return Fold("moments", total.operands, {"mean": mean})
 
 
 def _squared(step: k.Step) -> k.Step | None:
@@ -51,7 +51,7 @@ def _squared(step: k.Step) -> k.Step | None:
     return None
 
 
-FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Reducer | None]] = {
+FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Fold | None]] = {
     # `peak` is amax(v), and `sum` is sum(exp(v - peak)), which is rescaled as the peak rises.
     "softmax": _softmax,
     # `mean` is exact on a constant row, and `squares` is sum((v - mean) ** 2). Both come from shifted sums.
@@ -60,12 +60,12 @@ FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Reducer | None]] = {
 """Each finds its reducer, if that is what gives a step."""
 
 
-def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, int], list[list[Reducer]]]:
+def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, int], list[list[Fold]]]:
     """For each step that is needed, the passes that must end before it is known; and each pass's reducers.
 
     `fused` names the rows of `FUSED_REDUCERS` that the back end has.
     """
-    givers: dict[k.Step, Reducer] = {}
+    givers: dict[k.Step, Fold] = {}
     for step in stage.steps:
         for found in (FUSED_REDUCERS[name](step, stage) for name in fused):
             if found and givers.keys().isdisjoint(found.results.values()):
@@ -74,11 +74,11 @@ def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, 
     for step in reversed(stage.steps):
         if step in needed:
             if step not in givers and isinstance(step, k.Reduce):
-                givers[step] = Reducer(step.function, step.operands, {"value": step})
+                givers[step] = Fold(step.function, step.operands, {"value": step})
             needed.update(givers[step].terms if step in givers else step.operands)
 
     depths: dict[k.Step, int] = {}
-    passes: dict[int, list[Reducer]] = {}
+    passes: dict[int, list[Fold]] = {}
     for step in (each for each in stage.steps if each in needed):
         giver = givers.get(step)
         depths[step] = max(

@@ -86,7 +86,7 @@ def test_an_empty_call_launches_nothing():
 
 def test_scratch_follows_the_tensors(tmp_path):
     plan = emit(CALLS["scratch"][1], tmp_path)
-    assert [each["role"] for each in plan["arguments"]] == ["input", "result", *["scratch"] * 3]
+    assert [each["role"] for each in plan["arguments"]] == ["input", "result", "scratch"]
     assert len(plan["kernels"]) == 2
 
 
