@@ -171,7 +171,7 @@ class Evaluator:
         if function.text not in module.functions:
             return call_builtin(self.values, expr, arguments)
 
-        helper, owner = module.functions[function.text]
+        helper, owner = module.helper(function)
         if helper.name.text in owner.broken:
             raise AlreadyReportedError
         if len(arguments) != len(helper.parameters):

@@ -51,7 +51,7 @@ def _callees(root: tree.Expr, parameters: set[str], module: Module) -> Iterator[
                 raise module.unknown(expr, "name", [name for names in known for name in names], hint)
             case tree.Call(_, function, arguments):
                 if function.text in module.functions:
-                    if len(arguments) != (arity := len(module.functions[function.text][0].parameters)):
+                    if len(arguments) != (arity := len(module.helper(function)[0].parameters)):
                         raise wrong_arity(function, arity, len(arguments))
                     yield function.text
                 elif function.text in ARITY and function.text not in module.broken:

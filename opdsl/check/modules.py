@@ -1,8 +1,9 @@
 """Files and their imports: which types and functions each one sees."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from attrs import define, field
 
@@ -15,6 +16,7 @@ from opdsl.syntax import parse, require_text, tree
 DTYPES = {dtype.value: dtype for dtype in DType if not dtype.is_packed}
 PACKED_DTYPES = {dtype.value: dtype for dtype in DType if dtype.is_packed}
 """Only expressions know these, and a set of the same name hides one."""
+_Item = TypeVar("_Item", tree.TypeSet, tree.Fn)
 _UNKNOWN_CODES = {"name": "unknown-name", "type": "unknown-type", "function": "unknown-function"}
 _FOREIGN_NAMES = {
     "function": {
@@ -48,18 +50,34 @@ _FOREIGN_NAMES = {
     },
 }
 """Our spellings for those of PyTorch, NumPy and C++."""
+_IN_NN = ("silu", "gelu", "gelu_tanh", "softmax", "log_softmax", "log_sigmoid", "normal_cdf")
+_LIBRARY = Path(__file__).with_name("library")
 
 
 @define(eq=False)
 class Module:
+    """A file, with the sets and helpers that it sees."""
+
     file: tree.File
     types: dict[str, tuple[tree.TypeSet, "Module"]] = field(factory=dict)
     functions: dict[str, tuple[tree.Fn, "Module"]] = field(factory=dict)
     """Both hold the imported items too, each with the module that defines it."""
+    rivals: dict[tuple[type, str], tree.Name] = field(factory=dict)
+    """By kind of item and name, a second definition that another import brings."""
     broken: set[str] = field(factory=set)
     may_lack_names: bool = False
     resolved: dict[str, tuple[DType, ...]] = field(factory=dict)
     """The dtypes of its own sets; none for a set that has a fault."""
+
+    def helper(self, name: tree.Name) -> tuple[tree.Fn, "Module"]:
+        """One of `functions`, at a use."""
+        self._require_one(self.functions[name.text][0], name)
+        return self.functions[name.text]
+
+    def _require_one(self, item: tree.TypeSet | tree.Fn, use: tree.Name) -> None:
+        if rival := self.rivals.get((type(item), use.text)):
+            message = f"two imports define `{use.text}`: at {item.name.span}, and at {rival.span}"
+            raise fault(use.span, "ambiguous-name", message, "define it in this file, which hides both")
 
     def defines(self, function: str) -> bool:
         """Whether a helper hides the built-in function of that name."""
@@ -75,6 +93,8 @@ class Module:
             reading = f"declare `u8`, and read it with `from_bits(…, {name.text})`"
             return fault(name.span, "bad-type", f"no parameter holds {name.text}", reading)
         ours = _FOREIGN_NAMES.get(kind, {}).get(name.text)
+        if kind == "function" and name.text in _IN_NN:
+            advice, known = 'it comes with `import "opdsl:nn"`', []
         hint = f"write `{ours}`" if ours else did_you_mean(name.text, known) or advice
         return fault(name.span, _UNKNOWN_CODES[kind], f"unknown {kind} `{name.text}`", hint)
 
@@ -90,6 +110,7 @@ class Module:
         if name.text not in self.types:
             raise self.unknown(name, "type", [*DTYPES, *self.types])
         item, owner = self.types[name.text]
+        self._require_one(item, name)
         if any(item is outer for outer in inside):
             raise fault(name.span, "recursion", f"the set `{name.text}` contains itself")
         if name.text not in owner.resolved:
@@ -152,34 +173,55 @@ class Loader:
         return parse(source, self.reporter)
 
     def link(self, file: tree.File, path: Path) -> Module:
+        """Its own items come first, so that they hide those of its imports."""
         module = Module(file, broken=set(file.broken), may_lack_names=file.may_lack_names)
         for item in file.items:
-            with reporting(self.reporter) as outcome:
-                for definition, owner in self.definitions(item, module, path):
-                    with reporting(self.reporter):
-                        self.define(module, definition, owner)
-            module.may_lack_names |= outcome.failed
+            if isinstance(item, tree.TypeSet | tree.Fn):
+                with reporting(self.reporter):
+                    _define(module, item)
+        own = {*module.types, *module.functions}
+        for item in file.items:
+            if isinstance(item, tree.Import):
+                with reporting(self.reporter) as outcome:
+                    imported = self.load(_imported_path(item, path), item.path.span)
+                    _bring(module, module.types, imported, imported.types)
+                    _bring(module, module.functions, imported, imported.functions)
+                    module.broken |= imported.broken - own
+                    module.may_lack_names |= imported.may_lack_names
+                module.may_lack_names |= outcome.failed
         return module
 
-    def definitions(
-        self, item: tree.Item, module: Module, path: Path
-    ) -> Iterator[tuple[tree.TypeSet | tree.Fn, Module]]:
-        if isinstance(item, tree.Import):
-            imported = self.load(path.parent / str(item.path.value), item.path.span)
-            module.broken |= imported.broken
-            module.may_lack_names |= imported.may_lack_names
-            yield from imported.types.values()
-            yield from imported.functions.values()
-        elif not isinstance(item, tree.Op):
-            yield item, module
 
-    def define(self, module: Module, item: tree.TypeSet | tree.Fn, owner: Module) -> None:
-        name = item.name
-        if isinstance(item, tree.Fn):
-            first: tree.TypeSet | tree.Fn = module.functions.setdefault(name.text, (item, owner))[0]
-        elif name.text in DTYPES:
-            raise fault(name.span, "duplicate-name", f"`{name.text}` is a built-in dtype")
-        else:
-            first = module.types.setdefault(name.text, (item, owner))[0]
-        if first is not item:
-            raise defined_twice(name, first.name.span)
+def _imported_path(item: tree.Import, importer: Path) -> Path:
+    if not (name := str(item.path.value)).startswith("opdsl:"):
+        return importer.parent / name
+    shipped = {f"opdsl:{path.stem}": path for path in sorted(_LIBRARY.glob("*.opdsl"))}
+    if name not in shipped:
+        hint = f"it has {', '.join(f'`{each}`' for each in shipped)}"
+        raise fault(item.path.span, "unreadable-file", f"opdsl ships no library `{name}`", hint)
+    return shipped[name]
+
+
+def _define(module: Module, item: tree.TypeSet | tree.Fn) -> None:
+    name = item.name
+    if isinstance(item, tree.Fn):
+        first: tree.TypeSet | tree.Fn = module.functions.setdefault(name.text, (item, module))[0]
+    elif name.text in DTYPES:
+        raise fault(name.span, "duplicate-name", f"`{name.text}` is a built-in dtype")
+    else:
+        first = module.types.setdefault(name.text, (item, module))[0]
+    if first is not item:
+        raise defined_twice(name, first.name.span)
+
+
+def _bring(
+    module: Module,
+    known: dict[str, tuple[_Item, Module]],
+    source: Module,
+    items: Mapping[str, tuple[_Item, Module]],
+) -> None:
+    for name, (item, owner) in items.items():
+        first, first_owner = known.setdefault(name, (item, owner))
+        rival = source.rivals.get((type(item), name)) if first is item else item.name
+        if rival and first_owner is not module:
+            module.rivals.setdefault((type(item), name), rival)

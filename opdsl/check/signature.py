@@ -20,16 +20,16 @@ from opdsl.check.faults import (
 )
 from opdsl.check.instances import require_resolvable
 from opdsl.check.modules import DTYPES, Module
-from opdsl.check.types import TypeResolver
+from opdsl.check.types import TypeResolver, with_plain_scalars
 from opdsl.diagnostics import Reporter, did_you_mean, fault
 from opdsl.model import (
     DType,
+    FrameworkKind,
     FrameworkType,
     Instance,
     ListType,
     Op,
     Parameter,
-    ScalarType,
     TensorType,
     TypeParameter,
     Verbatim,
@@ -93,7 +93,9 @@ class _Signature:
         doc = self.module.file.doc(node)
         op = Op(node.name.text, doc, variables, parameters, results, axes, None, annotations, at)
         require_resolvable(op, [each.element for each in parameters + results if each.has_element])
-        pairs = zip(parameters + results, node.parameters + node.results, strict=True)
+        if node.body is not None:
+            op = with_plain_scalars(op)
+        pairs = zip(op.parameters + results, node.parameters + node.results, strict=True)
         self.each(lambda pair: self.check_instances(op, *pair), pairs)
         self.stop_if_failed()
         if self.types.extents:
@@ -124,11 +126,12 @@ class _Signature:
     def common(self, node: tree.Parameter) -> Parameter:
         declared = self.types.type(node.type)
         if self.node.body is not None:
-            if isinstance(declared, ListType | FrameworkType):
+            is_scalar = isinstance(declared, FrameworkType) and declared.kind is FrameworkKind.SCALAR
+            if isinstance(declared, ListType | FrameworkType) and not is_scalar:
                 raise declarations_only(node.type.span, f"`{declared}`")
             if isinstance(declared, TensorType) and declared.shape is None:
                 raise declarations_only(node.type.span, "the shape `[*]`")
-            if isinstance(declared, ScalarType) and node.optional:
+            if not isinstance(declared, TensorType) and node.optional:
                 raise declarations_only(node.span, "an optional scalar")
         doc = self.module.file.doc(node)
         return Parameter(node.name.text, declared, node.name.span, doc, node.optional, node.mutable)
@@ -189,7 +192,7 @@ class _Signature:
         kind = mark.name.text
         if kind not in _MARKS:
             raise fault(mark.span, "bad-mark", f"unknown mark `{kind}`", did_you_mean(kind, _MARKS))
-        if self.node.body is not None:
+        if self.node.body is not None and kind == "size":
             raise declarations_only(mark.span, f"the mark `{kind}`")
         match kind, mark.argument:
             case "intermediate", None:

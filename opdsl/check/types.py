@@ -2,17 +2,21 @@
 
 from collections.abc import Collection
 
+from attrs import evolve
+
 from opdsl import limits
 from opdsl.check.faults import wrong_arity
 from opdsl.check.modules import DTYPES, Module
 from opdsl.diagnostics import fault
 from opdsl.model import (
     Axis,
+    DType,
     Element,
     Floating,
     FrameworkKind,
     FrameworkType,
     ListType,
+    Op,
     Promoted,
     ScalarType,
     Shape,
@@ -20,6 +24,7 @@ from opdsl.model import (
     Type,
     TypeVariable,
 )
+from opdsl.model.types import variables_of
 from opdsl.syntax import tree
 
 _FRAMEWORK_KINDS = {kind.value: kind for kind in FrameworkKind}
@@ -108,3 +113,33 @@ class TypeResolver:
         if node.extent is not None:
             self.extents.append((name, node.extent))
         return name
+
+
+def with_plain_scalars(op: Op) -> Op:
+    """Gives each `scalar` of an op with a body the dtype in which the body gets it."""
+    parameters = tuple(
+        evolve(each, type=ScalarType(each.type.element or _scalar_element(op)), framework_type=each.type)
+        if isinstance(each.type, FrameworkType)
+        else each
+        for each in op.parameters
+    )
+    return evolve(op, parameters=parameters)
+
+
+def _scalar_element(op: Op) -> Element:
+    """i64 if no tensor can be a float. Otherwise f32, or f64 in an instance that has an f64 tensor."""
+    members = {each.name: set(each.dtypes) for each in op.type_parameters}
+    sources: dict[Element, set[DType]] = {}
+    for tensor in op.tensors:
+        sources |= {each: members[each.name] for each in variables_of(tensor.element)}
+        sources |= {tensor.element: {tensor.element}} if isinstance(tensor.element, DType) else {}
+    is_floating = any(isinstance(tensor.element, Floating) for tensor in op.tensors)
+    if not is_floating and not any(dtype.is_float for dtypes in sources.values() for dtype in dtypes):
+        return DType.I64
+    wide = [element for element, dtypes in sources.items() if DType.F64 in dtypes]
+    if DType.F64 in wide or any(dtype.is_fp8 for element in wide for dtype in sources[element]):
+        return DType.F64  # fp8 has no promoted type.
+    element: Element = DType.F32
+    for each in wide:
+        element = Promoted(each, element)
+    return element

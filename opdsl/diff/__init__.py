@@ -36,7 +36,9 @@ def _changes(old: Op, new: Op) -> Iterator[Change]:
     if old.body is not None and new.body is None:
         yield new.span, "its body is removed"
     elif old.body is not None and new.body is not None:
-        for result, _ in shared(old.results, new.results):
+        for result, later in shared(old.results, new.results):
             for source, successor in shared(old.inputs, new.inputs):
-                if old.may_share(result, source) and source.name in new.body.read_elsewhere:
+                if old.may_share(result, source) and (
+                    source.name in new.body.read_elsewhere or new.body.is_scattered(later.name)
+                ):
                     yield successor.span, f"`{source.name}` can no longer be passed as `{result.name}` too"

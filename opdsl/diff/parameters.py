@@ -4,7 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from opdsl.diagnostics import Span
-from opdsl.model import FrameworkType, ListType, Op, Parameter, Shape, TensorType, Type, spell_constant
+from opdsl.diff.extents import are_equal
+from opdsl.model import (
+    FrameworkType,
+    ListType,
+    Op,
+    Parameter,
+    Shape,
+    TensorType,
+    Type,
+    spell_constant,
+    spell_extent,
+)
 
 Change: TypeAlias = tuple[Span, str]
 
@@ -77,6 +88,8 @@ def _changes(role: str, old: Parameter, new: Parameter) -> Iterator[str]:
         # By value, since 1 and 1.0 are one default; and by spelling, since a NaN does not equal itself.
         if old.default != new.default and before != after:
             yield f"the default of {name} changes from {before} to {after}"
+    if old.like != new.like:
+        yield f"{name} is " + (f"now like `{new.like}`" if new.like else f"no longer like `{old.like}`")
     for mark in ("inplace", "view", "intermediate", "size"):
         if getattr(old, mark) != getattr(new, mark):
             yield f"the `{mark}` mark of {name} changes"
@@ -87,6 +100,9 @@ def shape_changes(old: Op, new: Op) -> Iterator[Change]:
     matcher = _AxisMatcher(old, new)
     inputs, results = shared(old.inputs, new.inputs), shared(old.results, new.results)
     had_leading = any(shape and shape.leading for shape in map(_shape, old.tensors))
+    for tensor, successor in inputs + results:  # A formula may name an axis of a later tensor.
+        if (before := _shape(tensor)) and (after := _shape(successor)):
+            matcher.pair_axes(before, after)
     for tensor, successor in inputs + results:
         before, after = _shape(tensor), _shape(successor)
         if before is None or after is None:
@@ -106,7 +122,11 @@ def _shape(tensor: Parameter) -> Shape | None:
 def _spell(op: Op, shape: Shape | None) -> str:
     if shape is None:
         return "[*]"
-    extents = [f"{axis.name}: {axis.extent}" for axis in op.axes if axis.extent and axis.name in shape.axes]
+    extents = [
+        f"{axis.name}: {spell_extent(axis.extent)}"
+        for axis in op.axes
+        if axis.extent and axis.name in shape.axes
+    ]
     return f"{shape} ({', '.join(extents)})" if extents else str(shape)
 
 
@@ -117,13 +137,21 @@ class _AxisMatcher:
         self.old_extents = {axis.name: axis.extent for axis in old.axes}
         self.new_extents = {axis.name: axis.extent for axis in new.axes}
         self.forward: dict[str, str] = {}
-        self.backward: dict[str, str] = {}
+
+    def pair_axes(self, old: Shape, new: Shape) -> list[tuple[str, str]] | None:
+        """None if the shapes are split otherwise. An axis keeps the first partner that it gets."""
+        if list(map(len, old.dimensions)) != list(map(len, new.dimensions)):
+            return None
+        pairs = list(zip(old.axes[old.leading :], new.axes[new.leading :], strict=True))
+        for before, after in pairs:
+            if before not in self.forward and after not in self.forward.values():
+                self.forward[before] = after
+        return pairs
 
     def match(self, old: Shape, new: Shape) -> bool:
-        if list(map(len, old.dimensions)) != list(map(len, new.dimensions)):
-            return False
-        return all(map(self.pair, old.axes[old.leading :], new.axes[new.leading :]))
-
-    def pair(self, old: str, new: str) -> bool:
-        is_consistent = self.forward.setdefault(old, new) == new and self.backward.setdefault(new, old) == old
-        return is_consistent and self.old_extents[old] == self.new_extents[new]
+        pairs = self.pair_axes(old, new)
+        return pairs is not None and all(
+            self.forward.get(before) == after
+            and are_equal(self.old_extents[before], self.new_extents[after], self.forward)
+            for before, after in pairs
+        )

@@ -93,7 +93,11 @@ def _in_item(item: tree.Item, module: Module, offset: int) -> Iterator[Candidate
         if symbol.role is not Role.LET or symbol.whole.end < offset:
             yield _offer(symbol)
     if in_body or isinstance(item, tree.Fn):
-        yield from (_offer(item_symbol(*helper)) for helper in module.functions.values())
+        yield from (
+            _offer(item_symbol(*helper))
+            for name, helper in module.functions.items()
+            if helper[1] is module or name[0] != "_"
+        )
         yield from (Candidate(name, Role.HELPER, "built-in") for name in ARITY)
         yield from map(Candidate, ("let",) * in_body + _BODY_WORDS)
         yield from (

@@ -79,6 +79,8 @@ class Parameter:
     default: "Constant | None" = field(default=None, eq=repr)  # As an `Immediate` is compared.
     like: str | None = None
     """The input whose dtype, actual shape and presence this result has. `type` and `optional` repeat its."""
+    framework_type: FrameworkType | None = None
+    """The `scalar` that an op with a body declares. `type` then says what the body gets."""
     # The marks that results may carry.
     inplace: str | None = None
     """The parameter whose memory the op's in-place form reuses for this result."""
@@ -88,6 +90,11 @@ class Parameter:
     """Kept for the backward pass, and hidden from the op's callers."""
     size: str | None = None
     """The length of a list, in the framework's own language."""
+
+    @property
+    def declared_type(self) -> Type:
+        """As a framework's signature has it."""
+        return self.framework_type or self.type
 
     @property
     def is_tensor(self) -> bool:

@@ -70,7 +70,7 @@ def spell_parameter(parameter: Parameter, extents: dict[str, Extent]) -> str:
     declared = (
         f"like({parameter.like})"
         if parameter.like
-        else _type(parameter.type, extents) + "?" * parameter.optional
+        else _type(parameter.declared_type, extents) + "?" * parameter.optional
     )
     words = [
         parameter.mutable and "mut",

@@ -19,6 +19,14 @@ op computed(x: f16[(p: 2, d), 1], w: f32[d]?) -> (out: f32[d]) {
     let v = x * 2
     out = where(present(w), v[p = 1], lowest(f16)) + index(d) / size(d)
 }
+
+op scattered(x: f32[..., d], by: scalar = 2) -> (out: like(x), n: i32[e: size(d) * 2]) {
+    let z = zeros(i32, d)
+    let k = axis(2)
+    z[d = argtopk(x, d, k)] += 1
+    n = cumsum(z, d)[d = index(e)]
+    out = from_bits(to_bits(softplus(x * by), f4e2m1fn), f8e8m0fnu) + cutoff(x, 1, d, 3)
+}
 """
 SOURCES = [RARE, *(EXAMPLES / f"{name}.opdsl" for name in ("binary", "declarations", "llm"))]
 
@@ -94,6 +102,20 @@ def test_resolve_gives_each_instances_dtypes():
     assert len(op["instances"]) == 16
     assert mixed["dtypes"] == {"x": "i32", "y": "f16", "out": "f16"}
     assert mixed["values"][-1] == {"result": "f32", "operands": ["f32", "f32"], "constant": None}
+
+
+def test_new_constructs_are_dumped_as_written():
+    op = dump(RARE)[0]["ops"][2]
+    twice = {"kind": "formula", "function": "multiply", "operands": [{"kind": "size", "of": ["d"]}, 2]}
+    assert [tuple(axis.values()) for axis in op["axes"]] == [
+        ("d", None, False),
+        ("e", twice, False),
+        ("k", 2, True),
+    ]
+    values, write = op["body"]["values"], op["body"]["writes"][0]
+    assert (write["tensor"], write["adds"], values[write["scattered"]["d"]]["along"]) == ("z", True, "k")
+    assert "softplus" in [value.get("function") for value in values]
+    assert op["results"][0]["like"] == "x"
 
 
 def test_the_format(snapshot):

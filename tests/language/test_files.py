@@ -28,6 +28,29 @@ def test_a_file_may_be_imported_along_two_routes():
     accepted(f'import "a.opdsl" import "b.opdsl" {USES_COMMON}', a=middle, b=middle, common=COMMON)
 
 
+ONE, OTHER = "type S = f16 fn g(v) = exp(v) fn h(v) = g(v)", "type S = f32 fn g(v) = sin(v)"
+
+
+def test_a_files_own_items_hide_imported_ones():
+    text = 'import "a.opdsl" import "b.opdsl" type S = f64 fn g(v) = cos(v)'
+    (op,) = accepted(text + " op f(x: S[]) -> (y: S[]) { y = g(h(x)) }", a=ONE, b=OTHER).ops
+    assert [getattr(value.node, "function", None) for value in op.body.values] == [None, "exp", "cos"]
+    assert op.results[0].element == "f64"
+
+
+def test_an_importer_sees_what_hides_and_not_what_is_hidden():
+    (op,) = accepted('import "b.opdsl" op f(x: S[])', a=ONE, b=f'import "a.opdsl" {OTHER}').ops
+    assert op.inputs[0].element == "f32"
+
+
+@pytest.mark.parametrize("imports", ['import "a.opdsl" import "b.opdsl"', 'import "both.opdsl"'])
+@pytest.mark.parametrize("use", ["op f(x: «S»[])", "fn k(v) = «g»(v)", "op f() -> (y: f32[]) { y = «g»(1) }"])
+def test_a_name_of_two_imports_is_an_error_only_where_it_is_used(imports, use):
+    files = {"a": ONE, "b": OTHER, "both": 'import "a.opdsl" import "b.opdsl"'}
+    accepted(f"{imports} op f() -> (y: f32[]) {{ y = h(1) }}", **files)
+    refused(f"{imports} {use}", "ambiguous-name", "a.opdsl:1:", "b.opdsl:1:", **files)
+
+
 def test_a_helper_sees_its_own_file_only():
     text = 'import "common.opdsl" fn exp(v) = v > 0 op f(x: f32[]) -> (y: f32[]) { y = grow(x) }'
     op = accepted(text, common="fn grow(v) = exp(v)").ops[0]
@@ -49,7 +72,9 @@ def test_an_import_is_relative_to_its_file_and_ops_keep_their_order(tmp_path):
         ('import «"."»', "unreadable-file", "directory"),
         (r'import «"a\u0000"»', "unreadable-file", "NUL"),
         ('import «"main.opdsl"»', "import-cycle", "main.opdsl imports main.opdsl"),
-        ('import "common.opdsl" fn «twice»(v) = v', "duplicate-name", "common.opdsl:2:4"),
+        ('import «"opdsl:mm"»', "unreadable-file", "`opdsl:nn`"),
+        ('import «"opdsl:../library/nn"»', "unreadable-file", "ships no library"),
+        ("fn f(v) = «gelu»(v)", "unknown-function", 'import "opdsl:nn"'),
         ("«» \n\t\n", "empty-file", "is empty"),
     ],
 )

@@ -118,7 +118,7 @@ def test_extents_come_from_constants_attributes_and_passed_tensors(signature):
         ("op f(x: «str») {}", "declaration-only", "str"),
         ("op f(«x: f32?») {}", "declaration-only", "optional scalar"),
         ('op f(x: f32 = «verbatim("1")») {}', "declaration-only", "verbatim"),
-        ("op f() -> (y: f32[] «intermediate») { y = 0 }", "declaration-only", "mark"),
+        ('op f() -> (y: f32[] «size("1")») { y = 0 }', "declaration-only", "mark"),
         ("op f(x: f32[] «intermediate»)", "bad-mark", "only results"),
         ("op f(x: f32[]) -> (y: f32[] «inplcae(x)»)", "bad-mark", "did you mean `inplace`?"),
         ("op f(x: f32[]) -> (y: f32[] «size(1)»)", "bad-mark", 'size("'),

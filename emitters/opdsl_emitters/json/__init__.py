@@ -2,9 +2,10 @@
 
 import json
 
-from opdsl.api import FUNCTIONS, REDUCTIONS, Context, Emitter, Kind, Option
-from opdsl_emitters.json.encoding import encode_op
-from opdsl_emitters.json.schema import SCHEMA, SCHEMA_FILE, VERSION
+from opdsl.api import FUNCTIONS, REDUCTIONS, Construct, Context, Emitter, Kind, Option
+from opdsl_emitters.json.description import SCHEMA, VERSION, encode_op
+
+SCHEMA_FILE = "model.schema.json"
 
 
 def emit(context: Context) -> None:
@@ -21,6 +22,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="the checked model as JSON, with its schema",
     emit=emit,
+    constructs=frozenset(Construct),
     functions=frozenset(FUNCTIONS.keys() | REDUCTIONS.keys()),
     options=(Option("resolve", Kind.FLAG, "list each op's instances, with every dtype worked out", False),),
 )

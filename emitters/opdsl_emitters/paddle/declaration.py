@@ -75,14 +75,14 @@ class Declaration:
         return text if isinstance(text, str) else None
 
     def type_of(self, parameter: Parameter) -> str:
-        canonical = notation.spell_type(parameter.type)
+        canonical = notation.spell_type(parameter.declared_type)
         kept = self.spelled("types", parameter.name)
         return kept if kept and notation.TYPES.get(kept) == notation.TYPES[canonical] else canonical
 
     def default_of(self, parameter: Parameter) -> str | None:
         if parameter.default is None:
             return None
-        declared = notation.nearest_type(parameter.type)
+        declared = notation.nearest_type(parameter.declared_type)
         canonical = notation.spell_default(parameter.default, declared)
         kept = self.spelled("defaults", parameter.name)
         if kept and notation.spell_default(notation.read_default(kept, declared), declared) == canonical:

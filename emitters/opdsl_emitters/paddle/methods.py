@@ -158,7 +158,7 @@ def _default(declaration: Declaration, parameter: Parameter) -> str | None:
     value = parameter.default
     if text is None or isinstance(value, Verbatim):
         return text
-    declared = notation.nearest_type(parameter.type)
+    declared = notation.nearest_type(parameter.declared_type)
     if isinstance(value, tuple) and isinstance(declared, ListType):
         items = zip(value, notation.split_list(text[1:-1]) or (), strict=True)
         text = f"{{{', '.join(_exact(item, spelled, declared.item) for item, spelled in items)}}}"

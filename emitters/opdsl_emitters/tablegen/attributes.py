@@ -39,12 +39,12 @@ _WITHOUT_BUILDER = ("PHI_ScalarAttr", "PHI_ComplexAttr", "PHI_ListAttr", "AnyAtt
 
 def attribute_constraint(attribute: Parameter, instance: Instance) -> str:
     """A default in the framework's own language is of no use to MLIR, so that attribute has none."""
-    constraint = _constraint(attribute.type, instance)
+    constraint = _constraint(attribute.declared_type, instance)
     default = attribute.default
     if default is None or is_verbatim(default):
         return f"OptionalAttr<{constraint}>" if attribute.optional else constraint
     if constraint.startswith(_WITHOUT_BUILDER):
-        return f"PHI_BuiltDefault<{constraint}, {quoted(_built(default, attribute.type, instance))}>"
+        return f"PHI_BuiltDefault<{constraint}, {quoted(_built(default, attribute.declared_type, instance))}>"
     return f"DefaultValuedAttr<{constraint}, {quoted(_literal(default, constraint))}>"
 
 

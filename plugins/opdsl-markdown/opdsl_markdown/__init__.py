@@ -52,7 +52,15 @@ def _parameters(op: Op) -> str:
     ]
     for parameter in op.parameters + op.results:
         default = "" if parameter.default is None else spell_constant(parameter.default)
-        rows.append(_row(parameter.name, _role(op, parameter), str(parameter.type), default, parameter.doc))
+        rows.append(
+            _row(
+                parameter.name,
+                _role(op, parameter),
+                f"like({parameter.like})" if parameter.like else str(parameter.declared_type),
+                default,
+                parameter.doc,
+            )
+        )
     return table(("Name", "Role", "Type", "Default", "Description"), rows)
 
 
