@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from opdsl.api.toolchains import sim_toolchain
 from opdsl.runtime.cache import cached
@@ -43,8 +44,7 @@ def install(folder, device):
     (package,) = (folder / "src").iterdir()
     files = {path: text.decode() for path, text in contents(folder).items() if not path.startswith(".")}
     if device == "cuda":
-        run(*PIP, "install", *OFFLINE, "--target", folder / "site", folder)
-        return folder / "site"
+        return _install_by_pip(folder, files)
 
     def make(copy):
         (copy / "src" / package.name).mkdir(parents=True)
@@ -57,6 +57,16 @@ def install(folder, device):
     }
     shutil.copy(cached("native.so", sources, sim_toolchain().identity, make), package / "_native.abi3.so")
     return folder / "src"
+
+
+def _install_by_pip(folder, files):
+    def make(copy):
+        run(*PIP, "install", *OFFLINE, "--target", copy / "site", copy)
+        shutil.make_archive(copy / "site", "zip", copy / "site")
+
+    platform = f"{torch.__version__} {torch.cuda.get_device_name()}"
+    shutil.unpack_archive(cached("site.zip", files, platform, make), folder / "site")
+    return folder / "site"
 
 
 def load(site, name):
