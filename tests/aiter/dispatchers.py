@@ -9,11 +9,11 @@ import torch
 import opdsl
 from opdsl.testing import run_emitter
 from tests.aiter.compiling import HEADERS, TORCH_LIBRARIES
-from tests.support.toolchains import WARNINGS_ARE_ERRORS, run
+from tests.support.toolchains import ROOT, WARNINGS_ARE_ERRORS, run
 
 HERE = Path(__file__).parent
-AITER_OPS = Path(opdsl.__file__).with_name("cli") / "compat_aiter_binary.opdsl"
-_SIMULATOR = Path(opdsl.__file__).with_name("runtime") / "native/cpp"
+AITER_OPS = ROOT / "emitters/opdsl_emitters/aiter/compat.opdsl"
+_SIMULATOR = ROOT / "emitters/opdsl_emitters/hip/targets/cpp"
 
 PAIRS = {
     "torch": (

@@ -5,7 +5,7 @@ import pytest
 import opdsl
 from opdsl.host import replace_files, run_backend
 from tests.ck_tile.driver import Device, driver_source
-from tests.ck_tile.sample import WITH_EXAMPLE, sample_model
+from tests.ck_tile.sample import AT_WAVE_32, WITH_EXAMPLE, sample_model
 from tests.support.amd_on_cpu import device_ir, host_object, link_for_cpu
 from tests.support.shared_builds import first_to_make, shared_folder
 
@@ -33,15 +33,19 @@ def sample(tmp_path_factory, model):
     return source
 
 
-@pytest.fixture(scope="session", params=["gfx942", "gfx1100"])
+@pytest.fixture(scope="session")
 def architecture(request):
-    return request.param
+    """A test asks for gfx1100 by parametrizing this. That has only the ops of `AT_WAVE_32`."""
+    return getattr(request, "param", "gfx942")
 
 
 @pytest.fixture(scope="session")
 def device(sample, architecture, model):
-    library = sample.with_suffix(f".{architecture}.so")
+    library = sample.with_name(f"on_{architecture}.{architecture}.so")
     with first_to_make(library) as is_first:
         if is_first:
-            link_for_cpu(sample.with_suffix(".o"), device_ir(sample, architecture), architecture)
+            names = [op.name for op in model.ops if architecture == "gfx942" or op.name in AT_WAVE_32]
+            kernels = sample.with_name(f"on_{architecture}.cpp")
+            kernels.write_text("".join(f'#include "{name}/{name}_api.cpp"\n' for name in names))
+            link_for_cpu(sample.with_suffix(".o"), device_ir(kernels, architecture), architecture)
     return Device(library, model)

@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import pytest
 from attrs import evolve
 
 import opdsl
@@ -41,6 +42,8 @@ CHECKS = [
     for check in conformance_checks("ck_tile", full=IS_FULL)
     if (IS_FULL or check.name in _SAMPLED) and not obstacle(lower(check.op, *check.op.instances()))
 ]
+AT_WAVE_32 = ["sub", "rms_norm", "softmax", *(check.name for check in CHECKS), *list(_DTYPES) * IS_FULL]
+on_both_gpus = pytest.mark.parametrize("architecture", ["gfx942", "gfx1100"], indirect=True)
 
 
 def sample_model():

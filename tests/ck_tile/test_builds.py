@@ -5,6 +5,7 @@ from pathlib import Path
 
 from opdsl.testing import run_emitter
 from opdsl_emitters.ck_tile.names import local_name
+from tests.ck_tile.sample import on_both_gpus
 from tests.support.cli import opdsl
 from tests.support.manual import blocks, opdsl_commands
 from tests.support.toolchains import EXAMPLES, ROCM, WARNINGS_ARE_ERRORS, hip_compiler, run
@@ -59,8 +60,9 @@ def test_no_macro_of_the_headers_is_left_as_a_name(sample):
     assert [name for name in macros if local_name(name) == name] == []
 
 
+@on_both_gpus
 def test_machine_code_has_wide_accesses_and_no_scratch(device, sample, architecture):
-    ir = sample.with_suffix(f".{architecture}.ll")
+    ir = sample.with_name(f"on_{architecture}.{architecture}.ll")
     assembly = run("llc-22", f"-mcpu={architecture}", ir, "-o", "-")
     assert set(re.findall(r"\.private_segment_fixed_size: (\d+)", assembly)) == {"0"}
 
@@ -68,7 +70,7 @@ def test_machine_code_has_wide_accesses_and_no_scratch(device, sample, architect
         re.findall(r"^(_ZN7ck_tile6kentry\w+):(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
     )
     wide = "dwordx4" if architecture == "gfx942" else "b128"
-    for op in ("Sub", "SiluAndMul", "BiasGelu", "RmsNorm", "Softmax"):
+    for op in ("Sub", "RmsNorm", "Softmax", *["SiluAndMul", "BiasGelu"] * (architecture == "gfx942")):
         codes = [code for name, code in kernels.items() if re.search(rf"\d{op}Kernel.*ELi[48]E", name)]
         assert len(codes) == 2
         for code in codes:

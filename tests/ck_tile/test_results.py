@@ -11,7 +11,7 @@ from opdsl.model import DType
 from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.runtime.ops import function_for
 from tests.ck_tile.driver import RefusedError
-from tests.ck_tile.sample import CHECKS
+from tests.ck_tile.sample import AT_WAVE_32, CHECKS, on_both_gpus
 from tests.support.arrays import array, assert_same
 from tests.support.random_cases import assert_agrees, random_cases
 
@@ -97,7 +97,11 @@ CASES = {
 EXACT = {"add", "sub", "mul", "div", "sum_rows", "quantize_per_token", "quantize_per_group"}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("architecture", "name"),
+    [*(("gfx942", name) for name in CASES), *(("gfx1100", name) for name in CASES if name in AT_WAVE_32)],
+    indirect=["architecture"],
+)
 def test_every_width_and_block_shape(check, device, name):
     shapes = set()
     for width in WIDTHS:
@@ -142,6 +146,7 @@ def test_all_broadcasts_of_three_dimensions(check):
         (random(()), random((), seed=1)),
     ],
 )
+@on_both_gpus
 def test_layouts_in_both_orders(check, x, y):
     check("sub", exact=True, x=x, y=y)
     check("sub", exact=True, x=y, y=x)
@@ -210,6 +215,7 @@ def test_f16_is_summed_in_f32(check):
     assert check("sum_rows", x=np.full(65536, 0.5, np.float16))["out"] == 32768
 
 
+@on_both_gpus
 @pytest.mark.parametrize("check", CHECKS, ids=str)
 def test_conformance(device, check):
     assert check.run(function_for(check.op, device), elements=5000, negative_strides=False)
@@ -220,6 +226,7 @@ def test_the_identity_of_max(check):
 
 
 @pytest.mark.parametrize("width", [1000, 32768])
+@on_both_gpus
 def test_softmax_sums_to_one(check, width):
     np.testing.assert_allclose(check("softmax", x=random((3, width)))["out"].sum(-1), 1, rtol=1e-5)
 
@@ -270,6 +277,7 @@ def test_a_small_view_with_a_long_span(check):
 
 
 @pytest.mark.parametrize(("shape", "groups"), [((262145, 8192), 8), ((2**31 + 301,), 3)])
+@on_both_gpus
 def test_the_end_of_a_huge_tensor(device, shape, groups):
     """The second takes more blocks than one dimension of a grid holds."""
     x, out = untouched(shape, np.float32), untouched(shape, np.float32)

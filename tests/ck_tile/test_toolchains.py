@@ -38,7 +38,7 @@ def source(tmp_path):
 
 
 def test_two_prefixes_link_into_one_program_whatever_macros_there_are(tmp_path):
-    compile_ = (*hip_compiler("gfx942"), *WARNINGS_ARE_ERRORS, "-O1", "-fPIC", "-c")
+    compile_ = (*hip_compiler("gfx942"), *WARNINGS_ARE_ERRORS, "-O0", "--offload-host-only", "-fPIC", "-c")
     objects = []
     for factor, prefix in enumerate(("a_b", "aB"), 2):
         emitted = run_emitter("ck_tile", RELU.format(factor=factor), options={"prefix": prefix})
@@ -46,7 +46,7 @@ def test_two_prefixes_link_into_one_program_whatever_macros_there_are(tmp_path):
         run(*compile_, "-include", "termios.h", f"{prefix}_relu_api.cpp", "-o", "api.o", cwd=folder)
         objects.append(folder / "api.o")
     (tmp_path / "caller.cpp").write_text(CALLER)
-    run(*compile_, "--offload-host-only", "caller.cpp", cwd=tmp_path)
+    run(*compile_, "caller.cpp", cwd=tmp_path)
     run("clang++-22", "-shared", "caller.o", *objects, "-o", "both.so", cwd=tmp_path)
 
     first, second = (set(re.findall(r"\w*Relu\w*", run("llvm-nm-22", each))) for each in objects)
@@ -60,7 +60,7 @@ def test_a_prefix_that_is_no_name(prefix):
 
 
 def test_a_whole_block_launches_up_to_rocm_7_1(source):
-    ir = run(*hip_compiler("gfx942"), f"-I{ROCM_7_1}", *DEVICE_IR, source)
+    ir = run(*hip_compiler("gfx942"), f"-I{ROCM_7_1}", "-include", "termios.h", *DEVICE_IR, source)
     assert "entry_up_to_rocm_7_1" in ir
     assert set(re.findall(r'"amdgpu-flat-work-group-size"="1,(\d+)"', ir)) == {"256"}
 

@@ -64,8 +64,7 @@ def kernel_body(text, pattern):
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("llm.opdsl", ["gfx942"]),
-        *sample("llm.opdsl", ["gfx1100"]),
+        *sample("llm.opdsl", ["gfx942", "gfx1100"]),
         *sample("binary.opdsl", ["gfx942"]),
     ],
 )

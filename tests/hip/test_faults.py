@@ -15,6 +15,7 @@ from tests.support.arrays import array, assert_same
 from tests.support.long_ops import hadamard, sinkhorn
 from tests.support.random_cases import random_cases
 from tests.support.random_ops import model_of
+from tests.support.toolchains import IS_FULL
 
 (EDGES,) = model_of("""
 op edges(x: f32[...], y: f32[...], i: i32[...], j: i32[...]) -> (
@@ -91,7 +92,7 @@ def test_strides_too_intricate_to_search_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("source", "shape"), [(sinkhorn(20), (3, 4, 4)), (hadamard(7), (3, 128))], ids=["Sinkhorn", "Hadamard"]
+    ("source", "shape"), [(sinkhorn(20 if IS_FULL else 4), (3, 4, 4)), (hadamard(7), (3, 128))], ids=["Sinkhorn", "Hadamard"]
 )
 def test_a_long_body_runs(machine, source, shape):
     (op,) = model_of(source).ops

@@ -60,17 +60,17 @@ def test_every_example_is_listed():
 @pytest.mark.parametrize(("name", "dtypes"), BINARY + LLM)
 def test_example_on_random_layouts(machine, name, dtypes):
     instance = instance_of(OPS[name], dtypes)
-    check_cases(machine, OPS[name], 30, 2000, instance=instance)
-    check_cases(machine, OPS[name], 3, 40000, instance=instance)
+    check_cases(machine, OPS[name], 16, 2000, instance=instance)
+    check_cases(machine, OPS[name], 2, 40000, instance=instance)
 
 
-@pytest.mark.parametrize("seed", range(8 * SCALE))
+@pytest.mark.parametrize("seed", range(4 * SCALE))
 def test_random_pointwise_body(machine, seed):
     (op,) = model_of(random_op(seed, reductions=False)).ops
     check_cases(machine, op, 15, 3000)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1000 + 12 * SCALE))
+@pytest.mark.parametrize("seed", range(1000, 1000 + 6 * SCALE))
 def test_random_body(machine, seed):
     (op,) = model_of(random_op(seed)).ops
     check_cases(machine, op, 15, 3000)

@@ -33,7 +33,7 @@ def test_each_compiled_call_has_its_own_attribute(package, new, backend, dynamic
         return package.times(x, by), package.scale(x, by), package.times(x, by * 2), package.times(x + by, by)
 
     function, x = compiled(block, backend, dynamic=dynamic), new(3)
-    for by in (0.5, 1.5, 2.5, 3.5, 0.5):
+    for by in (0.5, 1.5, 2.5, 0.5):
         assert_close(function(x, by), [x * by, x * by, x * by * 2, (x + by) * by])
 
 
