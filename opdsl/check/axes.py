@@ -23,7 +23,7 @@ class AxisExtents:
         self.op = op
         self.values = Values(op)
         self.evaluator = Evaluator(self.values, Coverage(op))
-        self.scope = Scope.of(self.values, module)
+        self.scope = Scope.of(op, module)
         self.integers = integer_attributes(op)
         for name in {each.name for each in op.parameters + op.results}.difference(self.integers):
             self.scope.barred[name] = no_extent

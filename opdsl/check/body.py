@@ -41,7 +41,7 @@ class BodyChecker:
         self.defined = {item.name: item.span for item in op.parameters + op.results}
         self.defined |= {variable.name: variable.span for variable in op.type_parameters}
         self.defined |= {axis.name: axis.span for axis in op.axes}
-        self.scope = Scope.of(self.values, module)
+        self.scope = Scope.of(op, module)
 
     def check(self, node: tree.Body) -> Op:
         """The op with its body. Raises if that has a fault."""

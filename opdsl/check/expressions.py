@@ -19,7 +19,7 @@ from opdsl.check.faults import (
 from opdsl.check.modules import DTYPES, PACKED_DTYPES, Module
 from opdsl.check.values import Axes, Computed, DTypeArgument, Meaning, Number, TensorView, Values
 from opdsl.diagnostics import SourceError, Span, fault
-from opdsl.model import LEADING, TypeVariable
+from opdsl.model import LEADING, Op, Parameter, TypeVariable
 from opdsl.model import body as nodes
 from opdsl.model.functions import OPERATORS
 from opdsl.syntax import tree
@@ -30,8 +30,8 @@ class Scope:
     """The names that an expression sees."""
 
     module: Module
-    names: dict[str, Meaning | None]
-    """None for a `let` whose value had a fault."""
+    names: dict[str, Meaning | Parameter | None]
+    """An attribute becomes a value at each use, so that errors point there. None for a faulty `let`."""
     used: set[str] = field(factory=set)
     seen: list[tuple[Span, Meaning]] = field(factory=list)
     """What each expression stood for, inner ones first, for editors to show."""
@@ -39,16 +39,12 @@ class Scope:
     """The names that may not be read here, each with the error for a read."""
 
     @classmethod
-    def of(cls, values: Values, module: Module) -> "Scope":
+    def of(cls, op: Op, module: Module) -> "Scope":
         """With the names of an op's signature."""
-        op = values.op
         scope = cls(module, {axis.name: Axes((axis.name,)) for axis in op.axes})
         scope.names |= {each.name: DTypeArgument(TypeVariable(each.name)) for each in op.type_parameters}
         scope.names |= {tensor.name: TensorView(tensor, tensor.span) for tensor in op.tensors}
-        for attribute in op.attributes:
-            scope.names[attribute.name] = Computed(
-                values.add(nodes.Attribute(attribute.name), attribute.span)
-            )
+        scope.names |= {attribute.name: attribute for attribute in op.attributes}
         return scope
 
 
@@ -108,6 +104,8 @@ class Evaluator:
                 raise AlreadyReportedError
             if name.text in scope.barred:
                 raise scope.barred[name.text](name.span)
+            if isinstance(meaning, Parameter):
+                return Computed(self.values.add(nodes.Attribute(meaning.name), name.span))
             if isinstance(meaning, TensorView):
                 self.coverage.note_read(meaning.tensor, name.span)
                 return evolve(meaning, span=name.span)
@@ -191,7 +189,7 @@ class Evaluator:
 
     def unread(self, expr: tree.Expr, scope: Scope) -> Meaning:
         known = scope.names.get(expr.text) if isinstance(expr, tree.Name) else None
-        return known or self.evaluate(expr, scope)
+        return known if isinstance(known, TensorView) else self.evaluate(expr, scope)
 
     def axis(self, key: tree.Name, scope: Scope) -> str:
         """The axis that a subscript names."""

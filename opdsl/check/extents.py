@@ -74,7 +74,7 @@ class _Simplifier:
                 return int(dtype.highest if highest else dtype.lowest)
             case nodes.Attribute(name):
                 if name not in self.integers:
-                    raise self.refuse(self.whole, f"an extent is an integer, and `{name}` is none")
+                    raise self.refuse(span, f"an extent is an integer, and `{name}` is none")
                 return name
             case nodes.Size():
                 return node

@@ -7,6 +7,7 @@ from opdsl.model.ops import Op
 def read_elsewhere(op: Op, body: nodes.Body) -> tuple[str, ...]:
     """Reductions, scans and constant slices of constant axes do not count: they read before they write."""
     names = [tensor.name for tensor in op.inputs]
+    scattered = {write.tensor for write in body.writes if write.scattered}
     found = 0
     # Per value and axis, a bit for each input that it reads at the position being computed.
     in_place: list[dict[str, int]] = []
@@ -19,7 +20,7 @@ def read_elsewhere(op: Op, body: nodes.Body) -> tuple[str, ...]:
                 nodes.own_axes(node, {node.tensor: op.inputs[names.index(node.tensor)]}), bit
             )
             is_moved = node.gathered or any(op.constant_extent(axis) is None for axis, _ in node.fixed)
-            found |= bit if is_moved or body.is_scattered(node.tensor) else 0
+            found |= bit if is_moved or node.tensor in scattered else 0
         elif isinstance(node, nodes.Gather) or (
             isinstance(node, nodes.Slice) and op.constant_extent(node.axis) is None
         ):

@@ -41,6 +41,10 @@ def test_a_file_does_not_break_itself(path):
         ("op f(x: f32[d]) -> (y: f32[d])", "op f(x: f32[..., d]) -> (y: f32[..., d])"),
         ("op f(x: f32[d])", "op f(x: f32[*])"),
         (
+            "op f(y: f32[e: (size(a) + 1) * n // 2], x: f32[a], n: i32)",
+            "op f(y: f32[k: (n + n * size(b)) // 2], x: f32[b], n: i32)",
+        ),
+        (
             '@paddle(name = "g") op f(x: f32[]) -> (y: f32[]) { y = x }',
             '@paddle(name = "g") op f(x: f32[]) -> (y: f32[]) { y = x * 1 }',
         ),
@@ -55,6 +59,17 @@ def test_compatible(diff, old, new):
     [
         ("op f() op g()", "op g()", ["`f` is removed"]),
         ("op f<T: f16 | f32>(x: T[], y: T[])", "op f<T: f32>(x: T[], y: T[])", ["`x` no longer takes f16"]),
+        (
+            "op f(x: f32[a, b]) -> (y: f32[e: size(a) // 2])",
+            "op f(x: f32[b, a]) -> (y: f32[e: size(a) // 2])",
+            ["shape of `y`"],
+        ),
+        ("op f(x: f32[...]) -> (y: f32[...])", "op f(x: f32[...]) -> (y: like(x))", ["now like `x`"]),
+        (
+            "op f(x: f32[d]) -> (y: f32[d]) { y = x }",
+            "op f(x: f32[d]) -> (y: f32[d]) { y += x }",
+            ["`x` can no longer be passed as `y`"],
+        ),
         ("op f(a: i32)", "op f(a: i64)", ["`a` no longer takes i32"]),
         (
             "op f<A: i8 | u8, B: i8 | u8>(x: A[], y: B[])",

@@ -36,6 +36,10 @@ def test_the_examples_are_in_the_style(path):
         ("op f(a:f32,)", "op f(\n    a: f32,\n)"),
         ("op f(\na:f32,\nb:f32\n)", "op f(a: f32, b: f32)"),
         ("op f(a:f32 ## Plain.\n,b:f32)", "op f(\n    a: f32,  ## Plain.\n    b: f32,\n)"),
+        (
+            "op f()->(y:f32[e:(n-1)//2]){y[e=p]+=1}",
+            "op f() -> (y: f32[e: (n - 1) // 2]) {\n    y[e = p] += 1\n}",
+        ),
         ("# Alone.", "# Alone."),
     ],
 )

@@ -225,6 +225,20 @@ def test_hover(editor, marked, shown):
     assert shown in editor.at("hover", lsp.HoverParams, marked, TEXT).contents.value
 
 
+@pytest.mark.parametrize(
+    ("marked", "shown"),
+    [("‸argtopk", "i64[t, k]"), ("y = ‸z", "z: f16[d]"), ("d, ‸k", "let k = axis(2)"), ("‸cumsum", "f32[d]")],
+)
+def test_hover_knows_local_axes_and_targets(editor, marked, shown):
+    text = """op f(x: f32[t, d]) -> (y: f32[d]) {
+        let k = axis(2)
+        let z = zeros(f16, d)
+        z[d = argtopk(x, d, k)] += 1
+        y = z + cumsum(z, d)
+    }"""
+    assert shown in editor.at("hover", lsp.HoverParams, marked, text).contents.value
+
+
 def test_a_comment_has_no_hover_and_no_completions(editor):
     assert editor.at("hover", lsp.HoverParams, "## The sc‸ale", TEXT) is None
     assert editor.completions("## The sc‸ale", TEXT) == []

@@ -3,9 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 import opdsl
-from opdsl.api import Emitter, Feature
+from opdsl.api import BASIC_FUNCTIONS, Construct, Emitter, Feature
 from opdsl.syntax import tree
 from opdsl.testing import run_emitter
 from tests.support.toolchains import EXAMPLES, run
@@ -137,6 +138,46 @@ def test_an_op_that_needs_a_missing_feature_is_named_at_the_construct(feature, f
     assert len(emitted.files) + len(emitted.diagnostics) == len(emitted.model.ops)
     with pytest.raises(opdsl.SourceError, match=r"error\[unsupported\]"):
         run_emitter(lacking(feature), source, only=[op])
+
+
+@pytest.mark.parametrize(
+    ("needs", "results", "body", "place"),
+    [
+        (Construct.COMPUTED_EXTENTS, "y: f32[e: 2 * size(d)]", "y = 0", "e"),
+        (Construct.LOCAL_AXES, "y: i64[]", "let i = axis(2) y = size(i)", "i"),
+        (Construct.VALUE_GATHERS, "y: f32[d]", "y = (-x)[d = p]", "(-x)[d = p]"),
+        (Construct.RACING_READS, "y: f32[d]", "y = m[d = p]", "m"),
+        (Construct.SCATTERS, "y: f32[d]", "y += x", "y += x"),
+        (Construct.TOP_K, "y: i64[d]", "y = argtopk(x, d, d)", "argtopk(x, d, d)"),
+        (Construct.SCANS, "y: f32[d]", "y = cumsum(x, d)", "cumsum(x, d)"),
+        (Construct.BITS, "y: f32[d]", "y = cast(x, f4e2m1fn)", "cast(x, f4e2m1fn)"),
+        (Construct.LIKE_RESULTS, "y: like(x)", "y = x", "y"),
+        ("argmax", "y: i64[]", "y = argmax(x, d)", "argmax(x, d)"),
+        ("uniform", "y: f32[d]", "y = uniform(0, p)", "uniform(0, p)"),
+    ],
+)
+def test_a_back_end_gets_what_is_new_only_if_it_asks(needs, results, body, place):
+    source = f"op f(x: f32[d], p: i32[d], mut m: f32[d]) -> ({results}) {{ {body} m = 0 }}"
+    released = lacking(None)
+    (warning,) = run_emitter(released, source).diagnostics
+    assert (warning.code, warning.span.text, needs in warning.message) == ("unsupported", place, True)
+    asked = (
+        {"constructs": {needs}} if isinstance(needs, Construct) else {"functions": BASIC_FUNCTIONS | {needs}}
+    )
+    assert [*run_emitter(evolve(released, **asked), source).files] == ["f"]
+    is_in_signature = needs in (Construct.COMPUTED_EXTENTS, Construct.LIKE_RESULTS)
+    assert bool(run_emitter(evolve(released, reads_bodies=False), source).diagnostics) == is_in_signature
+
+
+@pytest.mark.parametrize(("listed", "seen"), [(set(), "log1p"), ({"softplus"}, "softplus")])
+def test_a_back_end_gets_the_definition_of_a_function_that_it_does_not_list(listed, seen):
+    def emit(context):
+        for value in context.ops[0].body.values:
+            context.write(getattr(value.node, "function", "other"), "")
+
+    emitter = Emitter(api_version=1, summary="", emit=emit, functions=BASIC_FUNCTIONS | listed)
+    files = run_emitter(emitter, "op f(x: f32[d]) -> (y: f32[d]) { y = softplus(x) }").files
+    assert files.keys() & {"log1p", "softplus"} == {seen}
 
 
 def test_run_emitter_takes_typed_options_and_writes_on_request(project):

@@ -38,8 +38,11 @@ def test_the_numerics(tmp_path, expression, value):
 
 def test_every_function_and_dtype_is_listed():
     assert sorted(name for names, _ in rows("Functions") for name in names.split()) == sorted(ARITY)
-    everywhere, declared = (set(names.split()) for _, names in rows("Dtypes"))
-    assert (everywhere, everywhere | declared) == ({each for each in DType if each.is_computable}, set(DType))
+    everywhere, packed, declared = (set(names.split()) for _, names in rows("Dtypes"))
+    assert (everywhere, everywhere | packed | declared) == (
+        {each for each in DType if each.is_computable},
+        set(DType),
+    )
 
 
 def test_every_limit_is_stated():
