@@ -1,5 +1,6 @@
 """Builds, checks and times cases. All that touches the GPU is here."""
 
+import functools
 import gc
 import os
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from benchmarks.checking import check
 from benchmarks.suites import Selection
 from benchmarks.suites.case import Case, Peer, Tensors
 from benchmarks.targets import torch_target
-from benchmarks.timing import microseconds, set_count
+from opdsl.bench.timing import cpu_microseconds, gpu_microseconds, set_count
 from opdsl.runtime.binding import bind
 from opdsl.runtime.ops import function_for
 
@@ -65,11 +66,14 @@ class Bench:
 
     def time(self, key: Key, size: int, columns: Sequence[str]) -> dict[str, float]:
         case, times = self._cases[key], {}
-        sets = [case.inputs(self._device) for _ in range(set_count(size, self._device))]
+        sets = [case.inputs(self._device) for _ in range(set_count(size) if self._device == "cuda" else 1)]
         for column in columns:
             function, inputs = self._contender(case, column, sets, size)
             if function:
-                times[column] = microseconds(function, inputs)
+                calls = [functools.partial(function, *each) for each in inputs]
+                times[column] = (
+                    gpu_microseconds(calls) if self._device == "cuda" else cpu_microseconds(calls, 1)
+                )
         return times
 
     def compile(self, key: Key, column: str) -> None:

@@ -39,6 +39,19 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=user_path, metavar="FILE", help=f"read FILE in place of {CONFIG}")
 
 
+def add_against(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--against",
+        metavar="MODULE:FUNCTION",
+        help="a PyTorch, NumPy or Triton function; or FILE.py:FUNCTION",
+    )
+    parser.add_argument(
+        "--tensors",
+        choices=("numpy", "cpu", "cuda"),
+        help="what it gets: arrays, or PyTorch tensors on that device (default: the first that it takes)",
+    )
+
+
 def add_imported_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", required=True, type=user_path, metavar="OUT.opdsl", help="the file to write"

@@ -51,6 +51,7 @@ COMMANDS = Group(
         "verify": Command(
             "opdsl.cli.verify", "test kernels against the reference, or compile the output", runs_long=True
         ),
+        "bench": Command("opdsl.cli.bench", "time an op against the memory floor", runs_long=True),
         "new-plugin": Command("opdsl.cli.new_plugin", "write the package of a new back end"),
     },
 )

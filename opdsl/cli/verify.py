@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opdsl.api import Feature
-from opdsl.cli.arguments import add_config, add_paths, find_config, load_model
+from opdsl.cli.arguments import add_against, add_config, add_paths, find_config, load_model
 from opdsl.cli.commands import UsageError
 from opdsl.cli.jobs import plan_jobs
 from opdsl.diagnostics import Reporter
@@ -25,10 +25,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     running = parser.add_argument_group("running the kernels against the reference")
     running.add_argument(
-        "--target", choices=TARGETS.names(), help="where (default: sim, unless --backend is given)"
+        "--target",
+        choices=TARGETS.names(),
+        help="where (default: sim, unless --backend or --against is given)",
     )
     running.add_argument("--wave-size", type=int, choices=(32, 64), help="of sim (default: both)")
     running.add_argument("--quick", action="store_true", help="each dtype once, not every combination")
+
+    comparing = parser.add_argument_group("comparing an op with a function of your own")
+    add_against(comparing)
 
     compiling = parser.add_argument_group("compiling a back end's output")
     repeatable: dict[str, Any] = {"action": "append", "default": []}
@@ -42,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
-    target = arguments.target or (None if arguments.backend else "sim")
+    target = arguments.target or (None if arguments.backend or arguments.against else "sim")
     _check_flags(arguments, target)
     arguments.op = [name for word in arguments.op for name in word.split(",")]
     config = find_config(arguments.paths, arguments.config)
@@ -57,6 +62,8 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
         results += compile_output(emission, arguments.arch, arguments.includes)
         results += [not_checked(job.plugin.name, gap) for gap in _gaps(job.plugin, ops, emission)]
         print()
+    if arguments.against:
+        results += _compare(arguments, select_ops(model, arguments.op) if arguments.op else model.ops)
     if target:
         from opdsl.verify.running import run_ops  # Compiling alone needs no NumPy.
 
@@ -71,6 +78,29 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     return 0 if set(results) == {Result.PASSED} else 1
 
 
+def _compare(arguments: argparse.Namespace, ops: Sequence[Op]) -> list[Result]:
+    from opdsl.verify.against.calling import Caller
+    from opdsl.verify.against.function import Adapter, UnfitFunctionError, find_function, likely_devices
+    from opdsl.verify.against.report import report
+
+    ops = [op for op in ops if op.body is not None]
+    if not arguments.op and len(ops) > 1:
+        name = re.split("[:.]", arguments.against)[-1]
+        if not (ops := [op for op in ops if op.name == name]):
+            raise UsageError(f"no op is named `{name}`, as the function is: choose one with --op")
+    try:
+        function = find_function(arguments.against)
+        adapters = [Adapter(function, op) for op in ops]
+    except UnfitFunctionError as error:
+        raise UsageError(str(error)) from None
+    results = []
+    for adapter in adapters:
+        callers = [Caller(adapter, device) for device in likely_devices(function, arguments.tensors)]
+        results += report(adapter.op, arguments.against, callers, quick=arguments.quick)
+        print()
+    return results
+
+
 def _gaps(plugin: Plugin, ops: Sequence[Op], emission: Emission) -> list[str]:
     """What the back end left out. One that needs bodies owes nothing for an op that has none."""
     needs_bodies = Feature.DECLARATIONS not in plugin.emitter.features
@@ -83,7 +113,9 @@ def _check_flags(arguments: argparse.Namespace, target: str | None) -> None:
         raise UsageError("--option, -I and --arch go with --backend")
     if arguments.wave_size and not (target and arguments.wave_size in target_spec(target).wave_sizes):
         raise UsageError("--wave-size goes with --target sim")
-    if arguments.quick and not target:
+    if arguments.tensors and not arguments.against:
+        raise UsageError("--tensors goes with --against")
+    if arguments.quick and not (target or arguments.against):
         raise UsageError("--quick goes with --target; to compile less, use the back end's options")
     for folder in arguments.includes:
         if not folder.is_dir():

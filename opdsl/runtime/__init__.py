@@ -18,11 +18,13 @@ def build(
     *,
     wave_size: int | None = None,
     only: Iterable[str] | None = None,
+    check_positions: bool = False,
 ) -> Ops:
     """The ops of a file, a folder or a loaded model, as functions.
 
     `target` is "reference" (the NumPy interpreter), or any other that `opdsl backends` lists. `wave_size` is
-    for a target that simulates a GPU. `only` names the ops to build.
+    for a target that simulates a GPU. `only` names the ops to build. With `check_positions`, a call waits for
+    the device, and raises `IndexError` for a computed position that is out of range and is not -1.
     """
     model = source if isinstance(source, Model) else opdsl.load(source)
     names = [op.name for op in model.ops]
@@ -31,4 +33,5 @@ def build(
         raise ValueError(unknown_op(name, names))
     runner = target_named(target, wave_size)
     chosen = set(wanted)
-    return Ops({op.name: function_for(op, runner) for op in model.ops if op.name in chosen})
+    ops = (op for op in model.ops if op.name in chosen)
+    return Ops({op.name: function_for(op, runner, check_positions=check_positions) for op in ops})

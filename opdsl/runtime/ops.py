@@ -6,6 +6,7 @@ from typing import Any
 from opdsl.diagnostics import did_you_mean
 from opdsl.model import Op, spell_signature
 from opdsl.runtime.binding import bind
+from opdsl.runtime.positions import PositionCheck
 from opdsl.runtime.target import Target
 
 
@@ -38,8 +39,9 @@ def unknown_op(name: str, known: list[str]) -> str:
     return "; ".join(filter(None, [f"there is no op `{name}`", did_you_mean(name, known)]))
 
 
-def function_for(op: Op, target: Target) -> Callable[..., Any]:
-    shortcut = target.shortcut(op)
+def function_for(op: Op, target: Target, *, check_positions: bool = False) -> Callable[..., Any]:
+    check = PositionCheck(op, target) if check_positions and op.body else None
+    shortcut = None if check and check.subscripts else target.shortcut(op)
 
     def function(*positional: Any, **keywords: Any) -> Any:
         if shortcut and (repeated := shortcut.repeat(positional, keywords)) is not NotImplemented:
@@ -48,6 +50,8 @@ def function_for(op: Op, target: Target) -> Callable[..., Any]:
             if op.body is None:
                 raise TypeError(f"it is declared without a body, at {op.span}, so there is nothing to run")
             call = bind(op, target, positional, keywords)
+            if check and (fault := check.fault(call)):
+                raise IndexError(f"{op.name}: {fault}")
             target.run(call)
         except (TypeError, ValueError) as error:
             error.args = (f"{op.name}: {error}",)

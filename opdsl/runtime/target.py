@@ -88,3 +88,16 @@ class Target(abc.ABC):
     def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The same function, hidden from the framework's compiler."""
         return function
+
+
+class LayoutTarget(Target):
+    """A target whose tensors are `TensorLayout`s, for questions that need no values."""
+
+    def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
+        return tensor.dtype, tensor.shape
+
+    def allocate(self, dtype: DType, shape: tuple[int, ...], beside: Any) -> TensorLayout:
+        return TensorLayout(dtype, shape, row_major(shape))
+
+    def run(self, call: Call) -> None:
+        raise TypeError("its tensors have no values")

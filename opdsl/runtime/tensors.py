@@ -1,6 +1,5 @@
 """PyTorch tensors as the arguments of a call."""
 
-import re
 from typing import Any
 
 import torch
@@ -8,22 +7,11 @@ import torch
 from opdsl.model import DType
 from opdsl.runtime.target import Target
 
-_FAMILIES = {"u": "uint", "i": "int", "f": "float", "bf": "bfloat"}
-
-
-def _torch_name(dtype: DType) -> str:
-    """As in `uint8` for u8, and `float8_e5m2` for f8e5m2."""
-    if not (parts := re.fullmatch(r"([a-z]+)(\d+)(\w*)", dtype)):
-        return dtype
-    return f"{_FAMILIES[parts[1]]}{parts[2]}_{parts[3]}".rstrip("_")
-
-
 TORCH_DTYPES: dict[DType, torch.dtype] = {
-    dtype: getattr(torch, _torch_name(dtype))
-    for dtype in DType
-    if dtype.is_computable and hasattr(torch, _torch_name(dtype))
+    dtype: getattr(torch, dtype.numpy_name) for dtype in DType if dtype.is_computable and not dtype.is_packed
 }
 _DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
+_DTYPES |= dict.fromkeys([torch.float4_e2m1fn_x2, torch.float8_e8m0fnu], DType.U8)
 
 
 class TorchTarget(Target):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 
-import opdsl
 from opdsl.testing import run_emitter
 from tests.aiter.compiling import HEADERS, TORCH_LIBRARIES
 from tests.support.toolchains import ROOT, WARNINGS_ARE_ERRORS, run

@@ -92,7 +92,9 @@ def test_strides_too_intricate_to_search_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("source", "shape"), [(sinkhorn(20 if IS_FULL else 4), (3, 4, 4)), (hadamard(7), (3, 128))], ids=["Sinkhorn", "Hadamard"]
+    ("source", "shape"),
+    [(sinkhorn(20 if IS_FULL else 4), (3, 4, 4)), (hadamard(7), (3, 128))],
+    ids=["Sinkhorn", "Hadamard"],
 )
 def test_a_long_body_runs(machine, source, shape):
     (op,) = model_of(source).ops

@@ -1,0 +1,1 @@
+"""Times ops against the memory floor."""

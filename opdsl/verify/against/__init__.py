@@ -1,0 +1,1 @@
+"""Holds an op against a user's own function."""
