@@ -22,11 +22,6 @@ from opdsl.model import body as nodes
 from opdsl.syntax import tree
 
 
-def _read_after_write(name: Span) -> SourceError:
-    hint = "name its old or its new value with `let` before the write, and read that"
-    return fault(name, "read-after-write", f"`{name.text}` is read after it is written", hint)
-
-
 class BodyChecker:
     """Checks one op's body, and goes on after a statement that has a fault."""
 
@@ -57,7 +52,7 @@ class BodyChecker:
 
     def statement(self, statement: tree.Let | tree.Write) -> bool:
         """Whether it is free of faults."""
-        self.scope.barred = dict.fromkeys(self.coverage.written & self.values.inputs, _read_after_write)
+        self.scope.barred = dict.fromkeys(self.coverage.written & self.values.inputs, self.read_after_write)
         with reporting(self.reporter) as outcome:
             if isinstance(statement, tree.Let):
                 self.let(statement)
@@ -70,6 +65,14 @@ class BodyChecker:
             known = statement.target.text in self.writable
             self.coverage.doubtful.update([statement.target.text] if known else self.writable)
         return not outcome.failed
+
+    def read_after_write(self, name: Span) -> SourceError:
+        hint = "name its old or its new value with `let` before the write, and read that"
+        if any(write.tensor == name.text and write.scattered for write in self.values.writes):
+            hint = (
+                "name its old value with `let` first; for the new one, scatter into a copy made with `zeros`"
+            )
+        return fault(name, "read-after-write", f"`{name.text}` is read after it is written", hint)
 
     def let(self, statement: tree.Let) -> None:
         name = statement.name

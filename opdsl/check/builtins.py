@@ -49,14 +49,20 @@ class Argument:
 
     def axes(self) -> tuple[str, ...]:
         if not isinstance(self.meaning, Axes):
-            hint = "axes go by their names in the signature" if isinstance(self.meaning, Number) else None
+            hint = (
+                f"axes go by their names; `let i = axis({self.span.text})` declares one"
+                if isinstance(self.meaning, Number)
+                else None
+            )
             raise fault(self.span, "not-an-axis", f"`{self.span.text}` is not an axis", hint)
         return self.meaning.names
 
-    def axis(self, taker: str) -> str:
+    def axis(self, taker: str, for_several: str | None = None) -> str:
+        """`for_several` is the hint for a tuple of named axes."""
         axis, *others = self.axes()
         if others or axis == LEADING:
-            raise fault(self.span, "not-an-axis", f"{taker} takes one named axis")
+            hint = "name those dimensions in the signature" if LEADING in self.axes() else for_several
+            raise fault(self.span, "not-an-axis", f"{taker} takes one named axis", hint)
         return axis
 
     def element(self, function: str) -> Element:
@@ -123,7 +129,7 @@ def _node(values: Values, name: str, arguments: list[Argument]) -> nodes.Node:
             require_leading(values, first)
             return nodes.Size(first.axes())
         case "index":
-            return nodes.Index(first.axis("`index`"))
+            return nodes.Index(first.axis("`index`", f"the flat position is `{_flat_index(first.axes())}`"))
     operand = values.use(first.meaning, first.span)
     match name:
         case "cast":
@@ -139,9 +145,17 @@ def _node(values: Values, name: str, arguments: list[Argument]) -> nodes.Node:
     operands = (operand, *(values.use(each.meaning, each.span) for each in arguments[1:-1]))
     if name in REDUCTIONS:
         return nodes.Reduce(name, operands, _over(values, operands, last))
-    along = last.axis(f"`{name}`")
+    flat = f"axis(size({show_axes(last.axes())}))"
+    along = last.axis(f"`{name}`", f"gather the value onto one flat axis first: `let n = {flat}`")
     _over(values, operands, last)
     return nodes.Scan(name, operands, along)
+
+
+def _flat_index(axes: tuple[str, ...]) -> str:
+    strides = (
+        f" * size({show_axes(axes[place + 1 :])})" if axes[place + 1 :] else "" for place in range(len(axes))
+    )
+    return " + ".join(f"index({axis}){stride}" for axis, stride in zip(axes, strides, strict=True))
 
 
 def _over(values: Values, operands: tuple[nodes.ValueId, ...], axes: Argument) -> tuple[str, ...]:

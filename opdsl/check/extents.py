@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
+from attrs import evolve
+
 from opdsl import limits
 from opdsl.check.values import Axes, Computed, Meaning, Number, Values, show_axes
 from opdsl.diagnostics import SourceError, Span, fault
-from opdsl.model import DType, Extent, Formula, Instance, Op, Parameter, ScalarType
+from opdsl.model import DType, Extent, Formula, Instance, Op, Parameter, ScalarType, spell_extent
 from opdsl.model import body as nodes
 from opdsl.model.folding import fold
 from opdsl.model.functions import FUNCTIONS, Rule
@@ -98,8 +100,10 @@ class _Simplifier:
             case "floor" | "ceil" | "round":
                 return of(a)
             case "left_shift" | "right_shift":
-                factor = 1 << self.small(b, span)
+                factor = self.power_of_two(b)
                 return _formula("multiply" if function == "left_shift" else "floor_divide", of(a), factor)
+            case "power" if self.values[a].node == nodes.Immediate(2):
+                return self.power_of_two(b)
             case "power":
                 product: Extent = of(a) if (exponent := self.small(b, span)) else 1
                 for _ in range(exponent - 1):
@@ -136,9 +140,29 @@ class _Simplifier:
                 return self.extent(value)
         raise self.refuse(self.whole, "a condition in an extent must be a comparison")
 
+    def power_of_two(self, value: nodes.ValueId) -> Extent:
+        """A product over the bits of the exponent. It is 0 below 0, and overflows from 63 on."""
+        if isinstance(exponent := self.extent(value), int) and 0 <= exponent < 63:
+            return 1 << exponent
+        product = _clipped(_formula("add", exponent, 1))
+        for place in range(6):
+            bit = _formula(
+                "remainder", _formula("floor_divide", _clipped(self.extent(value), 63), 1 << place), 2
+            )
+            product = Formula(
+                "multiply", (product, _formula("add", _formula("multiply", bit, 2**2**place - 1), 1))
+            )
+        assert isinstance(product, Formula)
+        spelled = spell_extent(exponent)
+        return evolve(
+            product, shorthand=f"(2 ** ({spelled}))" if isinstance(exponent, Formula) else f"(2 ** {spelled})"
+        )
+
     def small(self, value: nodes.ValueId, span: Span) -> int:
         if not (isinstance(count := self.extent(value), int) and 0 <= count < 63):
-            raise self.refuse(span, "in an extent, an exponent or a shift count is a constant from 0 to 62")
+            raise self.refuse(
+                span, "in an extent, a power needs the base 2, or a constant exponent from 0 to 62"
+            )
         return count
 
 
@@ -149,5 +173,5 @@ def _formula(function: str, left: Extent, right: Extent) -> Extent:
     return Formula(function, (left, right))
 
 
-def _clipped(extent: Extent) -> Extent:
-    return _formula("min", _formula("max", extent, 0), 1)
+def _clipped(extent: Extent, highest: int = 1) -> Extent:
+    return _formula("min", _formula("max", extent, 0), highest)

@@ -40,6 +40,8 @@ class Formula:
     function: str
     """`add`, `subtract`, `multiply`, `floor_divide`, `remainder`, `min` or `max`."""
     operands: "tuple[Extent, Extent]"
+    shorthand: str | None = field(default=None, eq=False, repr=False)
+    """A shorter way to write it, such as `(2 ** n)`."""
 
 
 Extent: TypeAlias = int | str | Size | Formula

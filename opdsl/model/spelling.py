@@ -35,6 +35,8 @@ def spell_extent(extent: Extent) -> str:
         return f"size({extent.of[0]})" if len(extent.of) == 1 else f"size(({', '.join(extent.of)}))"
     if not isinstance(extent, Formula):
         return str(extent)
+    if extent.shorthand:
+        return extent.shorthand
     left, right = map(spell_extent, extent.operands)
     if not (operator := FUNCTIONS[extent.function].operator):
         return f"{extent.function}({left}, {right})"
@@ -46,7 +48,7 @@ def spell_extent(extent: Extent) -> str:
 
 
 def _binding(extent: Extent) -> int:
-    if not isinstance(extent, Formula) or extent.function in ("min", "max"):
+    if not isinstance(extent, Formula) or extent.shorthand or extent.function in ("min", "max"):
         return 2
     return 0 if extent.function in ("add", "subtract") else 1
 

@@ -22,6 +22,8 @@ _HABITS = {
     "?": _CHOICE,
     "if": _CHOICE,
     "@": "a matrix product is written `sum(a * b, k)`",
+    "-=": "write `+= -…`",
+    "*=": "only `+=` combines with what is there; name the steps with `let`",
     "return": "assign to a result: `out = …`",
 }
 """The spellings of other languages."""

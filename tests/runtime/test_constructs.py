@@ -243,6 +243,7 @@ def test_a_value_larger_than_every_tensor_gives_the_same_block_by_block(monkeypa
     ("extent", "python"),
     [
         ("-(size(d) // -n)", "-(d // -n)"),
+        ("(3 << size(d) * n) + (100 >> n) + 2 ** (n - 2)", "(3 << d * n) + (100 >> n) + int(2 ** (n - 2))"),
         ("abs(n - size(d)) % 3 + 1", "abs(n - d) % 3 + 1"),
         ("clamp(size(d) ** 2 >> 1, 1, n << 1)", "min(max(d ** 2 >> 1, 1), n << 1)"),
         ("where(size(d) <= n and not n == 2, 7, size(d))", "7 if d <= n and not n == 2 else d"),
