@@ -13,6 +13,8 @@ import functools
 import json
 import os
 import queue
+import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +81,24 @@ class Run:
             except WorkerError as error:
                 row.setdefault("peers_failed", {})[peer] = str(error)
         print(_line(key, row), flush=True)
+        self._save()
+
+    def verify(self, target: str) -> bool:
+        """Runs `opdsl verify` on the ops of the cases, and keeps all that it prints."""
+        outcomes = self._document["verify"] = {}
+        for source, names in self._worker.call("ops").items():
+            command = [sys.executable, "-m", "opdsl", "verify", source, f"--target={target}", "--quick"]
+            command += [f"--op={name}" for name in names]
+            done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+            print(done.stdout, end="", flush=True)
+            outcomes[os.path.relpath(source)] = {
+                "status": done.returncode,
+                "output": done.stdout.splitlines(),
+            }
+            self._save()
+        return all(each["status"] == 0 for each in outcomes.values())
+
+    def _save(self) -> None:
         if self._path:
             self._path.write_text(json.dumps(self._document, indent=1) + "\n", encoding="utf-8")
 
@@ -127,6 +147,7 @@ def _arguments() -> argparse.Namespace:
         metavar="RATIO",
         help="time torch.compile where opdsl is slower than this",
     )
+    add("--verify", action="store_true", help="then run `opdsl verify --quick` on the ops")
     add("--seed", type=int, default=0, help="of the survey")
     add("--count", type=int, default=suites.Selection.count, help="of the survey's cases")
     add("--json", type=Path, metavar="FILE", help="write the times here, with each case's plan")
@@ -142,7 +163,8 @@ def main() -> int:
         arguments.suites, arguments.only, arguments.seed, arguments.count, bool(arguments.dry_run)
     )
     compiled = [peer for peer in arguments.peers if peer.startswith("compiled")]
-    with closing(Run(selection, arguments.dry_run or "gpu", arguments.json)) as run:
+    target = arguments.dry_run or "gpu"
+    with closing(Run(selection, target, arguments.json)) as run:
         run.measure_ours([peer for peer in arguments.peers if peer not in compiled])
         print(summary(run.suites), flush=True)
         timed = {key: row for key, row in run.rows.items() if "failed" not in row}
@@ -154,7 +176,8 @@ def main() -> int:
             for key in timed:
                 run.measure_peers(key, compiled)
             print(summary(run.suites))
-        return int(any("failed" in row or "wrong" in row for row in run.rows.values()))
+        is_verified = not arguments.verify or run.verify(target)
+        return int(not is_verified or any("failed" in row or "wrong" in row for row in run.rows.values()))
 
 
 if __name__ == "__main__":

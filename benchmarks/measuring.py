@@ -32,6 +32,13 @@ class Bench:
         device = torch.cuda.get_device_name() if self._device == "cuda" else "CPU"
         return list(self._cases), {"device": device, "torch": str(torch.__version__)}
 
+    def ops(self) -> dict[str, set[str]]:
+        """The names of the cases' ops, by file."""
+        names: dict[str, set[str]] = {}
+        for case in self._cases.values():
+            names.setdefault(str(case.source), set()).add(case.op_name)
+        return names
+
     def is_sound(self) -> bool:
         try:
             torch.ones(1, device=self._device).item()

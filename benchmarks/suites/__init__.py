@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from benchmarks.suites.case import Case
 
-NAMES = ("llm", "odd", "layouts", "serving", "survey")
+NAMES = ("llm", "odd", "layouts", "serving", "survey", "gallery")
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,13 @@ class Case:
     tags: Mapping[str, str] = field(default_factory=dict)
 
     @property
+    def source(self) -> Path:
+        """The first that has an op of this name."""
+        return next(path for path in self.sources for op in model_of(path).ops if op.name == self.op_name)
+
+    @property
     def op(self) -> Op:
-        """That of the first source which has one of this name."""
-        return next(op for source in self.sources for op in model_of(source).ops if op.name == self.op_name)
+        return model_of(self.source).op(self.op_name)
 
     def inputs(self, device: str) -> Tensors:
         with torch.device(device):
@@ -65,13 +69,16 @@ class Case:
         return {
             parameter.name: TensorLayout(DTYPES[x.dtype], tuple(x.shape), x.stride(), int(x.storage_offset()))
             for parameter, x in zip(self.op.parameters, self.inputs("meta"), strict=False)
+            if parameter.is_tensor
         }
 
     def instance(self) -> Instance:
         return choose_instance(self.op, {name: each.dtype for name, each in self.layouts().items()}, {})
 
     def bytes_moved(self, inputs: Tensors, peer_results: Tensors) -> int:
-        return sum(map(size_of, inputs + peer_results)) + self.extra_bytes(*inputs)
+        return sum(size_of(x) for x in inputs + peer_results if isinstance(x, Tensor)) + self.extra_bytes(
+            *inputs
+        )
 
 
 class Suite:
@@ -128,3 +135,25 @@ def shaped(*shapes: tuple[Any, ...], dtype: torch.dtype = BF16) -> Callable[[int
 
 def ints(high: int, *shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
     return torch.randint(high, shape, dtype=dtype)
+
+
+def narrowed(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """As a write does it, which saturates fp8."""
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        x = x.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
+    return x.to(dtype)
+
+
+def computed_in(wide: torch.dtype, peer: Peer, op: Op, instance: Instance) -> Peer:
+    """Widens a peer's floats, except those that it changes, and narrows its results as the op does."""
+    is_changed = [each.mutable for each in op.parameters]
+    dtypes = [TORCH_DTYPES[instance.resolve(result.element)] for result in op.results]
+
+    def widened(*inputs: Any) -> Tensors:
+        floats = [isinstance(x, Tensor) and x.is_floating_point() for x in inputs]
+        results = peer(
+            *(x.to(wide) if floats[at] and not is_changed[at] else x for at, x in enumerate(inputs))
+        )
+        return tuple(narrowed(x, dtypes[at]).contiguous() for at, x in enumerate(as_tuple(results)))
+
+    return widened

@@ -3,9 +3,9 @@
 import torch
 from torch.nn import functional
 
-from benchmarks.suites.case import BF16, F16, F32, FP8, HERE, Suite, ints, rand, shaped, size_of
+from benchmarks.suites.case import BF16, EXAMPLES, F16, F32, FP8, Suite, ints, rand, shaped, size_of
 
-_suite = Suite(HERE / "serving.opdsl")
+_suite = Suite(EXAMPLES / "serving.opdsl")
 add, peer, cases = _suite.add, _suite.peer, _suite.cases
 VOCABULARY = 151936
 _logits = shaped((..., VOCABULARY), dtype=F32)
@@ -180,14 +180,18 @@ def _(gate):
     return gate.unflatten(1, (-1, 64)).cumsum(2, dtype=F32).flatten(1, 2)
 
 
+def fp4_codes(x):
+    size = x.abs()
+    from_two = torch.where(size < 4, size.round() + 2, (size / 2).round() + 4)
+    steps = torch.where(size < 2, (2 * size).round(), from_two)
+    return steps.clamp(max=7).int() | x.view(torch.int32) >> 28 & 8
+
+
 def quantize_mxfp4(x):
     groups = x.float().unflatten(-1, (-1, 32))
     exponent = ((groups.abs().amax(-1).view(torch.int32) >> 23) - 2).clamp(min=1)
     scaled = groups * ((254 - exponent) << 23).view(F32)[..., None]
-    size = scaled.abs()
-    from_two = torch.where(size < 4, size.round() + 2, (size / 2).round() + 4)
-    steps = torch.where(size < 2, (2 * size).round(), from_two)
-    codes = (steps.clamp(max=7).int() | scaled.view(torch.int32) >> 28 & 8).flatten(-2)
+    codes = fp4_codes(scaled).flatten(-2)
     return (codes[:, ::2] | codes[:, 1::2] << 4).to(torch.uint8), exponent.to(torch.uint8)
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.suites import Selection
-from benchmarks.suites.case import HERE, Case, Peer, Tensors, as_tuple, model_of
+from benchmarks.suites.case import HERE, Case, Peer, Tensors, computed_in, model_of
 from benchmarks.suites.survey_peers import PEERS
 from opdsl.model import DType, Instance, Op, Parameter
 from opdsl.model.shapes import full_shape, solve_shapes
@@ -100,19 +100,10 @@ def _draw(
             for tensor in op.inputs
         )
 
-    is_widened = [dtypes[tensor.name].is_floating_point and not tensor.mutable for tensor in op.inputs]
-    narrow_dtypes = [dtypes[result.name] for result in op.results]
-
-    def computed_in(wide: torch.dtype) -> Peer:
-        def widened(*inputs: Tensor) -> Tensors:
-            results = as_tuple(peer(*(x.to(wide) if is_widened[at] else x for at, x in enumerate(inputs))))
-            return tuple(result.to(narrow_dtypes[at]).contiguous() for at, result in enumerate(results))
-
-        return widened
-
+    in_f32, in_f64 = (computed_in(wide, peer, op, instance) for wide in (torch.float32, torch.float64))
     name = f"{number:03} {op.name} {dtype} {'x'.join(map(str, extents))} {layout}"
-    case = Case(name, (SOURCE,), op.name, computed_in(torch.float32), make, rows=0, tolerance=TOLERANCE)
-    return replace(case, precise_peer=computed_in(torch.float64), tags={"kind": kind, "layout": layout})
+    case = Case(name, (SOURCE,), op.name, in_f32, make, rows=0, tolerance=TOLERANCE)
+    return replace(case, precise_peer=in_f64, tags={"kind": kind, "layout": layout})
 
 
 def _shapes(op: Op, free: Mapping[str, int]) -> Shapes:

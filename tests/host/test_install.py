@@ -14,6 +14,7 @@ import pytest
 from opdsl.host import backend_names, load, load_plugin
 from tests.support.cli import contents, names, opdsl
 from tests.support.toolchains import EXAMPLES, ROOT, run
+from tests.torch_backend.packages import EXAMPLE_FILES
 
 BACKENDS = ["ck_tile", "hip", "paddle", "tablegen"]
 MAIN_JOB = ["emit", *(word for name in BACKENDS for word in ("--backend", name)), "binary.opdsl"]
@@ -68,7 +69,9 @@ def test_the_main_job_runs_from_the_wheel(environment, outside):
 
 
 @pytest.mark.parametrize(
-    "source", sorted(EXAMPLES.rglob("*.opdsl")), ids=lambda path: str(path.relative_to(EXAMPLES))
+    "source",
+    EXAMPLE_FILES,
+    ids=lambda path: str(path.relative_to(EXAMPLES)),
 )
 def test_every_example_is_emitted_from_the_wheel(environment, outside, source):
     built_in = [name for name in backend_names() if load_plugin(name).package == "opdsl"]

@@ -1,0 +1,39 @@
+"""The gallery's ops mean what a few lines of PyTorch do, and its index is whole."""
+
+import re
+
+import pytest
+
+import opdsl
+from benchmarks.checking import check
+from benchmarks.suites import Selection
+from benchmarks.targets import torch_target
+from opdsl.runtime.ops import function_for
+from tests.support.toolchains import EXAMPLES
+
+GALLERY = EXAMPLES / "gallery"
+OPS = opdsl.load(GALLERY).ops
+CASES = {case.name: case for case in Selection(["gallery"], is_tiny=True).cases().values()}
+
+
+def assert_agrees_with_pytorch(name, target):
+    case, target = CASES[name], torch_target(target)
+    assert check(case, function_for(case.op, target), target.device).get("wrong") is None
+
+
+@pytest.mark.parametrize("name", [op.name for op in OPS])
+def test_reference_agrees_with_pytorch(name):
+    assert_agrees_with_pytorch(name, "reference")
+
+
+def test_every_op_is_documented_and_indexed():
+    assert len(OPS) >= 60
+    assert [op.name for op in OPS if not op.doc] == []
+    index = (GALLERY / "README.md").read_text("utf-8").partition("## Index")[2].partition("\n## ")[0]
+    listed = set()
+    for file, table in re.findall(r"### \[.*?\]\((.*?)\)\n\n(.*?\|)\n$", index, re.DOTALL | re.MULTILINE):
+        listed |= {(link or file, name) for name, link in re.findall(r"`(\w+)`(?:\]\((.*?)\))?", table)}
+    files = {file for file, _ in listed}
+    existing = {(file, op.name) for file in files for op in opdsl.load(GALLERY / file).ops}
+    assert listed <= existing
+    assert {name for file, name in listed if "/" not in file} == {op.name for op in OPS}
