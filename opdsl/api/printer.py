@@ -99,6 +99,9 @@ class StepPrinter:
             return literal(step.value, step.dtype)
         if isinstance(step, k.Cast):
             return C_OPERATORS.call(f"opdsl::cast<{stored_type(step.to)}>", *operands)
+        if isinstance(step, k.ToBits | k.FromBits):
+            function = "to_bits" if isinstance(step, k.ToBits) else "from_bits"
+            return C_OPERATORS.call(f"opdsl::{function}<{stored_type(step.of)}>", *operands)
         if not isinstance(step, k.Apply):
             raise TypeError(f"{type(step).__name__} steps must be bound by the back end")
         if step.dtype.is_float:

@@ -23,6 +23,9 @@ class MissingToolchainError(BuildError):
     """A compiler, or a header or library that it needs, is not installed. The source is not at fault."""
 
 
+CPU_ARITHMETIC = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
+"""They let a compiler vectorise, and change no result."""
+
 _MISSING = re.compile(
     r"(?:error|fatal) *: (.*(?:file not found|No such file or directory)|cannot find (?:ROCm|HIP)[^;\n]*"
     r"|[Cc]ould not find include file.*|[Uu]nsupported (?:HIP )?gpu architecture.*)"
@@ -66,7 +69,10 @@ def run_compiler(command: list[str], folder: Path | None = None) -> str:
 
 @functools.cache
 def _version(compiler: tuple[str, ...]) -> str:
-    return run_compiler([*compiler, "--version"])
+    """With a native target, a cache that several machines share must also tell their processors apart."""
+    is_native = any(flag.endswith("=native") for flag in compiler)
+    macros = run_compiler([*compiler, "-dM", "-E", "-x", "c++", os.devnull]) if is_native else ""
+    return "\n".join([run_compiler([*compiler, "--version"]), *sorted(macros.splitlines())])
 
 
 def find_tool(variable: str, candidates: list[str], needed: str) -> tuple[str, ...]:
@@ -99,6 +105,13 @@ def sim_toolchain(extra_flags: tuple[str, ...] = ()) -> Toolchain:
         ('-DOPDSL_DRIVER="sim_driver.hpp"',),
         (),
     )
+
+
+def cpu_toolchain() -> Toolchain:
+    """For the cpu back end's output, on this machine's processor. Flags in CXXFLAGS come last, and so win."""
+    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+    flags = ("-std=c++17", "-O3", native, "-fopenmp", "-fPIC", "-fvisibility=hidden", *CPU_ARITHMETIC)
+    return Toolchain((*cpp_compiler(), *flags, *shlex.split(os.environ.get("CXXFLAGS", ""))), (), (), ())
 
 
 def c_compiler() -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """NumPy arrays as tensors: their dtypes, and the language's conversions between those."""
 
+import sys
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -7,7 +9,8 @@ import numpy as np
 import numpy.typing as npt
 
 from opdsl.model import DType
-from opdsl.runtime.target import Target
+from opdsl.runtime import dlpack
+from opdsl.runtime.target import Call, Target
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -20,11 +23,36 @@ _DTYPES = {numpy_dtype: dtype for dtype, numpy_dtype in NUMPY_DTYPES.items()}
 
 
 class NumpyTarget(Target):
-    """A target that takes NumPy arrays. It lacks only `run`."""
+    """A target that runs on NumPy arrays, and takes CPU tensors that speak DLPack. It lacks only `run`."""
+
+    def adopt(self, name: str, tensor: Any) -> Any:
+        if isinstance(tensor, np.ndarray) or not hasattr(tensor, "__dlpack__"):
+            return tensor
+        bits, dtype = dlpack.as_unsigned_array(name, tensor)
+        return bits.view(NUMPY_DTYPES[dtype])
+
+    def hand_back(self, call: Call) -> Mapping[str, Any]:
+        """New results are of the kind of the first tensor that was passed."""
+        for tensor in call.op.written:
+            if dlpack.is_torch_tensor(written := call.given.get(tensor.name)):
+                sys.modules["torch"].autograd.graph.increment_version(written)
+        new = {name: array for name, array in call.tensors.items() if name not in call.given}
+        first = next(iter(call.given.items()), None)
+        if new and first and not isinstance(first[1], np.ndarray):
+            convert = dlpack.converter_like(*first)
+            new = {name: convert(dlpack.exported(array, dtype_of(array))) for name, array in new.items()}
+        return {**call.given, **new}
+
+    def require_writable(self, call: Call) -> None:
+        for tensor in call.op.written:
+            if tensor.name in call.tensors and not call.tensors[tensor.name].flags.writeable:
+                raise ValueError(f"`{tensor.name}` is written, but is read-only")
 
     def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
         if not isinstance(tensor, np.ndarray):
-            raise TypeError(f"`{name}` must be a NumPy array, and is of type {type(tensor).__name__}")
+            raise TypeError(
+                f"`{name}` must be a NumPy array or speak DLPack, and is of type {type(tensor).__name__}"
+            )
         if tensor.dtype not in _DTYPES:
             raise TypeError(f"`{name}` has the dtype {tensor.dtype}, which no op computes with")
         return dtype_of(tensor), tensor.shape

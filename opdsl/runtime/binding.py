@@ -14,7 +14,8 @@ from opdsl.runtime.target import Call, Target
 def bind(op: Op, target: Target, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> Call:
     """Checks the arguments, and allocates the results that were not passed."""
     given = _by_name(op, positional, keywords)
-    passed = {tensor.name: given[tensor.name] for tensor in op.tensors if given.get(tensor.name) is not None}
+    foreign = {tensor.name: given[tensor.name] for tensor in op.tensors if given.get(tensor.name) is not None}
+    passed = {name: target.adopt(name, tensor) for name, tensor in foreign.items()}
     described = {name: target.describe(name, tensor) for name, tensor in passed.items()}
     instance = choose_instance(
         op,
@@ -37,7 +38,7 @@ def bind(op: Op, target: Target, positional: tuple[Any, ...], keywords: Mapping[
         elif planned.is_needed(passed):
             shape = extents.shape_of(planned)
             tensors[tensor.name] = target.allocate(instance.resolve(tensor.element), shape, beside)
-    return Call(op, instance, attributes, tensors, extents.leading, extents.of)
+    return Call(op, instance, attributes, tensors, extents.leading, extents.of, foreign)
 
 
 def _by_name(op: Op, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:

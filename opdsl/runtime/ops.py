@@ -53,12 +53,13 @@ def function_for(op: Op, target: Target, *, check_positions: bool = False) -> Ca
             if check and (fault := check.fault(call)):
                 raise IndexError(f"{op.name}: {fault}")
             target.run(call)
+            tensors = target.hand_back(call)
         except (TypeError, ValueError) as error:
             error.args = (f"{op.name}: {error}",)
             raise
         if shortcut:
             shortcut.learn(call, positional, keywords)
-        results = tuple(call.tensors.get(result.name) for result in op.results)
+        results = tuple(tensors.get(result.name) for result in op.results)
         return results[0] if len(results) == 1 else results or None
 
     untraced = target.untraced(function)

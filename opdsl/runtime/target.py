@@ -27,6 +27,8 @@ class Call:
     """The broadcast shape of `...`."""
     extents: Mapping[str, int]
     """Of every axis. That of `LEADING` is the product of `leading`."""
+    given: Mapping[str, Any] = MappingProxyType({})
+    """The tensors that were passed, as they were before `Target.adopt`."""
 
 
 @frozen
@@ -61,6 +63,14 @@ class Target(abc.ABC):
     """For `verify`: its relative error in a transcendental function, in epsilons, where that is unusual."""
     case_elements: int | None = None
     """For `verify`: a bound on the size of a case, if it is slow."""
+
+    def adopt(self, name: str, tensor: Any) -> Any:
+        """A tensor of the kind that it runs on, over the same memory, if it can make one."""
+        return tensor
+
+    def hand_back(self, call: Call) -> Mapping[str, Any]:
+        """The tensors of a call that has run, of the kind that the caller gave."""
+        return call.tensors
 
     @abc.abstractmethod
     def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:

@@ -63,7 +63,7 @@ def test_build_takes_a_path_and_chooses_ops():
     ("options", "message"),
     [
         ({"only": ["mull"]}, "did you mean `mul`"),
-        ({"target": "cpu"}, "`target`"),
+        ({"target": "tpu"}, "`target`"),
         ({"wave_size": 16}, "32 or 64"),
     ],
 )
@@ -208,7 +208,7 @@ BAD_CALLS = [
     (lambda o, a: o.softmax(ramp(4, dtype="f8")), TypeError, "`x` is f64, and must be f16 or bf16 or f32"),
     (lambda o, a: o.add(*[ramp(4, 4, dtype="f2")] * 2, out=a), TypeError, "`out` is f32, and must be f16"),
     (lambda o, a: o.softmax(a.astype(">f4")), TypeError, "`x` has the dtype >f4"),
-    (lambda o, a: o.add(a, 1, out=a), TypeError, "`y` must be a NumPy array, and is of type int"),
+    (lambda o, a: o.add(a, 1, out=a), TypeError, "`y` must be a NumPy array or speak DLPack"),
     (lambda o, a: o.add(a, None), TypeError, "`y` is required"),
     (lambda o, a: o.add(a, a, a), TypeError, "pass a result by name, as in out="),
     (lambda o, a: o.add(a, a, x=a), TypeError, "`x` is passed twice"),

@@ -19,13 +19,15 @@ from opdsl.api import (
 )
 from opdsl_emitters.hip.naming import BANNER
 
+USAGE = """\
+//   NAME                 launches it on `stream`, and neither allocates nor waits.
+//   NAME_workspace_size  gives the bytes of device memory that the same call needs; mostly 0.
+//   NAME_explain         describes the kernels that the same call would launch."""
 _HEADER = """\
 // {banner}
 //
 // Each op has three functions, which take its parameters and results. NULL is an absent tensor.
-//   NAME                 launches it on `stream`, and neither allocates nor waits.
-//   NAME_workspace_size  gives the bytes of device memory that the same call needs; mostly 0.
-//   NAME_explain         describes the kernels that the same call would launch.
+{usage}
 #pragma once
 
 #include "opdsl/abi.h"
@@ -99,7 +101,7 @@ def shielded(code: CodeWriter, ops: Iterable[Op]) -> str:
     return without_macros(code.text(), (name for parameters in lists for _, name in parameters))
 
 
-def header_text(prefix: str, ops: Sequence[Op]) -> str:
+def header_text(prefix: str, ops: Sequence[Op], usage: str) -> str:
     declarations = CodeWriter()
     for op in ops:
         declarations.blank()
@@ -108,4 +110,4 @@ def header_text(prefix: str, ops: Sequence[Op]) -> str:
             declarations.line(*c_comment(parameter.doc and f"{parameter.name}: {parameter.doc}"))
         for entry in ENTRIES:
             write_prototype(declarations, prefix, op, entry, "OPDSL_EXPORT ", ";")
-    return _HEADER.format(banner=BANNER, declarations=shielded(declarations, ops))
+    return _HEADER.format(banner=BANNER, usage=usage, declarations=shielded(declarations, ops))

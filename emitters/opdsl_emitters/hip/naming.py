@@ -16,9 +16,9 @@ def instance_stem(op: Op, instance: Instance) -> str:
     return "_".join([op.name, *instance.values()])
 
 
-def instance_path(prefix: str, op: Op, instance: Instance) -> str:
+def instance_path(prefix: str, op: Op, instance: Instance, suffix: str = ".hip") -> str:
     """clang derives a global symbol from a file's name, so two prefixes must not share one."""
-    return f"{prefix}_" * (prefix != USUAL_PREFIX) + f"{instance_stem(op, instance)}.hip"
+    return f"{prefix}_" * (prefix != USUAL_PREFIX) + f"{instance_stem(op, instance)}{suffix}"
 
 
 def instance_symbol(prefix: str, op: Op, instance: Instance) -> str:

@@ -1,9 +1,10 @@
 """Chooses the instances, and writes the files of the hip back end."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from opdsl.api import (
     Context,
@@ -16,7 +17,7 @@ from opdsl.api import (
     lower,
     scalar_headers,
 )
-from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, header_text
+from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, USAGE, header_text
 from opdsl_emitters.hip.dispatcher import dispatcher_text
 from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.naming import USUAL_PREFIX, dtypes_suffix, instance_path, instance_symbol
@@ -25,21 +26,44 @@ from opdsl_emitters.hip.operands import TooLargeError
 _LIBRARY = Path(__file__).with_name("library")
 
 
-def emit(context: Context) -> None:
+class Kernels(NamedTuple):
+    """What stands behind the C ABI. The cpu back end has its own."""
+
+    suffix: str
+    """Of an instance's file."""
+    instance_text: Callable[[Op, Instance, str], str]
+    """Takes the prefix too."""
+    library_files: Callable[[], dict[str, str]]
+    usage: str
+    """The header's comment on the three functions of an op."""
+
+
+_KERNELS = Kernels(
+    ".hip",
+    lambda op, instance, prefix: instance_text(lower(op, instance), prefix),
+    lambda: library_files(),
+    USAGE,
+)
+
+
+def emit(context: Context, kernels: Kernels = _KERNELS) -> None:
     prefix = context.options["prefix"]
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
-        raise fault(None, "bad-option", f"the hip option `prefix` must be a C identifier, and is {prefix!r}")
-    emit_instances(context, prefix, choose_instances(context, context.options["instances"]))
+        message = f"the {context.backend} option `prefix` must be a C identifier, and is {prefix!r}"
+        raise fault(None, "bad-option", message)
+    emit_instances(context, prefix, choose_instances(context, context.options["instances"]), kernels)
 
 
-def emit_instances(context: Context, prefix: str, chosen: Mapping[Op, Sequence[Instance]]) -> list[Op]:
+def emit_instances(
+    context: Context, prefix: str, chosen: Mapping[Op, Sequence[Instance]], kernels: Kernels = _KERNELS
+) -> list[Op]:
     """Writes the instances, their dispatcher and the library. Gives the ops that could be served."""
     files = PublicNames(context.report, "file", fold_case=True)
     symbols = PublicNames(context.report, "C function")
     served = {}
     for op, instances in chosen.items():
         try:
-            texts = [instance_text(lower(op, instance), prefix) for instance in instances]
+            texts = [kernels.instance_text(op, instance, prefix) for instance in instances]
         except TooLargeError as error:
             context.skip(op, str(error))
             continue
@@ -49,14 +73,14 @@ def emit_instances(context: Context, prefix: str, chosen: Mapping[Op, Sequence[I
             symbols.claim(f"{prefix}_{op.name}{suffix}", op.span)
         for instance, text in zip(instances, texts, strict=True):
             symbols.claim(instance_symbol(prefix, op, instance), op.span)
-            path = files.claim(instance_path(prefix, op, instance), op.span)
+            path = files.claim(instance_path(prefix, op, instance, kernels.suffix), op.span)
             if context.report.error_count > errors:
                 break
             context.write(path, _in_own_namespace(text, prefix))
     if served:
-        context.write(f"{prefix}_ops.h", header_text(prefix, list(served)))
+        context.write(f"{prefix}_ops.h", header_text(prefix, list(served), kernels.usage))
         context.write(f"{prefix}_ops.cpp", _in_own_namespace(dispatcher_text(prefix, served), prefix))
-        for path, text in library_files().items():
+        for path, text in kernels.library_files().items():
             if path == "opdsl_runtime.cpp":
                 path, text = f"{prefix}_runtime.cpp", _in_own_namespace(text, prefix)
             context.write(path, text)

@@ -67,6 +67,8 @@ OPDSL_DEVICE T rounded(T x) {
     else asm("add.rn.f64 %0, %0, 0d8000000000000000;" : "+d"(x));
 #elif defined(__AMDGCN__)
     asm("" : "+v"(x));
+#elif OPDSL_VECTORIZE
+    // That build has turned fusing off, and an `asm` would keep its loops scalar.
 #elif defined(__x86_64__)
     asm("" : "+x"(x));
 #else

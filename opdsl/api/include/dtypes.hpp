@@ -6,8 +6,15 @@
 #define OPDSL_DEVICE __attribute__((device)) inline __attribute__((always_inline))
 #elif defined(__CUDACC__)
 #define OPDSL_DEVICE __device__ __forceinline__
+#elif defined(OPDSL_VECTORIZE)
+#define OPDSL_DEVICE inline __attribute__((always_inline))
 #else
 #define OPDSL_DEVICE inline
+#endif
+
+// Set for loops that a CPU's compiler is to vectorise, and in which it fuses nothing.
+#ifndef OPDSL_VECTORIZE
+#define OPDSL_VECTORIZE 0
 #endif
 
 #if defined(__CUDA_ARCH__) && !defined(__HIP__)

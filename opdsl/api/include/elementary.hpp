@@ -1,7 +1,7 @@
 // The elementary functions of floats. One that ends in a product is `rounded`, to have the same bits at every use.
 #pragma once
 
-#include "arithmetic.hpp"
+#include "polynomials.hpp"
 
 // Declares opdsl::libm::NAME for both float types, as the platform's maths library has it.
 #if defined(__HIP__)
@@ -96,6 +96,8 @@ OPDSL_DEVICE f32 native_exp2(f32 x) {
 #elif OPDSL_PTX
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
+#elif OPDSL_VECTORIZE
+    return polynomial_exp2(x);
 #else
     return x < -126 ? 0 : libm::exp2(x);
 #endif
@@ -107,6 +109,8 @@ OPDSL_DEVICE f32 native_inverse(f32 x) {
 #elif OPDSL_PTX
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
+#elif OPDSL_VECTORIZE
+    return 1 / x;
 #else
     return libm::fabs(x) > 0x1p126f ? 0 : 1 / x;
 #endif
@@ -116,16 +120,11 @@ OPDSL_DEVICE f32 native_log2(f32 x) {
 #if OPDSL_PTX
     asm("lg2.approx.f32 %0, %0;" : "+f"(x));
     return x;
+#elif OPDSL_VECTORIZE
+    return polynomial_log2(x);
 #else
     return libm::log2(x);
 #endif
-}
-
-// The coefficients start with the constant term.
-template <class... Rest>
-OPDSL_DEVICE f32 polynomial([[maybe_unused]] f32 x, f32 first, Rest... rest) {
-    if constexpr (sizeof...(Rest) == 0) return first;
-    else return __builtin_fmaf(polynomial(x, rest...), x, first);
 }
 
 // For |log2(1 + x)| < 0.6.
@@ -160,7 +159,7 @@ OPDSL_DEVICE f32 sigmoid(f32 x) {
 
 OPDSL_DEVICE f32 log(f32 x) {
     const f32 binary = detail::native_log2(x);
-#if defined(__AMDGCN__)
+#if defined(__AMDGCN__) || OPDSL_VECTORIZE
     return multiply(binary, detail::ln_2);
 #else
     // Near 1, NVIDIA's instruction bounds only the absolute error.
@@ -179,6 +178,19 @@ OPDSL_DEVICE f32 log1p(f32 x) {
 #endif
 }
 
+#if OPDSL_VECTORIZE
+OPDSL_DEVICE f32 log2(f32 x) { return detail::native_log2(x); }
+
+OPDSL_DEVICE f32 expm1(f32 x) {
+    const f32 ratio = detail::polynomial(x, 1.0f, 1 / 2.0f, 1 / 6.0f, 1 / 24.0f, 1 / 120.0f, 1 / 720.0f, 1 / 5040.0f,
+                                         1 / 40320.0f, 1 / 362880.0f, 1 / 3628800.0f);
+    // The product in `exp` is rounded, and its error would grow with x.
+    const f32 high = x * detail::log2_e, low = fma(x, 1.92596303e-8f, fma(x, detail::log2_e, -high));
+    const f32 half = detail::native_exp2(high - 1), twice = fma(low, 2 * detail::ln_2, 2.0f);
+    return libm::fabs(x) < 1 ? x * ratio : x < -18 ? -1 : x > 89 ? infinity<f32>() : fma(half, twice, -1.0f);
+}
+#endif
+
 // Near 0, the closed forms of these two would cancel.
 
 OPDSL_DEVICE f32 tanh(f32 x) {
@@ -189,7 +201,7 @@ OPDSL_DEVICE f32 tanh(f32 x) {
 
 OPDSL_DEVICE f32 erf(f32 x) {
     const f32 square = x * x, ratio = detail::polynomial(square, 1.12837899f, -0.376068264f, 0.110351302f);
-    const f32 size = __builtin_fminf(libm::fabs(x), 4.5f);
+    const f32 size = OPDSL_VECTORIZE ? (square < 20.25f ? libm::fabs(x) : 4.5f) : __builtin_fminf(libm::fabs(x), 4.5f);
     const f32 slope = detail::polynomial(size, -1.62795353f, -0.917970657f, -0.150165632f, 0.0313942917f,
                                          -0.00390576059f, 0.000185077573f);
     const f32 far = libm::copysign(1 - detail::native_exp2(size * slope), x);

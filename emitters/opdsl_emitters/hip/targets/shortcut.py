@@ -31,17 +31,19 @@ def has_shortcut(op: Op) -> bool:
 
 
 @functools.cache
-def start_module(toolchain: Toolchain) -> Future[ModuleType]:
+def start_module(
+    toolchain: Toolchain, library: Callable[[], dict[str, str]] = library_files
+) -> Future[ModuleType]:
     """One serves every op: it is host code, which calls into the instances' libraries."""
-    return ThreadPoolExecutor(1).submit(_build_module, toolchain)
+    return ThreadPoolExecutor(1).submit(_build_module, toolchain, library())
 
 
-def _build_module(toolchain: Toolchain) -> ModuleType:
+def _build_module(toolchain: Toolchain, library: dict[str, str]) -> ModuleType:
     def make(folder: Path) -> None:
         toolchain.compile("shortcut.cpp", "shortcut.o", folder, [f"-I{_PYTHON_HEADERS}"])
         toolchain.link(["shortcut.o"], "shortcut.so", folder)
 
-    sources = library_files() | binding_files() | own_sources("shortcut.cpp")
+    sources = library | binding_files() | own_sources("shortcut.cpp")
     path = cached("shortcut.so", sources, toolchain.identity, make)
     spec = importlib.util.spec_from_file_location("shortcut", path)
     assert spec is not None and spec.loader is not None

@@ -13,6 +13,13 @@ from opdsl_emitters.hip.targets.target import NativeTarget
 _POISON = 0x7B
 
 
+def view_of_array(name: str, array: Array) -> View:
+    if any(stride % array.itemsize for stride in array.strides):
+        raise ValueError(f"`{name}` has a stride that is no whole number of elements")
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return View(array.ctypes.data, dtype_of(array), array.shape, strides)
+
+
 class SimTarget(NumpyTarget, NativeTarget):
     def __init__(self, wave_size: int, gpu: SimulatedGpu | None = None, flags: tuple[str, ...] = ()) -> None:
         """`flags` go to the compiler, for instance to turn a sanitizer on."""
@@ -22,18 +29,13 @@ class SimTarget(NumpyTarget, NativeTarget):
         self.toolchain = sim_toolchain(flags)
 
     def view(self, name: str, tensor: Array) -> View:
-        if any(stride % tensor.itemsize for stride in tensor.strides):
-            raise ValueError(f"`{name}` has a stride that is no whole number of elements")
-        strides = tuple(stride // tensor.itemsize for stride in tensor.strides)
-        return View(tensor.ctypes.data, dtype_of(tensor), tensor.shape, strides)
+        return view_of_array(name, tensor)
 
     def prepare(self, op: Op, instance: Instance) -> Library:
         return self.gpu.select(self.library(op, instance, self.toolchain), self.wave_size)
 
     def run(self, call: Call) -> None:
-        for tensor in call.op.written:
-            if tensor.name in call.tensors and not call.tensors[tensor.name].flags.writeable:
-                raise ValueError(f"`{tensor.name}` is written, but is read-only")
+        self.require_writable(call)
         library, arguments = self.prepare(call.op, call.instance), self.arguments(call)
         workspace = np.full(library.workspace_size(arguments), _POISON, np.uint8)
         library.run(arguments, workspace.ctypes.data, workspace.size)

@@ -54,7 +54,8 @@ void without_the_lock(const Op& op, Launch launch) {
 }
 
 inline void launch(const Function& function, const Call& call, int device) {
-    void* const stream = function.framework.current_stream(device);
+    int threads = 0;
+    void* const stream = function.framework.current_stream(device, threads);
     size_t bytes = 0;
     without_the_lock(
         call.op, [&](OpdslError* error) { return function.callee.run_or_size(call, &bytes, stream, error); });

@@ -32,7 +32,8 @@ public:
           current_device(field(given, "current_device")),
           enter_device(field(given, "enter_device")),
           leave_device(field(given, "leave_device")),
-          mark_written(field(given, "mark_written")) {
+          mark_written(field(given, "mark_written")),
+          thread_count(field(given, "thread_count")) {
         const Object capsule = field(tensor_class.get(), "__dlpack_c_exchange_api__");
         api = static_cast<const ExchangeApi*>(
             checked(PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api")));
@@ -49,7 +50,7 @@ public:
             PyErr_Clear();
         else if (description.device.device_type == device_type)
             return view_as_bytes(description.dtype);
-        refuse(OPDSL_VALUE_ERROR, "`", name, "` must be a strided tensor on a GPU");
+        refuse(OPDSL_VALUE_ERROR, "`", name, "` must be a strided tensor on ", is_cpu() ? "the CPU" : "a GPU");
     }
 
     // Row-major, on the current device. DLPack's own allocator would not do: PyTorch takes that memory
@@ -68,7 +69,11 @@ public:
         return empty_like(model, dtypes[int(dtype)].get());
     }
 
-    void* current_stream(int device) const {
+    bool is_cpu() const { return device_type == 1; }
+
+    // On the CPU, a number of threads takes the stream's place.
+    void* current_stream(int device, int& threads) const {
+        if (is_cpu()) return &(threads = int(to_integer(thread_count().get())));
         void* stream = nullptr;
         if (api->current_stream(device_type, device, &stream)) throw Raised{};
         return stream;
@@ -76,7 +81,7 @@ public:
 
     const int device_type;
     const Object tensor_class, empty_strided, empty_like, current_device, enter_device, leave_device,
-        mark_written;
+        mark_written, thread_count;
 
 private:
     const ExchangeApi* api;

@@ -38,13 +38,13 @@ class Framework(NamedTuple):
     enter_device: Callable[[int], int]
     leave_device: Callable[[int], int]
     mark_written: Callable[..., None] = torch._C._increment_version
+    thread_count: Callable[[], int] = torch.get_num_threads
     empty_like: Callable[..., Any] = _empty_like
     tensor_class: type = torch.Tensor
     dtypes: Mapping[str, torch.dtype] = DTYPES
 
 
 def framework_for(device_type: str) -> Framework:
-    """The CPU is for kernels that were built for a simulated GPU."""
     # The allocators that `torch.compile`'s own code calls. `torch.empty` takes twice as long.
     allocators: Any = torch._C._dynamo.guards
     if device_type == "cpu":

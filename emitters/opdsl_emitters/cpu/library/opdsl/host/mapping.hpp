@@ -1,0 +1,106 @@
+// Runs an instance's loop over a tile, in runs of neighbouring elements.
+#pragma once
+
+#include "buffers.hpp"
+
+namespace opdsl {
+
+class Mapper {
+public:
+    // An operand or a result. A result with no data is computed and dropped.
+    struct Port {
+        const Array* array;
+        bool is_result;
+        Buffer buffer = {};
+
+        enum class Mode { direct, repeated, staged } mode = Mode::direct;
+        View view = {};  // Where the runs start.
+        const char* repeats = nullptr;
+    };
+
+    void add(const Array& array, bool is_result) { ports.push_back({&array, is_result}), pointers.push_back(nullptr); }
+
+    // `room` is the size of the largest shape that it will be given.
+    void run(Loop loop, const Shape& shape, Arena& arena, i64 room) {
+        i64 length = 1;
+        int rank = 0;
+        for (Port& port : ports) port.mode = port.array->view.data ? Mode::direct : Mode::staged;
+        while (rank < shape.rank && extend(rank, shape.extents[rank], length)) length *= shape.extents[rank++];
+        i64 piece = length;
+        for (Port& port : ports) {
+            port.repeats = nullptr;
+            if (port.mode == Mode::staged) stage(port, shape, rank, arena, room);
+            else port.view = port.array->view;
+            if (port.mode != Mode::repeated) continue;
+            port.buffer.reserve(arena, room * port.array->bytes), port.buffer.version = 0;
+            piece = std::min(length, longest_repeat);
+        }
+        i64 index[max_tile_rank] = {};
+        do run_once(loop, length, piece);
+        while (advance(shape, rank, index));
+        for (Port& port : ports) {
+            if (port.is_result && port.mode == Mode::staged && port.array->view.data)
+                copy(port.array->bytes, shape, port.array->view, port.view);
+        }
+    }
+
+private:
+    using Mode = Port::Mode;
+    static constexpr i64 longest_repeat = 512;
+
+    // Takes one more dimension into the run, unless that needs a copy and the run is long enough.
+    bool extend(int d, i64 extent, i64 length) {
+        if (extent == 1) return true;
+        const auto breaks = [&](const Port& port) {
+            const i64 expected = port.mode == Mode::repeated ? 0 : length * port.array->bytes;
+            return port.mode != Mode::staged && !port.array->is_scalar && port.array->view.strides[d] != expected;
+        };
+        const bool is_long = length >= 512 || (length >= 64 && length % 32 == 0);
+        if (is_long && std::any_of(ports.begin(), ports.end(), breaks)) return false;
+        for (Port& port : ports) {
+            const bool is_constant = length == 1 && !port.is_result && port.array->view.strides[d] == 0;
+            if (breaks(port)) port.mode = is_constant ? Mode::repeated : Mode::staged;
+        }
+        return true;
+    }
+
+    static void stage(Port& port, Shape shape, int run_rank, Arena& arena, i64 room) {
+        const Array& array = *port.array;
+        for (int d = run_rank; d < shape.rank; ++d) shape.extents[d] = array.view.strides[d] ? shape.extents[d] : 1;
+        port.view = dense_view(port.buffer.reserve(arena, room * array.bytes), shape, array.bytes);
+        if (!port.is_result && port.buffer.version != array.version) copy(array.bytes, shape, port.view, array.view);
+        port.buffer.version = array.version;
+    }
+
+    void run_once(Loop loop, i64 length, i64 piece) {
+        for (i64 done = 0; done < length; done += piece) {
+            char** pointer = pointers.data();
+            for (Port& port : ports) {
+                if (port.mode != Mode::repeated) {
+                    *pointer++ = port.view.data + (port.array->is_scalar ? 0 : done * port.array->bytes);
+                    continue;
+                }
+                if (port.repeats != port.view.data) fill(port.array->bytes, port.buffer.data, port.view.data, piece);
+                port.repeats = port.view.data;
+                *pointer++ = port.buffer.data;
+            }
+            loop(std::min(piece, length - done), pointers.data());
+        }
+    }
+
+    // After the last run, the views are back at the first.
+    bool advance(const Shape& shape, int d, i64* index) {
+        for (; d < shape.rank; index[d++] = 0) {
+            if (shape.extents[d] == 1) continue;
+            const i64 steps = ++index[d] < shape.extents[d] ? 1 : 1 - shape.extents[d];
+            for (Port& port : ports) port.view.data += steps * port.view.strides[d];
+            if (steps == 1) return true;
+        }
+        return false;
+    }
+
+    std::vector<Port> ports;
+    std::vector<char*> pointers;
+};
+
+}  // namespace opdsl

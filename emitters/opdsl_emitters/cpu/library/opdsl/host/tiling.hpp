@@ -1,0 +1,188 @@
+// Orders a stage's loops by the call's strides, and cuts them into tiles.
+// None of it depends on the number of threads, and so no result does.
+#pragma once
+
+#include "binding.hpp"
+#include "views.hpp"
+
+namespace opdsl {
+
+// The tiles along some slots, of which the first moves fastest.
+struct Grid {
+    std::vector<int> slots;
+    i64 count = 1;
+};
+
+class Tiling {
+public:
+    Tiling(const Binding& bound, const Stage& described) : binding(bound), stage(described) {
+        find_dimensions();
+        if (is_idle) return;
+        find_streams();
+        order_dimensions();
+        choose_tile();
+        lay_out();
+    }
+
+    i64 extent(int slot) const { return binding.extents.of[slot]; }
+    SlotSet slots(const Node& node) const { return slots_of(node.axes) & (node.varies ? outer | inner : outer); }
+
+    // Tiles of a row are reduced in this many runs, which threads may share.
+    i64 part_count() const { return std::min(chunks.count, i64(64)); }
+
+    const Binding& binding;
+    const Stage& stage;
+    bool is_idle = true;
+    bool stores_along_rows = false;
+    bool keeps_rows = false;  // Whether one thread must take a whole row, in order.
+    SlotSet outer = 0, inner = 0;
+    SlotSet repeats = 0;      // Along these, a scatter may name an element again.
+    std::vector<int> box;     // The slots along which a tile has several elements, the innermost first.
+    i64 tile[max_slots];
+    Grid rows, repeated_rows, chunks;
+
+private:
+    static constexpr i64 usual_size = 8192, longest_kept_row = 32768, line_bytes = 128, short_line = 16;
+
+    // The memory that one access moves through.
+    struct Stream {
+        i64 strides[max_slots];
+        int bytes;
+        double weight;
+    };
+
+    void find_dimensions() {
+        const SlotSet summed = stage.broadcast < 0 ? ~SlotSet(0) : binding.memory[size_t(stage.broadcast)].broadcast;
+        for (const int axis : stage.inner) inner |= slots_of(bit(axis)) & summed;
+        for (const int axis : stage.outer) outer |= slots_of(bit(axis)) & ~inner;
+        for (const Node& node : stage.nodes) {
+            const bool writes = node.kind == Kind::store || node.kind == Kind::scatter || node.kind == Kind::top_k;
+            for (const Access& access : node.accesses) is_idle &= !(writes && binding.is_written(access));
+            if (node.may_repeat) repeats |= slots(node) & ~slots_of(node.accesses.begin()->axes);
+            stores_along_rows |= node.varies && node.kind >= Kind::store;
+            keeps_rows |= node.kind == Kind::scan || (node.pass && node.kind != Kind::reduce);
+        }
+        keeps_rows |= (repeats & inner) != 0;
+        is_idle |= binding.size(outer) == 0 || (stage.broadcast >= 0 && !inner);
+        std::fill_n(tile, max_slots, 1);
+        for (const auto& [axes, own] : {std::pair(stage.outer, outer), std::pair(stage.inner, inner)}) {
+            for (const int axis : axes) {
+                for_each_slot(axis, [&, own = own](int slot) {
+                    if (own & bit(slot) && extent(slot) != 1) order.insert(order.begin(), slot);
+                });
+            }
+        }
+    }
+
+    void find_streams() {
+        for (const Node& node : stage.nodes) {
+            for (const Access& access : node.accesses) {
+                const Memory& memory = binding.memory[size_t(access.tensor)];
+                Stream stream = {{}, access.bytes, double(access.bytes)};
+                for (const int slot : order) {
+                    i64& stride = stream.strides[slot];
+                    if (slots_of(access.axes) & bit(slot)) stride = std::abs(memory.strides[slot]);
+                    // A computed position is taken to move by about one step.
+                    const int* position = node.operands.begin();
+                    for (const int axis : access.indexed) {
+                        if (slots(stage.nodes.begin()[*position++]) & bit(slot))
+                            stride += std::abs(memory.strides[axis ? slot_of(axis) : max_rank - 1]);
+                    }
+                    if (stride) stream.weight *= double(extent(slot));
+                }
+                streams.push_back(stream);
+            }
+        }
+    }
+
+    // Positive if most of the memory has `a` inside `b`.
+    double vote(int a, int b) const {
+        double total = 0;
+        for (const Stream& stream : streams) {
+            const i64 one = stream.strides[a], other = stream.strides[b];
+            if (one && other && one != other) total += one < other ? stream.weight : -stream.weight;
+        }
+        return total;
+    }
+
+    void order_dimensions() {
+        for (size_t next = 1; next < order.size(); ++next) {
+            size_t place = next;
+            for (size_t other = next; other-- > 0;) {
+                const double verdict = vote(order[next], order[other]);
+                if (verdict < 0) break;
+                if (verdict > 0) place = other;
+            }
+            std::rotate(&order[place], &order[next], &order[next] + 1);
+        }
+    }
+
+    i64 tile_size(SlotSet slots = ~SlotSet(0)) const {
+        i64 size = 1;
+        for (const int slot : order) size *= slots & bit(slot) ? tile[slot] : 1;
+        return size;
+    }
+
+    // Towards `wanted` elements along the slot, while the tile has at most `budget`.
+    void grow(int slot, i64 wanted, i64 budget) {
+        const i64 most = std::min({wanted, extent(slot), budget / (tile_size() / tile[slot])});
+        if (most <= tile[slot]) return;
+        const i64 even = divide_up(extent(slot), divide_up(extent(slot), most));
+        tile[slot] = std::max(tile[slot], even < 64 ? even : std::min(most, divide_up(even, 64) * 64));
+    }
+
+    // So that no large tensor is fetched for a mere part of each cache line.
+    void cover_lines(i64 budget) {
+        double heaviest = 0;
+        for (const Stream& stream : streams) heaviest = std::max(heaviest, stream.weight);
+        for (const Stream& stream : streams) {
+            for (i64 reach = 1; stream.weight * 8 >= heaviest && reach * stream.bytes < line_bytes;) {
+                int slot = -1;
+                for (const int other : order) {
+                    const i64 stride = stream.strides[other];
+                    if (stride >= reach && extent(other) && (slot < 0 || stride < stream.strides[slot])) slot = other;
+                }
+                if (slot < 0 || stream.strides[slot] >= line_bytes / stream.bytes) break;
+                grow(slot, divide_up(line_bytes, stream.strides[slot] * stream.bytes), budget);
+                reach = stream.strides[slot] * extent(slot);
+            }
+        }
+    }
+
+    void choose_tile() {
+        // A long body has many arrays.
+        const i64 shrink = 1 + i64(stage.nodes.size()) / 64, budget = usual_size / shrink + 1;
+        cover_lines(2 * budget);
+        const bool rereads = stage.pass_count > 1 || (stage.pass_count && stores_along_rows);
+        const i64 row = binding.size(inner), room = (rereads ? longest_kept_row : usual_size) / shrink;
+        const bool takes_whole_rows = row <= room / tile_size(outer);
+        for (const int slot : order) {
+            // Otherwise a few terms of each row, so that its state is not read and written for each one.
+            if (inner & bit(slot)) grow(slot, takes_whole_rows ? row : divide_up(8, tile_size(inner)), max_tile_size);
+        }
+        // Rows that cannot be cut leave the threads only the other slots to share.
+        const SlotSet shared = outer & ~repeats;
+        const i64 widest = keeps_rows || repeats ? std::max(binding.size(shared) / 8, i64(256)) : max_tile_size;
+        for (const int slot : order)
+            grow(slot, shared & bit(slot) ? widest / (tile_size(shared) / tile[slot]) : budget, budget);
+    }
+
+    void lay_out() {
+        for (const int slot : order) {
+            if (tile[slot] > 1) box.push_back(slot);
+            if (tile[slot] == extent(slot)) continue;
+            Grid& grid = inner & bit(slot) ? chunks : repeats & bit(slot) ? repeated_rows : rows;
+            grid.slots.push_back(slot);
+            grid.count = product(grid.count, divide_up(extent(slot), tile[slot]));
+        }
+        // Vectors cannot run along a short row, nor across a few rows.
+        const SlotSet innermost = box.empty() ? 0 : inner & bit(box[0]) ? inner : outer;
+        if (tile_size(innermost) < short_line && tile_size(~innermost) >= short_line)
+            std::stable_partition(box.begin(), box.end(), [&](int slot) { return !(innermost & bit(slot)); });
+    }
+
+    std::vector<int> order;  // The innermost first.
+    std::vector<Stream> streams;
+};
+
+}  // namespace opdsl

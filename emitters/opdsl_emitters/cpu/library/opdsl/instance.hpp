@@ -1,0 +1,96 @@
+// What an instance file tells the runtime: for each stage, a graph of nodes.
+//
+// The runtime cuts a stage into tiles that fit the cache. On a tile, each node is a small array over its own
+// axes, which is computed again only when the tile moves along one of those.
+#pragma once
+
+#include <initializer_list>
+
+#include "dtypes.hpp"
+
+#define OPDSL_HIDDEN __attribute__((visibility("hidden")))
+
+namespace opdsl {
+
+using AxisSet = u64;  // Bit 0 is `...`.
+constexpr int max_axes = 55, max_tensors = 64;
+
+template <class T> using List = std::initializer_list<T>;
+
+struct Fixed {
+    int axis;
+    i64 position;
+};
+
+// A strided view of a tensor. The temporaries are numbered after the tensors.
+struct Access {
+    int tensor = 0;
+    int bytes = 0;
+    AxisSet axes = 0;
+    List<Fixed> fixed = {};
+    List<int> indexed = {};  // The axes whose positions are computed.
+    bool is_whole = false;   // A store that is skipped if its tensor is broadcast.
+};
+
+enum class Kind {
+    load, integer, real, present, size, index,  // These have no operands.
+    map, gather, scan,
+    reduce, best, top_k, cutoff,  // These take a pass over the row.
+    store, scatter,
+};
+
+// Takes `count` neighbouring elements of each operand and then of each result. An operand with no axes has one.
+using Loop = void (*)(i64 count, char* const* data);
+
+// A dense array whose middle dimension is to be reduced or scanned.
+struct Block { i64 outer, length, inner; };
+
+using Fold = void (*)(const char* terms, Block, char* results, bool is_first);
+using Scan = void (*)(const char* const* terms, Block, char* results, char* carried, bool is_first);
+using Add = void (*)(i64 count, char* to, i64 to_stride, const char* from, i64 from_stride);
+
+struct Cutoff {
+    i64 top = 0;  // The key of the highest value.
+    bool has_float_values = false, has_float_weights = false;
+};
+
+struct Node {
+    Kind kind;
+    AxisSet axes = 0;
+    bool varies = false;      // Along a row.
+    int bytes = 0;            // Of each element that it gives.
+    List<int> operands = {};  // Earlier nodes. The positions of a gather or a scatter come first.
+    List<Access> accesses = {};
+    List<int> of = {};  // The axes of a size or an index; the attribute; the tensor; the axis of a top_k.
+    int pass = 0;       // The one over the row in which it is reduced, counting from 1.
+    Loop loop = nullptr;
+    Fold fold = nullptr;
+    Scan scan = nullptr;
+    Add add = nullptr;
+    Cutoff cutoff = {};
+    bool may_repeat = false;  // Of a scatter: whether two points may name one element.
+};
+
+struct Stage {
+    List<int> outer, inner;
+    int pass_count = 0;
+    bool is_reversed = false;  // Whether its scans start from the end.
+    int broadcast = -1;        // The result that it sums into, along the dimensions that this lacks.
+    List<Node> nodes = {};
+};
+
+struct Temporary {
+    int bytes;
+    List<int> axes;
+    int copy_of = -1;           // The tensor that stands in for it,
+    List<int> apart_from = {};  // unless one of these is in that memory.
+};
+
+struct Instance {
+    List<AxisSet> derived_axes;  // Each has the product of those extents, and follows the op's own axes.
+    List<Temporary> temporaries;
+    List<const Stage*> stages;
+    bool (*fuses_products)();
+};
+
+}  // namespace opdsl

@@ -1,0 +1,77 @@
+// How a loop reads and writes its elements.
+#pragma once
+
+#include "../functions.hpp"
+#include "../instance.hpp"
+
+namespace opdsl::cpu {
+
+// Neighbouring elements of a stored type. They move as plain numbers, which compilers vectorise best.
+template <class T>
+struct Each {
+    using Bits = Choose<is_float<T> || is_integer<T>, T, Unsigned<sizeof(T)>>;
+    Bits* bits;
+
+    OPDSL_DEVICE explicit Each(const char* data) : bits(reinterpret_cast<Bits*>(const_cast<char*>(data))) {}
+    OPDSL_DEVICE Compute<T> operator[](i64 at) const { return widen(bit_cast<T>(bits[at])); }
+    OPDSL_DEVICE void set(i64 at, Compute<T> value) const { bits[at] = bit_cast<Bits>(narrow<T>(value)); }
+};
+
+// One value for every element.
+template <class T>
+struct Same {
+    T value;
+
+    OPDSL_DEVICE T operator[](i64) const { return value; }
+};
+
+// The selections compare integer keys, which are in the order of the values. NaN has the highest.
+template <class T> using Key = Choose<sizeof(T) == 8, i64, i32>;
+
+// -0 is below +0.
+template <class T>
+OPDSL_DEVICE Key<T> exact_key(T value) {
+    if constexpr (is_float<T>) {
+        const Key<T> bits = bit_cast<Key<T>>(value), highest = highest_integer<Key<T>>;
+        return value != value ? highest : bits ^ ((bits >> (8 * sizeof(T) - 1)) & highest);
+    } else {
+        return value;
+    }
+}
+
+template <class T>
+OPDSL_DEVICE T from_key(i64 wide) {
+    const Key<T> key = Key<T>(wide);
+    if constexpr (is_float<T>) return bit_cast<T>(key < 0 ? key ^ highest_integer<Key<T>> : key);
+    else return T(key);
+}
+
+// In these two, the zeros tie.
+template <class T>
+OPDSL_DEVICE Key<T> rising_key(T value) {
+    if constexpr (is_float<T>) return exact_key(value + T(0));
+    else return value;
+}
+
+template <class T>
+OPDSL_DEVICE Key<T> falling_key(T value) {
+    if constexpr (is_float<T>) return exact_key(T(0) - value);
+    else return ~Key<T>(value);
+}
+
+// The `+=` of a scatter. Strides count bytes.
+template <class T>
+void add_to(i64 count, char* to, i64 to_stride, const char* from, i64 from_stride) {
+    using Term = Choose<same<T, b8>, b8, Compute<T>>;
+    const auto add_one = [](Each<T> total, Each<Term> term, i64 at) {
+        if constexpr (same<T, b8>) total.set(at, total[at] | term[at]);
+        else total.set(at, add(total[at], term[at]));
+    };
+    if (to_stride == sizeof(T) && from_stride == sizeof(Term)) {
+        OPDSL_EACH for (i64 at = 0; at < count; ++at) add_one(Each<T>(to), Each<Term>(from), at);
+    } else {
+        for (; count--; to += to_stride, from += from_stride) add_one(Each<T>(to), Each<Term>(from), 0);
+    }
+}
+
+}  // namespace opdsl::cpu

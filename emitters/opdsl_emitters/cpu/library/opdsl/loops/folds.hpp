@@ -1,0 +1,142 @@
+// Reductions of dense blocks, on the compiler's own vector types.
+#pragma once
+
+#include "elements.hpp"
+
+namespace opdsl::cpu {
+
+#if defined(__AVX__)
+constexpr int vector_bytes = 32;
+#else
+constexpr int vector_bytes = 16;
+#endif
+
+template <class T, int Lanes>
+struct VectorOf {
+    typedef T Type __attribute__((vector_size(sizeof(T) * Lanes)));
+};
+template <class T, int Lanes> using Vector = typename VectorOf<T, Lanes>::Type;
+
+// Each reducer has an `Element`, its `identity`, and `combine` for two vectors or two elements.
+
+template <class T>
+struct Sum {
+    using Element = Wrapping<T>;
+    static constexpr Element identity = 0;
+    template <class V> OPDSL_DEVICE static V combine(V a, V b) { return a + b; }
+};
+
+template <class T>
+struct Product {
+    using Element = Wrapping<T>;
+    static constexpr Element identity = 1;
+    template <class V> OPDSL_DEVICE static V combine(V a, V b) { return a * b; }
+};
+
+template <class T, bool IsMax>
+struct Extreme {
+    using Element = Choose<same<T, b8>, u8, T>;
+    static constexpr Element identity = [] {
+        if constexpr (is_float<T>) return T(IsMax ? -__builtin_inf() : __builtin_inf());
+        else if constexpr (same<T, b8>) return u8(!IsMax);
+        else return IsMax ? lowest_integer<T> : highest_integer<T>;
+    }();
+
+    template <class V>
+    OPDSL_DEVICE static V combine(V a, V b) {
+        const V one = (IsMax ? a > b : a < b) ? a : b;
+        if constexpr (is_float<T>) {
+            // The two differ only for a NaN, which their union keeps, and for zeros of both signs.
+            using Bits = Choose<sizeof(V) == sizeof(T), Key<T>, Vector<Key<T>, sizeof(V) / sizeof(T)>>;
+            const Bits x = bit_cast<Bits>(one), y = bit_cast<Bits>(V((IsMax ? b > a : b < a) ? b : a));
+            return bit_cast<V>(IsMax ? (x | y) ^ ((x ^ y) & lowest_integer<Key<T>>) : x | y);
+        } else {
+            return one;
+        }
+    }
+};
+template <class T> using Max = Extreme<T, true>;
+template <class T> using Min = Extreme<T, false>;
+
+template <class Reducer>
+struct Folder {
+    using T = typename Reducer::Element;
+    static constexpr int lanes = vector_bytes / sizeof(T);
+    using V = Vector<T, lanes>;
+
+    template <class Piece>
+    OPDSL_DEVICE static Piece load(const T* from) {
+        Piece piece;
+        __builtin_memcpy(&piece, from, sizeof piece);
+        return piece;
+    }
+
+    template <int Lanes>
+    OPDSL_DEVICE static T across(Vector<T, Lanes> vector) {
+        if constexpr (Lanes == 2) {
+            return Reducer::combine(T(vector[0]), T(vector[1]));
+        } else {
+            struct Halves { Vector<T, Lanes / 2> low, high; };
+            const Halves halves = bit_cast<Halves>(vector);
+            return across<Lanes / 2>(Reducer::combine(halves.low, halves.high));
+        }
+    }
+
+    // Four running vectors hide the latency of each step.
+    OPDSL_DEVICE static T row(const T* terms, i64 length) {
+        T total = Reducer::identity;
+        i64 at = 0;
+        if (length >= lanes) {
+            V a = load<V>(terms);
+            at = lanes;
+            if (length >= 4 * lanes) {
+                V b = load<V>(terms + lanes), c = load<V>(terms + 2 * lanes), d = load<V>(terms + 3 * lanes);
+                for (at = 4 * lanes; at + 4 * lanes <= length; at += 4 * lanes) {
+                    a = Reducer::combine(a, load<V>(terms + at));
+                    b = Reducer::combine(b, load<V>(terms + at + lanes));
+                    c = Reducer::combine(c, load<V>(terms + at + 2 * lanes));
+                    d = Reducer::combine(d, load<V>(terms + at + 3 * lanes));
+                }
+                a = Reducer::combine(Reducer::combine(a, b), Reducer::combine(c, d));
+            }
+            for (; at + lanes <= length; at += lanes) a = Reducer::combine(a, load<V>(terms + at));
+            total = Reducer::combine(total, across<lanes>(a));
+        }
+        for (; at < length; ++at) total = Reducer::combine(total, terms[at]);
+        return total;
+    }
+
+    // Takes `Count` pieces, side by side, down their columns.
+    template <class Piece, int Count>
+    OPDSL_DEVICE static void columns(const T* terms, Block block, T* results, bool is_first) {
+        constexpr int width = sizeof(Piece) / sizeof(T);
+        Piece totals[Count];
+        for (int p = 0; p < Count; ++p)
+            totals[p] = is_first ? Piece(Piece{} + Reducer::identity) : load<Piece>(results + p * width);
+        for (i64 at = 0; at < block.length; ++at, terms += block.inner) {
+            for (int p = 0; p < Count; ++p) totals[p] = Reducer::combine(totals[p], load<Piece>(terms + p * width));
+        }
+        for (int p = 0; p < Count; ++p) __builtin_memcpy(results + p * width, &totals[p], sizeof(Piece));
+    }
+
+    static void fold(const char* from, Block block, char* to, bool is_first) {
+        const T* terms = reinterpret_cast<const T*>(from);
+        T* results = reinterpret_cast<T*>(to);
+        for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+            if (block.inner == 1) {
+                const T total = row(terms, block.length);
+                *results = is_first ? total : Reducer::combine(*results, total);
+                continue;
+            }
+            i64 at = 0;
+            for (; at + 4 * lanes <= block.inner; at += 4 * lanes)
+                columns<V, 4>(terms + at, block, results + at, is_first);
+            for (; at + lanes <= block.inner; at += lanes) columns<V, 1>(terms + at, block, results + at, is_first);
+            for (; at < block.inner; ++at) columns<T, 1>(terms + at, block, results + at, is_first);
+        }
+    }
+};
+
+template <class Reducer> constexpr Fold fold = Folder<Reducer>::fold;
+
+}  // namespace opdsl::cpu

@@ -1,0 +1,164 @@
+"""Prints the loops of a stage, and chooses the steps that end one."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from opdsl.api import (
+    CodeWriter,
+    DType,
+    Namer,
+    StepPrinter,
+    compute_type,
+    cpp_identifier,
+    literal,
+    stored_type,
+)
+from opdsl.api import kernel as k
+
+POINTWISE = (k.Apply, k.Cast, k.ToBits, k.FromBits)
+
+_WHOLE_LOOPS = ("sin", "cos", "power", "uniform")
+_ALWAYS_SCALAR = ("floor_divide", "remainder", "power", "atan2")
+_SCALAR_IN_F64 = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "sigmoid")
+_OWN_NAMES = ("count", "data", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH")
+
+
+class Input(NamedTuple):
+    """How a loop reads a node."""
+
+    dtype: DType
+    """As it lies in memory."""
+    conversion: str = ""
+    """A function that gives the step's value."""
+
+
+class Output(NamedTuple):
+    """What a loop writes."""
+
+    step: k.Step
+    dtype: DType
+    conversion: str = ""
+    name: str = "result"
+
+
+def stands_alone(step: k.Step) -> bool:
+    """Whether it would keep a compiler from vectorising the other steps of its loop."""
+    match step:
+        case k.Apply(function="power", operands=(_, k.Immediate(value=2))):
+            return False
+        case k.Apply(function="floor_divide" | "remainder", operands=(_, k.Immediate(value=int(divisor)))):
+            return divisor <= 0 or not math.log2(divisor).is_integer()
+        case k.Apply(function=function):
+            return function in _ALWAYS_SCALAR + _WHOLE_LOOPS or (
+                step.dtype is DType.F64 and function in _SCALAR_IN_F64
+            )
+        case k.Cast(operands=(source,)):
+            return {source.dtype, step.dtype} in ({DType.I64, DType.F32}, {DType.I64, DType.F64})
+    return False
+
+
+def computed_apart(stage: k.Stage, ends: Sequence[tuple[Hashable, k.Step, frozenset[str]]]) -> set[k.Step]:
+    """The pointwise steps that get a loop and an array of their own.
+
+    `ends` has a key, a step and axes for each value that a loop must write anyway. The key tells those loops
+    apart, and is None for one that only gives the step.
+    """
+    apart = {step for key, step, _ in ends if key is None}
+    users: dict[k.Step, dict[Hashable, frozenset[str]]] = {step: {} for step in stage.steps}
+    for key, step, axes in ends:
+        users[step][key] = axes
+    for step in (each for each in reversed(stage.steps) if isinstance(each, POINTWISE) and users[each]):
+        if stands_alone(step):
+            apart.update((step, *(each for each in step.operands if isinstance(each, POINTWISE))))
+        if len(users[step]) > 1 or step.axes not in users[step].values():
+            apart.add(step)
+        for operand in step.operands:
+            users[operand] |= {step: step.axes} if step in apart else users[step]
+    return apart
+
+
+def write_loop(
+    code: CodeWriter, name: str, stage: k.Stage, inputs: Mapping[k.Step, Input], outputs: Sequence[Output]
+) -> None:
+    names, known = Namer(_OWN_NAMES), {}
+    code.blank()
+    with code.block(f"void {name}(i64 count, char* const* data) {{"):
+        arrays = {}
+        for number, (step, source) in enumerate(inputs.items()):
+            arrays[step] = array = names.fresh(cpp_identifier(_name_of(step), _OWN_NAMES))
+            each = f"cpu::Each<{stored_type(source.dtype)}>"
+            if step.axes:
+                code.line(f"const {each} {array}(data[{number}]);")
+                known[step] = _converted(source.conversion, f"{array}[at]")
+            else:
+                value = _converted(source.conversion, f"{each}(data[{number}])[0]")
+                code.line(f"const {compute_type(step.dtype)} {array} = {value};")
+                known[step] = array
+        results = [names.fresh(cpp_identifier(output.name, _OWN_NAMES)) for output in outputs]
+        for number, (result, output) in enumerate(zip(results, outputs, strict=True), len(inputs)):
+            code.line(f"const cpu::Each<{stored_type(output.dtype)}> {result}(data[{number}]);")
+        first = outputs[0].step
+        if isinstance(first, k.Apply) and first not in inputs and _takes_whole_loop(first, inputs):
+            operands = (arrays[each] if each.axes else _same(each, known) for each in first.operands)
+            code.call(f"cpu::{first.function}_loop(", ["count", results[0], *operands], ");")
+            return
+        with code.block("OPDSL_EACH for (i64 at = 0; at < count; ++at) {"):
+            _write_steps(code, StepPrinter(stage, code, names, known), results, outputs, inputs, arrays)
+
+
+def _write_steps(
+    code: CodeWriter,
+    printer: StepPrinter,
+    results: Sequence[str],
+    outputs: Sequence[Output],
+    inputs: Mapping[k.Step, Input],
+    arrays: Mapping[k.Step, str],
+) -> None:
+    copied = [
+        o.step.axes and inputs.get(o.step) == (o.dtype, o.conversion) and o.dtype is not DType.BOOL
+        for o in outputs
+    ]
+    copied = [is_copy and not output.conversion for is_copy, output in zip(copied, outputs, strict=True)]
+    computed = iter(
+        printer.evaluate([o.step for o, is_copy in zip(outputs, copied, strict=True) if not is_copy])
+    )
+    stores = []
+    for result, output, is_copy in zip(results, outputs, copied, strict=True):
+        value = (
+            f"{arrays[output.step]}.bits[at]"
+            if is_copy
+            else _converted(output.conversion, str(next(computed)))
+        )
+        # A result may lie where an operand does, so all reads come before the first write.
+        if len(outputs) > 1:
+            code.line(f"const auto {(name := printer.names.fresh(f'new_{result}'))} = {value};")
+            value = name
+        stores.append(f"{result}.bits[at] = {value};" if is_copy else f"{result}.set(at, {value});")
+    code.line(*stores)
+
+
+def _takes_whole_loop(step: k.Apply, inputs: Mapping[k.Step, Input]) -> bool:
+    is_plain = not any(
+        inputs[operand].conversion for operand in step.operands if operand.axes and operand in inputs
+    )
+    return stands_alone(step) and step.function in _WHOLE_LOOPS and step.dtype is DType.F32 and is_plain
+
+
+def _same(step: k.Step, known: Mapping[k.Step, str]) -> str:
+    value = literal(step.value, step.dtype) if isinstance(step, k.Immediate) else known[step]
+    return f"cpu::Same<{compute_type(step.dtype)}>{{{value}}}"
+
+
+def _converted(conversion: str, value: str) -> str:
+    return f"{conversion}({value})" if conversion else value
+
+
+def _name_of(step: k.Step) -> str:
+    if step.name:
+        return step.name
+    if isinstance(step, k.Load | k.Gather) and step.access.tensor.isidentifier():
+        return step.access.tensor
+    if isinstance(step, k.Attribute):
+        return step.parameter
+    return f"{step.function}_of" if isinstance(step, k.Reduce | k.Scan | k.Apply) else "operand"

@@ -1,0 +1,54 @@
+// exp2 and log2 of f32 in plain arithmetic, which a CPU's compiler can vectorise.
+#pragma once
+
+#include "arithmetic.hpp"
+
+namespace opdsl::detail {
+
+// The coefficients start with the constant term.
+template <class... Rest>
+OPDSL_DEVICE f32 polynomial([[maybe_unused]] f32 x, f32 first, Rest... rest) {
+    if constexpr (sizeof...(Rest) == 0) return first;
+    else return __builtin_fmaf(polynomial(x, rest...), x, first);
+}
+
+#if OPDSL_VECTORIZE
+
+// For |x| <= 0.5.
+OPDSL_DEVICE f32 exp2_near_zero(f32 x) {
+    return polynomial(x, 1.0f, 0.693147182f, 0.240226492f, 0.0555035733f, 0.00961823761f, 0.00133907353f, 0.000154035079f);
+}
+
+// Subnormal results are 0, as on a GPU.
+OPDSL_DEVICE f32 polynomial_exp2(f32 x) {
+    // Beside this number, the last bit of an f32 is worth 1, and the low bits are the biased exponent.
+    constexpr f32 pivot = 0x1.8p23f + 127;
+    const f32 raised = x < -127 ? -127 : x, bounded = raised > 128 ? 128 : raised, sum = bounded + pivot;
+    return exp2_near_zero(bounded - (sum - pivot)) * bit_cast<f32>(bit_cast<u32>(sum) << 23);
+}
+
+// A positive number as `fraction * 2^exponent`, with the fraction between sqrt(1/2) and sqrt(2).
+struct Binade {
+    f32 fraction;
+    i32 exponent;
+};
+
+OPDSL_DEVICE Binade binade_of(f32 x) {
+    constexpr u32 root_of_half = 0x3f3504f3;
+    const bool is_subnormal = x < 0x1p-126f;
+    const u32 above = bit_cast<u32>(is_subnormal ? x * 0x1p24f : x) - root_of_half;
+    return {bit_cast<f32>((above & 0x7fffff) + root_of_half), (i32(above) >> 23) - (is_subnormal ? 24 : 0)};
+}
+
+OPDSL_DEVICE f32 polynomial_log2(f32 x) {
+    const Binade split = binade_of(x);
+    const f32 rest = split.fraction - 1;
+    const f32 slope = polynomial(rest, 1.44269502f, -0.721347332f, 0.480910629f, -0.360703677f, 0.287916243f, -0.238944948f, 0.21571584f, -0.207268938f, 0.125835374f);
+    const f32 usual = __builtin_fmaf(rest, slope, f32(split.exponent));
+    const f32 special = x == 0 ? -infinity<f32>() : x < 0 ? quiet_nan<f32>() : x;
+    return (x > 0) & (x < infinity<f32>()) ? usual : special;
+}
+
+#endif
+
+}  // namespace opdsl::detail
