@@ -45,6 +45,7 @@ from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers
 from opdsl.api.templates import Templates
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
 from opdsl.lower import Fold, Launch, kernel, launches, lower, reducers
+from opdsl.lower.means import centering_means
 from opdsl.model import (
     FUNCTIONS,
     LEADING,
@@ -80,13 +81,15 @@ from opdsl.model import (
     Typing,
     Verbatim,
     body,
+    checks,
     infer_types,
     spell_constant,
     spell_extent,
     spell_signature,
 )
 from opdsl.model.checks import ShapeError
-from opdsl.model.shapes import full_shape, solve_shapes
+from opdsl.model.dtypes import later
+from opdsl.model.shapes import full_shape, plan_checks, solve_shapes
 
 __all__ = [
     "API_VERSION",
@@ -158,8 +161,10 @@ __all__ = [
     "c_comment",
     "c_fields",
     "c_string",
+    "centering_means",
     "check_headers",
     "check_module",
+    "checks",
     "compute_type",
     "cpp_identifier",
     "cpp_names",
@@ -168,10 +173,12 @@ __all__ = [
     "full_shape",
     "infer_types",
     "kernel",
+    "later",
     "launches",
     "literal",
     "lower",
     "pascal_case",
+    "plan_checks",
     "printable",
     "reducers",
     "scalar_headers",

@@ -1,12 +1,29 @@
-"""Paddle's PTEN kernels as MLIR dialects: one TableGen def per op, target and dtype combination."""
+"""Ops as MLIR dialects: Paddle's PTEN kernels, with a def per target and dtype, or a project of its own."""
 
-from opdsl.api import Command, Construct, Context, Emitter, Kind, Option, Subject, fault
+from opdsl.api import BASIC_FUNCTIONS, Command, Construct, Context, Emitter, Kind, Option, Subject, fault
 from opdsl_emitters.tablegen.files import base_file, dialect_files, kernel_file
 from opdsl_emitters.tablegen.kernels import Style, dialects_of
 
+_DIALECT = "dialect"
+_LOWERED_FUNCTIONS = BASIC_FUNCTIONS | {
+    *("atan2", "uniform", "argmax", "argmin", "cutoff"),
+    *("cumsum", "cumprod", "cummax", "cummin", "linear_scan"),
+}
+"""Those in dialect/support/Functions.cpp and Reductions.cpp."""
+
 
 def emit(context: Context) -> None:
-    style = Style(context.options["style"])
+    if context.options["style"] == _DIALECT:
+        from opdsl_emitters.tablegen.dialect.project import write_project
+
+        write_project(context)
+    elif context.options["name"] is not None:
+        raise fault(None, "bad-option", "only `style=dialect` takes a `name`", "add `--option style=dialect`")
+    else:
+        _write_kernels(context, Style(context.options["style"]))
+
+
+def _write_kernels(context: Context, style: Style) -> None:
     if style is Style.INFRT and context.options["dialect"]:
         message = "`dialect` needs the base file, which `style=infrt` leaves to infrt"
         raise fault(None, "bad-option", message, "drop one of the two options")
@@ -22,18 +39,19 @@ def emit(context: Context) -> None:
 
 EMITTER = Emitter(
     api_version=1,
-    summary="MLIR TableGen definitions of PTEN kernels, one dialect per target",
+    summary="MLIR TableGen: PTEN kernels, or a dialect with verifiers and a lowering",
     emit=emit,
-    constructs=frozenset({Construct.COMPUTED_EXTENTS, Construct.LIKE_RESULTS}),
-    reads_bodies=False,
+    constructs=frozenset(Construct),
+    functions=_LOWERED_FUNCTIONS,
     options=(
         Option(
             "style",
             Kind.TEXT,
-            "standalone brings its own base file; infrt builds inside Paddle's infrt of 2022",
+            "standalone and infrt write Paddle's PTEN kernels; dialect writes a whole MLIR project",
             Style.STANDALONE.value,
-            tuple(style.value for style in Style),
+            (*(style.value for style in Style), _DIALECT),
         ),
+        Option("name", Kind.TEXT, "for style=dialect: the name of the dialect"),
         Option("targets", Kind.LIST, "the targets of ops that name none", ("CPU", "GPU")),
         Option("dialect", Kind.FLAG, "add the C++ and CMake files of a library, opt tool and plugin", False),
     ),

@@ -45,7 +45,7 @@ def attribute_constraint(attribute: Parameter, instance: Instance) -> str:
         return f"OptionalAttr<{constraint}>" if attribute.optional else constraint
     if constraint.startswith(_WITHOUT_BUILDER):
         return f"PHI_BuiltDefault<{constraint}, {quoted(_built(default, attribute.declared_type, instance))}>"
-    return f"DefaultValuedAttr<{constraint}, {quoted(_literal(default, constraint))}>"
+    return f"DefaultValuedAttr<{constraint}, {quoted(cpp_literal(default, constraint))}>"
 
 
 def is_verbatim(value: Constant) -> bool:
@@ -68,10 +68,10 @@ def _constraint(declared: Type, instance: Instance) -> str:
     return "F32Attr" if dtype.is_float else "AnyAttr"
 
 
-def _literal(value: Constant, constraint: str) -> str:
+def cpp_literal(value: Constant, constraint: str) -> str:
     match value:
         case tuple():
-            return f"{{{', '.join(_literal(item, constraint) for item in value)}}}"
+            return f"{{{', '.join(cpp_literal(item, constraint) for item in value)}}}"
         case DType():
             return cpp_text(PRECISIONS[value])
         case str():
@@ -99,7 +99,7 @@ def _built(value: Constant, declared: Type, instance: Instance) -> str:
     if isinstance(declared, ListType) and isinstance(value, tuple) and constraint not in _ARRAYS.values():
         items = ", ".join(_built(item, declared.item, instance) for item in value)
         return f"$_builder.getArrayAttr({{{items}}})"
-    return f"$_builder.{_builder_call(constraint, _literal(value, constraint))}"
+    return f"$_builder.{_builder_call(constraint, cpp_literal(value, constraint))}"
 
 
 def _dtype_of(value: Constant) -> DType:

@@ -5,7 +5,9 @@ from opdsl.api.toolchains import MissingToolchainError, find_tool
 
 
 def recipe(request: Request) -> Build:
-    build = compile_tablegen(request)
+    # Only its CMake files know what to make of each .td file of a `style=dialect` project.
+    is_project = "lib/opdsl/CMakeLists.txt" in request.files
+    build = Build("MLIR", {}) if is_project else compile_tablegen(request)
     if "CMakeLists.txt" in request.files:
         if not (package := mlir_home() / "lib/cmake/mlir").is_dir():
             raise MissingToolchainError(f"found no {package}: install MLIR's development files")

@@ -1,0 +1,1 @@
+"""`style=dialect`: a standalone MLIR project, with one def per op, verifiers and a lowering to linalg."""
