@@ -20,6 +20,8 @@ class StopCheckingError(Exception):
 
 @define
 class Outcome:
+    """How a block under `reporting` ended."""
+
     failed: bool = False
     span: Span | None = None
     """Where, if the block reported the fault itself."""

@@ -11,6 +11,8 @@ _INDENT = 4
 
 
 class Break(Enum):
+    """A place in a document where a line may end, or must."""
+
     SOFT = auto()
     """A new line if its group is broken."""
     SPACE = auto()
@@ -32,6 +34,8 @@ class Remark:
 
 @frozen
 class Indent:
+    """Its content's lines start one level further in."""
+
     content: "Document"
 
 

@@ -16,6 +16,8 @@ _N = TypeVar("_N")
 
 
 class Printer:
+    """Takes the file's words in order, as it walks the tree."""
+
     def __init__(self, words: list[Word]) -> None:
         self.words = words
         self.next = 0

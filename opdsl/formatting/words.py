@@ -8,6 +8,8 @@ from lark import Token
 
 @define
 class Word:
+    """A token, with the comments and the blank line around it."""
+
     text: str
     after_blank: bool
     """Whether an empty line comes just before it."""

@@ -23,6 +23,8 @@ _BODY_WORDS = ("and", "or", "not", "true", "false", *NUMBERS)
 
 
 class Candidate(NamedTuple):
+    """One completion."""
+
     text: str
     role: Role | None = None
     """None for a word of the language."""

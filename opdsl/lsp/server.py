@@ -37,6 +37,8 @@ _KINDS = {Role.OP: "Class", Role.HELPER: "Function", Role.SET: "Enum", Role.TYPE
 
 
 class Server(LanguageServer):
+    """The language server."""
+
     def __init__(self) -> None:
         # Whole texts, since pygls would also take a form feed or U+2028 for the end of a line.
         super().__init__("opdsl", __version__, lsp.TextDocumentSyncKind.Full)

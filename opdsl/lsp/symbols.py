@@ -13,6 +13,8 @@ from opdsl.syntax import lex, tree
 
 
 class Role(StrEnum):
+    """What a name stands for."""
+
     OP = "op"
     HELPER = "fn"
     SET = "type"
@@ -25,6 +27,8 @@ class Role(StrEnum):
 
 @frozen
 class Symbol:
+    """A name, at its definition."""
+
     role: Role
     name: tree.Name
     whole: Span

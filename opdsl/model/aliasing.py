@@ -6,7 +6,8 @@ from opdsl.model.ops import Op
 
 def read_elsewhere(op: Op, body: nodes.Body) -> tuple[str, ...]:
     """Reductions, scans and constant slices of constant axes do not count: they read before they write."""
-    names = [tensor.name for tensor in op.inputs]
+    tensors = {tensor.name: tensor for tensor in op.inputs}
+    bits = {name: 1 << place for place, name in enumerate(tensors)}
     scattered = {write.tensor for write in body.writes if write.scattered}
     found = 0
     # Per value and axis, a bit for each input that it reads at the position being computed.
@@ -15,10 +16,8 @@ def read_elsewhere(op: Op, body: nodes.Body) -> tuple[str, ...]:
         node = value.node
         inputs = dict.fromkeys(value.axes, 0)
         if isinstance(node, nodes.Load):
-            bit = 1 << names.index(node.tensor)
-            inputs |= dict.fromkeys(
-                nodes.own_axes(node, {node.tensor: op.inputs[names.index(node.tensor)]}), bit
-            )
+            bit = bits[node.tensor]
+            inputs |= dict.fromkeys(nodes.own_axes(node, tensors), bit)
             is_moved = node.gathered or any(op.constant_extent(axis) is None for axis, _ in node.fixed)
             found |= bit if is_moved or node.tensor in scattered else 0
         elif isinstance(node, nodes.Gather) or (
@@ -31,7 +30,7 @@ def read_elsewhere(op: Op, body: nodes.Body) -> tuple[str, ...]:
                 if axis in inputs:
                     inputs[axis] |= in_place[source][axis]
         in_place.append(inputs)
-    return tuple(name for place, name in enumerate(names) if found >> place & 1)
+    return tuple(name for name, bit in bits.items() if found & bit)
 
 
 def _sources(body: nodes.Body, node: nodes.Node) -> tuple[nodes.ValueId, ...]:

@@ -197,19 +197,35 @@ def renumber(node: Node, new: Callable[[ValueId], ValueId]) -> Node:
 
 def own_axes(node: Node, tensors: "Mapping[str, Parameter]") -> Iterable[str]:
     """The axes that a node has whatever its operands are."""
-    if isinstance(node, Load):
-        taken = dict(node.fixed + node.gathered)
-        return (axis for axis in tensors[node.tensor].shape.axes if axis not in taken)
-    if isinstance(node, Stored):
-        return tensors[node.tensor].shape.axes
-    return (node.axis,) if isinstance(node, Index) else (node.along,) if isinstance(node, Scan | TopK) else ()
+    match node:
+        case Load(tensor, fixed, gathered):
+            taken = dict(fixed + gathered)
+            return (axis for axis in tensors[tensor].shape.axes if axis not in taken)
+        case Apply() | Cast() | ToBits() | FromBits() | Slice() | Gather() | Reduce():
+            return ()
+        case Immediate() | Limit() | Attribute() | Present() | Size():
+            return ()
+        case Stored(tensor):
+            return tensors[tensor].shape.axes
+        case Index(axis) | Scan(along=axis) | TopK(along=axis):
+            return (axis,)
+    assert_never(node)
 
 
 def consumed_axes(node: Node) -> tuple[str, ...]:
     """The axes of its operands that a node does away with. A gather's positions keep theirs."""
-    if isinstance(node, Gather):
-        return tuple(axis for axis, _ in node.gathered)
-    return (node.axis,) if isinstance(node, Slice) else node.over if isinstance(node, Reduce | TopK) else ()
+    match node:
+        case Apply() | Cast() | ToBits() | FromBits() | Load() | Scan():
+            return ()
+        case Immediate() | Limit() | Attribute() | Present() | Size() | Index() | Stored():
+            return ()
+        case Slice(_, axis):
+            return (axis,)
+        case Gather(_, gathered):
+            return tuple(axis for axis, _ in gathered)
+        case Reduce(over=over) | TopK(over=over):
+            return over
+    assert_never(node)
 
 
 def axes_through(node: Node, operand: int, axes: Iterable[str]) -> list[str]:

@@ -35,7 +35,8 @@ class _Expansion(BodyBuilder):
         self.keep = keep
         self.floats = set(range(len(body.values)))
         """The source's values that are floats in every instance."""
-        for instance in op.instances():
+        by_compute_types = {tuple(dtype.compute for dtype in each.values()): each for each in op.instances()}
+        for instance in by_compute_types.values():
             types = infer_types(op, instance)
             self.floats = {value for value in self.floats if types[value].result.is_float}
 

@@ -14,6 +14,8 @@ LEADING = "..."
 
 @frozen
 class TypeVariable:
+    """A use of a type parameter."""
+
     name: str
 
     def __str__(self) -> str:
@@ -22,6 +24,8 @@ class TypeVariable:
 
 @frozen
 class Promoted:
+    """`promote(left, right)`"""
+
     left: "Element"
     right: "Element"
 
@@ -31,6 +35,8 @@ class Promoted:
 
 @frozen
 class Floating:
+    """`floating(operand)`"""
+
     operand: "Element"
 
     def __str__(self) -> str:
@@ -109,6 +115,8 @@ class Shape:
 
 @frozen
 class TensorType:
+    """`element[shape]`"""
+
     element: Element
     shape: Shape | None
     """None for `[*]`, which only declarations have."""
@@ -129,6 +137,8 @@ class ScalarType:
 
 @frozen
 class ListType:
+    """`list(item)`"""
+
     item: "Type"
 
     def __str__(self) -> str:
@@ -136,6 +146,8 @@ class ListType:
 
 
 class FrameworkKind(StrEnum):
+    """The names of the framework types."""
+
     SCALAR = "scalar"
     INT_ARRAY = "int_array"
     DTYPE = "dtype"

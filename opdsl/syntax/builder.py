@@ -46,6 +46,8 @@ class Callbacks:
 
 
 class Builder:
+    """Each method gets the parts of the rule of its name, and gives its node."""
+
     def items(self, earlier: list[tree.Item] | None = None, item: tree.Item | None = None) -> list[tree.Item]:
         if earlier is None or item is None:
             return []

@@ -10,17 +10,23 @@ from opdsl.diagnostics import Source, Span
 
 @frozen
 class Node:
+    """Any piece of a file. `depth` is how many levels of expression it holds."""
+
     span: Span = field(eq=False, repr=False)
     depth: int = field(default=1, kw_only=True, eq=False, repr=False)
 
 
 @frozen
 class Name(Node):
+    """An identifier."""
+
     text: str
 
 
 @frozen
 class Literal(Node):
+    """A number, a bool or a string."""
+
     value: bool | int | float | str
 
 
@@ -31,12 +37,16 @@ class Leading(Node):
 
 @frozen
 class Unary(Node):
+    """`operator operand`"""
+
     operator: str
     operand: "Expr"
 
 
 @frozen
 class Binary(Node):
+    """`left operator right`"""
+
     operator: str
     left: "Expr"
     right: "Expr"
@@ -45,22 +55,30 @@ class Binary(Node):
 
 @frozen
 class Call(Node):
+    """`function(arguments)`"""
+
     function: Name
     arguments: tuple["Expr", ...]
 
 
 @frozen
 class Parenthesised(Node):
+    """`(inner)`"""
+
     inner: "Expr"
 
 
 @frozen
 class Tuple(Node):
+    """`(a, b)`"""
+
     items: tuple["Expr", ...]
 
 
 @frozen
 class List(Node):
+    """`[a, b]`"""
+
     items: tuple["Expr", ...]
 
 
@@ -74,11 +92,15 @@ class Entry(Node):
 
 @frozen
 class Record(Node):
+    """`{key = value}`"""
+
     entries: tuple[Entry, ...]
 
 
 @frozen
 class Subscripted(Node):
+    """`base[axis = position]`"""
+
     base: "Expr"
     subscripts: tuple[Entry, ...]
 
@@ -90,12 +112,16 @@ Expr: TypeAlias = (
 
 @frozen
 class Axis(Node):
+    """`name` or `name: extent`, in a shape."""
+
     name: Name
     extent: Expr | None
 
 
 @frozen
 class Split(Node):
+    """`(outer, inner)`, in a shape."""
+
     axes: tuple[Axis, ...]
 
 
@@ -109,12 +135,16 @@ Dimension: TypeAlias = Leading | AnyShape | Literal | Axis | Split
 
 @frozen
 class TypeCall(Node):
+    """`promote(A, B)`, `list(T)` and their like."""
+
     function: Name
     arguments: tuple["Type", ...]
 
 
 @frozen
 class TensorType(Node):
+    """`element[dimensions]`"""
+
     element: Name | TypeCall
     dimensions: tuple[Dimension, ...]
 
@@ -124,12 +154,16 @@ Type: TypeAlias = Name | TypeCall | TensorType
 
 @frozen
 class Mark(Node):
+    """`name` or `name(argument)`, after the type of a result."""
+
     name: Name
     argument: Expr | None
 
 
 @frozen
 class Parameter(Node):
+    """A parameter or a result."""
+
     mutable: bool
     name: Name
     type: Type
@@ -140,6 +174,8 @@ class Parameter(Node):
 
 @frozen
 class TypeParameter(Node):
+    """`name: members = default`"""
+
     name: Name
     members: tuple[Name, ...]
     default: Name | None
@@ -147,12 +183,16 @@ class TypeParameter(Node):
 
 @frozen
 class Let(Node):
+    """`let name = value`"""
+
     name: Name
     value: Expr
 
 
 @frozen
 class Write(Node):
+    """`target[subscripts] = value`"""
+
     target: Name
     subscripts: tuple[Entry, ...]
     value: Expr
@@ -162,28 +202,38 @@ class Write(Node):
 
 @frozen
 class Body(Node):
+    """`{ statements }`"""
+
     statements: tuple[Let | Write, ...]
 
 
 @frozen
 class Annotation(Node):
+    """`@backend(entries)`"""
+
     backend: Name
     entries: tuple[Entry, ...]
 
 
 @frozen
 class Import(Node):
+    """`import "path"`"""
+
     path: Literal
 
 
 @frozen
 class TypeSet(Node):
+    """`type name = members`"""
+
     name: Name
     members: tuple[Name, ...]
 
 
 @frozen
 class Fn(Node):
+    """`fn name(parameters) = value`"""
+
     name: Name
     parameters: tuple[Name, ...]
     value: Expr
@@ -207,6 +257,8 @@ Item: TypeAlias = Import | TypeSet | Fn | Op
 
 @frozen(eq=False)
 class File:
+    """The items that parsed, and what is known of those that did not."""
+
     source: Source
     items: tuple[Item, ...]
     docs: Mapping[int, str]

@@ -182,3 +182,11 @@ def test_the_example_in_the_manual(tmp_path):
     before, after = (blocks("paddle.md", kind)[0] for kind in ("yaml", "opdsl"))
     (tmp_path / "ops.yaml").write_text(before)
     assert imported(tmp_path / "ops.yaml") == after
+
+
+@pytest.mark.parametrize("backend", ["paddle_yaml", "paddle"])
+def test_a_body_leaves_scalars_and_marks_as_they_were_declared(backend):
+    signature = "op scale(x: f32[...], by: scalar = 1.5, n: scalar(i64) = 2) -> (out: f32[...] inplace(x))"
+    declared = run_emitter(backend, signature).files
+    assert "Scalar" in "".join(declared.values())
+    assert run_emitter(backend, signature + " { out += x * by + n }").files == declared

@@ -67,7 +67,7 @@ def _checks(operands: Operands) -> list[str]:
     code.call("const std::vector<OpdslView> views{", views, "};")
     extents = {axis.extent for axis in op.axes}
     values = (f"h.{local_name(each.name)}" if each.name in extents else "0" for each in op.attributes)
-    code.call("opdsl::tile::Call call(checks, views, {", values, "});")
+    code.call("opdsl::tile::Binding call(checks, views, {", values, "});")
     return code.text().splitlines()
 
 

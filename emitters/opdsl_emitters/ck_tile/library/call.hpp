@@ -65,11 +65,11 @@ void require_fits(std::string_view name, Member value)
     }
 }
 
-class Call
+class Binding
 {
     public:
     /// Takes a view for each tensor, and a value for each attribute, which counts only if it gives an extent.
-    Call(const OpdslPlan& plan, const std::vector<OpdslView>& views, const std::vector<long long>& attributes)
+    Binding(const OpdslPlan& plan, const std::vector<OpdslView>& views, const std::vector<long long>& attributes)
         : plan_(&plan)
     {
         OpdslRefusal refusal;

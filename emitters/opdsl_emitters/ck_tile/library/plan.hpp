@@ -25,7 +25,7 @@ class Plan
 {
     public:
     /// Each row, a point of `outer`, is reduced along `inner`, if there is one. The last access is written.
-    Plan(Call call, const Axes& outer, std::string_view inner, const std::vector<Access>& accesses)
+    Plan(Binding call, const Axes& outer, std::string_view inner, const std::vector<Access>& accesses)
         : call_(std::move(call)), reduces_(!inner.empty()), is_empty_(call_.size(outer) == 0)
     {
         if(is_empty_)
@@ -53,7 +53,7 @@ class Plan
     Plan(const Plan&)            = delete;
     Plan& operator=(const Plan&) = delete;
 
-    const Call& call() const { return call_; }
+    const Binding& call() const { return call_; }
 
     /// Whether there is nothing to launch.
     bool is_empty() const { return is_empty_; }
@@ -211,7 +211,7 @@ class Plan
         return {1, std::vector<long_index_t>(views_.size())};
     }
 
-    Call call_;
+    Binding call_;
     bool reduces_, is_empty_;
     std::vector<View> views_;
     Dimension columns_{}, rows_{};

@@ -26,12 +26,12 @@ class Op:
     plan: Plan
     type_parameters: dict[str, str | None]
     """With their defaults."""
-    instances: list[tuple[dict[str, str], Callable[["Call"], None]]]
+    instances: list[tuple[dict[str, str], Callable[["Binding"], None]]]
     """The dtype of each type parameter, parameter and result; and the function that launches the kernels."""
 
     def __call__(self, arguments: Mapping[str, Any]) -> Any:
         try:
-            call = Call(self, {name: value for name, value in arguments.items() if value is not None})
+            call = Binding(self, {name: value for name, value in arguments.items() if value is not None})
         except (TypeError, ValueError) as error:
             raise (TypeError if isinstance(error, TypeError) else ValueError)(
                 f"{self.name}: {error}"
@@ -55,7 +55,7 @@ class View:
     """By axis; `...` has one for each of its dimensions."""
 
 
-class Call:
+class Binding:
     def __init__(self, op: Op, arguments: Mapping[str, Any]) -> None:
         self.declared = {each.name: each for each in op.plan.tensors}
         self.tensors = {name: value for name, value in arguments.items() if name in self.declared}
