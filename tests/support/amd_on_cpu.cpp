@@ -25,7 +25,7 @@ switch_stack:
 
 namespace {
 
-constexpr int most_items = 1024, most_kernels = 4096, stack_words = 8192;
+constexpr int most_items = 1024, most_kernels = 4096, most_blocks = 1 << 16, stack_words = 32768;
 
 enum class State { ready, exchanging, at_barrier, done };
 
@@ -57,6 +57,15 @@ void* argument;
 ImplicitArguments implicit;
 dim3 pushed_grid, pushed_block;
 hipStream_t pushed_stream;
+std::uint64_t ballot;
+
+// A turn lasts from one exchange or barrier to the next.
+struct Visits {
+    long turn, count;
+    long& in(long now) { return turn == now ? count : (turn = now, count = 0); }
+};
+long lane_turn, wave_turn;
+Visits lane_visits[most_blocks], wave_visits[most_blocks];
 
 [[noreturn]] void fail(const char* message) {
     std::fprintf(stderr, "amd_on_cpu: %s\n", message);
@@ -80,7 +89,13 @@ void run_wave(int first, bool backwards) {
         exchanges = false;
         for (int i = 0; i < WAVE_SIZE; ++i) {
             current = first + (backwards ? WAVE_SIZE - 1 - i : i);
+            ++lane_turn;
             if (items[current].state == State::ready) switch_stack(&scheduler, items[current].stack);
+        }
+        ++wave_turn;
+        ballot = 0;
+        for (int i = 0; i < WAVE_SIZE; ++i) {
+            ballot |= std::uint64_t(lanes[i].state == State::exchanging && lanes[i].offered) << i;
         }
         for (int i = 0; i < WAVE_SIZE; ++i) {
             if (lanes[i].state != State::exchanging) continue;
@@ -143,6 +158,16 @@ struct {
     long only_last_groups;  // If not 0, a launch skips all the others.
 } simulation;
 
+struct { int compute_units, shared_bytes; } card;
+alignas(16) char dynamic_shared_memory[160 << 10];
+
+// How often waves have run each basic block. In a turn, a wave runs one as often as its busiest lane does.
+long block_runs[most_blocks];
+void count_block(int block) {
+    long& most = wave_visits[block].in(wave_turn);
+    if (++lane_visits[block].in(lane_turn) > most) ++most, ++block_runs[block];
+}
+
 // Out of range, a buffer load gives 0 and a store is dropped.
 void* buffer_address(std::uint32_t __attribute__((vector_size(16))) resource, std::uint32_t offset, int size,
                      int is_store) {
@@ -162,6 +187,9 @@ void amdgcn_s_waitcnt(int) {}
 void amdgcn_s_barrier() { wait(State::at_barrier); }
 int amdgcn_ds_bpermute(int address, int value) { return exchange(value, (address >> 2) & (WAVE_SIZE - 1)); }
 int amdgcn_readfirstlane_i32(int value) { return exchange(value, 0); }
+
+std::uint64_t amdgcn_ballot_i64(int flag) { return exchange(flag & 1, current % WAVE_SIZE), ballot; }
+std::uint32_t amdgcn_ballot_i32(int flag) { return amdgcn_ballot_i64(flag); }
 
 int amdgcn_update_dpp_i32(int, int value, int control, int rows, int banks, bool) {
     const int lane = current % 16, row = current % WAVE_SIZE - lane;
@@ -240,15 +268,16 @@ hipError_t __hipPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, hi
     return hipSuccess;
 }
 
-hipError_t hipLaunchKernel(const void* handle, dim3 grid, dim3 block, void** arguments, size_t,
+hipError_t hipLaunchKernel(const void* handle, dim3 grid, dim3 block, void** arguments, size_t shared,
                            hipStream_t stream) {
     const long groups = long(grid.x) * grid.y;
     if (groups == 0 || long(grid.x) * block.x > UINT32_MAX || grid.y > 65535) fail("HIP refuses this grid");
+    if (shared > size_t(card.shared_bytes)) fail("HIP refuses this much shared memory");
     if (block.x % WAVE_SIZE || block.y * block.z * grid.z != 1) fail("this launch is not simulated");
 
     const Kernel* kernel = kernels;
     while (kernel->handle != handle) ++kernel;
-    char symbol[2048];
+    char symbol[1 << 14];
     std::snprintf(symbol, sizeof symbol, "device.%s", kernel->name);
     Dl_info self;
     dladdr(&simulation, &self);
@@ -267,6 +296,15 @@ hipError_t hipLaunchKernel(const void* handle, dim3 grid, dim3 block, void** arg
         group[0] = id % grid.x, group[1] = id / grid.x;
         run_group(block.x, (id + backwards) % 2);
     }
+    return hipSuccess;
+}
+
+hipError_t hipGetDevice(int* id) { return *id = 0, hipSuccess; }
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int) {
+    if (attribute == hipDeviceAttributeMultiprocessorCount) *value = card.compute_units;
+    else if (attribute == hipDeviceAttributeMaxSharedMemoryPerBlock) *value = card.shared_bytes;
+    else if (attribute == hipDeviceAttributeWarpSize) *value = WAVE_SIZE;
+    else fail("this attribute is not simulated");
     return hipSuccess;
 }
 

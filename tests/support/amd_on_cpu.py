@@ -2,7 +2,7 @@
 
 The host side is compiled as it is, and linked to a stand-in for the HIP runtime. The device side is compiled
 and optimised for the real architecture, and its LLVM IR is then retargeted: each AMD intrinsic becomes a call
-into `amd_on_cpu.cpp`, which gives every work-item a fibre. Kernels must take one struct, as ck_tile's do.
+into `amd_on_cpu.cpp`, which gives every work-item a fibre. Kernels must take one struct.
 """
 
 import re
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tests.support.toolchains import ROCM, WARNINGS_ARE_ERRORS, WAVE_SIZES, hip_compiler, run
 
-_RUNTIME = Path(__file__).with_suffix(".cpp")
+RUNTIME = Path(__file__).with_suffix(".cpp")
+LINK_FLAGS = ("-Wl,-z,defs", "-Wl,-Bsymbolic")
 _DROPPED_LINES = re.compile(
     r"^(\$|!|target |attributes |@llvm\.compiler\.used|@__hip_cuid"
     r"|declare .*@llvm\.amdgcn\.raw\.buffer\.|.*@llvm\.experimental\.noalias).*\n",
@@ -18,6 +19,7 @@ _DROPPED_LINES = re.compile(
 )
 _DROPPED_WORDS = re.compile(
     r", addrspace\(5\)$| addrspace\(\d+\)|,? ![\w.]+ !\d+| #\d+|,? comdat\b| immarg\b"
+    r'| syncscope\("[^"]*"\)'
     r'|\b(amdgpu_kernel|protected|hidden) | byref\((%"[^"]*"|%[\w.]+)\)',
     re.MULTILINE,
 )
@@ -39,28 +41,32 @@ def host_object(source):
     return output
 
 
+def cpu_compiler(architecture):
+    return (
+        *("clang++-22", "-fPIC", "-Wno-override-module", f"-I{ROCM}/include", "-D__HIP_PLATFORM_AMD__"),
+        *("-march=native", "-mno-avx512bf16", "-mno-avxneconvert"),  # Those flush subnormals.
+        *(f"-DWAVE_SIZE={WAVE_SIZES[architecture]}", f"-DFP8_IS_FNUZ={architecture == 'gfx942':d}"),
+    )
+
+
 def link_for_cpu(host, ir, architecture):
     """Gives a shared library of both sides."""
     retargeted = ir.with_suffix(".cpu.ll")
-    retargeted.write_text(_retarget(ir.read_text()))
+    retargeted.write_text(retarget(ir.read_text()))
     library = ir.with_suffix(".so")
-    run(
-        *("clang++-22", "-shared", "-fPIC", "-Wno-override-module", "-Wl,-z,defs", "-Wl,-Bsymbolic"),
-        *("-march=native", "-mno-avx512bf16", "-mno-avxneconvert"),  # Those flush subnormals.
-        *(f"-I{ROCM}/include", "-D__HIP_PLATFORM_AMD__"),
-        *(f"-DWAVE_SIZE={WAVE_SIZES[architecture]}", f"-DFP8_IS_FNUZ={architecture == 'gfx942':d}"),
-        *(_RUNTIME, retargeted, host, "-o", library),
-    )
+    run(*cpu_compiler(architecture), "-shared", *LINK_FLAGS, RUNTIME, retargeted, host, "-o", library)
     return library
 
 
-def _retarget(ir):
+def retarget(ir):
     accesses = [
         _buffer_access(kind, suffix, returned if kind == "load" else first)
         for returned, kind, suffix, first in _BUFFER_ACCESS.findall(ir)
     ]
     # The host side has a handle of the same name as each kernel.
     ir = re.sub(r"(amdgpu_kernel void @)", r"\1device.", ir)
+    for name in re.findall(r"^(@\S+) = external .*addrspace\(3\)", ir, re.MULTILINE):
+        ir = ir.replace(name, "@dynamic_shared_memory")
     ir = _DROPPED_WORDS.sub("", _DROPPED_LINES.sub("", ir))
     ir = ir.replace('asm "", "=v,0"', 'asm "", "=x,0"')  # `opdsl::rounded`, in a register of the CPU.
     ir = re.sub(r"\baddrspacecast\b", "bitcast", ir)
