@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opdsl import limits
 from opdsl.check.body import BodyChecker
+from opdsl.check.derived import add_derived_ops
 from opdsl.check.faults import StopCheckingError, defined_twice, reporting
 from opdsl.check.helpers import check_helpers
 from opdsl.check.modules import Files, Loader, Module
@@ -23,10 +24,7 @@ def check_files(paths: Iterable[Path], reporter: Reporter, files: Files | None =
     with contextlib.suppress(StopCheckingError):
         names: dict[str, Span] = {}
         for module in load_modules(paths, loader):
-            for item in module.file.items:
-                if isinstance(item, tree.Op):
-                    with reporting(found):
-                        ops.append(_check_op(item, module, names, found))
+            ops += check_ops(module, names, found)
     reporter.add(*_in_reading_order(found.diagnostics))
     if found.error_count >= limits.ERRORS:
         reporter.note(None, "too-many-errors", f"stopped after {limits.ERRORS} errors; there may be more")
@@ -52,9 +50,23 @@ def load_modules(paths: Iterable[Path], loader: Loader) -> list[Module]:
     return list(given)
 
 
-def _check_op(node: tree.Op, module: Module, names: dict[str, Span], reporter: Reporter) -> Op:
-    if (first := names.setdefault(node.name.text, node.name.span)) is not node.name.span:
-        raise defined_twice(node.name, first)
+def check_ops(module: Module, names: dict[str, Span], reporter: Reporter) -> list[Op]:
+    """In the order of the file. `names` holds those of the files before it."""
+    items: dict[str, tree.Op | tree.DerivedOp] = {}
+    checked: dict[str, Op] = {}
+    for item in module.file.items:
+        if isinstance(item, tree.Op | tree.DerivedOp):
+            with reporting(reporter):
+                items.setdefault(item.name.text, item)
+                if (first := names.setdefault(item.name.text, item.name.span)) is not item.name.span:
+                    raise defined_twice(item.name, first)
+                if isinstance(item, tree.Op):
+                    checked[item.name.text] = _check_op(item, module, reporter)
+    add_derived_ops(items, checked, module, reporter)
+    return [checked[name] for name in items if name in checked]
+
+
+def _check_op(node: tree.Op, module: Module, reporter: Reporter) -> Op:
     op = check_signature(node, module, reporter)
     return op if node.body is None else BodyChecker(op, module, reporter).check(node.body)
 

@@ -19,7 +19,7 @@ ARITY = (
     | {name: row.arity + 1 for name, row in (REDUCTIONS | SCANS).items()}
     | dict.fromkeys(("size", "index", "present", "highest", "lowest", "floating", "axis"), 1)
     | dict.fromkeys(("cast", "to_bits", "from_bits", "promote", "zeros"), 2)
-    | {"clamp": 3, "argtopk": 3}
+    | {"argtopk": 3}
 )
 
 _USAGES = (
@@ -108,9 +108,6 @@ def call_builtin(values: Values, call: tree.Call, arguments: list[Argument]) -> 
     if name in ("min", "max") and isinstance(arguments[-1].meaning, Axes):
         hint = f"to reduce an axis, use `a{name}`"
         raise fault(arguments[-1].span, "not-a-value", f"`{name}` compares two values", hint)
-    if name == "clamp":
-        raised = values.call("max", operands[:2], call.span, call.span)
-        return values.call("min", [(raised, call.span), operands[2]], call.span, call.span)
     if name in FUNCTIONS:
         return values.call(name, operands, call.span, call.span)
     return Computed(values.add(_node(values, name, arguments), call.span))

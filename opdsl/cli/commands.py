@@ -46,6 +46,7 @@ COMMANDS = Group(
             EntryPoints("opdsl.compat", "compat command"),
         ),
         "fmt": Command("opdsl.cli.fmt", "lay out .opdsl files in the one style"),
+        "grad": Command("opdsl.cli.grad", "print the derivative of an op, as a file to read and edit"),
         "diff": Command("opdsl.cli.diff", "report the changes that break the callers of ops"),
         "lsp": Command("opdsl.cli.lsp", "serve an editor, over standard input and output", runs_long=True),
         "verify": Command(

@@ -74,7 +74,7 @@ class Printer:
         parts: list[Document] = []
         after_op = False
         for item in file.items:
-            is_op = isinstance(item, tree.Op)
+            is_op = isinstance(item, tree.Op | tree.DerivedOp)
             parts += [Break.PARAGRAPH if is_op or after_op else self.gap(), self.start(), self.item(item)]
             after_op = is_op
         return [parts, self.closing_comments()]
@@ -98,7 +98,7 @@ class Printer:
         ]
         return [first, Indent(rest)]
 
-    def op(self, op: tree.Op) -> Document:
+    def op(self, op: tree.Op | tree.DerivedOp) -> Document:
         parts: list[Document] = []
         for annotation in op.annotations:
             parts += [self.word(), self.word()]
@@ -106,6 +106,8 @@ class Printer:
                 parts.append(self.group(self.next, self.bracketed(annotation.entries, self.node)))
             parts.append(Break.LINE)
         parts += [self.word(), " ", self.word()]
+        if isinstance(op, tree.DerivedOp):
+            return [parts, self.assigned(op.call)]
         if op.type_parameters:
             parts.append(self.group(self.next, self.bracketed(op.type_parameters, self.type_parameter)))
         # The parameters' group holds the results, so that the parameters are the first to break.

@@ -27,7 +27,8 @@ def lower(op: Op, instance: Instance, *, unroll: Collection[str] = (), fuse: boo
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
-    op = expand_definitions(op, keep=FUNCTIONS)  # No step stands for a reduction that has a definition.
+    # No step stands for `clamp`, or for a reduction that has a definition.
+    op = expand_definitions(op, keep=FUNCTIONS.keys() - {"clamp"})
     temporaries = Temporaries(op)
     lower_body(graph := Graph(op, instance, temporaries), unroll)
     steps, stores = mark_approximate(graph)

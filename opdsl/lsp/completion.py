@@ -12,7 +12,7 @@ from opdsl.check.modules import Module
 from opdsl.diagnostics import Source
 from opdsl.host import backend_names
 from opdsl.lsp.annotations import annotation_keys, backend_summary
-from opdsl.lsp.symbols import Role, Symbol, item_at, item_symbol, members, token_at
+from opdsl.lsp.symbols import Role, Symbol, grad_arguments, item_at, item_symbol, members, token_at
 from opdsl.model import DType, FrameworkKind, spell_constant
 from opdsl.syntax import lex, tree
 from opdsl.syntax.messages import ITEM_WORDS
@@ -105,6 +105,8 @@ def _in_item(item: tree.Item, module: Module, offset: int) -> Iterator[Candidate
         yield from (
             Candidate(dtype, Role.SET, "dtype") for dtype in DType if dtype.is_computable or dtype.is_packed
         )
+    elif isinstance(item, tree.DerivedOp):
+        yield from map(_offer, grad_arguments(item, module, offset))
     elif not isinstance(item, tree.Import):
         yield from (_offer(item_symbol(*each)) for each in module.types.values())
         yield from (Candidate(dtype, Role.SET, "dtype") for dtype in DType if not dtype.is_packed)

@@ -4,6 +4,7 @@ import contextlib
 
 from attrs import evolve
 
+from opdsl.check import check_ops
 from opdsl.check.body import BodyChecker
 from opdsl.check.faults import AlreadyReportedError, StopCheckingError
 from opdsl.check.instances import UNTYPED, distinct_instances
@@ -30,8 +31,9 @@ def hover(module: Module, offset: int) -> tuple[Span, str] | None:
     span: Span = token.value
     item, symbol = item_at(module, offset), symbol_at(module, offset)
     parts = [_code(_definition(symbol, item, module)), symbol.doc] if symbol else []
-    if isinstance(item, tree.Op):
+    if isinstance(item, tree.Op | tree.DerivedOp):
         parts.append(_annotation_help(item, span))
+    if isinstance(item, tree.Op):
         with contextlib.suppress(*_FAULTS):
             if value := _value_at(item, module, span, symbol):
                 span = value[0]
@@ -56,12 +58,16 @@ def _definition(symbol: Symbol, item: tree.Item | None, module: Module) -> str:
             return f"{name}: {' | '.join(module.dtypes(variable.members))}{default}"
         if isinstance(item, tree.Op) and symbol.role is Role.OP:
             return spell_signature(check_signature(item, module, Silence()))
+        if isinstance(item, tree.DerivedOp) and symbol.role is Role.OP:
+            for op in check_ops(module, {}, Silence()):
+                if op.name == name:
+                    return spell_signature(op)
     if symbol.role is Role.OP:
         return f"op {name}"
     return f"axis {symbol.whole.text}" if symbol.role is Role.AXIS else symbol.whole.text.strip()
 
 
-def _annotation_help(op: tree.Op, at: Span) -> str:
+def _annotation_help(op: tree.Op | tree.DerivedOp, at: Span) -> str:
     for annotation in op.annotations:
         backend = annotation.backend.text
         if annotation.backend.span.start == at.start:

@@ -52,8 +52,8 @@ def token_at(source: Source, offset: int) -> Token | None:
     return found
 
 
-def item_symbol(item: tree.Op | tree.Fn | tree.TypeSet, owner: Module) -> Symbol:
-    role = {tree.Op: Role.OP, tree.Fn: Role.HELPER, tree.TypeSet: Role.SET}[type(item)]
+def item_symbol(item: tree.Op | tree.DerivedOp | tree.Fn | tree.TypeSet, owner: Module) -> Symbol:
+    role = {tree.Fn: Role.HELPER, tree.TypeSet: Role.SET}.get(type(item), Role.OP)
     return Symbol(role, item.name, item.span, owner.file.doc(item))
 
 
@@ -65,14 +65,26 @@ def members(item: tree.Item | None, module: Module) -> list[Symbol]:
     return list(found.values())
 
 
+def grad_arguments(item: tree.DerivedOp, module: Module, offset: int) -> list[Symbol]:
+    """What `grad` may be given at this place: first an op, and then its parameters."""
+    ops = [each for each in module.file.items if isinstance(each, tree.Op | tree.DerivedOp)]
+    if offset <= (first := item.call.arguments[0].span).end:
+        return [item_symbol(op, module) for op in ops if op is not item]
+    source = next((op for op in ops if op.name.text == first.text), None)
+    return [symbol for symbol in members(source, module) if symbol.role is Role.PARAMETER]
+
+
 def symbol_at(module: Module, offset: int) -> Symbol | None:
     source, item = module.file.source, item_at(module, offset)
     if not (token := token_at(source, offset)) or not token.isidentifier():
         return None
     if item and not isinstance(item, tree.Import) and item.name.span.start == token.value.start:
         return item_symbol(item, module)
-    if isinstance(item, tree.Op) and offset < item.name.span.start:
+    if isinstance(item, tree.Op | tree.DerivedOp) and offset < item.name.span.start:
         return None
+    if isinstance(item, tree.DerivedOp):
+        named = (each for each in grad_arguments(item, module, offset) if each.name.text == token)
+        return next(named, None) if offset > item.call.function.span.end else None
     if re.compile(r"\s*\(").match(source.text, token.value.end):
         return item_symbol(*module.functions[token]) if token in module.functions else None
     local = next((symbol for symbol in members(item, module) if symbol.name.text == token), None)

@@ -68,7 +68,7 @@ class _Expansion(BodyBuilder):
         operand = self.term(value)
         if row.rule is Rule.FLOAT and (value in self.weak or source not in self.floats):
             return operand * 1.0
-        return fn.max(operand, operand) if value in self.weak else operand
+        return fn.max(operand, operand) if value in self.weak and row.arity == 1 else operand
 
     def add(self, node: nodes.Node, span: Span | None = None, name: str | None = None) -> nodes.ValueId:
         """A definition may use others."""

@@ -5,12 +5,14 @@ import operator
 import pkgutil
 from collections.abc import Callable
 from enum import Enum, Flag, auto
-from typing import Any, TypeAlias
+from typing import Any
 
 from attrs import field, frozen
 
+from opdsl.model import derivatives
+from opdsl.model.derivatives import Derivative
 from opdsl.model.meanings import numbers
-from opdsl.model.terms import Number, Term, fn
+from opdsl.model.terms import Term, fn
 
 
 class Rule(Enum):
@@ -64,10 +66,6 @@ class Trait(Flag):
     """It is exactly infinite at a finite operand that is not zero."""
 
 
-Derivative: TypeAlias = Callable[..., tuple[Term | Number | None, ...]]
-"""From the gradient of the result, the result and the operands, to each operand's gradient; None for 0."""
-
-
 @frozen
 class Builtin:
     """What the rows of functions, reductions and scans have in common."""
@@ -78,6 +76,8 @@ class Builtin:
     rule: Rule
     on_arrays: str = field(default="", kw_only=True)
     """Where its meaning on arrays is, as `module:name`. By default, NumPy's function of the same name."""
+    derivative: Derivative | None = field(default=None, kw_only=True)
+    """None if it is 0 wherever it exists."""
 
     @property
     def conditions(self) -> int:
@@ -107,7 +107,6 @@ class Function(Builtin):
     """How far a back end may be from the exact float, in units of the compute type's epsilon."""
     definition: Callable[..., Term] | None = field(default=None, kw_only=True)
     """By other functions, for operands that already have the type that it works in."""
-    derivative: Derivative | None = field(default=None, kw_only=True)
 
     @property
     def spelling(self) -> str:
@@ -121,30 +120,39 @@ def _ours(name: str) -> str:
 def _transcendental(
     name: str,
     on_numbers: Callable[..., float],
+    slope: Callable[[Term, Term], Term],
     error: int = 4,
     traits: Trait = Trait.NONE,
     *,
-    arity: int = 1,
     on_arrays: str = "",
 ) -> Function:
-    traits |= Trait.TRANSCENDENTAL
-    return Function(name, arity, Rule.FLOAT, on_numbers, traits=traits, error=error, on_arrays=on_arrays)
+    """`slope` takes the operand and the result."""
+    return Function(
+        name,
+        1,
+        Rule.FLOAT,
+        on_numbers,
+        traits=traits | Trait.TRANSCENDENTAL,
+        error=error,
+        on_arrays=on_arrays,
+        derivative=lambda g, out, x: (g * slope(x, out),),
+    )
 
 
 _PRODUCT = Trait.TURNS_AT_ZERO | Trait.NEVER_ZERO
 _ORDERING = Trait.STEP | Trait.KEEPS_ORDER
 
 _ROWS = (
-    Function("add", 2, Rule.ARITHMETIC, operator.add, "+"),
-    Function("subtract", 2, Rule.ARITHMETIC, operator.sub, "-"),
-    Function("multiply", 2, Rule.ARITHMETIC, operator.mul, "*", traits=_PRODUCT),
-    Function("divide", 2, Rule.FLOAT, numbers.divide, "/", traits=_PRODUCT),
+    Function("add", 2, Rule.ARITHMETIC, operator.add, "+", derivative=lambda g, *_: (g, g)),
+    Function("subtract", 2, Rule.ARITHMETIC, operator.sub, "-", derivative=lambda g, *_: (g, -g)),
+    Function("multiply", 2, Rule.ARITHMETIC, operator.mul, "*", traits=_PRODUCT, derivative=lambda g, out, a, b: (g * b, g * a)),
+    Function("divide", 2, Rule.FLOAT, numbers.divide, "/", traits=_PRODUCT, derivative=lambda g, out, a, b: (g / b, -g * out / b)),
     Function("floor_divide", 2, Rule.ARITHMETIC, numbers.floor_divide, "//", traits=Trait.JUMPS),
-    Function("remainder", 2, Rule.ARITHMETIC, numbers.remainder, "%", traits=Trait.JUMPS),
+    Function("remainder", 2, Rule.ARITHMETIC, numbers.remainder, "%", traits=Trait.JUMPS, derivative=lambda g, out, a, b: (g, -g * (a // b))),
     Function(
-        "power", 2, Rule.ARITHMETIC, numbers.power, "**", traits=_PRODUCT, error=16, on_arrays=_ours("power")
+        "power", 2, Rule.ARITHMETIC, numbers.power, "**", traits=_PRODUCT, error=16, on_arrays=_ours("power"), derivative=derivatives.power
     ),
-    Function("negative", 1, Rule.ARITHMETIC, operator.neg, "-"),
+    Function("negative", 1, Rule.ARITHMETIC, operator.neg, "-", derivative=lambda g, *_: (-g,)),
     Function("equal", 2, Rule.COMPARE, operator.eq, "==", traits=Trait.STEP),
     Function("not_equal", 2, Rule.COMPARE, operator.ne, "!=", traits=Trait.STEP),
     Function("less", 2, Rule.COMPARE, operator.lt, "<", traits=_ORDERING),
@@ -167,30 +175,33 @@ _ROWS = (
         numbers.fma,
         traits=Trait.TURNS_AT_ZERO,
         on_arrays="opdsl.model.meanings.fma:fma",
+        derivative=lambda g, out, a, b, c: (g * b, g * a, g),
     ),
-    Function("where", 3, Rule.SELECT, numbers.where),
-    Function("min", 2, Rule.KEEP, numbers.extreme(min), traits=Trait.KEEPS_ORDER, on_arrays=_ours("minimum")),
-    Function("max", 2, Rule.KEEP, numbers.extreme(max), traits=Trait.KEEPS_ORDER, on_arrays=_ours("maximum")),
-    Function("abs", 1, Rule.ARITHMETIC, abs, traits=Trait.TURNS_AT_ZERO),
+    # Each branch gets the gradient only where it is taken, which `opdsl.grad` keeps track of.
+    Function("where", 3, Rule.SELECT, numbers.where, derivative=lambda g, *_: (None, g, g)),
+    Function("min", 2, Rule.KEEP, numbers.extreme(min), traits=Trait.KEEPS_ORDER, on_arrays=_ours("minimum"), derivative=derivatives.minimum),
+    Function("max", 2, Rule.KEEP, numbers.extreme(max), traits=Trait.KEEPS_ORDER, on_arrays=_ours("maximum"), derivative=derivatives.maximum),
+    Function("clamp", 3, Rule.KEEP, definition=lambda v, low, high: fn.min(fn.max(v, low), high), derivative=derivatives.clamp),
+    Function("abs", 1, Rule.ARITHMETIC, abs, traits=Trait.TURNS_AT_ZERO, derivative=lambda g, out, x: (g * fn.sign(x),)),
     Function("sign", 1, Rule.ARITHMETIC, numbers.sign, traits=_ORDERING),
     Function("floor", 1, Rule.ARITHMETIC, numbers.rounding(math.floor), traits=Trait.STEP),
     Function("ceil", 1, Rule.ARITHMETIC, numbers.rounding(math.ceil), traits=Trait.STEP),
     Function("round", 1, Rule.ARITHMETIC, numbers.rounding(round), traits=Trait.STEP),
-    Function("sqrt", 1, Rule.FLOAT, math.sqrt, error=4),
-    _transcendental("rsqrt", numbers.rsqrt, traits=Trait.TURNS_AT_ZERO, on_arrays=_ours("rsqrt")),
-    _transcendental("exp", math.exp, traits=Trait.NEVER_ZERO),
-    _transcendental("exp2", math.exp2, traits=Trait.NEVER_ZERO),
-    _transcendental("expm1", math.expm1),
-    _transcendental("log", numbers.logarithm(math.log, 0)),
-    _transcendental("log2", numbers.logarithm(math.log2, 0)),
-    _transcendental("log1p", numbers.logarithm(math.log1p, -1), traits=Trait.HAS_POLE),
-    _transcendental("sin", math.sin),
-    _transcendental("cos", math.cos),
-    _transcendental("atan2", math.atan2, 6, Trait.TURNS_AT_ZERO, arity=2, on_arrays="numpy:arctan2"),
-    _transcendental("tanh", math.tanh, 16),
-    _transcendental("erf", math.erf, 16, on_arrays=_ours("erf")),
-    _transcendental("sigmoid", numbers.sigmoid, 6, Trait.NEVER_ZERO, on_arrays=_ours("sigmoid")),
-    Function("softplus", 1, Rule.FLOAT, definition=lambda x: fn.max(x, 0) + fn.log1p(fn.exp(-fn.abs(x)))),
+    Function("sqrt", 1, Rule.FLOAT, math.sqrt, error=4, derivative=lambda g, out, x: (0.5 * g / out,)),
+    _transcendental("rsqrt", numbers.rsqrt, lambda x, out: -0.5 * out * out * out, traits=Trait.TURNS_AT_ZERO, on_arrays=_ours("rsqrt")),
+    _transcendental("exp", math.exp, lambda x, out: out, traits=Trait.NEVER_ZERO),
+    _transcendental("exp2", math.exp2, lambda x, out: math.log(2) * out, traits=Trait.NEVER_ZERO),
+    _transcendental("expm1", math.expm1, lambda x, out: fn.exp(x)),
+    _transcendental("log", numbers.logarithm(math.log, 0), lambda x, out: 1 / x),
+    _transcendental("log2", numbers.logarithm(math.log2, 0), lambda x, out: math.log2(math.e) / x),
+    _transcendental("log1p", numbers.logarithm(math.log1p, -1), lambda x, out: 1 / (1 + x), traits=Trait.HAS_POLE),
+    _transcendental("sin", math.sin, lambda x, out: fn.cos(x)),
+    _transcendental("cos", math.cos, lambda x, out: -fn.sin(x)),
+    Function("atan2", 2, Rule.FLOAT, math.atan2, traits=Trait.TRANSCENDENTAL | Trait.TURNS_AT_ZERO, error=6, on_arrays="numpy:arctan2", derivative=derivatives.atan2),
+    _transcendental("tanh", math.tanh, lambda x, out: 1 - out * out, 16),
+    _transcendental("erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * fn.exp(-x * x), 16, on_arrays=_ours("erf")),
+    _transcendental("sigmoid", numbers.sigmoid, lambda x, out: out * (1 - out), 6, Trait.NEVER_ZERO, on_arrays=_ours("sigmoid")),
+    Function("softplus", 1, Rule.FLOAT, definition=lambda x: fn.max(x, 0) + fn.log1p(fn.exp(-fn.abs(x))), derivative=lambda g, out, x: (g * fn.sigmoid(x),)),
     Function("isnan", 1, Rule.CLASSIFY, math.isnan),
     Function("isinf", 1, Rule.CLASSIFY, math.isinf, traits=Trait.TURNS_AT_ZERO),
     Function("uniform", 2, Rule.RANDOM, numbers.uniform, on_arrays=_ours("uniform")),

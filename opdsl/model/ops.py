@@ -167,6 +167,8 @@ class Op:
     annotations: tuple[Annotation, ...]
     span: Span = field(eq=False, repr=False)
     """Its name."""
+    derivative_of: str | None = field(default=None, eq=False)
+    """The op from which `grad` made it."""
 
     @property
     def inputs(self) -> tuple[Parameter, ...]:

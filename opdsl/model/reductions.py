@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 from attrs import field, frozen
 
+from opdsl.model import derivatives
 from opdsl.model.dtypes import DType
-from opdsl.model.functions import Builtin, Derivative, Rule
+from opdsl.model.functions import Builtin, Rule
 from opdsl.model.terms import Number, Term, fn
 
 State: TypeAlias = tuple[Term, ...]
@@ -51,7 +52,6 @@ class Reduction(Builtin):
     """Whether the last bits of its floats depend on how the elements are grouped."""
     definition: Callable[..., Term] | None = field(default=None, kw_only=True)
     """From a `ReduceAgain` and the operands, which already have the type that it works in."""
-    derivative: Derivative | None = field(default=None, kw_only=True)
 
 
 def _bottom(dtype: DType) -> Number:
@@ -133,23 +133,23 @@ def _table(*rows: Reduction) -> dict[str, Reduction]:
 
 
 REDUCTIONS = _table(
-    Reduction("sum", 1, Rule.ACCUMULATE, _SUM, regroups=True, on_arrays=_ours("total")),
-    Reduction("prod", 1, Rule.ACCUMULATE, _PRODUCT, regroups=True, on_arrays=_ours("product")),
-    Reduction("mean", 1, Rule.FLOAT, _MEAN, regroups=True, on_arrays=_ours("mean")),
-    Reduction("amax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("amax")),
-    Reduction("amin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("amin")),
+    Reduction("sum", 1, Rule.ACCUMULATE, _SUM, regroups=True, on_arrays=_ours("total"), derivative=lambda along, g, *_: (g,)),
+    Reduction("prod", 1, Rule.ACCUMULATE, _PRODUCT, regroups=True, on_arrays=_ours("product"), derivative=derivatives.product),
+    Reduction("mean", 1, Rule.FLOAT, _MEAN, regroups=True, on_arrays=_ours("mean"), derivative=lambda along, g, *_: (g / along.count(),)),
+    Reduction("amax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("amax"), derivative=derivatives.extreme),
+    Reduction("amin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("amin"), derivative=derivatives.extreme),
     Reduction("any", 1, Rule.LOGIC, _plain("any", lambda _: False, fn.logical_or), on_arrays=_ours("any_of")),
     Reduction("all", 1, Rule.LOGIC, _plain("all", lambda _: True, fn.logical_and), on_arrays=_ours("all_of")),
     Reduction("argmax", 1, Rule.POSITION, _position_of_best(_bottom, fn.greater), on_arrays=_ours("argmax")),
     Reduction("argmin", 1, Rule.POSITION, _position_of_best(_top, fn.less), on_arrays=_ours("argmin")),
     Reduction("cutoff", 3, Rule.CUTOFF, on_arrays=_ours("cutoff")),
-    Reduction("logsumexp", 1, Rule.FLOAT, regroups=True, definition=_logsumexp),
+    Reduction("logsumexp", 1, Rule.FLOAT, regroups=True, definition=_logsumexp, derivative=lambda along, g, out, v: (g * fn.exp(v - out),)),
 )
 
 SCANS = _table(
-    Reduction("cumsum", 1, Rule.ACCUMULATE, _SUM, regroups=True, on_arrays=_ours("cumsum")),
-    Reduction("cumprod", 1, Rule.ACCUMULATE, _PRODUCT, regroups=True, on_arrays=_ours("cumprod")),
-    Reduction("cummax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("cummax")),
-    Reduction("cummin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("cummin")),
-    Reduction("linear_scan", 2, Rule.ACCUMULATE, _RECURRENCE, regroups=True, on_arrays=_ours("linear_scan")),
+    Reduction("cumsum", 1, Rule.ACCUMULATE, _SUM, regroups=True, on_arrays=_ours("cumsum"), derivative=lambda along, g, *_: (along.from_the_end(g),)),
+    Reduction("cumprod", 1, Rule.ACCUMULATE, _PRODUCT, regroups=True, on_arrays=_ours("cumprod"), derivative=derivatives.running_product),
+    Reduction("cummax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("cummax"), derivative=derivatives.running_extreme),
+    Reduction("cummin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("cummin"), derivative=derivatives.running_extreme),
+    Reduction("linear_scan", 2, Rule.ACCUMULATE, _RECURRENCE, regroups=True, on_arrays=_ours("linear_scan"), derivative=derivatives.recurrence),
 )

@@ -82,6 +82,12 @@ class Builder:
         signature = type_parameters or (), parameters[0], results[0] if results else ()
         return tree.Op(span, annotations, span_of(keyword), name, *signature, body)
 
+    def derived_item(
+        self, annotations: tuple[tree.Annotation, ...], keyword: Token, name: tree.Name, _: Token, *call: Any
+    ) -> tree.DerivedOp:
+        span = _between(*annotations, keyword, call[-1])
+        return tree.DerivedOp(span, annotations, span_of(keyword), name, self.call(*call))
+
     def enclosed(self, *parts: Token | _N) -> tuple[tuple[_N, ...], Token | _N]:
         """A list, and its closing bracket."""
         return _nodes(parts), parts[-1]

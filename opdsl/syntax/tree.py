@@ -252,7 +252,18 @@ class Op(Node):
     body: Body | None
 
 
-Item: TypeAlias = Import | TypeSet | Fn | Op
+@frozen
+class DerivedOp(Node):
+    """`op name = grad(…)`. Its span starts at its first annotation."""
+
+    annotations: tuple[Annotation, ...]
+    keyword: Span = field(eq=False, repr=False)
+    name: Name
+    call: Call
+    """Its arguments are names."""
+
+
+Item: TypeAlias = Import | TypeSet | Fn | Op | DerivedOp
 
 
 @frozen(eq=False)
@@ -272,6 +283,6 @@ class File:
 
     def doc(self, node: Node) -> str:
         starts = [node.span.start]
-        if isinstance(node, Op):
+        if isinstance(node, Op | DerivedOp):
             starts = [*(annotation.span.start for annotation in node.annotations), node.keyword.start]
         return "\n".join(self.docs[start] for start in starts if start in self.docs)
