@@ -56,7 +56,9 @@ def _check(
     return evolve(op, doc=module.file.doc(node) or op.doc, annotations=annotations)
 
 
-def checked_derivative(source: Op, name: str, span: Span, inputs: Mapping[str, Span], reporter: Reporter) -> Op:
+def checked_derivative(
+    source: Op, name: str, span: Span, inputs: Mapping[str, Span], reporter: Reporter
+) -> Op:
     """The derivative, held to the rules and the limits of every op."""
     from opdsl import grad  # Most files need none.
 

@@ -73,7 +73,9 @@ class _Statements:
         distinct = {number: value.node for number, value in zip(self.same, op.body.values, strict=True)}
         operands = [self.same[each] for node in distinct.values() for each in nodes.operands_of(node)]
         self.uses = Counter(operands + [self.same[each] for w in op.body.writes for each in w.operands])
-        subscripts = [node.gathered for node in distinct.values() if isinstance(node, nodes.Load | nodes.Gather)]
+        subscripts = [
+            node.gathered for node in distinct.values() if isinstance(node, nodes.Load | nodes.Gather)
+        ]
         subscripts += [write.scattered for write in op.body.writes]
         self.positions = {self.same[position] for each in subscripts for _, position in each}
         self.written = {self.same[write.value] for write in op.body.writes}
@@ -137,7 +139,9 @@ class _Statements:
         return f"[{', '.join(entries)}]" if entries else ""
 
     def call(self, function: str, operands: tuple[ValueId, ...], *others: object) -> _Text:
-        return _Text(f"{function}({', '.join([*(self.of(each).text for each in operands), *map(str, others)])})")
+        return _Text(
+            f"{function}({', '.join([*(self.of(each).text for each in operands), *map(str, others)])})"
+        )
 
     def expression(self, node: nodes.Node) -> _Text:
         match node:
@@ -168,7 +172,9 @@ class _Statements:
             case nodes.FromBits(operand, element):
                 return self.call("from_bits", (operand,), element)
             case nodes.Reduce(function, operands, over):  # The total of `cutoff` follows its axis.
-                return self.call(function, operands[:2], _axes(over), *(self.of(v).text for v in operands[2:]))
+                return self.call(
+                    function, operands[:2], _axes(over), *(self.of(v).text for v in operands[2:])
+                )
             case nodes.Scan(function, operands, along):
                 return self.call(function, operands, along)
             case nodes.TopK(operand, over, along):
@@ -192,4 +198,6 @@ class _Statements:
             return _Text(f"{operator}{' ' * (operator == 'not')}{first.binding(level + 1)}", level)
         level = LEVELS[operator]
         does_not_chain = operator == "**" or level == LEVELS["=="]
-        return _Text(f"{first.binding(level + does_not_chain)} {operator} {others[0].binding(level + 1)}", level)
+        return _Text(
+            f"{first.binding(level + does_not_chain)} {operator} {others[0].binding(level + 1)}", level
+        )

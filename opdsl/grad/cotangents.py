@@ -21,7 +21,7 @@ Conditions: TypeAlias = frozenset[ValueId]
 
 @frozen
 class Cotangent:
-    """It is `value` where all the conditions hold, and 0 elsewhere. Along an axis that it lacks, it repeats."""
+    """`value` where all the conditions hold, and 0 elsewhere. It repeats along an axis that it lacks."""
 
     value: Polynomial
     conditions: Conditions = frozenset()
@@ -158,7 +158,9 @@ class Cotangents:
         cotangent = self.applied(cotangent, inner).without(inner)
         value = self.polynomials.value(cotangent.value)
         element = graph.compute_element(graph.widths[value]) or DType.F64
-        total = graph.target("scattered", element, graph.ordered(axes), [nodes.Store("", (), value, graph.span, at, adds=True)])
+        total = graph.target(
+            "scattered", element, graph.ordered(axes), [nodes.Store("", (), value, graph.span, at, adds=True)]
+        )
         cotangent = evolve(cotangent, value=self.polynomials.of(total))
         if not inner:
             return cotangent

@@ -11,7 +11,9 @@ from opdsl.model import body as nodes
 from opdsl.model.body import ValueId
 
 
-def needed_values(graph: Graph, writes: Iterable[nodes.Store], given: Iterable[ValueId] = ()) -> list[ValueId]:
+def needed_values(
+    graph: Graph, writes: Iterable[nodes.Store], given: Iterable[ValueId] = ()
+) -> list[ValueId]:
     """In order. Nothing is needed to compute the `given` ones."""
     found, leaves = {each for write in writes for each in write.operands}, set(given)
     for value in reversed(range(len(graph.nodes))):
@@ -67,7 +69,9 @@ class _Extraction:
                 return builder.add(nodes.Stored(name))
             case nodes.Load(tensor) if graph.inputs[tensor].optional:
                 self.bare[value] = builder.add(nodes.renumber(node, self.new.__getitem__))
-                may_be_bool = any(i.resolve(graph.inputs[tensor].element) is DType.BOOL for i in graph.op.instances())
+                may_be_bool = any(
+                    i.resolve(graph.inputs[tensor].element) is DType.BOOL for i in graph.op.instances()
+                )
                 zero = builder.constant(False if may_be_bool else 0)
                 return builder.apply("where", builder.add(nodes.Present(tensor)), self.bare[value], zero)
             case nodes.Apply("where", (test, read, fallback)) if read in self.bare:
@@ -92,7 +96,9 @@ def _without_dead_values(op: Op) -> Op:
     for place in reversed(range(len(body.values))):
         live.update(nodes.operands_of(body.values[place].node) if place in live else ())
     new = {old: place for place, old in enumerate(sorted(live))}
-    values = (evolve(body.values[old], node=nodes.renumber(body.values[old].node, new.__getitem__)) for old in new)
+    values = (
+        evolve(body.values[old], node=nodes.renumber(body.values[old].node, new.__getitem__)) for old in new
+    )
     writes = (
         evolve(w, value=new[w.value], scattered=tuple((axis, new[at]) for axis, at in w.scattered))
         for w in body.writes

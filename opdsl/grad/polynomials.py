@@ -106,7 +106,7 @@ class Polynomials:
 
     def _sum_group(self, group: Polynomial, had: Axes, lacked: Axes) -> Polynomial:
         graph = self.graph
-        count = self.of(graph.size(lacked)) if lacked else {(): 1}
+        count: Polynomial = self.of(graph.size(lacked)) if lacked else {(): 1}
         if not had:
             return self.multiply(group, count)
         factors, coefficient = self._factored(group)
@@ -158,7 +158,7 @@ class Polynomials:
         return ((total, 1),), scale
 
     def _commonest_factor(self, terms: list[Monomial]) -> tuple[tuple[ValueId, int], list[Monomial]] | None:
-        """A value to the power of 1 or −1, and the two or more terms that can do without it."""
+        """A value to the power of 1 or -1, and the two or more terms that can do without it."""
         having: dict[tuple[ValueId, int], list[Monomial]] = {}
         for factors, coefficient in terms:
             for value, power in factors:

@@ -43,9 +43,9 @@ class ReverseSweep:
         """`seeds` names the gradient of each written tensor that has one."""
         graph = self.graph
         for tensor, gradient in seeds.items():
-            value = self.polynomials.of(graph.add(nodes.Load(gradient)))
+            seed = self.polynomials.of(graph.add(nodes.Load(gradient)))
             is_passed = [graph.add(nodes.Present(gradient))] * graph.inputs[gradient].optional
-            self.parts[graph.add(nodes.Stored(tensor))].append(Cotangent(value, frozenset(is_passed)))
+            self.parts[graph.add(nodes.Stored(tensor))].append(Cotangent(seed, frozenset(is_passed)))
         for value in reversed(range(graph.forward_count)):
             if value in self.active and value in self.parts:
                 graph.span = graph.spans[value]
@@ -206,7 +206,9 @@ class _Along:
 
     def _at(self, value: ValueId, position: Term) -> ValueId:
         cotangent = Cotangent({((value, 1),): 1})
-        return self.cotangents.value(self.cotangents.gather(cotangent, ((self.axes[0], self._value(position)),)))
+        return self.cotangents.value(
+            self.cotangents.gather(cotangent, ((self.axes[0], self._value(position)),))
+        )
 
     def _index(self) -> Term:
         return self.polynomials.term(self.graph.index(self.axes[0]))

@@ -15,7 +15,7 @@ from opdsl.model.body import Store
 
 
 def derivative(op: Op, name: str, span: Span, inputs: Mapping[str, Span] | None = None) -> Op:
-    """With respect to these inputs, or else to all that hold floats. Raises `SourceError` if there is none."""
+    """With respect to these inputs, or else to all that hold floats. May raise `SourceError`."""
     signature = derivative_signature(op, name, span, inputs)
     graph, writes = differentiate(op, incoming_gradients(op, Names.beside(op)), signature.results)
     return extract(graph, signature, [write for each in writes.values() for write in each])

@@ -133,9 +133,33 @@ def _table(*rows: Reduction) -> dict[str, Reduction]:
 
 
 REDUCTIONS = _table(
-    Reduction("sum", 1, Rule.ACCUMULATE, _SUM, regroups=True, on_arrays=_ours("total"), derivative=lambda along, g, *_: (g,)),
-    Reduction("prod", 1, Rule.ACCUMULATE, _PRODUCT, regroups=True, on_arrays=_ours("product"), derivative=derivatives.product),
-    Reduction("mean", 1, Rule.FLOAT, _MEAN, regroups=True, on_arrays=_ours("mean"), derivative=lambda along, g, *_: (g / along.count(),)),
+    Reduction(
+        "sum",
+        1,
+        Rule.ACCUMULATE,
+        _SUM,
+        regroups=True,
+        on_arrays=_ours("total"),
+        derivative=lambda along, g, *_: (g,),
+    ),
+    Reduction(
+        "prod",
+        1,
+        Rule.ACCUMULATE,
+        _PRODUCT,
+        regroups=True,
+        on_arrays=_ours("product"),
+        derivative=derivatives.product,
+    ),
+    Reduction(
+        "mean",
+        1,
+        Rule.FLOAT,
+        _MEAN,
+        regroups=True,
+        on_arrays=_ours("mean"),
+        derivative=lambda along, g, *_: (g / along.count(),),
+    ),
     Reduction("amax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("amax"), derivative=derivatives.extreme),
     Reduction("amin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("amin"), derivative=derivatives.extreme),
     Reduction("any", 1, Rule.LOGIC, _plain("any", lambda _: False, fn.logical_or), on_arrays=_ours("any_of")),
@@ -143,13 +167,48 @@ REDUCTIONS = _table(
     Reduction("argmax", 1, Rule.POSITION, _position_of_best(_bottom, fn.greater), on_arrays=_ours("argmax")),
     Reduction("argmin", 1, Rule.POSITION, _position_of_best(_top, fn.less), on_arrays=_ours("argmin")),
     Reduction("cutoff", 3, Rule.CUTOFF, on_arrays=_ours("cutoff")),
-    Reduction("logsumexp", 1, Rule.FLOAT, regroups=True, definition=_logsumexp, derivative=lambda along, g, out, v: (g * fn.exp(v - out),)),
+    Reduction(
+        "logsumexp",
+        1,
+        Rule.FLOAT,
+        regroups=True,
+        definition=_logsumexp,
+        derivative=lambda along, g, out, v: (g * fn.exp(v - out),),
+    ),
 )
 
 SCANS = _table(
-    Reduction("cumsum", 1, Rule.ACCUMULATE, _SUM, regroups=True, on_arrays=_ours("cumsum"), derivative=lambda along, g, *_: (along.from_the_end(g),)),
-    Reduction("cumprod", 1, Rule.ACCUMULATE, _PRODUCT, regroups=True, on_arrays=_ours("cumprod"), derivative=derivatives.running_product),
-    Reduction("cummax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("cummax"), derivative=derivatives.running_extreme),
-    Reduction("cummin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("cummin"), derivative=derivatives.running_extreme),
-    Reduction("linear_scan", 2, Rule.ACCUMULATE, _RECURRENCE, regroups=True, on_arrays=_ours("linear_scan"), derivative=derivatives.recurrence),
+    Reduction(
+        "cumsum",
+        1,
+        Rule.ACCUMULATE,
+        _SUM,
+        regroups=True,
+        on_arrays=_ours("cumsum"),
+        derivative=lambda along, g, *_: (along.from_the_end(g),),
+    ),
+    Reduction(
+        "cumprod",
+        1,
+        Rule.ACCUMULATE,
+        _PRODUCT,
+        regroups=True,
+        on_arrays=_ours("cumprod"),
+        derivative=derivatives.running_product,
+    ),
+    Reduction(
+        "cummax", 1, Rule.KEEP, _GREATEST, on_arrays=_ours("cummax"), derivative=derivatives.running_extreme
+    ),
+    Reduction(
+        "cummin", 1, Rule.KEEP, _LEAST, on_arrays=_ours("cummin"), derivative=derivatives.running_extreme
+    ),
+    Reduction(
+        "linear_scan",
+        2,
+        Rule.ACCUMULATE,
+        _RECURRENCE,
+        regroups=True,
+        on_arrays=_ours("linear_scan"),
+        derivative=derivatives.recurrence,
+    ),
 )

@@ -23,6 +23,7 @@ EMITTER = Emitter(
     summary="the checked model as JSON, with its schema",
     emit=emit,
     constructs=frozenset(Construct),
-    functions=frozenset(FUNCTIONS.keys() | REDUCTIONS.keys()) - {"clamp"},  # Readers know its `min` and `max`.
+    functions=frozenset(FUNCTIONS.keys() | REDUCTIONS.keys())
+    - {"clamp"},  # Readers know its `min` and `max`.
     options=(Option("resolve", Kind.FLAG, "list each op's instances, with every dtype worked out", False),),
 )
