@@ -97,6 +97,8 @@ class _Simplifier:
                 return _formula("subtract", 0, of(a))
             case "abs":
                 return _formula("max", of(a), _formula("subtract", 0, of(a)))
+            case "clamp":
+                return _formula("min", _formula("max", of(a), of(b)), of(last))
             case "floor" | "ceil" | "round":
                 return of(a)
             case "left_shift" | "right_shift":

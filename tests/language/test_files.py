@@ -147,7 +147,7 @@ SAVED = {
 def test_how_a_file_is_saved_changes_nothing(tmp_path, how):
     for example in EXAMPLES:
         (tmp_path / example.name).write_bytes(SAVED[how](example.read_text(encoding="utf-8")).encode())
-    assert check_disk(*sorted(tmp_path.iterdir())) == (check_disk(*EXAMPLES)[0], ())
+        assert check_disk(tmp_path / example.name) == (check_disk(example)[0], ())
 
 
 @pytest.mark.parametrize("item", ["op f{}(x: nope)", "op f{}(x)", "fn f{0}() = f{0}()"])

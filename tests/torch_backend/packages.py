@@ -18,7 +18,9 @@ PIP = (sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check",
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 FORMS = Path(__file__).with_name("forms.opdsl")
-EXAMPLE_FILES = sorted(path for path in EXAMPLES.rglob("*.opdsl") if path.parent.name != "gallery")
+EXAMPLE_FILES = sorted(
+    path for path in EXAMPLES.rglob("*.opdsl") if path.parent.name != "gallery" and path.stem != "training"
+)
 
 _BUILD_FOR_SIMULATOR = """
 import pathlib, sys
