@@ -1,5 +1,7 @@
 """Checks the statements of a body."""
 
+import functools
+
 from attrs import evolve
 
 from opdsl import limits
@@ -20,6 +22,13 @@ from opdsl.diagnostics import Reporter, SourceError, Span, did_you_mean, fault
 from opdsl.model import Op, Parameter
 from opdsl.model import body as nodes
 from opdsl.syntax import tree
+
+
+def _read_after_write(writes: list[nodes.Store], name: Span) -> SourceError:
+    hint = "name its old or its new value with `let` before the write, and read that"
+    if any(write.tensor == name.text and write.scattered for write in writes):
+        hint = "name its old value with `let` first; for the new one, scatter into a copy made with `zeros`"
+    return fault(name, "read-after-write", f"`{name.text}` is read after it is written", hint)
 
 
 class BodyChecker:
@@ -52,7 +61,8 @@ class BodyChecker:
 
     def statement(self, statement: tree.Let | tree.Write) -> bool:
         """Whether it is free of faults."""
-        self.scope.barred = dict.fromkeys(self.coverage.written & self.values.inputs, self.read_after_write)
+        refuse = functools.partial(_read_after_write, self.values.writes)
+        self.scope.barred = dict.fromkeys(self.coverage.written & self.values.inputs, refuse)
         with reporting(self.reporter) as outcome:
             if isinstance(statement, tree.Let):
                 self.let(statement)
@@ -65,14 +75,6 @@ class BodyChecker:
             known = statement.target.text in self.writable
             self.coverage.doubtful.update([statement.target.text] if known else self.writable)
         return not outcome.failed
-
-    def read_after_write(self, name: Span) -> SourceError:
-        hint = "name its old or its new value with `let` before the write, and read that"
-        if any(write.tensor == name.text and write.scattered for write in self.values.writes):
-            hint = (
-                "name its old value with `let` first; for the new one, scatter into a copy made with `zeros`"
-            )
-        return fault(name, "read-after-write", f"`{name.text}` is read after it is written", hint)
 
     def let(self, statement: tree.Let) -> None:
         name = statement.name

@@ -24,7 +24,7 @@ class BodyBuilder:
 
     def __init__(self, op: Op) -> None:
         """Keeps the op's signature and its axes, and none of its body."""
-        self.op = evolve(op, body=None)
+        self.op = op if op.body is None else evolve(op, body=None)
         self.span = op.span
         """Where the values that follow come from, unless they say otherwise."""
         self.values: list[nodes.Value] = []
@@ -62,7 +62,7 @@ class BodyBuilder:
 
     def name(self, value: ValueId, name: str | None) -> None:
         """Names it, unless it has a name."""
-        if self.values[value].name is None:
+        if name and self.values[value].name is None:
             self.values[value] = evolve(self.values[value], name=name)
 
     def store(
