@@ -30,7 +30,7 @@ def resource(assembly: str, name: str) -> int:
 def instructions_run(assembly: str, runs: Mapping[str, int]) -> Counter[str]:
     """By mnemonic, given how often each block of the IR was run.
 
-    A block that the back end added counts as often as its neighbours allow, so the total may be a little high.
+    A block that the back end added counts as often as its neighbours allow, which may be too often.
     """
     blocks = _blocks(assembly)
     successors = _successors(blocks)

@@ -12,9 +12,9 @@ import torch
 from benchmarks.checking import check
 from benchmarks.suites import Selection
 from benchmarks.suites.case import Case, Peer, Tensors
-from benchmarks.targets import torch_target
 from opdsl.bench.timing import cpu_microseconds, gpu_microseconds, set_count
 from opdsl.runtime.binding import bind
+from opdsl.runtime.finding import target_named
 from opdsl.runtime.ops import function_for
 
 Key = tuple[str, str]
@@ -23,8 +23,8 @@ Key = tuple[str, str]
 class Bench:
     def __init__(self, selection: Selection, target: str) -> None:
         self._cases = selection.cases()
-        self._target = torch_target(target)
-        self._device = self._target.device
+        self._target = target_named(target)
+        self._device = self._target.device or "cpu"
         self._functions: dict[int, Peer] = {}
 
     def describe(self) -> tuple[list[Key], dict[str, str]]:

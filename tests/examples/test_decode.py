@@ -11,8 +11,6 @@ from torch.nn import functional
 import opdsl
 from benchmarks.suites.gallery.sampling import uniform
 from benchmarks.suites.serving import rotated
-from benchmarks.targets import torch_target
-from opdsl.runtime.ops import Ops, function_for
 from tests.support.toolchains import EXAMPLES, run
 
 example = SimpleNamespace(**runpy.run_path(str(EXAMPLES / "decode.py")))
@@ -36,13 +34,14 @@ def plain_logits(model, tokens):
     return norm(x, 2) @ model.head
 
 
-@pytest.mark.parametrize("name", ["reference", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_steps_agree_with_plain_pytorch(name):
-    target = torch_target(name)
-    ops = Ops({op.name: function_for(op, target) for op in opdsl.load(*example.SOURCES).ops})
+@pytest.mark.parametrize(
+    ("target", "device"), [("reference", "cpu"), pytest.param("gpu", "cuda", marks=pytest.mark.gpu)]
+)
+def test_steps_agree_with_plain_pytorch(target, device):
+    ops = opdsl.build(opdsl.load(*example.SOURCES), target)
     torch.manual_seed(0)
-    model = example.Decoder(3, target.device, torch.float32)
-    with torch.device(target.device):
+    model = example.Decoder(3, device, torch.float32)
+    with torch.device(device):
         tokens, temperature, seed = torch.tensor([[1], [2], [3]]), torch.tensor([0, 0.7, 1]), torch.tensor(5)
         counters = torch.arange(3 * example.VOCABULARY)
     for position in range(6):

@@ -7,7 +7,7 @@ import pytest
 import opdsl
 from benchmarks.checking import check
 from benchmarks.suites import Selection
-from benchmarks.targets import torch_target
+from opdsl.runtime.finding import target_named
 from opdsl.runtime.ops import function_for
 from tests.support.toolchains import EXAMPLES
 
@@ -17,8 +17,8 @@ CASES = {case.name: case for case in Selection(["gallery"], is_tiny=True).cases(
 
 
 def assert_agrees_with_pytorch(name, target):
-    case, target = CASES[name], torch_target(target)
-    assert check(case, function_for(case.op, target), target.device).get("wrong") is None
+    function = function_for(CASES[name].op, target_named(target))
+    assert check(CASES[name], function, "cpu").get("wrong") is None
 
 
 @pytest.mark.parametrize("name", [op.name for op in OPS])
