@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from opdsl import limits
 
@@ -127,6 +127,8 @@ class Reporter:
     def __init__(self) -> None:
         self._found: dict[Diagnostic, None] = {}
         self.error_count = 0
+        self.is_strict = False
+        """Whether the warnings that follow become errors."""
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -134,6 +136,8 @@ class Reporter:
 
     def add(self, *diagnostics: Diagnostic) -> None:
         for diagnostic in diagnostics:
+            if self.is_strict and diagnostic.severity is Severity.WARNING:
+                diagnostic = evolve(diagnostic, severity=Severity.ERROR)
             self.error_count += diagnostic.severity is Severity.ERROR and diagnostic not in self._found
             self._found[diagnostic] = None
 

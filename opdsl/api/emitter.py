@@ -163,3 +163,7 @@ class Emitter:
     """The functions and reductions that it prints. It gets any other's definition, or else not the op."""
     reads_bodies: bool = True
     """False if it prints signatures alone, so that nothing in a body keeps an op from it."""
+    keeps_order: bool = False
+    """True if the order of the input files is part of its interface. If not, it gets them in a fixed one."""
+    takes_every_argument: bool = False
+    """True if callers pass all arguments by position, as in C, so that any new parameter breaks them."""

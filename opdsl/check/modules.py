@@ -69,6 +69,11 @@ class Module:
     resolved: dict[str, tuple[DType, ...]] = field(factory=dict)
     """The dtypes of its own sets; none for a set that has a fault."""
 
+    @property
+    def is_shipped(self) -> bool:
+        """Whether it comes with opdsl."""
+        return Path(self.file.source.path).parent == _LIBRARY
+
     def helper(self, name: tree.Name) -> tuple[tree.Fn, "Module"]:
         """One of `functions`, at a use."""
         self._require_one(self.functions[name.text][0], name)

@@ -58,7 +58,9 @@ def _run(words: list[str]) -> int:
         with contextlib.nullcontext() if command.runs_long else _without_collector():
             module = importlib.import_module(command.module)
             module.configure(parser)
-            status = module.run(parser.parse_intermixed_args(words, arguments), reporter)
+            parser.parse_intermixed_args(words, arguments)
+            reporter.is_strict = getattr(arguments, "strict", False)
+            status = module.run(arguments, reporter)
     except UsageError as error:
         parser.error(str(error))
     except SourceError as error:

@@ -9,13 +9,16 @@ from opdsl.cli.commands import UsageError
 from opdsl.diagnostics import Reporter
 from opdsl.host import find_sources, load
 from opdsl.host.atomic import real_path
-from opdsl.host.config import Config, user_path
+from opdsl.host.config import CONFIG, Config, user_path
 from opdsl.model import Model
 
-CONFIG = Path("opdsl.yaml")
+
+def add_strict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="make every warning an error")
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
+    add_strict(parser)
     parser.add_argument(
         "--format",
         dest="diagnostics_format",

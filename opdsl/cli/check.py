@@ -3,9 +3,9 @@
 import argparse
 
 from opdsl.cli.arguments import add_config, add_format, add_paths, find_config, load_model
-from opdsl.cli.jobs import configured_job
 from opdsl.diagnostics import Reporter, SourceError
 from opdsl.host import select_ops
+from opdsl.host.jobs import configured_job
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,12 +13,14 @@ from attrs import evolve
 from opdsl.api.emitter import OutputFile
 from opdsl.cli.arguments import add_config, add_force, add_format, add_paths, find_config, input_files
 from opdsl.cli.commands import UsageError
-from opdsl.cli.jobs import Job, plan_jobs
+from opdsl.cli.jobs import plan_jobs
 from opdsl.diagnostics import Reporter, SourceError
 from opdsl.host import Output, check_sources, manifest, replace_files, run_backend, select_ops, write_outputs
 from opdsl.host.atomic import real_path
 from opdsl.host.config import Config, user_path
 from opdsl.host.depfile import require_depfile, spell_depfile
+from opdsl.host.jobs import Job
+from opdsl.host.leftovers import leftovers, way_back
 from opdsl.host.plan import Plan
 from opdsl.host.scope import Narrowing, Scope, sources_of
 from opdsl.host.writer import survey_outputs
@@ -48,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--depfile", type=user_path, metavar="FILE", help="write a Make rule with every file read"
     )
     parser.add_argument(
-        "--prune", action="store_true", help="drop the ops and instances that this run leaves out"
+        "--prune", action="store_true", help="drop the ops, instances and back ends that this run leaves out"
     )
     add_force(parser)
     add_config(parser)
@@ -79,6 +81,13 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
             for job, output in zip(jobs, outputs, strict=True)
         ]
 
+    if config.file and not arguments.output:
+        outputs = [
+            _marked(output, config.file) if output.emission.backend in config.backends else output
+            for output in outputs
+        ]
+    left = _leftovers(arguments, config, outputs)
+
     paths = (output.folder / name for output in outputs for name in output.emission.files)
     targets = list(dict.fromkeys(paths))
     sources = [*map(Path, model.files), *filter(None, [config.file])]
@@ -88,8 +97,12 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
         print(*targets, sep="\n", end="\n" if targets else "")
     elif arguments.check:
         _report_differences(survey_outputs(outputs, reporter, force=arguments.force), reporter)
+        for output in left:
+            backend = output.emission.backend
+            message = f"{output.folder} holds {backend} output that {config.file} no longer asks for"
+            reporter.error(None, "out-of-date", message, "remove it with `opdsl emit --prune`")
     else:
-        plans = write_outputs(outputs, reporter, force=arguments.force)
+        plans = write_outputs(outputs + left, reporter, force=arguments.force)
         if arguments.list_files:
             print(*(f"input {path}" for path in sources), *(f"output {path}" for path in targets), sep="\n")
         elif arguments.diagnostics_format != "json":
@@ -126,6 +139,18 @@ def _run_jobs(jobs: Iterable[Job], model: Model, files: list[Path], reporter: Re
             outputs.append(Output(job.folder, emission, Scope(sources_of(ops, files), lists)))
     reporter.raise_errors()
     return outputs
+
+
+def _marked(output: Output, config: Path) -> Output:
+    return evolve(output, scope=evolve(output.scope, config=way_back(output.folder, config)))
+
+
+def _leftovers(arguments: argparse.Namespace, config: Config, outputs: list[Output]) -> list[Output]:
+    """Only a run of all that the file asks for looks for them."""
+    is_whole = not (arguments.backend or arguments.output or arguments.op)
+    if config.file and is_whole and (arguments.check or arguments.prune):
+        return list(leftovers(config.file, outputs))
+    return []
 
 
 def _narrowing(arguments: argparse.Namespace, config: Config, model: Model, files: list[Path]) -> Narrowing:

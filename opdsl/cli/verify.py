@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opdsl.api import Feature
-from opdsl.cli.arguments import add_against, add_config, add_paths, find_config, load_model
+from opdsl.cli.arguments import add_against, add_config, add_paths, add_strict, find_config, load_model
 from opdsl.cli.commands import UsageError
 from opdsl.cli.jobs import plan_jobs
 from opdsl.diagnostics import Reporter
@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument("--op", action="append", default=[], metavar="NAME", help="only this op; repeatable")
     add_config(parser)
+    add_strict(parser)
 
     running = parser.add_argument_group("running the kernels against the reference")
     running.add_argument(

@@ -1,22 +1,35 @@
-"""The changes between two models that break the callers of the first."""
+"""The changes between two versions of a project that break the callers of the first."""
 
 from collections.abc import Iterator
 
 from opdsl.diagnostics import Reporter
 from opdsl.diff.dtypes import dtype_changes
+from opdsl.diff.libraries import report_library_changes
+from opdsl.diff.outputs import report_output_changes
 from opdsl.diff.parameters import Change, parameter_changes, shape_changes, shared
+from opdsl.diff.project import Project
+from opdsl.diff.values import computes_the_same
 from opdsl.model import Model, Op, Record, spell_constant
 
 
-def report_changes(old: Model, new: Model, reporter: Reporter) -> None:
+def report_changes(old: Project, new: Project, reporter: Reporter) -> None:
     """An error for each change that makes a call fail or mean something else; a warning for one that may."""
+    _report_op_changes(old.model, new.model, reporter)
+    report_library_changes(old, new, reporter)
+    report_output_changes(old, new, reporter)
+
+
+def _report_op_changes(old: Model, new: Model, reporter: Reporter) -> None:
     successors = {op.name: op for op in new.ops}
     for op in old.ops:
         if (successor := successors.get(op.name)) is None:
             reporter.error(op.span, "breaking-change", f"`{op.name}` is removed")
             continue
-        for span, message in _changes(op, successor):
+        for span, message in (changes := list(_changes(op, successor))):
             reporter.error(span, "breaking-change", f"`{op.name}`: {message}")
+        if not changes and op.body and successor.body and not computes_the_same(op, successor):
+            message = f"`{op.name}` may give other values: its body, or a helper that it uses, has changed"
+            reporter.note(successor.span, "changed-values", message)
         for backend in dict.fromkeys(each.backend for each in op.annotations + successor.annotations):
             if _annotation(op, backend) != _annotation(successor, backend):
                 hint = "that back end's names or interface may differ"

@@ -7,6 +7,8 @@ from attrs import field, frozen
 
 from opdsl.diagnostics import Span
 
+CONFIG = Path("opdsl.yaml")
+
 
 def user_path(text: str | Path) -> Path:
     """With `~` as a shell reads it, for where none does: in a file, and in `--flag=~/x`."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from opdsl import __version__
 from opdsl.diagnostics import Reporter, Source, Span, did_you_mean, fault
 from opdsl.host.config import BackendConfig, Config, Setting, user_path
 from opdsl.host.options import split_list
@@ -14,12 +15,12 @@ from opdsl.yaml_nodes import Mapping, Node, Scalar, Sequence, parse_yaml
 VERSION = "1"
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path, *, checks_version: bool = True) -> Config:
     """Raises `SourceError` with every fault found."""
     source = Source.read(path)
     if (root := parse_yaml(source)) is None:
         raise fault(source.start, "empty-file", f"{path} is empty")
-    reader = _Reader(path, Reporter())
+    reader = _Reader(path, Reporter(), checks_version)
     config = reader.config(root)
     reader.reporter.raise_errors()
     return config
@@ -29,18 +30,36 @@ def read_config(path: Path) -> Config:
 class _Reader:
     file: Path
     reporter: Reporter
+    checks_version: bool
 
     def config(self, root: Node) -> Config:
         version = root.values.get("version") if isinstance(root, Mapping) else None
         if version and self.text(version) != VERSION:
             raise fault(version.span, "bad-config", f"this opdsl reads only version {VERSION} of this file")
-        keys = self.keyed(root, ("version", "inputs", "backends"))
+        if isinstance(root, Mapping) and "requires" in root.values:
+            self.require(root.values["requires"])  # First, since a later version may know more keys.
+        keys = self.keyed(root, ("version", "requires", "inputs", "backends"))
         inputs = self.inputs(keys["inputs"]) if "inputs" in keys else {}
         return Config(
             self.file,
             tuple(self.input(name, span) for name, span in inputs.items()),
             {key.text: self.backend(key.span, node) for key, node in self.entries(keys.get("backends"))},
         )
+
+    def require(self, node: Node) -> None:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        if not (text := self.text(node).strip()):
+            raise fault(node.span, "bad-config", "`requires` is empty")
+        try:
+            wanted = SpecifierSet(f"=={text}" if text[0].isdigit() else text, prereleases=True)
+        except InvalidSpecifier:
+            raise fault(
+                node.span, "bad-config", f"`{text}` is no range of versions", 'write it as ">=0.2, <0.3"'
+            ) from None
+        if self.checks_version and __version__ not in wanted:
+            message = f"this project requires opdsl {wanted}, and this is opdsl {__version__}"
+            raise fault(node.span, "wrong-version", message, "install such a version, or change `requires`")
 
     def inputs(self, node: Node) -> dict[str, Span]:
         if isinstance(node, Scalar) and "," in node.text and os.path.lexists(self.path(node.text)):

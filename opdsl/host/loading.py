@@ -67,7 +67,7 @@ def _walk(folder: Path) -> Iterator[Path]:
         raise fault(None, "unreadable-file", f"cannot read {error.filename}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not _is_foreign(Path(parent, name))]
+        folders[:] = [name for name in folders if not is_foreign(Path(parent, name))]
         yield from (Path(parent, name) for name in names if _is_source(name))
 
 
@@ -75,6 +75,6 @@ def _is_source(name: str) -> bool:
     return name.lower().endswith(".opdsl") and not name.startswith(".")
 
 
-def _is_foreign(folder: Path) -> bool:
+def is_foreign(folder: Path) -> bool:
     """Hidden folders and virtual environments hold other people's sources."""
     return folder.name.startswith(".") or os.path.lexists(folder / "pyvenv.cfg")

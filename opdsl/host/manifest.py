@@ -75,7 +75,10 @@ def spell_manifest(manifest: Manifest) -> bytes:
         }
         for backend, files in manifest.files.items()
     }
-    scopes = {backend: {"ops": each.ops, "lists": each.lists} for backend, each in manifest.scopes.items()}
+    scopes: dict[str, dict[str, object]] = {
+        backend: {"ops": each.ops, "lists": each.lists} | ({"config": each.config} if each.config else {})
+        for backend, each in manifest.scopes.items()
+    }
     data = {"version": VERSION, "backends": backends, "scopes": scopes}
     return json.dumps(data, indent=1, sort_keys=True).encode() + b"\n"
 
@@ -95,7 +98,11 @@ def _entry(data: object) -> Entry:
 
 def _scope(data: object) -> Scope:
     match data:
-        case {"ops": dict(ops), "lists": dict(lists)}:
+        case {"ops": dict(ops), "lists": dict(lists), **rest}:
             sources = {name: str(source) for name, source in ops.items()}
-            return Scope(sources, {key: tuple(items) for key, items in lists.items()})
+            return Scope(
+                sources,
+                {key: tuple(items) for key, items in lists.items()},
+                str(rest.get("config", "")) or None,
+            )
     raise ValueError(data)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from opdsl.api.emitter import OutputFile
 from opdsl.diagnostics import Reporter
@@ -124,10 +124,10 @@ class _Planner:
         if rest := left_out(held, run, narrowing):
             if all(belongs_to(name, run.ops) for name in replaced):
                 after |= {name: recorded[name] for name in stale}
-                return Scope({**rest, **run.ops}, run.lists)
-            self.narrows(output, _some(list(rest)))
+                return evolve(run, ops={**rest, **run.ops})
+            self.narrows(output, some_names(list(rest)))
         elif stale and (keys := changed_lists(held, run, narrowing)):
-            self.narrows(output, f"what was emitted for another value of {_some(keys)}")
+            self.narrows(output, f"what was emitted for another value of {some_names(keys)}")
         return run
 
     def named_only_in(self, names: list[str], output: Output) -> dict[str, str]:
@@ -230,6 +230,6 @@ def _digest_of(path: Path) -> str | None:
     return digest(path.read_bytes()) if path.is_file() and not path.is_symlink() else None
 
 
-def _some(names: list[str]) -> str:
+def some_names(names: list[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(f"`{name}`" for name in names[:_NAMES_SHOWN]) + more

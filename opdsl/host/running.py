@@ -40,7 +40,8 @@ def run_backend(
     reporter = Reporter()
     reporter.add(*plugin.warnings)
     context = Context(plugin.name, (), resolve_options(plugin, options or {}), reporter, frozenset(requested))
-    context = evolve(context, ops=_served(plugin, ops, context))
+    served = _served(plugin, ops, context)
+    context = evolve(context, ops=served if plugin.emitter.keeps_order else _wherever_they_lie(served))
     with blaming(f"{plugin} failed"):
         _call(plugin, context)
         _check_diagnostics(plugin, reporter.diagnostics)
@@ -66,6 +67,14 @@ def _served(plugin: Plugin, ops: Iterable[Op], context: Context) -> tuple[Op, ..
         else:
             served.append(op)
     return tuple(served)
+
+
+def _wherever_they_lie(ops: Iterable[Op]) -> tuple[Op, ...]:
+    """Each file's ops stay in their order. The files go by their first op's name, and not by their paths."""
+    by_file: dict[str, list[Op]] = {}
+    for op in ops:
+        by_file.setdefault(op.span.source.path, []).append(op)
+    return tuple(op for own in sorted(by_file.values(), key=lambda own: own[0].name) for op in own)
 
 
 def _call(plugin: Plugin, context: Context) -> None:

@@ -21,6 +21,8 @@ class Scope:
     """The source of each op, as a path from the folder that all the sources share."""
     lists: Mapping[str, tuple[str, ...]] = field(factory=dict)
     """The list options that were set. They are the ones that choose, as `instances` does."""
+    config: str | None = None
+    """The path from the folder to the `opdsl.yaml` above it that asked for this output."""
 
 
 @frozen

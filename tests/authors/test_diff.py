@@ -46,7 +46,7 @@ def test_a_file_does_not_break_itself(path):
         ),
         (
             '@paddle(name = "g") op f(x: f32[]) -> (y: f32[]) { y = x }',
-            '@paddle(name = "g") op f(x: f32[]) -> (y: f32[]) { y = x * 1 }',
+            '@paddle(name = "g") op f(x: f32[]) -> (y: f32[]) { let same = x\n y = same }',
         ),
     ],
 )

@@ -1,4 +1,4 @@
-"""opdsl as a user installs it: outside the checkout, beside nothing but its three dependencies."""
+"""opdsl as a user installs it: outside the checkout, beside nothing but its dependencies."""
 
 import json
 import shutil
@@ -16,6 +16,8 @@ from tests.support.cli import contents, names, opdsl
 from tests.support.toolchains import EXAMPLES, ROOT, run
 from tests.torch_backend.packages import EXAMPLE_FILES
 
+DEPENDENCIES = ["attrs", "jinja2", "lark", "packaging", "platformdirs", "pyyaml", "rich"]
+DEPENDENCIES += ["markupsafe", "markdown-it-py", "mdurl", "pygments"]  # Theirs.
 BACKENDS = ["ck_tile", "hip", "paddle", "tablegen"]
 MAIN_JOB = ["emit", *(word for name in BACKENDS for word in ("--backend", name)), "binary.opdsl"]
 PIP = (sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "--no-cache-dir")
@@ -47,8 +49,8 @@ def environment(wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("install") / "clean env"
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     site = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-    for distribution in map(metadata.distribution, ("lark", "attrs", "pyyaml")):
-        for name in {file.parts[0] for file in distribution.files}:
+    for distribution in map(metadata.distribution, DEPENDENCIES):
+        for name in {file.parts[0] for file in distribution.files} - {".."}:
             (site / name).symlink_to(distribution.locate_file(name))
     install(wheel, folder)
     return folder

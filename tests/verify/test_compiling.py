@@ -5,8 +5,7 @@ import re
 import pytest
 
 from opdsl.api import Emitter
-from opdsl.cli import jobs
-from opdsl.host import Plugin
+from opdsl.host import Plugin, jobs
 from tests.support.cli import opdsl
 from tests.support.toolchains import ROCM
 

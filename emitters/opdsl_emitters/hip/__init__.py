@@ -26,6 +26,7 @@ EMITTER = Emitter(
     emit=_emit,
     functions=BASIC_FUNCTIONS | {"atan2"},
     options=OPTIONS,
+    takes_every_argument=True,
     features=frozenset(Feature) - {Feature.DECLARATIONS},
 )
 

@@ -24,6 +24,7 @@ EMITTER = Emitter(
         Option("members", Kind.LIST, "further methods that your tensor.h declares on Tensor", ()),
     ),
     annotation=ANNOTATION,
+    keeps_order=True,
 )
 
 COMPAT = Command("opdsl_emitters.paddle.compat", "write Paddle's operants from its YAML")

@@ -9,4 +9,5 @@ EMITTER = Emitter(
     emit=emit,
     constructs=frozenset({Construct.COMPUTED_EXTENTS, Construct.LIKE_RESULTS}),
     reads_bodies=False,
+    keeps_order=True,
 )

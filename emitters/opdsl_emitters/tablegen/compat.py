@@ -41,6 +41,7 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     emission = run_backend("tablegen", ops, {"style": "infrt"})
     reporter.add(*emission.diagnostics)
     files = {arguments.output / path: file for path, file in emission.files.items()}
+    reporter.raise_errors()
     write_standing_in(files, force=arguments.force)
     return 0
 

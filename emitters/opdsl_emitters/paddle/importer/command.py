@@ -18,5 +18,6 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     require_apart(arguments.output, arguments.files)
     entries = read_files(arguments.files, reporter)
     text = spell_entries(entries, str(arguments.output))
+    reporter.raise_errors()
     write_imported(arguments.output, text, force=arguments.force)
     return 0

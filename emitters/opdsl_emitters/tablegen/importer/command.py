@@ -19,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     require_apart(arguments.output, [arguments.file, *arguments.names])
     text = spell_ops(registry_ops(arguments, reporter), str(arguments.output))
+    reporter.raise_errors()
     write_imported(arguments.output, text, force=arguments.force)
     return 0
 
