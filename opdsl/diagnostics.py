@@ -69,6 +69,8 @@ class Source:
 
 @frozen
 class Span:
+    """A range of characters in a source."""
+
     source: Source = field(repr=lambda source: source.path)
     start: int
     end: int
@@ -93,6 +95,8 @@ class Span:
 
 
 class Severity(StrEnum):
+    """Only an error fails a run."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
@@ -100,6 +104,8 @@ class Severity(StrEnum):
 
 @frozen
 class Diagnostic:
+    """One message, with its code and its place."""
+
     severity: Severity
     code: str
     message: str

@@ -25,6 +25,8 @@ _RESOLVER: Any = yaml.resolver.Resolver()
 
 @frozen
 class Scalar:
+    """A word, a number or a string."""
+
     span: Span
     text: str
     kind: str
@@ -38,12 +40,16 @@ class Scalar:
 
 @frozen
 class Sequence:
+    """A list."""
+
     span: Span
     items: "tuple[Node, ...]"
 
 
 @frozen
 class Mapping:
+    """`key: value` pairs."""
+
     span: Span
     keys: dict[str, Scalar]
     values: "dict[str, Node]"

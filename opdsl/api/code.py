@@ -8,6 +8,8 @@ from attrs import frozen
 
 
 class CodeWriter:
+    """Collects indented lines."""
+
     def __init__(self, indent: str = "    ", width: int = 110) -> None:
         self._unit = indent
         self._width = width
@@ -64,6 +66,8 @@ _ATOM = 100
 
 @frozen
 class Expression:
+    """Text, with how tightly it binds."""
+
     text: str
     precedence: int = _ATOM
 

@@ -25,6 +25,8 @@ class Setting:
 
 @frozen
 class BackendConfig:
+    """One entry of `backends`."""
+
     span: Span | None = None
     output: Path | None = None
     ops: dict[str, Span] | None = None

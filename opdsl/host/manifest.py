@@ -16,6 +16,8 @@ VERSION = 1
 
 @frozen
 class Entry:
+    """The record of one file."""
+
     digests: frozenset[str] = frozenset()
     """Of what opdsl wrote. While a run is under way, both the old content and the new."""
     scaffold: bool = False
@@ -26,6 +28,8 @@ class Entry:
 
 @frozen
 class Manifest:
+    """The record of one folder."""
+
     files: dict[str, dict[str, Entry]] = field(factory=dict)
     """By back end, and then by path."""
     scopes: dict[str, Scope] = field(factory=dict)

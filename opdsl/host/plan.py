@@ -20,6 +20,8 @@ _NAMES_SHOWN = 5
 
 @frozen
 class Output:
+    """What one back end made, and where it goes."""
+
     folder: Path
     emission: Emission
     scope: Scope = field(factory=Scope)
@@ -28,6 +30,8 @@ class Output:
 
 @define
 class Plan:
+    """The changes to one folder."""
+
     folder: Path
     before: Manifest
     after: Manifest

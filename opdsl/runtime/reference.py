@@ -10,6 +10,8 @@ from opdsl.runtime.target import Call
 
 
 class ReferenceTarget(NumpyTarget):
+    """Computes every result before it writes one."""
+
     def run(self, call: Call) -> None:
         check_memory(call)
         interpreter = Interpreter(call)

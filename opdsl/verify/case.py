@@ -20,6 +20,8 @@ from opdsl.verify.memory import MARKER, Memory, NumpyMemory, Placed, lay_out
 
 @frozen(eq=False)
 class Case:
+    """The arguments of one call, with the memory around them."""
+
     name: str
     op: Op = field(repr=lambda op: op.name)
     instance: Instance
@@ -94,6 +96,8 @@ class Tally:
 
 @frozen
 class Verdict:
+    """What was wrong with a call, or else how much of it was judged."""
+
     fault: str | None = None
     tallies: Mapping[str, Tally] = field(factory=dict)
     """By written tensor."""

@@ -93,6 +93,8 @@ class Memory(Protocol):
 
 
 class NumpyMemory:
+    """NumPy's arrays."""
+
     takes_negative_strides = True
 
     def upload(self, buffer: Array, layout: Layout) -> tuple[Array, Array]:
@@ -105,6 +107,8 @@ class NumpyMemory:
 
 
 class TorchMemory:
+    """PyTorch's tensors, on one device."""
+
     takes_negative_strides = False
 
     def __init__(self, device: str) -> None:

@@ -72,6 +72,8 @@ def leading_room(op: Op) -> int:
 
 @frozen
 class Recipe:
+    """A case without its dtypes and values."""
+
     name: str
     sizes: tuple[int, ...]
     """The dimensions of `...`, and then one for each of `free_extents`."""

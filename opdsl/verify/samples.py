@@ -9,6 +9,8 @@ from opdsl.runtime.arrays import NUMPY_DTYPES, Array, convert
 
 
 class Data(StrEnum):
+    """The kinds of random value."""
+
     NORMAL = "normal"
     POSITIVE = "positive"
     """Inside the domain of every function."""

@@ -12,6 +12,8 @@ from opdsl.verify.structure import Structure
 
 
 class Trap(StrEnum):
+    """Values on which a shortcut in arithmetic shows."""
+
     ZEROS = "signed zeros"
     CONSTANT = "constant rows"
     """Their sums round, and their means must not."""

@@ -25,6 +25,8 @@ _MOST_UNJUDGED = 0.9
 
 @frozen
 class Failure:
+    """A case, and what was wrong with it."""
+
     case: Case
     fault: str
 
@@ -37,6 +39,8 @@ class Failure:
 
 @define
 class Outcome:
+    """How one kernel did on all its cases."""
+
     instances: set[Instance] = field(factory=set)
     cases: int = 0
     failed: int = 0
@@ -61,6 +65,8 @@ class Outcome:
 
 @frozen
 class Trial:
+    """The cases of one op, and the rules to judge them by."""
+
     op: Op
     takes_negative_strides: bool
     most_failures: int = 1

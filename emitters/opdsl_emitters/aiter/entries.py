@@ -25,6 +25,8 @@ DTYPE_NAMES = {
 
 @frozen
 class Entry:
+    """How `binary_op_dispatch` takes its tensors."""
+
     tensor: str
     forward_declaration: str
     returns: str

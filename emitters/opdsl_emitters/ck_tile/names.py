@@ -37,6 +37,8 @@ def local_name(name: str) -> str:
 
 @frozen
 class OpNames:
+    """What the files and the C++ of one op are called."""
+
     file: str
     """Its folder, and the start of its files' names."""
     function: str

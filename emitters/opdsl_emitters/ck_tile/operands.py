@@ -66,6 +66,8 @@ class View:
 
 
 class Operands:
+    """What one stage reads and writes, as tile windows."""
+
     def __init__(self, op: Op, names: OpNames, stage: k.Stage) -> None:
         self.op = op
         self.names = names

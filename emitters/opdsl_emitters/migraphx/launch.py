@@ -31,6 +31,8 @@ _MIGRAPHX_OPS = {
 
 @frozen(eq=False)
 class Operand:
+    """A view that a kernel reads or writes."""
+
     name: str
     """What to call it in code. Not unique."""
     tensor: str | None
@@ -42,6 +44,8 @@ class Operand:
 
 @frozen
 class Launch:
+    """One stage, with its operands."""
+
     name: str
     stage: k.Stage
     sources: Mapping[k.Step, Operand]

@@ -22,6 +22,8 @@ _UNROLLED_STEPS = 256
 
 @frozen
 class Device:
+    """The GPU to plan for."""
+
     wave_size: int = 64
     work_items: int | None = None
     """How many it runs at once, if that is known."""
@@ -53,6 +55,8 @@ class Grid:
 
 @frozen(kw_only=True)
 class Plan:
+    """How a launch is spread over the GPU."""
+
     grid: Grid
     axis: int
     """The fast one, along which vectors lie."""

@@ -34,6 +34,8 @@ class Unspecified(Exception):
 
 @frozen
 class Problem:
+    """An op with its dtypes, shapes and attributes fixed."""
+
     op: Op
     instance: Instance
     attributes: Mapping[str, bool | int | float]

@@ -50,6 +50,8 @@ OPTIONS = tuple(
 
 @frozen
 class Setting:
+    """One value from an option or an annotation."""
+
     value: Constant
     span: Span
     """The annotation's entry; for an option, the declaration that it names."""
@@ -63,6 +65,8 @@ class Setting:
 
 @frozen
 class Settings:
+    """All that fixes one op, by the names of its arguments."""
+
     shapes: dict[str, Setting]
     strides: dict[str, Setting]
     dtypes: dict[str, Setting]
@@ -71,6 +75,8 @@ class Settings:
 
 @frozen
 class OptionItem:
+    """One `KEY:VALUE` item of an option."""
+
     key: str
     op: str
     """Empty if it is for every op that has the name."""

@@ -20,6 +20,8 @@ _BY_REFERENCE = ("Tensor", "Scalar", "IntArray", "Place", "std::")
 
 @frozen
 class Argument:
+    """A parameter of a method, in C++."""
+
     type: str
     name: str
     default: str | None = None
@@ -31,6 +33,8 @@ class Argument:
 
 @frozen
 class Method:
+    """One virtual method of the operants."""
+
     name: str
     returns: str
     arguments: tuple[Argument, ...]

@@ -25,12 +25,16 @@ from opdsl_emitters.tablegen.text import first_sentence, prose_lines, quoted
 
 
 class Style(StrEnum):
+    """The values of the option `style`."""
+
     STANDALONE = "standalone"
     INFRT = "infrt"
 
 
 @frozen
 class Kernel:
+    """One TableGen def."""
+
     class_name: str
     mnemonic: str
     traits: tuple[str, ...]
@@ -50,6 +54,8 @@ class Kernel:
 
 @define
 class Dialect:
+    """The kernels of one target."""
+
     target: str
     kernels: list[Kernel] = field(factory=list)
 

@@ -13,6 +13,8 @@ from opdsl_emitters.torch.names import parameter_name
 
 @frozen
 class Argument:
+    """An argument, as a schema and a Python function spell it."""
+
     name: str
     kind: str
     """Its type in a schema."""
@@ -35,6 +37,8 @@ class Argument:
 
 @frozen
 class Interface:
+    """The arguments of one op, by how they are passed."""
+
     positional: tuple[Argument, ...]
     results: tuple[Argument, ...]
     """As they are passed: by keyword, to be written."""

@@ -26,6 +26,8 @@ def python_name(name: str) -> str:
 
 
 class KernelModule:
+    """The text of `_kernels.py`."""
+
     def __init__(self) -> None:
         self.code = CodeWriter()
         self.code.line(_HEADER.format("Triton kernels, and the code that launches them."), "")

@@ -27,6 +27,8 @@ def toolchain_for(device: int) -> Toolchain:
 
 
 class GpuTarget(TorchTarget, NativeTarget):
+    """Builds for the GPU that holds a call's tensors."""
+
     def __init__(self, device_type: str = "cuda") -> None:
         """With "cpu", and a `toolchain` and `stream` to match, it drives a simulated GPU."""
         if device_type == "cuda" and not torch.cuda.is_available():

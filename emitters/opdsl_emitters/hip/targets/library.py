@@ -44,6 +44,8 @@ class _Scalar(ctypes.Structure):
 
 
 class Arguments(ctypes.Structure):
+    """A call, as the entry functions of a library take it."""
+
     _fields_ = (
         ("types", ctypes.POINTER(_DataType)),
         ("tensors", ctypes.POINTER(ctypes.POINTER(_Tensor))),
@@ -81,6 +83,8 @@ def pack(
 
 
 class Library:
+    """One built instance."""
+
     def __init__(self, path: Path) -> None:
         self.functions = ctypes.CDLL(str(path))
 

@@ -53,6 +53,8 @@ def _build_module(toolchain: Toolchain, library: dict[str, str]) -> ModuleType:
 
 
 class NativeShortcut:
+    """Remembers the kinds of call that one op has accepted."""
+
     def __init__(self, framework: Framework, built: Callable[[Call], tuple[ModuleType, Library]]) -> None:
         self._framework = framework
         self._built = built

@@ -21,6 +21,8 @@ def view_of_array(name: str, array: Array) -> View:
 
 
 class SimTarget(NumpyTarget, NativeTarget):
+    """Runs each work-item as a fibre on the CPU."""
+
     def __init__(self, wave_size: int, gpu: SimulatedGpu | None = None, flags: tuple[str, ...] = ()) -> None:
         """`flags` go to the compiler, for instance to turn a sanitizer on."""
         super().__init__()

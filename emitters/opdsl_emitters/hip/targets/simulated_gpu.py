@@ -7,6 +7,8 @@ from opdsl_emitters.hip.targets.library import Library
 
 @frozen
 class SimulatedGpu:
+    """The limits that the planner sees."""
+
     compute_units: int = 8
     """Few, so that small tensors get the plans that large ones get on a real GPU."""
     shared_bytes: int = 96 << 10

@@ -11,6 +11,8 @@ from opdsl_emitters.hip.targets.library import Arguments, Library, View, pack
 
 
 class NativeTarget(Target):
+    """A target whose instances are shared libraries."""
+
     def __init__(self) -> None:
         # By identity, since hashing an op walks its whole body. Holding the op keeps its `id` taken.
         self._libraries: dict[tuple[int, Instance, Toolchain], tuple[Op, Library]] = {}

@@ -35,6 +35,8 @@ _FRACTION = re.compile(r"-?[0-9]+\.[0-9]*([eE][+-][0-9]+)?")
 
 @frozen
 class Entry:
+    """One op of a YAML file."""
+
     op: Op
     """A declaration. The keys particular to Paddle, such as `kernel`, are in its `paddle` annotation."""
     comments: tuple[str, ...]

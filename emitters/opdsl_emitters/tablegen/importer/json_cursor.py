@@ -14,11 +14,15 @@ _DECODER = json.JSONDecoder()
 
 @frozen
 class Text:
+    """A string, and where it stands."""
+
     value: str
     span: Span
 
 
 class JsonCursor:
+    """Reads JSON from front to back, and knows its place."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._offset = 0

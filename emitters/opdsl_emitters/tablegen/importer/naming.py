@@ -33,6 +33,8 @@ class Argument:
 
 @frozen
 class Arguments:
+    """Those of one kernel, by role."""
+
     inputs: tuple[Argument, ...]
     attributes: tuple[Argument, ...]
     outputs: tuple[Argument, ...]

@@ -29,6 +29,8 @@ class Triple:
 
 @frozen
 class Kernel:
+    """One entry of the registry."""
+
     name: str
     key: Triple
     inputs: tuple[Triple, ...]

@@ -6,6 +6,8 @@ from torch import Tensor
 
 
 class MissingArgument:
+    """The default of a required argument that follows an optional one."""
+
     def __repr__(self) -> str:
         return "<required>"
 

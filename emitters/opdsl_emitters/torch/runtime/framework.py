@@ -32,6 +32,8 @@ def _empty_like(model: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 class Framework(NamedTuple):
+    """The functions of PyTorch that the binding calls."""
+
     device_type: int
     empty_strided: Callable[..., Any]
     current_device: Callable[[], int]

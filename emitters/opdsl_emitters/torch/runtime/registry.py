@@ -34,6 +34,8 @@ def _without_results(launch: Launcher) -> Launcher:
 
 
 class Registry:
+    """Registers the ops of one package with PyTorch."""
+
     def __init__(self, package: str) -> None:
         self._package = package
         self._native = importlib.import_module("..._native", __name__)

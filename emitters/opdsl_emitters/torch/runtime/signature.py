@@ -9,6 +9,8 @@ from . import checks
 
 @dataclass(frozen=True)
 class TypeParameter:
+    """A dtype that a call chooses."""
+
     name: str
     tensors: Sequence[str]
     fallback: str | None = None
@@ -17,6 +19,8 @@ class TypeParameter:
 
 @dataclass(frozen=True)
 class Signature:
+    """What the package knows of an op at run time."""
+
     name: str
     positional: Sequence[str]
     plan: checks.Plan

@@ -22,6 +22,8 @@ _AS_BITS = {"bool": torch.uint8, "bf16": torch.int16} | {name: torch.uint8 for n
 
 @dataclass(frozen=True)
 class Op:
+    """An op's signature and launchers. Calling it runs the op."""
+
     name: str
     plan: Plan
     type_parameters: dict[str, str | None]
@@ -56,6 +58,8 @@ class View:
 
 
 class Binding:
+    """One checked call, with what its launcher needs."""
+
     def __init__(self, op: Op, arguments: Mapping[str, Any]) -> None:
         self.declared = {each.name: each for each in op.plan.tensors}
         self.tensors = {name: value for name, value in arguments.items() if name in self.declared}
