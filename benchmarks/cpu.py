@@ -76,7 +76,7 @@ def contenders(
 
 
 def measure(calls: dict[str, Callable[[], object]], clock: Callable[[], float]) -> dict[str, float]:
-    """The best of each one's median times. They take turns, so that a noisy moment spares or hits them all."""
+    """The best of each one's median times. They take turns, so that noise hits them alike."""
     medians: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
         for name, call in calls.items():

@@ -1,5 +1,6 @@
 """All that an emitter needs. A run target also has `opdsl.targets`, and a command `opdsl.commands`."""
 
+from opdsl.api.c_function import CFunction, c_headers
 from opdsl.api.code import (
     C_OPERATORS,
     PYTHON_OPERATORS,
@@ -41,7 +42,16 @@ from opdsl.api.plans import (
     write_c_table,
     write_python_plan,
 )
-from opdsl.api.printer import StepPrinter, compute_type, literal, scalar_headers, stored_type
+from opdsl.api.printer import (
+    CPP,
+    C,
+    Language,
+    StepPrinter,
+    compute_type,
+    literal,
+    scalar_headers,
+    stored_type,
+)
 from opdsl.api.templates import Templates
 from opdsl.diagnostics import Diagnostic, Reporter, Severity, Source, SourceError, Span, did_you_mean, fault
 from opdsl.lower import Fold, Launch, kernel, launches, lower, reducers
@@ -94,6 +104,7 @@ from opdsl.model.shapes import full_shape, plan_checks, solve_shapes
 __all__ = [
     "API_VERSION",
     "BASIC_FUNCTIONS",
+    "CPP",
     "CPP_RESERVED",
     "C_OPERATORS",
     "FUNCTIONS",
@@ -107,6 +118,8 @@ __all__ = [
     "Axis",
     "Body",
     "BodyBuilder",
+    "C",
+    "CFunction",
     "CodeWriter",
     "Command",
     "Constant",
@@ -126,6 +139,7 @@ __all__ = [
     "FrameworkType",
     "Instance",
     "Kind",
+    "Language",
     "Launch",
     "ListType",
     "Model",
@@ -160,6 +174,7 @@ __all__ = [
     "body",
     "c_comment",
     "c_fields",
+    "c_headers",
     "c_string",
     "centering_means",
     "check_headers",

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from opdsl.api.code import CodeWriter, c_string
+from opdsl.api.printer import header_texts
 from opdsl.model import LEADING, Op, checks
 from opdsl.model.shapes import Rename, plan_checks
 
 
 def check_headers() -> dict[str, str]:
     """`checks.h` and `overlaps.h`, by name, to be written into one folder. They are C99, and C++ too."""
-    folder = Path(__file__).with_name("include")
-    return {name: (folder / name).read_text(encoding="utf-8") for name in ("checks.h", "overlaps.h")}
+    return header_texts("checks.h", "overlaps.h")
 
 
 def check_module() -> str:

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from opdsl.api import check_headers, scalar_headers
 from opdsl_emitters import hip
 from opdsl_emitters.cpu.instance import instance_text
-from opdsl_emitters.hip.output import Kernels
+from opdsl_emitters.hip.output import Kernels, shared_headers
 
 _LIBRARY = Path(__file__).with_name("library")
 _HIP_LIBRARY = Path(hip.__file__).with_name("library")
 _FROM_HIP = (
-    "abi.h",
     "runtime.hpp",
     *(f"host/{name}.hpp" for name in ("dispatch", "extents", "failure", "overlap")),
 )
@@ -24,8 +22,7 @@ def library_files() -> dict[str, str]:
     """The files that are the same for every op."""
     paths = {path.relative_to(_LIBRARY).as_posix(): path for path in _LIBRARY.rglob("*.?pp")}
     paths |= {f"opdsl/{name}": _HIP_LIBRARY / "opdsl" / name for name in _FROM_HIP}
-    shared = {f"opdsl/{name}": text for name, text in (scalar_headers() | check_headers()).items()}
-    return {name: path.read_text(encoding="utf-8") for name, path in paths.items()} | shared
+    return {name: path.read_text(encoding="utf-8") for name, path in paths.items()} | shared_headers()
 
 
 KERNELS = Kernels("_cpu.cpp", instance_text, library_files, _USAGE)

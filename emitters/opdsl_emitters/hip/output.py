@@ -11,6 +11,7 @@ from opdsl.api import (
     Instance,
     Op,
     PublicNames,
+    c_headers,
     check_headers,
     did_you_mean,
     fault,
@@ -101,7 +102,12 @@ def library_files() -> dict[str, str]:
     """The files that are the same for every op."""
     paths = (path for path in _LIBRARY.rglob("*") if path.is_file())
     own = {path.relative_to(_LIBRARY).as_posix(): path.read_text(encoding="utf-8") for path in paths}
-    return own | {f"opdsl/{name}": text for name, text in (scalar_headers() | check_headers()).items()}
+    return own | shared_headers()
+
+
+def shared_headers() -> dict[str, str]:
+    headers = scalar_headers() | check_headers() | {"abi.h": c_headers()["abi.h"]}
+    return {f"opdsl/{name}": text for name, text in headers.items()}
 
 
 def choose_instances(context: Context, patterns: Sequence[str]) -> dict[Op, list[Instance]]:
