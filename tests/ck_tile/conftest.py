@@ -33,13 +33,13 @@ def sample(tmp_path_factory, model):
     return source
 
 
-@pytest.fixture(scope="session")
-def architecture(request):
-    """A test asks for gfx1100 by parametrizing this. That has only the ops of `AT_WAVE_32`."""
-    return getattr(request, "param", "gfx942")
+@pytest.fixture
+def architecture():
+    """A test asks for gfx1100 by a parameter of this name. That has only the ops of `AT_WAVE_32`."""
+    return "gfx942"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def device(sample, architecture, model):
     library = sample.with_name(f"on_{architecture}.{architecture}.so")
     with first_to_make(library) as is_first:

@@ -43,7 +43,7 @@ CHECKS = [
     if (IS_FULL or check.name in _SAMPLED) and not obstacle(lower(check.op, *check.op.instances()))
 ]
 AT_WAVE_32 = ["sub", "rms_norm", "softmax", *(check.name for check in CHECKS), *list(_DTYPES) * IS_FULL]
-on_both_gpus = pytest.mark.parametrize("architecture", ["gfx942", "gfx1100"], indirect=True)
+on_both_gpus = pytest.mark.parametrize("architecture", ["gfx942", "gfx1100"])
 
 
 def sample_model():

@@ -100,7 +100,6 @@ EXACT = {"add", "sub", "mul", "div", "sum_rows", "quantize_per_token", "quantize
 @pytest.mark.parametrize(
     ("architecture", "name"),
     [*(("gfx942", name) for name in CASES), *(("gfx1100", name) for name in CASES if name in AT_WAVE_32)],
-    indirect=["architecture"],
 )
 def test_every_width_and_block_shape(check, device, name):
     shapes = set()
