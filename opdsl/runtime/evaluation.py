@@ -9,12 +9,11 @@ from typing import Generic, TypeVar, assert_never
 
 import numpy as np
 
-from opdsl.model import LEADING, SCANS, DType, Parameter, expand_definitions, infer_types
+from opdsl.model import LEADING, DType, Parameter, expand_definitions, infer_types
 from opdsl.model import body as nodes
 from opdsl.model.dtypes import later
-from opdsl.model.meanings.rows import argtopk
 from opdsl.model.shapes import full_shape
-from opdsl.runtime import bits, builtins, scatters
+from opdsl.runtime import builtins
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, widen
 from opdsl.runtime.blocks import BLOCK_POINTS, Axes, Block, arrange, subscript
 from opdsl.runtime.scalars import round_float
@@ -63,14 +62,40 @@ class Evaluation(abc.ABC, Generic[V]):
     def gather(self, read: Callable[[Mapping[str, Array]], V], indices: Mapping[str, V]) -> V: ...
 
     @abc.abstractmethod
-    def on_arrays(self, how: Callable[..., Array], *values: V, is_exact: bool = True) -> V:
-        """Applies a function of whole arrays. Unless it `is_exact`, a back end may differ from it."""
-
-    @abc.abstractmethod
     def apply(self, place: nodes.ValueId, function: str, operands: list[V]) -> V: ...
 
     @abc.abstractmethod
     def reduce(self, place: nodes.ValueId, node: nodes.Reduce, block: Block) -> V: ...
+
+    @abc.abstractmethod
+    def sum(self, terms: V, dimensions: tuple[int, ...]) -> V: ...
+
+    @abc.abstractmethod
+    def select(self, function: str, rows: list[V]) -> V:
+        """`argmax`, `argmin` or `cutoff`. This and the next two work along the last dimension."""
+
+    @abc.abstractmethod
+    def scan(self, function: str, rows: list[V]) -> V: ...
+
+    @abc.abstractmethod
+    def top_k(self, rows: V, count: int) -> V: ...
+
+    @abc.abstractmethod
+    def to_bits(self, value: V, of: DType) -> V: ...
+
+    @abc.abstractmethod
+    def from_bits(self, value: V, of: DType) -> V: ...
+
+    @abc.abstractmethod
+    def offsets(self, extents: Mapping[str, int], positions: Mapping[str, V], axes: Axes, block: Block) -> V:
+        """For each point of the block, where it writes in a tensor of those extents."""
+
+    @abc.abstractmethod
+    def assign(self, state: V, contributions: Iterable[tuple[V, V]]) -> V: ...
+
+    @abc.abstractmethod
+    def accumulate(self, state: V, contributions: Iterable[tuple[V, V]], summed: DType, dtype: DType) -> V:
+        """Adds in the type `summed`, and rounds once to `dtype`."""
 
     def whole(self) -> Block:
         return Block({axis: range(extent) for axis, extent in self.call.extents.items()})
@@ -106,9 +131,6 @@ class Evaluation(abc.ABC, Generic[V]):
             state = self.cast(self.sum(state, dimensions), self.call.instance.resolve(tensor.element))
         return self.move(lambda array: array.reshape(actual), state)
 
-    def sum(self, terms: V, dimensions: tuple[int, ...]) -> V:
-        return self.on_arrays(lambda array: builtins.reduce("sum", array, dimensions), terms, is_exact=False)
-
     def overwrite(self, tensor: Parameter, writes: list[nodes.Store], state: V) -> V:
         axes, dtype, shape = tensor.shape.axes, _held_as(self.call, tensor), self.entries[tensor.name].shape
 
@@ -128,36 +150,44 @@ class Evaluation(abc.ABC, Generic[V]):
         """One scatter or `+=`."""
         dtype = _held_as(self.call, tensor)
         if not write.adds:
-            for offsets, values in self.contributions(tensor, write, dtype):
-                state = self.on_arrays(scatters.assign, state, offsets, values, is_exact=False)
-            return state
+            return self.assign(state, self.contributions(tensor, write, dtype))
         summed = later(dtype.compute, self.types[write.value].result)
-        tally = self.on_arrays(scatters.start_tally, state)
-        for offsets, values in self.contributions(tensor, write, summed):
-            tally = self.on_arrays(scatters.add, tally, offsets, values, is_exact=not summed.is_float)
-        return self.on_arrays(functools.partial(scatters.finish_tally, summed, dtype), state, tally)
+        return self.accumulate(state, self.contributions(tensor, write, summed), summed, dtype)
 
     def contributions(self, tensor: Parameter, write: nodes.Store, dtype: DType) -> Iterator[tuple[V, V]]:
         """Block by block in row-major order, flat offsets into the tensor, -1 where skipped, and values."""
+        for offsets, axes, block in self.targets(tensor, write):
+            fill = functools.partial(np.broadcast_to, shape=block.shape(axes))
+            values = (self.summand if write.adds else self.operand)(write.value, dtype, axes, block)
+            yield offsets, self.move(fill, values)
+
+    def targets(self, tensor: Parameter, write: nodes.Store) -> Iterator[tuple[V, Axes, Block]]:
+        """The offsets of `contributions`, each with its axes and its block."""
         space = write.axes(tensor, self.body.values)
         axes = tuple(axis for axis in (LEADING, *(each.name for each in self.call.op.axes)) if axis in space)
-        for block in self.whole().pieces(axes, self.most_points):
-            offsets = self.offsets(tensor, write, axes, block)
-            fill = functools.partial(np.broadcast_to, shape=block.shape(axes))
-            yield offsets, self.move(fill, self.operand(write.value, dtype, axes, block))
-
-    def offsets(self, tensor: Parameter, write: nodes.Store, axes: Axes, block: Block) -> V:
         extents = {axis: self.call.extents[axis] for axis in tensor.shape.axes}
-        return self.gather(
-            lambda at: self.exact(scatters.offsets(extents, {**at, **dict(write.fixed)}, axes, block)),
-            self.positions(write.scattered, axes, block),
-        )
+        fixed = {axis: self.constant(position, DType.I64) for axis, position in write.fixed}
+        for block in self.whole().pieces(axes, self.most_points):
+            positions = self.positions(write.scattered, axes, block) | fixed
+            yield self.offsets(extents, positions, axes, block), axes, block
+
+    def rows(self, operands: list[V], axes: Axes, along: Axes, block: Block) -> list[V]:
+        """Operands that are arranged by `axes`, in full, with those of `along` flattened into the last."""
+        dimensions = tuple(map(axes.index, along))
+        return [
+            self.move(lambda a: builtins.as_rows(np.broadcast_to(a, block.shape(axes)), dimensions), each)
+            for each in operands
+        ]
 
     def operand(self, place: nodes.ValueId, dtype: DType, axes: Axes, block: Block) -> V:
         found, has = self.value(place, block), self.body.values[place].axes
         if self.types[place].result is not dtype:
             found = self.cast(found, dtype)
         return self.move(lambda array: arrange(array, has, axes), found)
+
+    def summand(self, place: nodes.ValueId, dtype: DType, axes: Axes, block: Block) -> V:
+        """An operand that goes into a sum, with which a back end may fuse it."""
+        return self.operand(place, dtype, axes, block)
 
     def positions(self, subscripts: nodes.Positions, axes: Axes, block: Block) -> dict[str, V]:
         return {axis: self.operand(position, DType.I64, axes, block) for axis, position in subscripts}
@@ -242,51 +272,27 @@ class Evaluation(abc.ABC, Generic[V]):
             case nodes.FromBits(_, element):
                 return self.from_bits(self.operands(place, block)[0], call.instance.resolve(element))
             case nodes.Reduce(function, _, over) if function in ("argmax", "argmin", "cutoff"):
-                dimensions = tuple(range(len(value.axes), len(value.axes + over)))
-                return self.select(
-                    place, function, self.operands(place, block, value.axes + over), dimensions
-                )
+                axes = value.axes + over
+                return self.select(function, self.rows(self.operands(place, block, axes), axes, over, block))
             case nodes.Reduce():
                 return self.reduce(place, node, block)
-            case nodes.Scan(function, _, along):
-                whole = self.spanning(block, (along,))
-                scanned = self.scan(place, function, self.operands(place, whole), value.axes.index(along))
-                return self.move(lambda array: block.along_one(array, value.axes, along), scanned)
+            case nodes.Scan(function, operands, along):
+                whole, axes = self.spanning(block, (along,)), value.axes
+                terms = self.operands(place, whole)
+                if function in ("cumsum", "linear_scan"):
+                    terms[-1] = self.summand(operands[-1], typing.operands[-1], axes, whole)
+                scanned = self.scan(function, self.rows(terms, axes, (along,), whole))
+                return self.move(
+                    lambda a: block.along_one(np.moveaxis(a, -1, axes.index(along)), axes, along), scanned
+                )
             case nodes.TopK(_, over, along):
-                kept = tuple(axis for axis in value.axes if axis != along)
-                (terms,) = self.operands(place, self.spanning(block, over), kept + over)
-                rows = self.move(lambda a: builtins.as_rows(a, tuple(range(len(kept), a.ndim))), terms)
+                kept, whole = tuple(axis for axis in value.axes if axis != along), self.spanning(block, over)
+                (rows,) = self.rows(self.operands(place, whole, kept + over), kept + over, over, whole)
                 best = self.move(
                     lambda a: arrange(a, (*kept, along), value.axes), self.top_k(rows, call.extents[along])
                 )
                 return self.move(lambda array: block.along_one(array, value.axes, along), best)
         assert_never(node)
-
-    def to_bits(self, value: V, of: DType) -> V:
-        return self.on_arrays(lambda array: bits.to_bits(array, of), value)
-
-    def from_bits(self, value: V, of: DType) -> V:
-        return self.on_arrays(lambda array: bits.from_bits(array, of), value)
-
-    def select(
-        self, place: nodes.ValueId, function: str, operands: list[V], dimensions: tuple[int, ...]
-    ) -> V:
-        """`argmax`, `argmin` or `cutoff`."""
-        return self.on_arrays(
-            lambda terms, *others: builtins.reduce(function, terms, dimensions, *others),
-            *operands,
-            is_exact=function != "cutoff" or not self.types[place].operands[-1].is_float,
-        )
-
-    def scan(self, place: nodes.ValueId, function: str, operands: list[V], dimension: int) -> V:
-        how = functools.partial(builtins.scan, function, dimension)
-        return self.on_arrays(
-            how, *operands, is_exact=not (SCANS[function].regroups and self.types[place].result.is_float)
-        )
-
-    def top_k(self, rows: V, count: int) -> V:
-        """Along the last dimension."""
-        return self.on_arrays(lambda array: argtopk(array, count), rows)
 
     def constant(self, number: Number, dtype: DType) -> V:
         return self.exact(

@@ -1,14 +1,15 @@
 """The meaning of a body. It reads the model, not the lowering, so that it can catch faults of that."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from opdsl.model import DType
 from opdsl.model import body as nodes
-from opdsl.runtime import builtins
+from opdsl.model.meanings.rows import argtopk
+from opdsl.runtime import bits, builtins, scatters
 from opdsl.runtime.arrays import Array, convert, widen
-from opdsl.runtime.blocks import Block
+from opdsl.runtime.blocks import Axes, Block
 from opdsl.runtime.evaluation import Evaluation
 
 
@@ -27,8 +28,41 @@ class Interpreter(Evaluation[Array]):
     def gather(self, read: Callable[[Mapping[str, Array]], Array], indices: Mapping[str, Array]) -> Array:
         return read(indices)
 
-    def on_arrays(self, how: Callable[..., Array], *values: Array, is_exact: bool = True) -> Array:
-        return how(*values)
+    def sum(self, terms: Array, dimensions: tuple[int, ...]) -> Array:
+        return builtins.reduce("sum", terms, dimensions)
+
+    def select(self, function: str, rows: list[Array]) -> Array:
+        return builtins.reduce(function, rows[0], (rows[0].ndim - 1,), *rows[1:])
+
+    def scan(self, function: str, rows: list[Array]) -> Array:
+        return builtins.scan(function, rows[0].ndim - 1, *rows)
+
+    def top_k(self, rows: Array, count: int) -> Array:
+        return argtopk(rows, count)
+
+    def to_bits(self, value: Array, of: DType) -> Array:
+        return bits.to_bits(value, of)
+
+    def from_bits(self, value: Array, of: DType) -> Array:
+        return bits.from_bits(value, of)
+
+    def offsets(
+        self, extents: Mapping[str, int], positions: Mapping[str, Array], axes: Axes, block: Block
+    ) -> Array:
+        return scatters.offsets(extents, positions, axes, block)
+
+    def assign(self, state: Array, contributions: Iterable[tuple[Array, Array]]) -> Array:
+        for offsets, values in contributions:
+            state = scatters.assign(state, offsets, values)
+        return state
+
+    def accumulate(
+        self, state: Array, contributions: Iterable[tuple[Array, Array]], summed: DType, dtype: DType
+    ) -> Array:
+        tally = scatters.start_tally(state)
+        for offsets, values in contributions:
+            tally = scatters.add(tally, offsets, values)
+        return scatters.finish_tally(summed, dtype, state, tally)
 
     def apply(self, place: nodes.ValueId, function: str, operands: list[Array]) -> Array:
         return builtins.apply(function, *operands)

@@ -1,14 +1,13 @@
 """One call of an op, and the judgement of what a kernel makes of it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
 from attrs import field, frozen
 
 from opdsl.model import Instance, Op, Parameter
-from opdsl.model.shapes import full_shape
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, widen
 from opdsl.runtime.binding import bind
 from opdsl.runtime.interpreter import Interpreter
@@ -63,6 +62,7 @@ def points(op: Op, extents: Mapping[str, int]) -> int:
     """The elements of the largest tensor or value: a measure of the work in a call."""
     assert op.body is not None
     spans = {value.axes for value in op.body.values} | {tensor.shape.axes for tensor in op.tensors}
+    spans |= {tuple(write.axes(op.parameter(write.tensor), op.body.values)) for write in op.body.writes}
     return max((math.prod(extents[axis] for axis in axes) for axes in spans), default=1)
 
 
@@ -133,16 +133,23 @@ def _effects(case: Case, function: Callable[..., Any], memory: Memory) -> Effect
     views = {name: copies[placed][1] for name, placed in case.tensors.items()}
     returned = function(**case.keywords(views))
     buffers = {name: memory.download(name, copies[placed][0]) for name, placed in case.tensors.items()}
+    for name, placed in case.tensors.items():
+        if placed.layout.far:
+            placed.layout.view(buffers[name])[...] = views[name]
 
     results, allocated = returned if isinstance(returned, tuple) else (returned,), {}
     if case.op.results and len(results) != len(case.op.results):
         return Effects(f"it returns {len(results)} results, and not {len(case.op.results)}")
     for result, tensor in zip(case.op.results, results, strict=False):
-        if result.name not in views and not result.optional:
+        if result.name not in views and _is_allocated(result, views):
             allocated[result.name] = memory.download(result.name, tensor)
         elif tensor is not views.get(result.name):
             return Effects(f"it does not return `{result.name}` as it was passed")
     return Effects(buffers=buffers, allocated=allocated)
+
+
+def _is_allocated(result: Parameter, passed: Container[str]) -> bool:
+    return result.like in passed if result.like else not result.optional
 
 
 def assess(case: Case, allowed: Allowed, effects: Effects) -> Verdict:
@@ -163,12 +170,12 @@ def assess(case: Case, allowed: Allowed, effects: Effects) -> Verdict:
 
 def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
     call = allowed.call
-    dtype, shape = call.instance.resolve(tensor.element), full_shape(tensor, call.leading, call.extents)
+    dtype, shape = call.instance.resolve(tensor.element), call.tensors[tensor.name].shape
     if (found.dtype, found.shape) != (NUMPY_DTYPES[dtype], shape):
         return Verdict(f"`{tensor.name}` is {found.dtype}{list(found.shape)}, and not {dtype}{list(shape)}")
     limits, values = allowed.passed(tensor), widen(found)
     with np.errstate(all="ignore"):
-        wrong = ~(limits.holds(values) | limits.free)
+        wrong = ~(limits.holds(values) | limits.free) | allowed.breaks_a_scatter(tensor, found)
         bounded = int((limits.is_wide & ~limits.free).sum())
     if found.dtype == bool:
         wrong |= found.view(np.uint8) > 1  # Still a marker.
@@ -178,6 +185,8 @@ def _compare(allowed: Allowed, tensor: Parameter, found: Array) -> Verdict:
     at = tuple(map(int, np.argwhere(wrong)[0]))
     expected = Interpreter(call).passed(tensor)[at]
     leeway = f" (allowed: {limits.low[at]!s} to {limits.high[at]!s})" if limits.is_wide[at] else ""
+    if (limits.holds(values) | limits.free)[at]:
+        leeway = " (allowed: the bits of a value that is scattered there, or else those that it had)"
     is_marker = found.itemsize > 1 and set(found[at].tobytes()) == {MARKER}
     shown = "not written" if is_marker else str(values[at])
     return Verdict(

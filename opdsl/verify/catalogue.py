@@ -1,15 +1,20 @@
 """The hard cases that follow from an op's signature, and from the structure of its body."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator
 
 from attrs import evolve
 
-from opdsl.model import DType, Instance, Op
+from opdsl.model import DType, Formula, Instance, Op
+from opdsl.model.body import Size
+from opdsl.model.checks import ShapeError
 from opdsl.runtime.target import Number
 from opdsl.verify.case import points
+from opdsl.verify.patterns import Positions
 from opdsl.verify.recipes import Recipe, View, free_extents, leading_room
+from opdsl.verify.roles import Roles
 from opdsl.verify.samples import Data
 from opdsl.verify.structure import Structure
 from opdsl.verify.traps import Trap, traps_for
@@ -19,7 +24,7 @@ ELEMENTS = 1 << 18
 _WORK = 1 << 26
 """The points of all cases of an instance together. Only large constant extents come near it."""
 
-_LENGTHS = {1: Data.NORMAL, 7: Data.NORMAL, 33: Data.WHOLE, 100: Data.NORMAL, 256: Data.WHOLE}
+_LENGTHS = {0: Data.NORMAL, 1: Data.NORMAL, 7: Data.NORMAL, 33: Data.WHOLE, 100: Data.NORMAL, 256: Data.WHOLE}
 _LENGTHS |= {1031: Data.WHOLE, 4096: Data.NORMAL, 3420: Data.NORMAL, 32771: Data.WHOLE}
 """Below, at and past the lengths of a vector, a wave and a workgroup; and a row that is split among those."""
 _BROADCASTS = [(True, False, True), (True, True, False), (False, True, False), (True,), (False,), ()]
@@ -31,10 +36,32 @@ def recipes(op: Op, instance: Instance, elements: int = ELEMENTS) -> list[Recipe
     constant = math.prod(op.constant_extent(axis.name) or 1 for axis in op.axes)
     room = max(elements // constant, min(elements, 2))
     kinds = [catalogue.shapes(), catalogue.values(), catalogue.views(), catalogue.arguments()]
-    kinds += [catalogue.attributes(), catalogue.traps()]
-    return _affordable(
-        op, [[evolve(each, sizes=_shrunk(each.sizes, room)) for each in kind] for kind in kinds]
-    )
+    kinds += [catalogue.attributes(), catalogue.traps(), catalogue.positions()]
+    fitted = ((_fitted(op, evolve(each, sizes=_shrunk(each.sizes, room))) for each in kind) for kind in kinds)
+    return _affordable(op, [list(filter(None, kind)) for kind in fitted])
+
+
+def _fitted(op: Op, recipe: Recipe) -> Recipe | None:
+    """Grows the sizes until every computed extent is positive, if it can. One that is 0 stays so."""
+    computed = [axis.name for axis in op.axes if isinstance(axis.extent, Formula | Size)]
+    valid = None
+    for sizes in _grown(recipe.sizes) if computed else [recipe.sizes]:
+        with contextlib.suppress(ShapeError):
+            extents = (grown := evolve(recipe, sizes=sizes)).extents(op)[1]
+            if 0 in sizes or all(extents[axis] for axis in computed):
+                return grown if sizes == recipe.sizes or points(op, extents) <= 4 * ELEMENTS else valid
+            valid = valid or grown
+    return valid
+
+
+def _grown(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """The sizes, and then ever larger ones: each in turn, and all. An odd one stays odd."""
+    yield sizes
+    places = range(len(sizes))
+    for power, chosen in itertools.product(range(1, 13), [*([place] for place in places), places]):
+        yield tuple(
+            (size << power) + size % 2 if place in chosen else size for place, size in enumerate(sizes)
+        )
 
 
 def _affordable(op: Op, kinds: list[list[Recipe]]) -> list[Recipe]:
@@ -80,6 +107,7 @@ class _Catalogue:
     def __init__(self, op: Op, instance: Instance) -> None:
         self.op = op
         self.instance = instance
+        self.structure = Structure(op, instance)
         self.named = free_extents(op)
         self.room = leading_room(op)
         self.aligned = self.sizes(3, 4, 64)
@@ -96,10 +124,8 @@ class _Catalogue:
         yield Recipe("small", small)
         yield Recipe("aligned", self.aligned)
         places = ["..."] * (len(small) - len(self.named)) + self.named
-        attributes = {attribute.name for attribute in self.op.attributes}
         for place, axis in enumerate(places):
-            lengths = _LENGTHS if axis in attributes else {0: Data.NORMAL} | _LENGTHS
-            for length, data in lengths.items():
+            for length, data in _LENGTHS.items():
                 sizes = (*small[:place], length, *small[place + 1 :])
                 yield Recipe(f"`{axis}` of extent {length}", sizes, data)
         yield Recipe("many short rows", self.sizes(1027, 8), Data.WHOLE)
@@ -114,11 +140,27 @@ class _Catalogue:
             for sizes in (self.sizes(5, 8, 3), self.sizes(2, 8, 136)):
                 yield Recipe(f"{data} values", sizes, data)
 
+    def stretched(self, length: int, others: int) -> Iterator[tuple[int, ...]]:
+        """Sizes in which each in turn is long."""
+        count = len(self.sizes(rank=1))
+        return (tuple(length if place == long else others for place in range(count)) for long in range(count))
+
+    def positions(self) -> Iterator[Recipe]:
+        dtypes = {tensor.name: self.instance.resolve(tensor.element) for tensor in self.op.inputs}
+        if any(dtypes[name].is_integer for name in Roles(self.structure).spans.keys() & dtypes):
+            for pattern in Positions:
+                for sizes in (self.sizes(*[6] * len(self.named)), *self.stretched(264, 3)):
+                    data = Data.NORMAL if max(sizes, default=0) < 9 else Data.WHOLE
+                    yield Recipe(str(pattern), sizes, data, pattern)
+
     def traps(self) -> Iterator[Recipe]:
-        structure = Structure(self.op, self.instance)
+        structure = self.structure
         for trap in traps_for(structure):
             for sizes in (self.sizes(4, 16, 7), self.sizes(1, 6, 760), self.sizes(2, 32, 1)):
                 yield Recipe(str(trap), sizes, trap)
+            if trap in (Trap.PEAKS, Trap.SHARES, Trap.CARRIES):
+                for sizes in itertools.chain(self.stretched(600, 5), self.stretched(20011, 3)):
+                    yield Recipe(str(trap), sizes, trap)
         # Only a wide type has a narrower one on its way to a float. A tie must reach that point as it is.
         if any(of.size > 2 * to.size or of.is_integer for of, to in structure.narrowings()):
             names = [each.name for each in self.op.parameters if each.name not in self.named]
@@ -138,12 +180,16 @@ class _Catalogue:
     def views(self) -> Iterator[Recipe]:
         tensors = self.op.tensors
         for view in View:
+            if view in (View.FAR_PLANES, View.FAR_ROWS):
+                sizes, every = self.sizes(5, 5, 5, 8), dict.fromkeys((each.name for each in tensors), view)
+                yield Recipe("offsets past 2 ** 32", sizes, Data.WHOLE, Positions.DISTINCT, every)
+                continue
             able = [t.name for t in tensors if view is not View.EXPANDED or t not in self.op.written]
             title = view.name.lower().replace("_", " ")
             is_permuted = view in (View.TRANSPOSED, View.COLUMN_MAJOR)
             for name in able:
                 sizes = self.sizes(2, 72, 64) if is_permuted else self.aligned
-                yield Recipe(f"`{name}` {title}", sizes, Data.WHOLE, {name: view})
+                yield Recipe(f"`{name}` {title}", sizes, Data.WHOLE, views={name: view})
                 if is_permuted:
                     yield Recipe(f"`{name}` {title}, with tails", self.sizes(2, 67, 35), views={name: view})
             yield Recipe(f"all {title}", self.ragged, views=dict.fromkeys(able, view))

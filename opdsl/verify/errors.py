@@ -10,6 +10,7 @@ from opdsl.model import FUNCTIONS, DType
 from opdsl.model.functions import Trait
 from opdsl.runtime import builtins
 from opdsl.runtime.arrays import Array, convert
+from opdsl.verify import integers
 from opdsl.verify.ranges import Range
 
 RELATIVE_ERRORS = {name: row.error for name, row in FUNCTIONS.items() if row.error}
@@ -33,8 +34,10 @@ def apply(function: str, *operands: Range) -> Range:
         equal = apply("logical_and", apply("less_equal", *operands), apply("greater_equal", *operands))
         return equal if function == "equal" else apply("logical_not", equal)
     result, traits = _corners(function, operands), FUNCTIONS[function].traits
-    if Trait.JUMPS in traits or (dtype.is_integer and Trait.KEEPS_ORDER not in traits):
-        result = result.unless(_anywhere(operand.is_wide for operand in operands))
+    may_jump = Trait.JUMPS in traits or (dtype.is_integer and Trait.KEEPS_ORDER not in traits)
+    if may_jump and np.any(is_wide := _anywhere(operand.is_wide for operand in operands)):
+        is_safe = integers.is_monotonic(function, operands) if dtype.is_integer else np.False_
+        result = result.unless(is_wide & ~is_safe)
     return result
 
 

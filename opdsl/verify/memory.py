@@ -1,6 +1,7 @@
 """Tensors as views of buffers that have markers around and between their elements."""
 
 import importlib
+import mmap
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -13,6 +14,9 @@ GUARD = 64
 """Markers at each end of a buffer are a multiple of this, which keeps any vector alignment."""
 MARKER = 0x5A
 """Every byte of a marker."""
+FAR = 1 << 32
+"""An offset, in elements, that 32 bits do not hold."""
+_MAP_NORESERVE = 0x4000  # Python names it from 3.13 on.
 
 
 @frozen
@@ -24,6 +28,13 @@ class Layout:
     offset: int
     length: int
     """Of the buffer."""
+    far: tuple[int, int] | None = None
+    """A dimension, and the huge stride that a kernel sees in place of its own. No buffer has that gap."""
+
+    @property
+    def actual_strides(self) -> tuple[int, ...]:
+        dimension, stride = self.far or (None, 0)
+        return tuple(stride if place == dimension else own for place, own in enumerate(self.strides))
 
     def view(self, buffer: Array) -> Array:
         strides = [stride * buffer.itemsize for stride in self.strides]
@@ -98,12 +109,27 @@ class NumpyMemory:
     takes_negative_strides = True
 
     def upload(self, buffer: Array, layout: Layout) -> tuple[Array, Array]:
-        return (copy := buffer.copy()), layout.view(copy)
+        copy = buffer.copy()
+        return copy, _sparse_copy(layout.view(copy), layout.actual_strides) if layout.far else layout.view(
+            copy
+        )
 
     def download(self, name: str, tensor: Any) -> Array:
         if not isinstance(tensor, np.ndarray):
             raise TypeError(f"`{name}` is of type {type(tensor).__name__}, and no NumPy array")
         return tensor
+
+
+def _sparse_copy(values: Array, strides: tuple[int, ...]) -> Array:
+    """Only the pages that are touched take memory. An offset that wraps around still finds zeros."""
+    before, size = FAR // 2, values.itemsize
+    length = before + sum(stride * extent for stride, extent in zip(strides, values.shape, strict=True))
+    pages = mmap.mmap(-1, length * size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    view: Array = np.ndarray(
+        values.shape, values.dtype, pages, before * size, [each * size for each in strides]
+    )
+    view[...] = values
+    return view
 
 
 class TorchMemory:

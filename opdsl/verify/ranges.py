@@ -40,6 +40,12 @@ class Range:
             free = free | (np.isnan(candidate) != np.isnan(listed[0]))
         return cls(low, high, np.asarray(free))
 
+    @classmethod
+    def joined(cls, parts: Iterable["Range"]) -> "Range":
+        """A flat copy of their elements."""
+        arrays = zip(*((part.low, part.high, part.everywhere_free) for part in parts), strict=True)
+        return cls(*(np.concatenate(each, axis=None) for each in arrays))
+
     @property
     def dtype(self) -> DType:
         return dtype_of(self.low)
@@ -49,9 +55,18 @@ class Range:
         return self.low < self.high
 
     @property
+    def is_unsure(self) -> Any:
+        return self.free | self.is_wide
+
+    @property
+    def everywhere_free(self) -> Array:
+        """`free`, in the shape of the ends."""
+        return np.broadcast_to(self.free, self.low.shape)
+
+    @property
     def magnitude(self) -> Array:
         """The largest finite absolute value among the ends, in f64."""
-        sizes = (np.abs(np.where(np.isfinite(end), end, 0)) for end in self.ends)
+        sizes = (np.abs(np.where(np.isfinite(end), end, 0), dtype=np.float64) for end in self.ends)
         return np.asarray(functools.reduce(np.maximum, sizes), np.float64)
 
     @property
@@ -72,7 +87,7 @@ class Range:
     def map(self, move: Callable[[Array], Array]) -> "Range":
         """Moves elements about."""
         low = move(self.low)
-        return Range(low, low if self.low is self.high else move(self.high), move(self.free))
+        return Range(low, low if self.low is self.high else move(self.high), move(self.everywhere_free))
 
     def unless(self, free: Any) -> "Range":
         return Range(self.low, self.high, np.asarray(self.free | free))

@@ -10,12 +10,14 @@ from attrs import evolve, field, frozen
 
 from opdsl import limits
 from opdsl.model import LEADING, Instance, Op, Parameter
-from opdsl.model import body as nodes
-from opdsl.model.shapes import full_shape
+from opdsl.model.ops import leaves_of
+from opdsl.model.shapes import full_shape, solve_shapes
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, convert, widen
 from opdsl.runtime.target import Number
 from opdsl.verify.case import Case
-from opdsl.verify.memory import Layout, Placed, lay_out
+from opdsl.verify.memory import FAR, GUARD, Layout, Placed, lay_out
+from opdsl.verify.patterns import Positions, positions
+from opdsl.verify.roles import Roles
 from opdsl.verify.samples import Data, sample
 from opdsl.verify.structure import Structure
 from opdsl.verify.traps import Trap, bait
@@ -37,6 +39,15 @@ class View(Enum):
     EXPANDED = auto()
     TRANSPOSED = auto()
     COLUMN_MAJOR = auto()
+    FAR_PLANES = auto()
+    """The first dimension reaches past an offset of 2 ** 32."""
+    FAR_ROWS = auto()
+    """The second does."""
+
+    @property
+    def needs_numpy(self) -> bool:
+        """PyTorch has no negative strides, and a GPU no sparse memory."""
+        return self in (View.REVERSED, View.FAR_PLANES, View.FAR_ROWS)
 
     def layout(self, shape: tuple[int, ...]) -> Layout:
         last, every = len(shape) - 1, range(len(shape))
@@ -57,12 +68,26 @@ class View(Enum):
                 return lay_out(shape, order=[*every[:-2], *every[-2:][::-1]])
             case View.COLUMN_MAJOR:
                 return lay_out(shape, order=every[::-1])
+            case View.FAR_PLANES | View.FAR_ROWS:
+                long = [dimension for dimension in every if shape[dimension] > 1][
+                    : 1 + (self is View.FAR_ROWS)
+                ]
+                far = (long[-1], GUARD * (FAR // GUARD // (shape[long[-1]] - 1) + 1)) if long else None
+                return evolve(lay_out(shape), far=far if math.prod(shape) else None)
 
 
 def free_extents(op: Op) -> list[str]:
     """The axes whose extents a caller chooses, or the attributes that give them; roughly outermost first."""
-    names = (axis.extent or axis.name for axis in op.axes if not isinstance(axis.extent, int))
-    return [str(name) for name in dict.fromkeys(names)]
+    leaves = (
+        leaf for axis in op.axes for leaf in ([axis.name] if axis.extent is None else leaves_of(axis.extent))
+    )
+    return list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, str)))
+
+
+def all_extents(op: Op, chosen: Mapping[str, int]) -> dict[str, int]:
+    """From `free_extents`, those and that of every axis. Raises `ShapeError` if one is negative."""
+    axes = tuple(evolve(axis, extent=chosen[axis.name]) if axis.extent is None else axis for axis in op.axes)
+    return {**solve_shapes(evolve(op, axes=axes, results=()), {}, chosen)[1], **chosen}
 
 
 def leading_room(op: Op) -> int:
@@ -78,6 +103,8 @@ class Recipe:
     sizes: tuple[int, ...]
     """The dimensions of `...`, and then one for each of `free_extents`."""
     data: Data | Trap = Data.NORMAL
+    positions: Positions | None = None
+    """For the integer tensors that give positions, in place of `data`."""
     views: Mapping[str, View] = field(factory=dict)
     kept: Mapping[str, tuple[bool, ...]] = field(factory=dict)
     """For a broadcast input, which of the last leading dimensions it has in full. The others are 1."""
@@ -109,15 +136,12 @@ class Recipe:
         names = free_extents(op)
         leading = self.sizes[: len(self.sizes) - len(names)]
         extents = dict(zip(names, self.sizes[len(leading) :], strict=True)) | {LEADING: math.prod(leading)}
-        for axis in op.axes:
-            extents[axis.name] = (
-                axis.extent if isinstance(axis.extent, int) else extents[str(axis.extent or axis.name)]
-            )
-        return leading, extents
+        return leading, all_extents(op, extents)
 
     def case(self, op: Op, instance: Instance) -> Case:
         rng = np.random.default_rng(zlib.crc32(f"{self.name} {self.sizes}".encode()))
         leading, extents = self.extents(op)
+        roles = Roles(Structure(op, instance))
         attributes: dict[str, Number] = {}
         for each in op.attributes:
             chosen = self.filled.get(each.name, extents.get(each.name))
@@ -131,7 +155,7 @@ class Recipe:
 
         tensors: dict[str, Placed] = {}
         for tensor in op.tensors:
-            if tensor.name in self.omitted:
+            if tensor.name in self.omitted or tensor.like in self.omitted:
                 continue
             dtype = instance.resolve(tensor.element)
             shape = full_shape(tensor, self.part(tensor, leading), extents)
@@ -141,35 +165,40 @@ class Recipe:
             elif tensor in op.results:
                 tensors[tensor.name] = Placed.blank(NUMPY_DTYPES[dtype], layout)
             else:
-                values = self.values(rng, op, instance, tensor, shape).ravel()[: self.period]
+                values = self.values(rng, roles, tensor, shape, extents).ravel()[: self.period]
                 tensors[tensor.name] = Placed.holding(
                     np.resize(values, shape), layout, written=tensor.mutable
                 )
         return Case(self.name, op, instance, attributes, tensors)
 
     def values(
-        self, rng: np.random.Generator, op: Op, instance: Instance, tensor: Parameter, shape: tuple[int, ...]
+        self,
+        rng: np.random.Generator,
+        roles: Roles,
+        tensor: Parameter,
+        shape: tuple[int, ...],
+        extents: Mapping[str, int],
     ) -> Array:
         """They are repeated to fill the shape."""
-        dtype = instance.resolve(tensor.element)
+        structure, is_weight = roles.structure, tensor.name in roles.weights
+        dtype, reach = structure.instance.resolve(tensor.element), roles.reach(tensor.name, extents)
         if tensor.name in self.filled:
             return convert(np.array(self.filled[tensor.name]), dtype)
+        if dtype.is_integer and reach is not None and (self.positions or isinstance(self.data, Trap)):
+            return positions(rng, self.positions or Positions.DISTINCT, dtype, shape, reach)
         if isinstance(self.data, Trap):
-            structure = Structure(op, instance)
-            return bait(
-                rng, self.data, dtype, shape, _rows(tensor, shape, structure.reduced_axes()), structure
-            )
-        extents = self.extents(op)[1]
-        reach = max((extents[axis] for axis in _gathered_axes(op)), default=8)
-        return sample(
-            rng, self.data, dtype, shape if math.prod(shape) < _MOST_DRAWN else (_MOST_DRAWN,), reach
-        )
+            rows = _rows(tensor, shape, structure.row_axes())
+            values = bait(rng, self.data, dtype, shape, rows, structure, is_weight=is_weight)
+        else:
+            drawn = shape if math.prod(shape) < _MOST_DRAWN else (_MOST_DRAWN,)
+            values = sample(rng, self.data, dtype, drawn, 8 if reach is None else reach)
+        return convert(np.asarray(np.abs(widen(values))), dtype) if is_weight else values
 
     def part(self, tensor: Parameter, leading: tuple[int, ...]) -> tuple[int, ...]:
         """The tensor's own share of `...`."""
-        if tensor.name not in self.kept:
+        if (name := tensor.like or tensor.name) not in self.kept:
             return leading
-        pairs = zip(leading[::-1], self.kept[tensor.name][::-1], strict=False)
+        pairs = zip(leading[::-1], self.kept[name][::-1], strict=False)
         return tuple(size if keep else 1 for size, keep in pairs)[::-1]
 
 
@@ -181,9 +210,3 @@ def _rows(tensor: Parameter, shape: tuple[int, ...], reduced: set[str]) -> tuple
     ]
     along = along if any(along) else [place == len(shape) - 1 for place in range(len(shape))]
     return tuple(1 if is_along else size for size, is_along in zip(shape, along, strict=True))
-
-
-def _gathered_axes(op: Op) -> list[str]:
-    assert op.body is not None
-    reads = (value.node for value in op.body.values if isinstance(value.node, nodes.Load))
-    return [axis for read in reads for axis, _ in read.gathered]

@@ -9,7 +9,7 @@ from opdsl.api import PYTHON_RESERVED, Namer
 from opdsl.model import DType
 from opdsl.runtime.arrays import NUMPY_DTYPES, convert, dtype_of, widen
 from opdsl.verify.case import Case
-from opdsl.verify.memory import GUARD, Layout, Placed
+from opdsl.verify.memory import FAR, GUARD, Layout, Placed
 
 _MOST_VALUES = 1 << 18
 
@@ -22,9 +22,14 @@ def place(
     offset: int,
 ) -> Placed:
     """The tensor that a line of a script describes."""
+    spans = [abs(stride) * size for size, stride in zip(shape, strides, strict=True)]
+    far = next(((place, strides[place]) for place, span in enumerate(spans) if span >= FAR // 2), None)
+    if far:
+        near = 1 + sum(spans) - spans[far[0]]
+        strides = tuple(near if place == far[0] else stride for place, stride in enumerate(strides))
     span = sum(abs(stride) * size for size, stride in zip(shape, strides, strict=True))
     margin = GUARD * (2 + (span + offset) // GUARD)
-    layout = Layout(shape, strides, margin + offset, 2 * margin)
+    layout = Layout(shape, strides, margin + offset, 2 * margin, far)
     if values is None:
         return Placed.blank(NUMPY_DTYPES[dtype], layout)
     filled = np.resize(np.array(values, NUMPY_DTYPES[dtype.compute]), shape)
@@ -61,7 +66,7 @@ def _arguments(placed: Placed, *, is_blank: bool, device: str | None) -> list[st
     arguments = [
         f'"{dtype_of(placed.buffer)}"',
         f"shape={list(layout.shape)}",
-        f"strides={list(layout.strides)}",
+        f"strides={list(layout.actual_strides)}",
     ]
     if not is_blank:
         values = widen(placed.values).ravel()

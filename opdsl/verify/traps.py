@@ -1,11 +1,13 @@
 """Values on which a usual shortcut of arithmetic gives a wrong result."""
 
+import math
 from collections.abc import Sequence
 from enum import StrEnum
 
 import numpy as np
 
 from opdsl.model import DType
+from opdsl.model import body as nodes
 from opdsl.runtime.arrays import Array, convert
 from opdsl.verify.samples import Data, sample
 from opdsl.verify.structure import Structure
@@ -24,6 +26,12 @@ class Trap(StrEnum):
     """Simple fractions of a row's peak, which a rounded reciprocal moves across a step."""
     MIDPOINTS = "rounding ties"
     """At and beside the midpoints of a narrower float, where two roundings differ from one."""
+    PEAKS = "tied peaks"
+    """A few of a row's largest and least are equal, or one step apart. Some rows have NaNs, or only -inf."""
+    SHARES = "probabilities"
+    """Weights that sum to nearly 1 without rounding, so that `cutoff` falls anywhere in a row."""
+    CARRIES = "long carries"
+    """Nearly all are 1 or -1, so that a scan forgets nothing, until a 0 restarts it after a NaN."""
 
 
 _UNDERFLOWS = [(-151, -126), (-105, -87), (-1076, -1022), (-746, -708)]
@@ -38,6 +46,9 @@ def traps_for(structure: Structure) -> list[Trap]:
         Trap.UNDERFLOW: structure.calls("exp", "exp2", "sigmoid", "power"),
         Trap.RATIOS: structure.calls("divide"),
         Trap.MIDPOINTS: structure.narrowings(),
+        Trap.PEAKS: structure.selections() or structure.calls("cummax", "cummin"),
+        Trap.SHARES: any(node.function == "cutoff" for _, node in structure.of_kind(nodes.Reduce)),
+        Trap.CARRIES: structure.calls("cumprod", "linear_scan"),
     }
     return [trap for trap in Trap if applies[trap]]
 
@@ -49,6 +60,8 @@ def bait(
     shape: tuple[int, ...],
     rows: tuple[int, ...],
     structure: Structure,
+    *,
+    is_weight: bool = False,
 ) -> Array:
     """`rows` is the shape with 1 for the dimensions along which a row runs."""
     if trap is Trap.MIDPOINTS and (targets := _narrower(dtype, structure)):
@@ -71,7 +84,33 @@ def bait(
             values = np.where(rng.random(shape) < 0.3, 0, rng.uniform(ends[..., 0], ends[..., 1]))
         case Trap.RATIOS:
             values = _ratios(rng, shape, rows, structure.levels())
+        case Trap.PEAKS:
+            values = _peaks(rng, shape, rows, 2.0 ** (3 - dtype.digits))
+        case Trap.SHARES:
+            scale = 2.0 ** np.ceil(np.log2(128 * _length(shape, rows))) if is_weight else 256
+            values = rng.integers(0, 256, shape) / scale
+        case Trap.CARRIES:
+            rare = rng.choice([0, 0, np.nan, np.inf, 2, 0.5], shape)
+            values = np.where(_few(rng, 3, shape, rows), rare, rng.choice([1.0, 1.0, -1.0], shape))
     return convert(np.array(values), dtype)
+
+
+def _length(shape: tuple[int, ...], rows: tuple[int, ...]) -> int:
+    return max(math.prod(shape), 1) // max(math.prod(rows), 1)
+
+
+def _few(rng: np.random.Generator, count: int, shape: tuple[int, ...], rows: tuple[int, ...]) -> Array:
+    """About so many of each row."""
+    return np.asarray(rng.random(shape) < min(0.4, count / max(_length(shape, rows), 1)))
+
+
+def _peaks(rng: np.random.Generator, shape: tuple[int, ...], rows: tuple[int, ...], step: float) -> Array:
+    """`step` is the spacing of the dtype at 4."""
+    peaks = rng.choice([-1, 1], shape) * (4 + step * (rng.random(shape) < 0.4))
+    values = np.where(_few(rng, 12, shape, rows), peaks, rng.uniform(-3, 3, shape))
+    kind = np.arange(math.prod(rows)).reshape(rows) % 5
+    values = np.where((kind == 1) & _few(rng, 6, shape, rows), rng.choice([np.nan, np.inf], shape), values)
+    return np.where(kind == 2, -np.inf, values)
 
 
 def _ratios(

@@ -11,7 +11,7 @@ from opdsl.verify.allowed import Allowed
 from opdsl.verify.case import Case, Effects, Tally, assess, dense_case, effects_or_error
 from opdsl.verify.catalogue import ELEMENTS, recipes
 from opdsl.verify.memory import memory_for
-from opdsl.verify.recipes import Recipe, View
+from opdsl.verify.recipes import Recipe
 from opdsl.verify.reproduction import script
 
 Kernel = Callable[[Case], Effects]
@@ -103,10 +103,10 @@ class Trial:
 
     def case(self, recipe: Recipe, instance: Instance) -> Case | None:
         """None if the recipe makes no valid call of this op."""
-        if View.REVERSED in recipe.views.values() and not self.takes_negative_strides:
+        if not self.takes_negative_strides and any(view.needs_numpy for view in recipe.views.values()):
             return None
-        case = recipe.case(self.op, instance)
         try:
+            case = recipe.case(self.op, instance)
             case.bound()
         except ValueError:
             return None
