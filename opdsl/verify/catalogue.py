@@ -12,7 +12,7 @@ from opdsl.model.body import Size
 from opdsl.model.checks import ShapeError
 from opdsl.runtime.target import Number
 from opdsl.verify.case import points
-from opdsl.verify.patterns import Positions
+from opdsl.verify.patterns import Pattern
 from opdsl.verify.recipes import Recipe, View, free_extents, leading_room
 from opdsl.verify.roles import Roles
 from opdsl.verify.samples import Data
@@ -148,7 +148,7 @@ class _Catalogue:
     def positions(self) -> Iterator[Recipe]:
         dtypes = {tensor.name: self.instance.resolve(tensor.element) for tensor in self.op.inputs}
         if any(dtypes[name].is_integer for name in Roles(self.structure).spans.keys() & dtypes):
-            for pattern in Positions:
+            for pattern in Pattern:
                 for sizes in (self.sizes(*[6] * len(self.named)), *self.stretched(264, 3)):
                     data = Data.NORMAL if max(sizes, default=0) < 9 else Data.WHOLE
                     yield Recipe(str(pattern), sizes, data, pattern)
@@ -182,7 +182,7 @@ class _Catalogue:
         for view in View:
             if view in (View.FAR_PLANES, View.FAR_ROWS):
                 sizes, every = self.sizes(5, 5, 5, 8), dict.fromkeys((each.name for each in tensors), view)
-                yield Recipe("offsets past 2 ** 32", sizes, Data.WHOLE, Positions.DISTINCT, every)
+                yield Recipe("offsets past 2 ** 32", sizes, Data.WHOLE, Pattern.DISTINCT, every)
                 continue
             able = [t.name for t in tensors if view is not View.EXPANDED or t not in self.op.written]
             title = view.name.lower().replace("_", " ")

@@ -8,7 +8,7 @@ from opdsl.model import DType
 from opdsl.runtime.arrays import Array, convert
 
 
-class Positions(StrEnum):
+class Pattern(StrEnum):
     """How the positions of a case lie."""
 
     DISTINCT = "distinct positions"
@@ -22,7 +22,7 @@ class Positions(StrEnum):
 
 
 def positions(
-    rng: np.random.Generator, pattern: Positions, dtype: DType, shape: tuple[int, ...], reach: int
+    rng: np.random.Generator, pattern: Pattern, dtype: DType, shape: tuple[int, ...], reach: int
 ) -> Array:
     """Those from 0 up to `reach` are in range."""
     count = int(np.prod(shape))
@@ -31,12 +31,12 @@ def positions(
     rng.shuffle(values)
     strays: Array = values
     match pattern:
-        case Positions.REPEATED | Positions.EQUAL:
-            values = rng.choice([reach - 1, 0, reach // 2][: 1 if pattern is Positions.EQUAL else 3], count)
+        case Pattern.REPEATED | Pattern.EQUAL:
+            values = rng.choice([reach - 1, 0, reach // 2][: 1 if pattern is Pattern.EQUAL else 3], count)
             strays = values
-        case Positions.PADDED:
+        case Pattern.PADDED:
             strays = rng.choice([-1, -1, -2, -reach, reach, reach + 1], count)
-        case Positions.HUGE:
+        case Pattern.HUGE:
             bits = rng.integers(dtype.bits // 2 - 4, dtype.bits, count)
             strays = np.where(
                 rng.random(count) < 0.2,

@@ -16,7 +16,7 @@ from opdsl.runtime.arrays import NUMPY_DTYPES, Array, convert, widen
 from opdsl.runtime.target import Number
 from opdsl.verify.case import Case
 from opdsl.verify.memory import FAR, GUARD, Layout, Placed, lay_out
-from opdsl.verify.patterns import Positions, positions
+from opdsl.verify.patterns import Pattern, positions
 from opdsl.verify.roles import Roles
 from opdsl.verify.samples import Data, sample
 from opdsl.verify.structure import Structure
@@ -103,7 +103,7 @@ class Recipe:
     sizes: tuple[int, ...]
     """The dimensions of `...`, and then one for each of `free_extents`."""
     data: Data | Trap = Data.NORMAL
-    positions: Positions | None = None
+    positions: Pattern | None = None
     """For the integer tensors that give positions, in place of `data`."""
     views: Mapping[str, View] = field(factory=dict)
     kept: Mapping[str, tuple[bool, ...]] = field(factory=dict)
@@ -185,7 +185,7 @@ class Recipe:
         if tensor.name in self.filled:
             return convert(np.array(self.filled[tensor.name]), dtype)
         if dtype.is_integer and reach is not None and (self.positions or isinstance(self.data, Trap)):
-            return positions(rng, self.positions or Positions.DISTINCT, dtype, shape, reach)
+            return positions(rng, self.positions or Pattern.DISTINCT, dtype, shape, reach)
         if isinstance(self.data, Trap):
             rows = _rows(tensor, shape, structure.row_axes())
             values = bait(rng, self.data, dtype, shape, rows, structure, is_weight=is_weight)

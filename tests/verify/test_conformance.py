@@ -5,9 +5,11 @@ import pytest
 from attrs import evolve
 
 import opdsl
-from opdsl.api import FUNCTIONS, REDUCTIONS, Emitter, Feature
+from opdsl.api import FUNCTIONS, REDUCTIONS, Construct, Emitter, Feature
 from opdsl.host.features import features_of
+from opdsl.model import SCANS
 from opdsl.testing import check_tables, conformance_checks
+from tests.support.toolchains import IS_FULL
 
 SAMPLE = {check.name: check for check in conformance_checks()}
 SILENT = Emitter(api_version=1, summary="", emit=lambda context: None)
@@ -22,14 +24,20 @@ def functions_of(checks):
 
 
 def test_the_sample_has_every_function_and_feature():
-    assert functions_of(SAMPLE.values()) >= {*FUNCTIONS, *REDUCTIONS}
+    assert functions_of(SAMPLE.values()) >= {*FUNCTIONS, *REDUCTIONS, *SCANS}
     used = {feature for check in SAMPLE.values() for feature, _ in features_of(check.op)}
-    assert used == set(Feature) - {Feature.DECLARATIONS}
+    assert used == {*Feature, *Construct} - {Feature.DECLARATIONS}
 
 
-@pytest.mark.parametrize("check", conformance_checks(full=True), ids=str)
+@pytest.mark.parametrize("check", conformance_checks(full=IS_FULL), ids=str)
 def test_the_reference_conforms(check):
-    assert evolve(check, full=False).run(reference(check), elements=300) > 0
+    assert check.run(reference(check), elements=300) > 0
+
+
+def test_a_full_run_has_more_dtypes_and_more_calls():
+    full = {check.op.name: check for check in conformance_checks(full=True)}
+    assert full.keys() > SAMPLE.keys()
+    assert len(list(full["rotate_f32"].cases(300))) > 2 * len(list(SAMPLE["rotate_f32"].cases(300)))
 
 
 def test_a_back_end_is_asked_only_for_what_it_declares():

@@ -45,7 +45,9 @@ def _patterns(inputs: Inputs, step: int) -> Calls:
 def _roundings(inputs: Inputs, step: int) -> Calls:
     """The midpoints of every narrower float, the limits of the integers, and their neighbours."""
     dtype, rng = inputs["x"], np.random.default_rng(0)
-    parts = [np.array([0, 0.5, 1.5, 65520, 3.3961775e38, 464, 248, 61440, *(2.0 ** np.arange(65))])]
+    parts = [
+        np.array([*np.arange(0, 7.5, 0.25), 65520, 3.3961775e38, 464, 248, 61440, *(2.0 ** np.arange(65))])
+    ]
     with np.errstate(all="ignore"):
         for narrow in (each for each in DTYPES if each.is_float and each.size <= 2):
             values = _every_value(narrow).astype(np.float64)

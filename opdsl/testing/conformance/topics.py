@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from opdsl.model import FUNCTIONS, REDUCTIONS, DType
+from opdsl.model import FUNCTIONS, REDUCTIONS, SCANS, DType
 from opdsl.model.functions import Function, Rule
 
 DTYPES = [dtype for dtype in DType if dtype.is_computable]
@@ -73,6 +73,10 @@ def tables() -> Iterator[Table]:
     for dtype in (DType.F32, DType.I8, DType.F64, DType.I64, DType.BF16, DType.BOOL):
         in_sample = dtype in (DType.F32, DType.I8)
         yield Table(f"reductions_{dtype}", f"x: {dtype}[..., d]", (*_reductions(dtype),), in_sample)
+        yield Table(f"scans_{dtype}", f"x: {dtype}[..., d], y: {dtype}[..., d]", (*_scans(dtype),), in_sample)
+    for dtype in (DType.F32, DType.F64, DType.I64):
+        yield Table(f"to_bits_{dtype}", f"x: {dtype}[n]", (*_to_bits(),), dtype is DType.F32, "roundings")
+    yield Table("from_bits", "x: i16[n]", (*_from_bits(),), True, "patterns")
 
 
 def bodies() -> Iterator[Topic]:
@@ -119,6 +123,22 @@ def _reductions(dtype: DType) -> Iterator[Row]:
     for name, reduction in REDUCTIONS.items():
         operand = "x > 0" if reduction.rule is Rule.LOGIC else "x"
         result = dtype.compute if dtype.is_float else "f32" if reduction.rule is Rule.FLOAT else "i64"
-        yield Row(
-            name, f"{result}[...]", "cutoff(x, 1, d, 3)" if name == "cutoff" else f"{name}({operand}, d)"
-        )
+        operands = "x, 1, d, 3" if reduction.rule is Rule.CUTOFF else f"{operand}, d"
+        yield Row(name, f"{result}[...]", f"{name}({operands})")
+
+
+def _scans(dtype: DType) -> Iterator[Row]:
+    result = dtype.compute if dtype.is_float else "i64"
+    for name, scan in SCANS.items():
+        yield Row(name, f"{result}[..., d]", f"{name}({', '.join('xy'[: scan.arity])}, d)")
+
+
+def _to_bits() -> Iterator[Row]:
+    yield from (Row(dtype, "i64[n]", f"to_bits(x, {dtype})") for dtype in [*DTYPES, DType.F4E2M1FN])
+    yield Row("cast", "f32[n]", "cast(x, f4e2m1fn)")
+
+
+def _from_bits() -> Iterator[Row]:
+    """The 16 bits are repeated, so that a narrow dtype has others above its own."""
+    for dtype in [*DTYPES, DType.F4E2M1FN, DType.F8E8M0FNU]:
+        yield Row(dtype, f"{dtype.compute}[n]", f"from_bits(cast(x, i64) * 0x1000100010001, {dtype})")
