@@ -31,7 +31,7 @@ def emit(context: Context) -> None:
         outputs = Outputs(op)
         instances = [i for each in sources for i in outputs.instances(each) if can_pass(entry, outputs.op, i)]
         try:
-            texts = [instance_text(outputs.lower(instance), _PREFIX) for instance in instances]
+            texts = [instance_text(outputs.op_for(instance), instance, _PREFIX) for instance in instances]
         except TooLargeError as error:
             context.skip(op, str(error))
             continue

@@ -17,10 +17,8 @@ from opdsl.api import (
     TypeParameter,
     TypeVariable,
     infer_types,
-    lower,
 )
 from opdsl.api import body as nodes
-from opdsl.api import kernel as k
 
 
 class Outputs:
@@ -56,10 +54,10 @@ class Outputs:
         for dtype in dict.fromkeys((own, promoted, first)):
             yield Instance((*source.bindings, (self._variable, dtype)))
 
-    def lower(self, instance: Instance) -> k.Kernel:
+    def op_for(self, instance: Instance) -> Op:
         if self._is_derived and not instance[self._variable].is_float:
-            return lower(_Truncation(self._source, instance).applied_to(self.op), instance)
-        return lower(self.op, instance)
+            return _Truncation(self._source, instance).applied_to(self.op)
+        return self.op
 
 
 class _Truncation:

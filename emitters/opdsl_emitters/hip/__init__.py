@@ -1,6 +1,6 @@
 """Self-contained HIP kernels for any body, behind a C ABI over DLPack."""
 
-from opdsl.api import BASIC_FUNCTIONS, Command, Context, Emitter, Feature, Kind, Option
+from opdsl.api import BASIC_FUNCTIONS, Command, Construct, Context, Emitter, Feature, Kind, Option
 from opdsl_emitters.hip.naming import USUAL_PREFIX
 
 
@@ -24,7 +24,18 @@ EMITTER = Emitter(
     api_version=1,
     summary="HIP kernels behind a C ABI over DLPack; they also build with nvcc",
     emit=_emit,
-    functions=BASIC_FUNCTIONS | {"atan2"},
+    functions=BASIC_FUNCTIONS | {"atan2", "argmax", "argmin", "cutoff", "uniform"},
+    constructs=frozenset(
+        [
+            *(
+                Construct.COMPUTED_EXTENTS,
+                Construct.LOCAL_AXES,
+                Construct.VALUE_GATHERS,
+                Construct.RACING_READS,
+            ),
+            *(Construct.SCATTERS, Construct.TOP_K, Construct.SCANS, Construct.BITS, Construct.LIKE_RESULTS),
+        ]
+    ),
     options=OPTIONS,
     takes_every_argument=True,
     features=frozenset(Feature) - {Feature.DECLARATIONS},

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from opdsl.api import C_OPERATORS, CodeWriter, Expression, Namer, StepPrinter, cpp_identifier
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.operands import Operand
+from opdsl_emitters.hip.vectors import subscripts_of
 
 _RESERVED = ("opdsl", "row")
 
@@ -15,12 +16,18 @@ def identifier(names: Namer, wanted: str) -> str:
 
 
 class Function(StepPrinter):
-    def __init__(self, stage: k.Stage, known: Mapping[k.Step, str] | None = None) -> None:
-        super().__init__(stage, CodeWriter(), Namer([*_RESERVED, "Row"]), known or {})
+    def __init__(
+        self, stage: k.Stage, reciprocals: Mapping[k.Step, str], known: Mapping[k.Step, str]
+    ) -> None:
+        super().__init__(stage, CodeWriter(), Namer([*_RESERVED, "Row", "Word"]), known)
         self.parameters: list[tuple[str, str]] = []
-        self.tables: dict[k.Step, str] = {}
-        self.reciprocals: dict[k.Step, str] = {}
-        """For some divisions, the reciprocal of the divisor."""
+        self.type_parameters: list[str] = []
+        self.callees: dict[k.Step, str] = {}
+        """The steps that something passed in computes from their operands."""
+        self.reciprocals = reciprocals
+        """For some divisions, the type of the divisor's reciprocal."""
+        self.inverses: dict[k.Step, str] = {}
+        """For some of those, the reciprocal itself."""
 
     def parameter(self, kind: str, wanted: str) -> str:
         self.parameters.append((kind, name := identifier(self.names, wanted)))
@@ -28,32 +35,57 @@ class Function(StepPrinter):
 
     def take(self, operands: Sequence[Operand]) -> list[str]:
         """Adds a parameter for each input."""
-        names = [self.parameter(operand.value_type, operand.variable) for operand in operands]
-        for operand, name in zip(operands, names, strict=True):
-            if isinstance(operand.origin, k.Gather):
-                self.tables[operand.origin] = name
-            elif isinstance(operand.origin, k.Step):
-                self.known[operand.origin] = Expression(name)
+        names = []
+        for operand in operands:
+            if not operand.value_type:
+                self.type_parameters.append(self.names.fresh("Gather"))
+            names.append(
+                name := self.parameter(operand.value_type or self.type_parameters[-1], operand.variable)
+            )
+            for member, step in operand.origins.items():
+                assert not isinstance(step, k.Store)
+                if isinstance(step, k.Apply):
+                    self.callees[step] = f"(*{name})"
+                elif not operand.value_type:
+                    self.callees[step] = name
+                else:
+                    self.known[step] = Expression(f"{name}.at[{member}]" if operand.members > 1 else name)
         return names
 
-    def give(self, outputs: Sequence[tuple[str, str, k.Step]]) -> None:
-        """Adds a reference parameter for each type and name, and sets it to the step's value."""
+    def give(self, outputs: Sequence[tuple[str, str, Sequence[k.Step]]]) -> None:
+        """Adds a reference parameter for each type and name, and sets it to one value or to several."""
         names = [self.parameter(f"{kind}&", wanted) for kind, wanted, _ in outputs]
-        for name, value in zip(names, self.evaluate([step for _, _, step in outputs]), strict=True):
-            self.code.line(f"{name} = {value};")
+        self.evaluate([step for _, _, steps in outputs for step in steps])
+        for name, (kind, _, steps) in zip(names, outputs, strict=True):
+            first, *others = values = [self.known[step].text for step in steps]
+            if kind.startswith("opdsl::Scattered"):
+                self.code.call(f"{name} = {{{first}, {{", others, "}};")
+            elif kind.startswith("opdsl::Members"):
+                self.code.call(f"{name} = {{{{", values, "}};")
+            elif others:
+                self.code.call(f"{name} = {{", values, "};")
+            else:
+                self.code.line(f"{name} = {first};")
 
     def store(self, operands: Sequence[Operand]) -> None:
-        stores = [(operand, operand.origin) for operand in operands if isinstance(operand.origin, k.Store)]
-        self.give([(operand.value_type, operand.variable, store.value) for operand, store in stores])
+        outputs = []
+        for operand in operands:
+            stores = [each for _, each in sorted(operand.origins.items()) if isinstance(each, k.Store)]
+            positions = [each.position for each in subscripts_of(stores[0]) if not each.affine]
+            outputs.append(
+                (str(operand.value_type), operand.variable, [*(each.value for each in stores), *positions])
+            )
+        self.give(outputs)
 
     def expression(self, step: k.Step, operands: list[Expression]) -> Expression:
-        if step in self.tables:
-            return C_OPERATORS.call(self.tables[step], *operands)
+        if isinstance(step, k.Gather):
+            operands = [each for each, affine in zip(operands, step.affine, strict=True) if not affine]
+        if step in self.callees:
+            return C_OPERATORS.call(self.callees[step], *operands)
         if step in self.reciprocals:
-            return C_OPERATORS.call(f"{self.reciprocals[step]}.times", operands[0])
-        if isinstance(step, k.Apply) and step.approximate:
-            # Another stage may divide so, and the bits must agree.
-            return C_OPERATORS.call(f"opdsl::Reciprocal::of({operands[1]}).times", operands[0])
+            # The compiler finds that the elements of a chunk have the same one.
+            inverse = self.inverses.get(step, f"{self.reciprocals[step]}::of({operands[1]})")
+            return C_OPERATORS.call(f"{inverse}.times", operands[0])
         return super().expression(step, operands)
 
     def write(self, code: CodeWriter, name: str, *leading: tuple[str, str]) -> None:
@@ -62,6 +94,8 @@ class Function(StepPrinter):
         used = set(re.findall(r"(?<![\w.:])\w+", body))
         declared = [f"{kind} {each}" if each in used else kind for kind, each in (*leading, *self.parameters)]
         code.blank()
+        if self.type_parameters:
+            code.call("template <", (f"class {each}" for each in self.type_parameters), ">")
         code.call(f"OPDSL_DEVICE static void {name}(", declared, ") {" if body else ") {}")
         if body:
             with code.block(None):

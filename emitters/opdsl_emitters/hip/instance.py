@@ -2,86 +2,110 @@
 
 from collections.abc import Sequence
 
-from opdsl.api import CodeWriter, c_comment, cpp_names, without_macros
+from opdsl.api import CodeWriter, Instance, Launch, Op, c_comment, cpp_names, launches, lower
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.functions import Function
-from opdsl_emitters.hip.naming import BANNER, axis_set, instance_stem, instance_symbol
-from opdsl_emitters.hip.operands import Operand, StageOperands
-from opdsl_emitters.hip.reductions import ReductionWriter
+from opdsl_emitters.hip.naming import BANNER, Axes, bit_set, instance_stem, instance_symbol
+from opdsl_emitters.hip.operands import MAX_ARGUMENT_BYTES
+from opdsl_emitters.hip.stages import StageWriter
+from opdsl_emitters.hip.vectors import axes_to_unroll
 
-# The library spells these too, so hiding a macro of such a name here would save nothing.
-_LIBRARY_NAMES = (
-    *("opdsl", "width", "Arguments", "RowInputs", "RowOutputs", "Inputs", "Outputs", "Passes", "Row", "row"),
-    *("begin", "terms", "finish", "summarise", "compute"),
-)
+_MAX_PHASES = 8
 
 
-def instance_text(kernel: k.Kernel, prefix: str) -> str:
-    op = kernel.op
-    stages = [StageOperands(kernel, stage) for stage in kernel.stages]
+def instance_text(op: Op, instance: Instance, prefix: str) -> str:
+    kernel = lower(op, instance, unroll=axes_to_unroll(op), fuse=True)
+    axes = Axes(kernel)
     # Profilers show a kernel by the name of its struct.
-    structs = [f"{instance_stem(op, kernel.instance)}_stage{number}" for number in range(1, len(stages) + 1)]
+    stem = instance_stem(op, instance)
+    writers = {
+        stage: StageWriter(kernel, stage, axes, f"{stem}_stage{n}")
+        for n, stage in enumerate(kernel.stages, 1)
+    }
+
+    def fits(stages: tuple[k.Stage, ...]) -> bool:
+        room = sum(writers[stage].operands.argument_bytes(4) for stage in stages)
+        return len(stages) <= _MAX_PHASES and room <= MAX_ARGUMENT_BYTES
+
     code = CodeWriter()
-    code.line(f"// {BANNER}", "//", f"// {op.name}{f', for {kernel.instance}' if kernel.instance else ''}")
-    code.line(*c_comment(op.doc))
-    headers = {"device/reduce" if stage.inner else "device/pointwise" for stage in kernel.stages}
-    code.line(*(f'#include "opdsl/{header}.hpp"' for header in sorted(headers or {"instance"})))
+    code.line(f"// {BANNER}", "//", f"// {op.name}{f', for {instance}' if instance else ''}")
+    code.line(*c_comment(op.doc), '#include "opdsl/device/kernels.hpp"')
     definitions = CodeWriter()
-    for struct, operands in zip(structs, stages, strict=True):
+    bits = (f"{axes.constant(axis)} = 1ull << {number}" for number, axis in enumerate(axes.names))
+    definitions.call("enum : opdsl::AxisSet {", bits, "};")
+    for writer in writers.values():
         definitions.blank()
-        with definitions.block(f"struct {struct} {{", "};"):
-            _write_stage(definitions, operands)
-    names = cpp_names(definitions.text()) - {*_LIBRARY_NAMES, *structs}
-    code.line(
-        "", "namespace {", "", without_macros(definitions.text(), names).strip(), "", "}  // namespace", ""
-    )
-    symbol = instance_symbol(prefix, op, kernel.instance)
-    with code.block(f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {symbol}() {{'):
-        _write_description(code, kernel, list(zip(structs, stages, strict=True)))
+        writer.write(definitions)
+    chosen = {each.name for each in op.parameters + op.results} | {
+        step.name for s in writers for step in s.steps
+    }
+    if names := sorted(
+        name
+        for name in cpp_names(definitions.text()) - {"defined"}
+        if name in chosen or name.rstrip("_0123456789") in chosen
+    ):
+        code.line("", "// Any of these names may be a macro.", *(f"#undef {name}" for name in names))
+    code.line("", "namespace {", "", definitions.text(), "}  // namespace", "")
+    with code.block(
+        f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {instance_symbol(prefix, op, instance)}() {{'
+    ):
+        _write_description(code, kernel, axes, writers, list(launches(kernel, fits)))
     return code.text()
 
 
-def _write_list(code: CodeWriter, alias: str, operands: Sequence[Operand]) -> None:
-    code.call(f"using {alias} = opdsl::List<", (operand.kind for operand in operands), ">;")
+def _variants(writer: StageWriter, variants: list[str]) -> str:
+    return ", ".join([writer.struct, *(f"Variant::{each}" for each in variants)])
 
 
-def _write_stage(code: CodeWriter, operands: StageOperands) -> None:
-    code.line(
-        f"static constexpr int width = {operands.width};", f"using Arguments = {operands.arguments_type};"
-    )
-    if operands.stage.inner:
-        writer = ReductionWriter(operands)
-        _write_list(code, "RowInputs", writer.row_inputs)
-        _write_list(code, "RowOutputs", writer.row_outputs)
-        _write_list(code, "Inputs", writer.inputs)
-        _write_list(code, "Outputs", writer.outputs)
-        writer.write(code)
-    else:
-        _write_list(code, "Inputs", operands.inputs)
-        _write_list(code, "Outputs", operands.outputs)
-        compute = Function(operands.stage)
-        compute.take(operands.inputs)
-        compute.store(operands.outputs)
-        compute.write(code, "compute")
-
-
-def _write_description(code: CodeWriter, kernel: k.Kernel, stages: list[tuple[str, StageOperands]]) -> None:
-    op = kernel.op
-    described = []
-    for number, (struct, operands) in enumerate(stages, 1):
-        with code.block(f"static const opdsl::Operand operands{number}[] = {{", "};"):
-            code.line(*(f"{operand.description}," for operand in operands.inputs + operands.outputs))
-        outer, inner = axis_set(op, operands.stage.outer), axis_set(op, operands.stage.inner)
-        if operands.stage.inner:
-            described.append(f"opdsl::reduction_stage<{struct}>({outer}, {inner}, operands{number})")
-        else:
-            described.append(f"opdsl::pointwise_stage<{struct}>({outer}, operands{number})")
-    temporaries = [f"{{{axis_set(op, each.axes)}, {each.dtype.size}}}" for each in kernel.temporaries]
-    fields = [
-        write_array(code, "opdsl::Stage", "stages", described),
-        write_array(code, "opdsl::Temporary", "temporaries", temporaries),
+def _write_description(
+    code: CodeWriter, kernel: k.Kernel, axes: Axes, writers: dict[k.Stage, StageWriter], groups: list[Launch]
+) -> None:
+    code.line("using namespace opdsl;")
+    described: list[str] = []
+    fusions, rows = [], []
+    for launch in groups:
+        is_dependent = str(launch.shared is not None).lower()
+        members = [(writers[stage], *writers[stage].variants_within(launch)) for stage in launch.stages]
+        if members[1:]:
+            phases = [f"Phase<{_variants(writer, together)}>" for writer, together, _ in members]
+            fusions.append(([f"/*IsDependent=*/{is_dependent}", *phases], len(described)))
+        described += [f"describe_stage<{_variants(writer, own)}>()" for writer, _, own in members]
+        fields = [f"/*stage_count=*/{len(members)}", f"/*is_dependent=*/{is_dependent}"]
+        rows.append(f"{{{', '.join(fields)}, /*shared=*/{axes.set(launch.shared or ())}}}")
+    if described:
+        code.call("static Stage stages[] = {", described, "};")
+    for number, (arguments, first) in enumerate(fusions):
+        code.call(
+            f"[[maybe_unused]] static const bool is_fused{number} = fuse<", arguments, f">(stages + {first});"
+        )
+    temporaries = [
+        _temporary(code, kernel, axes, number, each) for number, each in enumerate(kernel.temporaries)
     ]
-    code.line(f"static const opdsl::Instance instance = {{{', '.join(fields)}}};", "return &instance;")
+    fields = [
+        f"stages, {len(described)}" if described else "nullptr, 0",
+        write_array(code, "Launch", "launches", rows),
+        write_array(code, "Temporary", "temporaries", temporaries),
+        write_array(
+            code, "AxisSet", "derived_axes", [axes.set(each.product_of or ()) for each in kernel.derived_axes]
+        ),
+    ]
+    code.call("static const Instance instance = {", fields, "};")
+    code.line("return &instance;")
+
+
+def _temporary(code: CodeWriter, kernel: k.Kernel, axes: Axes, number: int, temporary: k.Temporary) -> str:
+    numbers = [f"axis_number({axes.constant(axis)})" for axis in temporary.axes]
+    fields = [
+        write_array(code, "int", f"temporary_axes{number}", numbers),
+        f"/*bytes=*/{temporary.dtype.size}",
+    ]
+    if copy := temporary.copy:
+        place = [tensor.name for tensor in kernel.op.tensors].index
+        fields += [
+            f"/*copy_of=*/{place(copy.tensor)}",
+            f"/*apart_from=*/{bit_set(map(place, copy.apart_from))}",
+        ]
+        fields.append(f"/*must_be_flat=*/{str(copy.is_flat).lower()}")
+    return f"{{{', '.join(fields)}}}"
 
 
 def write_array(code: CodeWriter, kind: str, name: str, items: Sequence[str]) -> str:

@@ -1,19 +1,22 @@
-"""What a stage takes from outside and writes back, numbered as the C++ library wants it."""
+"""What a stage takes from outside and writes back, described as `operands.hpp` wants it."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
-from attrs import frozen
+from attrs import define, evolve, field
 
-from opdsl.api import LEADING, DType, c_string, compute_type, stored_type
+from opdsl.api import LEADING, DType, Namer, c_string, compute_type, stored_type
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.naming import axis_number, axis_set
+from opdsl_emitters.hip.formulas import Formulas
+from opdsl_emitters.hip.naming import Axes
+from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
 # The sizes of the arrays in `instance.hpp`.
-_MAX_AXES, _MAX_TENSORS, _MAX_OPERANDS, _MAX_SUBSCRIPTS = 32, 64, 128, 8
-_MAX_ARGUMENT_WORDS, _GEOMETRY_WORDS = 512, 12
+_MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
+MAX_ARGUMENT_BYTES = 4096
+_GEOMETRY_BYTES = {4: 160, 8: 280}
+"""By the bytes of an offset. The larger has room for a `SortStep` too."""
 _MAX_RANK = 8
-_VECTOR_BYTES = 16
 
 
 class TooLargeError(Exception):
@@ -25,159 +28,312 @@ def _require(count: int, limit: int, what: str, cause: str = "") -> None:
         raise TooLargeError(f"it needs {count} {what}, and the limit is {limit}{cause and ': '}{cause}")
 
 
-@frozen
+@define(eq=False)
 class Operand:
-    origin: k.Step | k.Store
+    origins: dict[int, k.Step | k.Store]
+    """By member. Most have only the member 0."""
     name: str
     """As the source would spell it."""
     variable: str
     """A name for its value, yet to be made safe and distinct."""
-    kind: str
-    """Its C++ type in `operands.hpp`."""
-    value_type: str
-    description: str
-    """Its `opdsl::Operand`."""
+    base: str
+    """Its kind in `operands.hpp`."""
+    value_type: str | None
+    """None for a gather, which is something to call."""
     is_per_element: bool
+    members: int = 1
+    struct: str = ""
+    numbers: dict[str, int] = field(factory=dict)
+    axis_sets: dict[str, str] = field(factory=dict)
+    flags: list[str] = field(factory=list)
+    motion: Motion = Motion.VECTOR
+    update: str | None = None
+    subscripts: list[str] = field(factory=list)
+
+    @property
+    def origin(self) -> k.Step | k.Store:
+        return next(iter(self.origins.values()))
+
+    def fields(self) -> list[str]:
+        """The members of its struct."""
+        groups = {
+            "auto": [f"name = {c_string(self.name)}"],
+            "int": [f"{key} = {value}" for key, value in self.numbers.items()],
+            "opdsl::AxisSet": [f"{key} = {value}" for key, value in self.axis_sets.items()],
+            "bool": [f"{flag} = true" for flag in self.flags],
+            "opdsl::Motion": [f"motion = opdsl::Motion::{self.motion}"] * (self.motion is not Motion.VECTOR),
+            "opdsl::Update": [f"update = opdsl::Update::{self.update}"] * bool(self.update),
+        }
+        lines = [f"static constexpr {kind} {', '.join(each)};" for kind, each in groups.items() if each]
+        return lines + [f"using Subscripts = opdsl::List<{', '.join(self.subscripts)}>;"] * bool(
+            self.subscripts
+        )
+
+
+def without_affine_positions(stage: k.Stage) -> k.Stage:
+    """The stage less the steps that only compute affine positions, since strides take their place."""
+    new: dict[k.Step, k.Step] = {}
+
+    def positions(item: Memory) -> tuple[k.Step, ...]:
+        return tuple(
+            new.setdefault(stub := k.Immediate(dtype=DType.I64, axes=at.axes, value=0), stub)
+            if affine
+            else new[at]
+            for _, affine, at in subscripts_of(item)
+        )
+
+    for step in stage.steps:
+        operands = (
+            positions(step) if isinstance(step, k.Gather) else tuple(new[each] for each in step.operands)
+        )
+        new[step] = evolve(step, operands=operands)
+    stores = [evolve(each, value=new[each.value]) for each in stage.stores]
+    stores = [evolve(s, positions=positions(s)) if isinstance(s, k.Scatter) else s for s in stores]
+    whole = evolve(stage, steps=tuple(new.values()), stores=tuple(stores))
+    return evolve(whole, steps=whole.needed_for(each for store in stores for each in store.operands))
 
 
 class StageOperands:
-    def __init__(self, kernel: k.Kernel, stage: k.Stage) -> None:
+    def __init__(self, kernel: k.Kernel, stage: k.Stage, axes: Axes) -> None:
         self.kernel = kernel
         self.op = kernel.op
-        self.stage = stage
-        self.layouts = {each.name: each.axes for each in kernel.temporaries}
-        self.sources = [*(tensor.name for tensor in self.op.tensors), *self.layouts]
-        self.views: dict[tuple[Hashable, tuple[str, ...]], int] = {}
-        kinds = (k.Load, k.Gather, k.Index, k.Attribute, k.Size, k.Present)
-        origins = [step for step in stage.steps if isinstance(step, kinds)]
-        self.value_count = len(origins) + len(stage.stores)
-        self.inputs = [self.input(number, step) for number, step in enumerate(origins)]
-        self.outputs = [self.output(number, store) for number, store in enumerate(stage.stores, len(origins))]
+        self.stage = stage = without_affine_positions(stage)
+        self.axes = axes
+        self.vectors = Vectors(kernel, stage)
+        self.formulas = Formulas(self.op, axes)
+        self.temporaries = {each.name: each for each in kernel.temporaries}
+        self.sources = [*(tensor.name for tensor in self.op.tensors), *self.temporaries]
+        self.views: dict[Hashable, int] = {}
+        self.argument_count = 0
+        self.depths = stage.depths()
 
-        # A pointwise kernel walks its two fastest loops itself.
-        self.ranks = self.rank(stage.inner) if stage.inner else 2, self.rank(stage.outer)
+        loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
+        others = filter(None, map(self.other_input, stage.steps))
+        self.inputs = [*map(self.memory, self.grouped(loads)), *others]
+        self.outputs = list(map(self.memory, self.grouped(list(stage.stores))))
+        names = Namer()
+        for each in self.inputs + self.outputs:
+            role = each.base.removeprefix("opdsl::").partition("<")[0].lower()
+            words = [word for word in each.variable.split("_") if word not in ("", "new", role)]
+            each.struct = names.fresh("_".join([role, *(words or ["value"])]))
+
+        sums = next((store for store in stage.stores if isinstance(store, k.PartialSums)), None)
+        self.across = tuple(axis for axis in stage.outer if sums and axis in sums.over)
+        self.parts_axis = sums.parts if sums else None
+        self.ranks = {
+            # A tile has two loops of its own.
+            "inner_rank": _rank(stage.inner) if stage.inner else 2,
+            "outer_rank": _rank([axis for axis in stage.outer if axis not in self.across]) + bool(sums),
+            "across_rank": _rank(self.across),
+        }
         self.check_limits()
 
+    @property
+    def view_count(self) -> int:
+        """With that of the loop which is cut into chunks."""
+        return len(self.views) + 1
+
+    def argument_bytes(self, word: int) -> int:
+        words = 2 * self.view_count + sum(self.ranks.values()) * (3 + self.view_count)
+        return _GEOMETRY_BYTES[word] + 8 * self.argument_count + word * words
+
     def check_limits(self) -> None:
-        operands, views, loops = self.inputs + self.outputs, len(self.views), sum(self.ranks)
-        _require(len(self.op.axes), _MAX_AXES, "axes")
+        operands = self.inputs + self.outputs
+        _require(len(self.axes.names) - 1, _MAX_AXES, "axes")
         _require(len(self.op.type_parameters), _MAX_TENSORS, "type parameters")
-        cause = f"{len(self.layouts)} values wait in memory for a later kernel" if self.layouts else ""
+        cause = (
+            f"{len(self.temporaries)} values wait in memory for a later kernel" if self.temporaries else ""
+        )
         _require(len(self.sources), _MAX_TENSORS, "tensors and temporaries", cause)
         ((tensor, slices),) = Counter(each.name.partition("[")[0] for each in operands).most_common(1)
         cause = f"{slices} are slices of `{tensor}`" if slices > 1 else "each tensor and attribute is one"
-        _require(len(operands), _MAX_OPERANDS, "operands in one kernel", cause)
-        words = _GEOMETRY_WORDS + len(operands) + self.value_count + views + loops * (3 + views)
-        cause = f"one kernel has {len(operands)} operands, with {views} sets of up to {loops} strides"
-        _require(8 * words, 8 * _MAX_ARGUMENT_WORDS, "bytes of kernel arguments", cause)
-
-    @property
-    def arguments_type(self) -> str:
-        sizes = (len(self.inputs) + len(self.outputs), len(self.views), self.value_count, *self.ranks)
-        return f"opdsl::Arguments<{', '.join(map(str, sizes))}>"
-
-    @property
-    def width(self) -> int:
-        """Elements per chunk: a full vector of the widest of the operands with the most axes."""
-        loads = [step.access for step in self.stage.steps if isinstance(step, k.Load)]
-        accesses = loads + [store.access for store in self.stage.stores]
-        most = max(len(access.axes) for access in accesses)
-        return _VECTOR_BYTES // max(access.dtype.size for access in accesses if len(access.axes) == most)
-
-    def rank(self, axes: tuple[str, ...]) -> int:
-        return max(1, len(axes) + (_MAX_RANK - 1) * (LEADING in axes))
-
-    def is_per_element(self, axes: Iterable[str]) -> bool:
-        return not self.stage.inner or any(axis in self.stage.inner for axis in axes)
-
-    def view(self, tensor: str, axes: tuple[str, ...]) -> int:
-        """Temporaries with the same axes have the same strides, and so share a view."""
-        return self.views.setdefault((self.layouts.get(tensor, tensor), axes), len(self.views))
-
-    def input(self, number: int, step: k.Step) -> Operand:
-        match step:
-            case k.Load(access=access):
-                is_shared = self.is_per_element(access.axes) and not set(self.stage.outer) <= set(access.axes)
-                return self.memory(
-                    number, step, "Load", access, is_shared=is_shared and bool(self.stage.inner)
-                )
-            case k.Gather(access=access):
-                return self.memory(number, step, "Gather", access, step.indexed)
-            case k.Index(axis=axis):
-                view = self.view("", (axis,))
-                fields = f"index, {axis_number(self.op, axis)}, {axis_set(self.op, [axis])}, {view}"
-                kind = f"opdsl::Index<{number}, {view}>"
-                return self.operand(step, f"index({axis})", f"{axis}_index", kind, fields, [axis])
-            case k.Attribute(parameter=name):
-                place = [attribute.name for attribute in self.op.attributes].index(name)
-                dtype = self.kernel.instance.resolve(self.op.parameter(name).element)
-                return self.uniform(number, step, name, name, dtype, f"attribute, {place}, 0")
-            case k.Size(of=axes):
-                variable = "_".join([*axes, "size"]).replace(LEADING, "leading")
-                fields = f"size, 0, {axis_set(self.op, axes)}"
-                return self.uniform(number, step, f"size({', '.join(axes)})", variable, DType.I64, fields)
-        assert isinstance(step, k.Present)
-        fields = f"presence, {self.sources.index(step.tensor)}, 0"
-        return self.uniform(number, step, f"present({step.tensor})", f"has_{step.tensor}", DType.BOOL, fields)
-
-    def output(self, number: int, store: k.Store) -> Operand:
-        return self.memory(number, store, "Store", store.access)
-
-    def uniform(
-        self, number: int, step: k.Step, name: str, variable: str, dtype: DType, fields: str
-    ) -> Operand:
-        return self.operand(
-            step, name, variable, f"opdsl::Uniform<{number}, {stored_type(dtype)}>", fields, []
+        _require(len(operands), 2 * _MAX_VIEWS, "operands in one kernel", cause)
+        _require(
+            len(self.formulas.expressions), _MAX_FORMULAS, "offsets and factors of positions in one kernel"
         )
+        cause = f"one kernel has {len(operands)} operands, with {self.view_count} sets of strides"
+        _require(self.argument_bytes(8), MAX_ARGUMENT_BYTES, "bytes of kernel arguments", cause)
+        _require(self.view_count, _MAX_VIEWS, "sets of strides in one kernel")
 
-    def memory(
-        self,
-        number: int,
-        origin: k.Step | k.Store,
-        role: str,
-        access: k.Access,
-        indexed: tuple[str, ...] = (),
-        is_shared: bool = False,
-    ) -> Operand:
-        view, element = self.view(access.tensor, access.axes), stored_type(access.dtype)
-        arguments = [str(number), element, str(view)]
-        if indexed:
-            arguments += [str(len(indexed)), str(self.value_count)]
-            self.value_count += 2 * len(indexed)
-        elif traits := ["opdsl::optional"] * access.optional + ["opdsl::shared_by_rows"] * is_shared:
-            arguments.append(" | ".join(traits))
+    def is_per_element(self, item: k.Step | k.Store) -> bool:
+        is_selection = isinstance(item, k.Store) and isinstance(item.value, k.TopK)
+        return not self.stage.inner or (self.stage.varies(item) and not is_selection)
 
-        subscripts = [*((axis, "opdsl::gathered") for axis in indexed), *access.fixed]
-        _require(len(subscripts), _MAX_SUBSCRIPTS, f"subscripts on `{access.tensor}`")
-        source, axes = self.sources.index(access.tensor), axis_set(self.op, access.axes)
-        fields = f"{role.lower()}, {source}, {axes}, {view}, {access.dtype.size}"
-        name = access.tensor.replace("%", "temporary_")
-        variable = "_".join([name, *(f"{axis}{position}" for axis, position in access.fixed)])
-        if subscripts:
-            pairs = ", ".join(
-                f"{{{axis_number(self.op, axis)}, {position}}}" for axis, position in subscripts
+    def view(self, *key: Hashable) -> int:
+        return self.views.setdefault(key, len(self.views))
+
+    def arguments(self, count: int) -> int:
+        self.argument_count += count
+        return self.argument_count - count
+
+    def grouped(self, items: Sequence[Memory]) -> Iterable[dict[int, Memory]]:
+        """Slices that are declared side by side are one operand, if they fill enough of their vectors."""
+        groups: dict[object, dict[int, Memory]] = {}
+        for item in items:
+            axis, subscripts = self.vectors.member_axis(item.access), subscripts_of(item)
+            is_plain = (
+                all(each.affine for each in subscripts) and getattr(item, "update", "replace") == "replace"
             )
-            fields += f", {len(subscripts)}, {{{pairs}}}"
-            name += f"[{', '.join([*indexed, *(f'{axis} = {position}' for axis, position in access.fixed)])}]"
-        if isinstance(origin, k.Store) and access.tensor in (tensor.name for tensor in self.op.inputs):
-            variable = f"new_{variable}"
-        table = f"opdsl::Table<{element}, {len(indexed)}>" if indexed else None
-        return self.operand(
-            origin, name, variable, f"opdsl::{role}<{', '.join(arguments)}>", fields, access.axes, table
+            if axis and is_plain and self.vectors.motion(item) in (Motion.VECTOR, Motion.REVERSED):
+                rest = evolve(item.access, fixed=tuple(each for each in item.access.fixed if each[0] != axis))
+                key = (type(item), rest, *(each[:2] for each in subscripts))
+                if (member := dict(item.access.fixed)[axis]) not in groups.get(key, ()):
+                    groups.setdefault(key, {})[member] = item
+                    continue
+            groups[id(item)] = {-1: item}
+        for group in groups.values():
+            first = next(iter(group.values()))
+            count = self.op.constant_extent(self.vectors.member_axis(first.access) or "") or 1
+            if (
+                -1 not in group
+                and count > 1
+                and len(group) * (1 if isinstance(first, k.Store) else 2) >= count
+            ):
+                yield group
+            else:
+                yield from ({-1: item} for item in group.values())
+
+    def other_input(self, step: k.Step) -> Operand | None:
+        match step:
+            case k.Index(axis=axis):
+                motion = Motion.VECTOR if axis == self.vectors.axis else Motion.NONE
+                return self.index(step, (axis,), motion)
+            case k.FlatIndex(of=axes):
+                return self.index(step, axes, Motion.STRIDED if self.vectors.axis in axes else Motion.NONE)
+            case k.Attribute(parameter=name):
+                dtype = self.kernel.instance.resolve(self.op.parameter(name).element)
+                source = [attribute.name for attribute in self.op.attributes].index(name)
+                return self.uniform(step, name, name, f"Attribute<{stored_type(dtype)}>", source)
+            case k.Size(of=axes):
+                size = self.uniform(step, f"size({', '.join(axes)})", _plain(*axes, "size"), "Size", 0)
+                return evolve(size, axis_sets={"axes": self.axes.set(axes)})
+            case k.Present(tensor=name):
+                return self.uniform(
+                    step, f"present({name})", f"has_{name}", "Presence", self.sources.index(name)
+                )
+            case k.Apply(function="uniform") if self.is_per_element(step):
+                return Operand(
+                    {0: step}, "uniform", "draw", "opdsl::State<opdsl::Uniforms>", "opdsl::Uniforms*", True
+                )
+        return None
+
+    def uniform(self, step: k.Step, name: str, variable: str, base: str, source: int) -> Operand:
+        numbers = {"source": source, "argument": self.arguments(1)}
+        kind = compute_type(step.dtype)
+        return Operand(
+            {0: step}, name, variable, f"opdsl::{base}", kind, not self.stage.inner, numbers=numbers
         )
 
-    def operand(
-        self,
-        origin: k.Step | k.Store,
-        name: str,
-        variable: str,
-        kind: str,
-        fields: str,
-        axes: Iterable[str],
-        value_type: str | None = None,
-    ) -> Operand:
-        value_type = value_type or compute_type(
-            (origin.value if isinstance(origin, k.Store) else origin).dtype
+    def index(self, step: k.Step, axes: tuple[str, ...], motion: Motion) -> Operand:
+        name, kind = f"index({', '.join(axes)})", compute_type(DType.I64)
+        operand = Operand(
+            {0: step}, name, _plain(*axes, "index"), "opdsl::Index", kind, self.is_per_element(step)
         )
-        description = f"{{{c_string(name)}, opdsl::Role::{fields}}}"
-        return Operand(origin, name, variable, kind, value_type, description, self.is_per_element(axes))
+        subscripts = [f"opdsl::Fixed<{self.axes.constant(axis)}>" for axis in axes]
+        return evolve(
+            operand, numbers={"view": self.view("index", axes)}, motion=motion, subscripts=subscripts
+        )
+
+    def memory(self, group: dict[int, Memory]) -> Operand:
+        item = next(iter(group.values()))
+        access, is_store = item.access, isinstance(item, k.Store)
+        member_axis = None if -1 in group else self.vectors.member_axis(access)
+        fixed = [each for each in access.fixed if each[0] != member_axis]
+        affine = [(each.axis, each.affine) for each in subscripts_of(item) if each.affine]
+        computed = [(each.axis, each.position.axes) for each in subscripts_of(item) if not each.affine]
+        if isinstance(item, k.Store) and isinstance(item.value, k.TopK):
+            # The walker gives each its rank.
+            computed = [(item.value.along, frozenset())]
+            access = evolve(access, axes=tuple(axis for axis in access.axes if axis != item.value.along))
+
+        name = access.tensor.replace("%", "temporary_")
+        variable = "_".join([name, *(f"{axis}{position}" for axis, position in fixed)])
+        shown = [axis.lstrip("%") for axis, _ in affine + computed] + [f"{axis} = {at}" for axis, at in fixed]
+        kind: str | None = compute_type(access.dtype)
+        members = self.op.constant_extent(member_axis or "") or 1
+        if members > 1:
+            kind = f"opdsl::Members<{kind}, {members}>"
+        elif computed:
+            kind = f"opdsl::Scattered<{kind}, {len(computed)}>" if is_store else None
+        operand = Operand(
+            {max(member, 0): each for member, each in group.items()},
+            name + f"[{', '.join(shown)}]" * bool(shown),
+            "new_" * (is_store and any(each.name == access.tensor for each in self.op.inputs)) + variable,
+            f"opdsl::{'Store' if is_store else 'Load'}<{stored_type(access.dtype)}>",
+            kind,
+            self.is_per_element(item),
+            members,
+        )
+
+        # Temporaries with the same axes have the same strides.
+        temporary = self.temporaries.get(access.tensor)
+        layout = (temporary.axes, temporary.dtype) if temporary and not temporary.copy else access.tensor
+        operand.numbers = {
+            "source": self.sources.index(access.tensor),
+            "view": self.view(layout, access.axes, *((axis, each.factors) for axis, each in affine)),
+            "argument": self.arguments(1 + (members > 1) + 2 * len(affine + computed)),
+            **({"members": members} if members > 1 else {}),
+        }
+        operand.axis_sets = {"axes": self.axes.set(access.axes)}
+        operand.axis_sets |= {"member_axis": self.axes.constant(member_axis)} if member_axis else {}
+        operand.subscripts = [
+            *(self.affine_subscript(axis, each) for axis, each in affine),
+            *(
+                f"opdsl::Computed<{self.axes.constant(axis)}, {self.axes.set(along)}>"
+                for axis, along in computed
+            ),
+            *(f"opdsl::Fixed<{self.axes.constant(axis)}, {position}>" for axis, position in fixed),
+        ]
+        self.add_traits(operand, item)
+        return operand
+
+    def affine_subscript(self, axis: str, affine: k.Affine) -> str:
+        along, view = self.axes.set(dict(affine.factors)), self.view("position", affine.factors)
+        numbers = f"/*view=*/{view}, /*formula=*/{self.formulas.add(affine)}"
+        return f"opdsl::Affine<{self.axes.constant(axis)}, {along}, {numbers}>"
+
+    def add_traits(self, operand: Operand, item: Memory) -> None:
+        access, is_store = item.access, isinstance(item, k.Store)
+        positions = [each.position for each in subscripts_of(item) if not each.affine]
+        # A row keeps such a gather until its reductions have ended, and so must be able to name its type.
+        waits = not is_store and not operand.is_per_element and any(self.depths[each] for each in positions)
+        positions_vary = waits or any(map(self.vectors.varies, positions))
+        operand.motion = self.vectors.motion(item)
+        has_gaps = (
+            operand.members == 1
+            and (self.op.constant_extent(self.vectors.member_axis(access) or "") or 1) > 1
+        )
+        if operand.motion is not Motion.NONE and (positions_vary or has_gaps):
+            operand.motion = Motion.STRIDED
+
+        temporary = self.temporaries.get(access.tensor)
+        is_input = (
+            temporary.copy is not None
+            if temporary
+            else self.op.parameter(access.tensor) not in self.op.written
+        )
+        may_be_skipped = is_store and (temporary is not None or isinstance(item, k.WholeStore))
+        is_plain = not positions and operand.members == 1 and operand.motion is Motion.VECTOR
+        traits = {
+            "is_optional": access.optional or (may_be_skipped and len(self.stage.stores) > 1),
+            "is_shared": not is_store
+            and operand.is_per_element
+            and not item.axes.issuperset(self.stage.outer)
+            and bool(self.stage.inner),
+            "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
+            "positions_vary": positions_vary,
+            "needs_whole": isinstance(item, k.WholeStore),
+        }
+        operand.flags = [flag for flag, holds in traits.items() if holds]
+        if isinstance(item, k.PartialSums):
+            operand.update = "partial_sums"
+        elif isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:
+            operand.update = item.update.replace(" ", "_")
+
+
+def _rank(axes: Sequence[str]) -> int:
+    return max(1, len(axes) + (_MAX_RANK - 1) * (LEADING in axes))
+
+
+def _plain(*words: str) -> str:
+    return "_".join(words).replace(LEADING, "leading").replace("%", "")

@@ -15,7 +15,6 @@ from opdsl.api import (
     check_headers,
     did_you_mean,
     fault,
-    lower,
     scalar_headers,
 )
 from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, USAGE, header_text
@@ -39,12 +38,7 @@ class Kernels(NamedTuple):
     """The header's comment on the three functions of an op."""
 
 
-_KERNELS = Kernels(
-    ".hip",
-    lambda op, instance, prefix: instance_text(lower(op, instance), prefix),
-    lambda: library_files(),
-    USAGE,
-)
+_KERNELS = Kernels(".hip", instance_text, lambda: library_files(), USAGE)
 
 
 def emit(context: Context, kernels: Kernels = _KERNELS) -> None:

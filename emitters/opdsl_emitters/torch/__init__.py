@@ -1,6 +1,6 @@
 """A package for pip, which builds the hip back end's kernels and registers them with PyTorch."""
 
-from opdsl.api import BASIC_FUNCTIONS, Context, Emitter, Kind, Option
+from opdsl.api import Context, Emitter, Kind, Option
 from opdsl_emitters import hip
 
 
@@ -14,7 +14,8 @@ EMITTER = Emitter(
     api_version=1,
     summary="A package for pip that registers the hip kernels as PyTorch ops, on ROCm or CUDA",
     emit=_emit,
-    functions=BASIC_FUNCTIONS | {"atan2"},
+    functions=hip.EMITTER.functions,
+    constructs=hip.EMITTER.constructs,
     options=(
         Option("package", Kind.TEXT, "the name to import, and the namespace in torch.ops", "opdsl_ops"),
         Option("version", Kind.TEXT, "the package's version", "0.1.0"),

@@ -6,7 +6,6 @@
 #include <exception>
 
 #include "opdsl/host/explain.hpp"
-#include "opdsl/host/launch.hpp"
 
 namespace opdsl {
 namespace {
@@ -27,18 +26,27 @@ OpdslStatus guarded(const Call& call, OpdslError* error, F work) {
     }
 }
 
-template <class F>
-void for_each_plan(const Binding& binding, F visit) {
-    const Instance& instance = *binding.chosen.instance;
-    for (int s = 0; s < instance.stage_count; ++s) plan_stage(Operands(binding, instance.stages[s]), visit);
-}
+// Only a stage on its own needs any. Those run one after another, so they take turns with the same space.
+i64 scratch_bytes(const Plan& plan) { return plan.stages->schedule.scratch_bytes(); }
 
-// Stages run one after another, so they take turns with the space after the temporaries.
 i64 workspace_bytes(const Binding& binding) {
     i64 scratch = 0;
-    for_each_plan(
-        binding, [&](const Operands&, const Plan& plan) { scratch = std::max(scratch, plan.scratch_bytes); });
+    plan_call(binding, [&](const Plan& plan) { scratch = std::max(scratch, scratch_bytes(plan)); });
     return binding.temporary_bytes + scratch;
+}
+
+// No stage may start if a later one would be refused. Where none can be, a call is planned only once.
+bool needs_sizing_first(const Binding& binding) {
+    const Instance& instance = binding.instance;
+    const auto has_rows = [&](const Stage& stage) { return stage.inner && binding.is_needed(stage); };
+    const auto is_needed = [&](const Stage& stage) { return binding.is_needed(stage); };
+    const Stage *const first = instance.stages, *const end = first + instance.stage_count;
+    const bool may_be_cut = std::any_of(binding.memory, binding.memory + binding.call.op.tensor_count, [](const Memory& each) { return each.is_huge; });
+    return binding.temporary_bytes || (std::any_of(first, end, has_rows) && (may_be_cut || std::count_if(first, end, is_needed) > 1));
+}
+
+void start(const Plan& plan, void* stream) {
+    for_each_launch(plan, [&](const Kernel& kernel, const Grid& grid, void* arguments) { launch(kernel, grid, arguments, stream); });
 }
 
 void check_workspace(i64 needed, const void* workspace, size_t bytes) {
@@ -54,12 +62,10 @@ void check_workspace(i64 needed, const void* workspace, size_t bytes) {
 OpdslStatus run(const Call& call, void* workspace, size_t bytes, void* stream, OpdslError* error) {
     return guarded(call, error, [&] {
         const Binding binding(call, workspace);
-        // No stage may start if a later one would be refused. A single stage is planned only once.
-        if (binding.chosen.instance->stage_count > 1)
-            check_workspace(workspace_bytes(binding), workspace, bytes);
-        for_each_plan(binding, [&](const Operands& operands, const Plan& plan) {
-            check_workspace(plan.scratch_bytes, workspace, bytes);
-            launch_stage(operands, plan, stream);
+        if (needs_sizing_first(binding)) check_workspace(workspace_bytes(binding), workspace, bytes);
+        plan_call(binding, [&](const Plan& plan) {
+            check_workspace(scratch_bytes(plan), workspace, bytes);
+            start(plan, stream);
         });
     });
 }
@@ -67,11 +73,11 @@ OpdslStatus run(const Call& call, void* workspace, size_t bytes, void* stream, O
 OpdslStatus run_or_size(const Call& call, size_t* bytes, void* stream, OpdslError* error) {
     return guarded(call, error, [&] {
         const Binding binding(call, nullptr);
-        *bytes = binding.chosen.instance->stage_count > 1 ? size_t(workspace_bytes(binding)) : 0;
+        *bytes = needs_sizing_first(binding) ? size_t(workspace_bytes(binding)) : 0;
         if (*bytes) return;
-        for_each_plan(binding, [&](const Operands& operands, const Plan& plan) {
-            *bytes = size_t(plan.scratch_bytes);
-            if (!*bytes) launch_stage(operands, plan, stream);
+        plan_call(binding, [&](const Plan& plan) {
+            *bytes = size_t(scratch_bytes(plan));
+            if (!*bytes) start(plan, stream);
         });
     });
 }
@@ -87,11 +93,9 @@ OpdslStatus explain(const Call& call, char* text, size_t capacity, OpdslError* e
     return guarded(call, error, [&] {
         const Binding binding(call, nullptr);
         std::string whole;
-        for_each_plan(binding, [&](const Operands& operands, const Plan& plan) {
-            const i64 number = &operands.stage - binding.chosen.instance->stages + 1;
-            whole += join("stage ", number, operands.stage.inner ? ": reduction\n" : ": pointwise\n",
-                          describe_plan(operands, plan));
-        });
+        int launches = 0;
+        plan_call(binding, [&](const Plan& plan) { whole += describe_plan(plan, launches); });
+        if (!launches) whole += "no launch, as there is nothing to write\n";
         whole += join("workspace: ", workspace_bytes(binding), " bytes\n");
         if (!text || whole.size() >= capacity)
             refuse(OPDSL_VALUE_ERROR, "`text` needs room for ", i64(whole.size()) + 1, " bytes");

@@ -7,141 +7,214 @@
 
 namespace opdsl {
 
-// Bit 0 is `...`, and the named axes follow in the order of their declaration.
+// Bit 0 is `...`. The named axes follow in the order of their declaration, and then the derived ones.
 using AxisSet = u64;
 
 // The emitter refuses an op that exceeds one of these.
-constexpr int max_axes = 32, max_tensors = 64, max_operands = 128, max_subscripts = 8;
+constexpr int max_axes = 32, max_tensors = 64, max_views = 64, max_formulas = 256, max_phases = 8;
 constexpr int max_argument_bytes = 4096;
 
-enum class Role { load, store, gather, index, attribute, size, presence };
+enum class Role { load, store, index, attribute, size, presence, state };
+enum class Update { replace, add, add_atomically, partial_sums };
+
+// How an operand moves along the axis that the declared layouts make the fastest.
+enum class Motion { none, vector, reversed, strided };
 
 struct Subscript {
+    enum Kind { fixed, affine, computed } kind;
     int axis;
-    i64 position;  // Or `gathered`.
+    i64 position = 0;  // If it is fixed.
+    AxisSet along = 0;  // Otherwise, the axes that it moves along.
+    // If it is affine: the view that follows it, and where its offset and factors are among the formulas.
+    int view = 0, formula = 0;
 };
-constexpr i64 gathered = -1;
 
 struct Operand {
     const char* name;
     Role role;
-    int source;    // A tensor (temporaries follow the op's own), an attribute, or the axis of an index.
+    int source;    // A tensor (temporaries follow the op's own), or an attribute.
     AxisSet axes;  // Those that it moves along, or that a size counts.
-    int view = 0;  // Slices of one tensor have the same strides, and so share their offsets.
-    int bytes = 0;
-    int subscript_count = 0;
-    Subscript subscripts[max_subscripts] = {};
+    int view;      // Operands with the same strides share their offsets.
+    int argument;  // Where its own arguments start: see `operands.hpp`.
+    int bytes;
+    int members, member_axis;  // Slices that are declared side by side, and so share their vectors.
+    Motion motion;
+    Update update;
+    bool is_per_element, may_broadcast, positions_vary, may_turn, needs_whole;
+    const Subscript* subscripts;  // Of an index, its axes, outermost first.
+    int subscript_count;
 };
 
-enum class Kind {
-    // Pointwise.
-    vector,   // Every chunk is whole and aligned.
-    general,  // Any layout.
-    tiled,    // Inputs are turned in shared memory.
-    // Reductions.
-    registers,         // A row is loaded once.
-    registers_lean,    // The same, with three chunks to a work-item and not four.
-    registers_wide,    // The same, with one.
-    registers_ragged,  // The same, for rows that are not aligned.
-    rows,              // A row is loaded in batches.
-    ragged,            // The same, for rows that are not aligned.
-    columns,           // A chunk holds one element of several rows.
-    scalar,            // Any layout.
+// Each is a way for a work-item to hold its chunks in registers. All else about a schedule is an argument.
+enum class Variant {
+    aligned,           // Whole, aligned vectors along the declared fastest axis.
+    resident,          // The same, and a row stays in registers.
+    resident_single,   // The same, with one chunk to a work-item.
+    flexible,          // Any layout. A chunk lies along the row, if there are rows.
+    flexible_columns,  // Any layout. A chunk holds one element of several rows.
+    staged,            // Operands that lie the other way are turned in shared memory.
+    wide,              // Offsets of 64 bits, one element at a time.
 };
-constexpr int kind_count = 11;
-
-// These load a row once, and keep it for all its sweeps.
-constexpr bool keeps_row(Kind kind) { return kind >= Kind::registers && kind <= Kind::registers_ragged; }
-
-// These read a row in batches, and leave what they can of it on the chip for the next sweep.
-constexpr bool streams_row(Kind kind) { return kind == Kind::rows || kind == Kind::ragged; }
-
-// These take the ends of a row one element at a time, and so find aligned chunks between.
-constexpr bool peels_row(Kind kind) { return kind == Kind::registers_ragged || kind == Kind::ragged; }
+constexpr int variant_count = 7;
 
 struct Kernel {
-    const void* function;  // Null if the stage has no kernel of this kind.
+    const void* function;  // Null if the stage has no kernel of this variant.
     int width;             // Elements per chunk, which a work-item moves at once.
     int batch;             // Chunks that a work-item has in flight.
     int max_threads;
-    bool may_start_early = false;  // It waits for the kernel before it, and so the launch need not.
+    bool is_across_rows;   // Whether a chunk lies along an outer axis.
+    bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
+    // A kernel may hold several stages. This is where the arguments of this one are, among all.
+    int argument_offset, argument_bytes;
+    int choice;  // If it runs only one of them at a time, which.
 };
+
+enum class Collective { none, reduces, repeats, scans, selects };
+
+// Integers that wrap, as the body's do.
+struct Integer {
+    i64 value;
+
+    constexpr Integer(i64 given = 0) : value(given) {}
+    friend constexpr Integer operator+(Integer a, Integer b) { return i64(u64(a.value) + u64(b.value)); }
+    friend constexpr Integer operator-(Integer a, Integer b) { return i64(u64(a.value) - u64(b.value)); }
+    friend constexpr Integer operator*(Integer a, Integer b) { return i64(u64(a.value) * u64(b.value)); }
+    constexpr Integer floor_divide(Integer by) const {
+        if (by.value == 0 || by.value == -1) return *this * by;
+        return value / by.value - (value % by.value != 0 && (value < 0) != (by.value < 0));
+    }
+    constexpr Integer remainder(Integer by) const { return by.value ? *this - floor_divide(by) * by : 0; }
+    constexpr Integer min(Integer other) const { return value < other.value ? *this : other; }
+    constexpr Integer max(Integer other) const { return value < other.value ? other : *this; }
+};
+
+// Gives the offsets and factors of a stage's affine positions, from the sizes of the axes and the attributes.
+using Formulas = void (*)(const Integer* size, const Integer* attribute, Integer* formula);
 
 struct Stage {
     AxisSet outer, inner;
+    AxisSet across;  // The outer axes along which it leaves partial sums.
+    int parts_axis;
+    int broadcast;  // The `like` result whose broadcast dimensions it sums, or -1.
     const Operand* operands;
-    int operand_count, view_count, value_count, inner_rank, outer_rank;
-    int anchor;         // Rows may be cut into chunks where this operand is aligned.
-    int pass_count;     // Chained reductions.
-    int partial_bytes;  // What a workgroup leaves for the next launch, per row and pass.
+    Formulas formulas;
+    int operand_count, view_count, argument_count, inner_rank, outer_rank, across_rank;
+    int anchor;  // Rows may be cut into chunks where this view is aligned.
+    Collective collective;
+    int pass_count;     // Chained reductions. A scan's totals and a selection count as one.
+    int sweeps;         // Over a row that is not split.
+    bool stores_last;   // Whether elements are stored after the last pass.
+    int state_bytes;    // What a workgroup leaves for the next launch, per row and pass.
+    int board_bytes;    // What a work-item passes through shared memory at once.
     int kept_bytes;     // Of one chunk of the inputs that a row keeps between its sweeps.
-    bool stores_elements;
-    Kernel kernels[kind_count];
+    int key_bytes;      // For a selection,
+    AxisSet selected;   // and the axis along which it gives the best.
+    Kernel kernels[variant_count];
+    Kernel fused[variant_count];  // Those that hold all stages of its launch.
+    const void* sort[2];          // For a selection, with offsets of 32 and of 64 bits.
+};
 
-    int sweeps() const { return pass_count + stores_elements; }
+// Consecutive stages that one kernel holds.
+struct Launch {
+    int stage_count;
+    bool is_dependent;
+    AxisSet shared;  // If so, a workgroup may run them all in turn, on its own points of these axes.
 };
 
 struct Temporary {
-    AxisSet axes;
-    int bytes;
+    const int* axes;  // Outermost first.
+    int rank, bytes;
+    // A copy of that tensor is needed if one of `apart_from` is in its memory, or if it is not flat.
+    int copy_of = -1;
+    u64 apart_from = 0;
+    bool must_be_flat = false;
 };
 
 struct Instance {
     const Stage* stages;
     int stage_count;
+    const Launch* launches;
+    int launch_count;
     const Temporary* temporaries;
     int temporary_count;
+    const AxisSet* derived_axes;  // Each is as long as those together. The parts of partial sums have none.
+    int derived_axis_count;
 };
 
-// How a load or a store reaches the elements of a chunk. It is the low bits of the operand's value.
-enum Mode : int { strided, contiguous, misaligned, broadcast, absent, mode_bits = 7, staged = 8 };
-constexpr int staging_shift = 8;  // Above this stands the place of a staged operand in shared memory.
-
-// Shared memory that neighbouring lanes reduce through: the widest value from each wave of 32.
-constexpr int board_bytes = 1024 / 32 * 8;
+// How a loop is cut into chunks.
+enum class Cut {
+    adjacent,  // A chunk holds neighbours.
+    peeled,    // The same, but a row's first chunk is short, so that the others are aligned.
+    spread,    // Neighbours go to neighbouring lanes, and a chunk's elements lie far apart.
+};
 
 constexpr int tile_threads = 256;
 template <int Width> constexpr int tile_side = Width >= 4 ? 64 : 32;
+constexpr int sort_threads = 256, sort_tile = 1024, sort_ways = 4;
 
+// The schedule of one stage of one launch. `Word` holds any offset, in bytes, and any count.
+template <class Word>
 struct Geometry {
-    i64 first_block;  // A large grid takes several launches.
-    i64 count;        // Pointwise: chunks. Reductions: rows, or chunks of them.
-    i64 length;       // Pointwise: elements along the fastest dimension. Reductions: chunks in a row.
-    i64 breadth;      // Tiled: elements along the other side. Reductions: chunks in one part of a row.
-    char* partials;
-    i64 partial_rows;
-    int threads;
-    int batch;
-    int inner_rank, outer_rank;
-    int phase;       // Where in its chunk the anchor starts; negative if rows are not realigned.
-    int team_shift;  // The bits of a work-item's number below this tell its lane, or else its row.
-    int lanes_are_low;
-    int parts;  // Workgroups per row. With more than one, each pass is a launch.
-    int pass;
-    int edges;    // Elements of a ragged row that lie before or after its whole chunks.
-    int margin;   // At least this many of those are on either side.
-    int stashed;  // Batches of a row that wait in shared memory for the next sweep.
+    u32 first_block, blocks;  // The workgroups that run this stage.
+    Variant variant;
+    int choice, threads;
+    Word units, units_per_block;  // Chunks of a map, rows, chunks of rows, or tiles.
+
+    Cut cut;
+    int phase;          // If it is peeled: where in its chunk the anchor starts.
+    Word extent;        // Of the loop that is cut.
+    Word full, longer;  // If it is spread: elements in each chunk, and the chunks that have one more.
+
+    int team;                    // Work-items that share a row.
+    int team_shift, rows_shift;  // Its bits of a work-item's number, and those below them.
+    int board_bytes;             // Of each half of the shared memory that teams reduce through.
+    Word length, part_length;    // Chunks in a row, and in the part of it that one workgroup takes.
+    Word turns;                  // The batches that this takes.
+    int parts, pass;             // With several parts, each pass is a launch.
+    int stashed;                 // Batches of a row that wait in shared memory for the next sweep.
+    int lanes_cross;             // In a tile: whether lanes lie across its lines, and not along them.
+    int inner_rank, outer_rank, across_rank;
+    int lists_all;           // In a selection: whether it leaves the choice to a sort.
+    Word across, sum_parts;  // Rows under one partial sum's axis, and the parts that they are dealt to.
+    Word lines;              // In a tile: the extent of the other loop.
+    Word candidates;         // In a selection: those that each row leaves for the sort.
+    i64 wanted;              // And those that it gives.
+    u64 turned;              // The views that a tile turns.
+    char* scratch;           // The states that the parts of a split row leave.
+    char* listed;            // The candidates for a sort.
 };
 
-// Division by `extent` is a multiplication by `magic` and a shift.
-template <int Views>
-struct Dimension {
-    u64 extent, magic, shift;
-    i64 strides[Views];
+// One digit of a flat position. Division by `extent` is a multiplication by `magic` and a shift.
+template <class Word, int Views>
+struct Digit {
+    Word extent, magic, shift;
+    Word strides[Views];
 };
 
-// The runtime writes this word by word. Dimensions are innermost first.
-template <int Operands, int Views, int Values, int InnerRank, int OuterRank>
+union Argument {
+    char* pointer;
+    i64 number;
+};
+
+// The runtime writes this word by word. The outermost digit of each list comes first, and then the others from
+// the innermost on. The last view is the position along the loop that is cut into chunks.
+template <class Word, int Count, int Views, int InnerRank, int OuterRank, int AcrossRank>
 struct Arguments {
-    static constexpr int operand_count = Operands, view_count = Views, value_count = Values;
-    static constexpr int inner_rank = InnerRank, outer_rank = OuterRank;
+    Geometry<Word> geometry;
+    Argument of[Count];
+    Word starts[Views];
+    Word steps[Views];  // Between the elements of a chunk.
+    Digit<Word, Views> inner[InnerRank], outer[OuterRank], across[AcrossRank];
+};
 
-    Geometry geometry;
-    char* pointers[Operands];
-    i64 values[Values];  // One per operand, and then the extents and strides of gathers.
-    i64 steps[Views];    // Between the elements of a chunk.
-    Dimension<Views> inner[InnerRank];
-    Dimension<Views> outer[OuterRank];
+// One step of the sort that ends a selection. Its arguments follow those of the stage.
+struct SortStep {
+    i64 run;  // The length of the runs that are sorted. With 1, whole tiles are sorted in shared memory.
+    i64 tasks, tasks_per_block, blocks_per_row;
+    int segment;  // Within a tile, a power of two that holds a row, if several fit.
+    int is_last;
+    const char* from;
+    char* to;
 };
 
 }  // namespace opdsl

@@ -15,5 +15,14 @@ int wave_size();
 void barrier();
 unsigned shuffle_xor(unsigned word, int mask);
 char* shared_memory();
+void trace_read(const char* at, void* piece, int bytes);
+void trace_write(char* at, const void* piece, int bytes);
+
+inline int leading_zeros(unsigned word) { return word ? __builtin_clz(word) : 32; }
+
+inline bool any_in_wave(bool flag) {
+    for (int mask = 1; mask < wave_size(); mask *= 2) flag |= shuffle_xor(flag, mask);
+    return flag;
+}
 
 }  // namespace opdsl

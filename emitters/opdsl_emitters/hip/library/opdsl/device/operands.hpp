@@ -1,202 +1,148 @@
-// The kinds of operand that a stage lists, and what a work-item holds of each for one chunk.
+// The kinds of operand. An instance derives one struct from them for each of its own, and overrides some fields.
+//
+// The arguments of a load or a store are its address, which is null if it is absent; with several members, the
+// stride between them; and two for each subscript that is not fixed. Those of an affine one are its offset and
+// the extent of its axis, and those of a computed one that extent and its stride.
 #pragma once
 
-#include "pack.hpp"
+#include "places.hpp"
 
 namespace opdsl {
 
-// What the host has promised a kernel about its loads and stores.
-enum class Layout {
-    contiguous,  // Whole chunks, each aligned.
-    whole,       // Whole chunks, each aligned or broadcast.
-    shifted,     // Whole chunks, each aligned, or else loaded from between two neighbours.
-    any,
-    realigned,  // As `any`, and chunks know whether they have neighbours.
+constexpr int axis_number(AxisSet axis) { return axis > 1 ? 1 + axis_number(axis >> 1) : 0; }
+
+template <AxisSet Axis, i64 Position = 0>
+struct Fixed {
+    static constexpr Subscript description = {Subscript::fixed, axis_number(Axis), Position};
+    static constexpr int kind = Subscript::fixed, view = 0;
 };
 
-enum Traits : unsigned {
-    optional = 1,
-    shared_by_rows = 2,  // Such as a weight: the cache keeps it, so registers need not.
+template <AxisSet Axis, AxisSet Along, int View, int Formula>
+struct Affine {
+    static constexpr Subscript description = {Subscript::affine, axis_number(Axis), 0, Along, View, Formula};
+    static constexpr int kind = Subscript::affine, view = View;
 };
 
-// An input that waits for no memory. Loads take two steps, `start` and `complete`, so that all the wide ones
-// are under way before anything waits.
-template <int Id>
-struct Immediate {
-    static constexpr bool is_load = false, is_kept = false;
-    static constexpr int id = -1, view = 0, bytes = 0;
-
-    template <Layout, class A, class P> OPDSL_DEVICE void complete(const A&, const P&) {}
+template <AxisSet Axis, AxisSet Along>
+struct Computed {
+    static constexpr Subscript description = {Subscript::computed, axis_number(Axis), 0, Along};
+    static constexpr int kind = Subscript::computed, view = 0;
 };
 
-template <int Id, class T, int View, unsigned Has = 0>
-struct Load {
-    static constexpr int id = Id, view = View;
-    static constexpr bool is_load = true, is_kept = !(Has & shared_by_rows);
-    static constexpr int bytes = sizeof(T);
-
-    template <int Width>
-    struct Held {
-        Pack<T, Width> pack;
-
-        template <Layout L, class A, class P>
-        OPDSL_DEVICE void start(const A& arguments, const P& place) {
-            const int flags = int(arguments.values[Id]), mode = flags & mode_bits;
-            const auto strip = place.strip(arguments, View, flags);
-            const char* base = arguments.pointers[Id];
-            pack = {};
-            if (strip.is_empty() || ((Has & optional) && mode == absent)) return;
-            if constexpr (Width > 1 && L == Layout::shifted) {
-                const int excess = mode == misaligned ? pack.misalignment(base, strip.offset()) : 0;
-                pack.load(base, strip.offset() - excess);
-            } else {
-                if (is_aligned<L>(mode, strip)) pack.load(base, strip.offset());
-                else if (is_between<L>(mode, strip)) pack.load_lower(base, strip.offset());
-                else if (L == Layout::whole || mode == broadcast) pack.load_first(base, strip.offset());
-            }
-        }
-
-        template <Layout L, class A, class P>
-        OPDSL_DEVICE void complete(const A& arguments, const P& place) {
-            [[maybe_unused]] const int flags = int(arguments.values[Id]), mode = flags & mode_bits;
-            [[maybe_unused]] const auto strip = place.strip(arguments, View, flags);
-            if constexpr (Width > 1 && L == Layout::shifted) {
-                if (mode == misaligned && !strip.is_empty())
-                    pack.join_upper(arguments.pointers[Id], strip.offset());
-            } else if constexpr (Width > 1 && L != Layout::contiguous) {
-                if (mode == broadcast) return pack.repeat_first();
-                if (L == Layout::whole || mode == absent || strip.is_empty() || is_aligned<L>(mode, strip))
-                    return;
-                if (is_between<L>(mode, strip)) pack.join_upper(arguments.pointers[Id], strip.offset());
-                else pack.load_each(arguments.pointers[Id], strip);
-            }
-        }
-
-        OPDSL_DEVICE Compute<T> at(int element) const { return pack.value(element); }
-
-        template <Layout L, class Word>
-        OPDSL_DEVICE static bool is_aligned(int mode, const Strip<Word>& strip) {
-            if (Width == 1 || L == Layout::contiguous) return true;
-            return mode == contiguous && (L == Layout::whole || strip.last - strip.first == Width);
-        }
-
-        // Wide elements load well enough one by one.
-        template <Layout L, class Word>
-        OPDSL_DEVICE static bool is_between(int mode, const Strip<Word>& strip) {
-            return L == Layout::realigned && sizeof(T) < 4 && mode == misaligned && strip.has_neighbours;
-        }
-    };
+template <Role R, class T>
+struct Described {
+    using Element = T;
+    using Subscripts = List<>;  // The affine ones come first, and then the computed ones.
+    static constexpr Role role = R;
+    static constexpr int source = 0, view = 0, argument = 0, members = 1;
+    static constexpr AxisSet axes = 0, member_axis = 0;
+    static constexpr Motion motion = Motion::vector;
+    static constexpr Update update = Update::replace;
+    static constexpr bool is_optional = false;
+    static constexpr bool is_shared = false;       // By the rows, as a weight is: the cache keeps it.
+    static constexpr bool may_broadcast = false;   // Along the vector, which only the call can tell.
+    static constexpr bool positions_vary = false;  // Its computed ones, along the vector.
+    static constexpr bool needs_whole = false;     // It counts as absent if its tensor is broadcast.
 };
 
-// The position along an axis: the offset in a view whose only stride is 1, from where this launch starts.
-template <int Id, int View>
-struct Index : Immediate<Id> {
-    template <int Width>
-    struct Held : Immediate<Id> {
-        i64 first, step;
+template <class T> using Load = Described<Role::load, T>;
+template <class T> using Store = Described<Role::store, T>;
+template <class T> using Attribute = Described<Role::attribute, T>;
+using Index = Described<Role::index, i64>;
+using Size = Described<Role::size, i64>;
+using Presence = Described<Role::presence, b8>;
+template <class T> using State = Described<Role::state, T>;  // A work-item has one for each chunk.
 
-        template <Layout, class A, class P>
-        OPDSL_DEVICE void start(const A& arguments, const P& place) {
-            const auto strip = place.strip(arguments, View, 0);
-            first = arguments.values[Id] + strip.offset();
-            step = strip.step;
+// The values of an operand that has several members.
+template <class T, int Count> struct Members { T at[Count]; };
+
+template <class O, class Subscripts = typename O::Subscripts> struct Addressing;
+template <class O, class... Subscripts>
+struct Addressing<O, List<Subscripts...>> {
+    static constexpr int affine = (0 + ... + (Subscripts::kind == Subscript::affine));
+    static constexpr int computed = (0 + ... + (Subscripts::kind == Subscript::computed));
+    static constexpr int first_affine = O::argument + 1 + (O::members > 1), first_computed = first_affine + 2 * affine;
+
+    // Its chunk, without the elements that are absent or whose affine positions are out of range.
+    template <class C, class A, class P>
+    OPDSL_DEVICE static Strip<C> strip(const A& arguments, const P& place) {
+        Strip<C> found = place.strip(arguments, O::view, O::view);
+        if (O::is_optional && !arguments.of[O::argument].pointer) found.mask.bits = 0;
+        [[maybe_unused]] const Argument* bound = arguments.of + first_affine;
+        ((Subscripts::kind == Subscript::affine ? test(found, place.strip(arguments, Subscripts::view, O::view), bound) : void()), ...);
+        return found;
+    }
+
+    template <class C, class A>
+    OPDSL_DEVICE static char* address(const A& arguments, const Strip<C>& strip, int member = 0) {
+        const i64 apart = O::members > 1 ? member * arguments.of[O::argument + 1].number : 0;
+        return arguments.of[O::argument].pointer + strip.start + apart;
+    }
+
+private:
+    template <class C>
+    OPDSL_DEVICE static void test(Strip<C>& strip, const Strip<C>& position, const Argument*& bound) {
+        using Word = typename C::Word;
+        const Word start = position.start + Word(bound[0].number), extent = Word(bound[1].number);
+        bound += 2;
+        if constexpr (C::is_aligned && O::motion != Motion::strided) {
+            if (start >= extent) strip.mask.bits = 0;
+        } else {
+            OPDSL_UNROLL
+            for (int i = 0; i < C::width; ++i) strip.mask.bits &= ~(u32(start + i * position.step >= extent) << i);
+            strip.has_neighbours = strip.has_neighbours && start >= 4 && start + C::width + 4 <= extent;
         }
-        OPDSL_DEVICE i64 at(int element) const { return first + element * step; }
-    };
-};
-
-// An attribute, a size or a presence.
-template <int Id, class T>
-struct Uniform : Immediate<Id> {
-    template <int Width>
-    struct Held : Immediate<Id> {
-        i64 bits;
-
-        template <Layout, class A, class P>
-        OPDSL_DEVICE void start(const A& arguments, const P&) { bits = arguments.values[Id]; }
-        OPDSL_DEVICE Compute<T> at(int) const {
-            if constexpr (same<T, f32>) return bit_cast<f32>(u32(bits));
-            else if constexpr (is_float<Compute<T>>) return cast<T>(bit_cast<f64>(bits));
-            else return Compute<T>(bits);
-        }
-    };
-};
-
-// A tensor with `Count` axes left to index. The extents of an absent one are 0.
-template <class T, int Count>
-struct Table {
-    const char* base;
-    i64 offset;
-    u64 extents[Count], strides[Count];
-    bool exists;
-
-    template <class... Positions>
-    OPDSL_DEVICE Compute<T> operator()(Positions... listed) const {
-        const u64 positions[] = {u64(listed)...};
-        u64 at = offset;
-        bool is_inside = exists;
-        OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) {
-            is_inside = is_inside && positions[i] < extents[i];
-            at += positions[i] * strides[i];
-        }
-        Pack<T, 1> pack;
-        if (is_inside) pack.load(base, i64(at));
-        return pack.value(0);
     }
 };
 
-template <int Id, class T, int View, int Count, int FirstValue>
-struct Gather : Immediate<Id> {
-    template <int Width>
-    struct Held : Immediate<Id> {
-        Table<T, Count> table;
-        Strip<u64> strip;
+// The computed subscripts of a load or a store.
+template <int Count>
+struct Subscripted {
+    u64 extents[Count], strides[Count];
 
-        template <Layout, class A, class P>
-        OPDSL_DEVICE void start(const A& arguments, const P& place) {
-            const auto found = place.strip(arguments, View, 0);
-            strip = {u64(found.offset()), u64(Signed<decltype(found.step)>(found.step)), found.first,
-                     found.last};
-            table = {};
-            table.base = arguments.pointers[Id];
-            OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i) {
-                table.extents[i] = arguments.values[FirstValue + 2 * i];
-                table.strides[i] = arguments.values[FirstValue + 2 * i + 1];
-            }
+    template <class A>
+    OPDSL_DEVICE static Subscripted of(const A& arguments, int first) {
+        Subscripted found;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            found.extents[i] = arguments.of[first + 2 * i].number;
+            found.strides[i] = arguments.of[first + 2 * i + 1].number;
         }
+        return found;
+    }
 
-        OPDSL_DEVICE Table<T, Count> at(int element) const {
-            Table<T, Count> here = table;
-            here.offset = strip.offset(element);
-            here.exists = strip.has(element);
-            return here;
+    // Moves an address on, and says whether all positions are in range.
+    OPDSL_DEVICE bool follow(const i64 (&positions)[Count], char*& at) const {
+        bool is_inside = true;
+        u64 offset = 0;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            is_inside = is_inside && u64(positions[i]) < extents[i];
+            offset += u64(positions[i]) * strides[i];
         }
-    };
+        if (is_inside) at += i64(offset);
+        return is_inside;
+    }
 };
 
-template <int Id, class T, int View, unsigned Has = 0>
-struct Store {
-    static constexpr int id = Id, view = View;
+// How a kernel with chunks of `C` moves an operand.
+enum class Way { single, vector, each, any };
+template <class O, class C>
+constexpr Way way = C::width == 1                ? Way::single
+                    : !C::is_aligned             ? (O::members > 1 ? Way::each : Way::any)
+                    : O::motion == Motion::none  ? Way::single
+                    : O::motion == Motion::strided ? Way::each
+                                                   : Way::vector;
 
-    template <int Width>
-    struct Held {
-        Compute<T> values[Width];
+// Where an element of a chunk lies in its vector.
+template <class O, class C>
+OPDSL_DEVICE int place_in_vector(int element, int member) {
+    return (O::motion == Motion::reversed ? C::width - 1 - element : element) * O::members + member;
+}
 
-        template <Layout L, class A, class P>
-        OPDSL_DEVICE void store(const A& arguments, const P& place) const {
-            const int mode = int(arguments.values[Id]);
-            if ((Has & optional) && mode == absent) return;
-            const auto strip = place.strip(arguments, View, 0);
-            auto pack = Pack<T, Width>::of(values);
-            if (Width == 1 || L < Layout::any || (mode == contiguous && strip.last - strip.first == Width)) {
-                pack.store(arguments.pointers[Id], strip.offset());
-            } else {
-                pack.store_each(arguments.pointers[Id], strip);
-            }
-        }
-    };
-};
+template <class O, class C>
+OPDSL_DEVICE char* start_of_vector(char* first) {
+    return first - (O::motion == Motion::reversed ? (C::width - 1) * O::members * sizeof(typename O::Element) : 0);
+}
 
 }  // namespace opdsl

@@ -47,6 +47,9 @@ OPDSL_DEVICE u32 shuffle_xor(u32 word, int mask) {
     return __builtin_amdgcn_ds_bpermute((lane_index() ^ mask) << 2, word);
 }
 
+OPDSL_DEVICE bool any_in_wave(bool flag) { return __builtin_amdgcn_ballot_w64(flag) != 0; }
+OPDSL_DEVICE int leading_zeros(u32 word) { return word ? __builtin_clz(word) : 32; }
+
 OPDSL_DEVICE char* shared_memory() {
     extern __attribute__((shared, aligned(16))) char memory[];
     return memory;
@@ -74,6 +77,8 @@ OPDSL_DEVICE int part_index() { return blockIdx.y; }
 OPDSL_DEVICE int wave_size() { return 32; }
 OPDSL_DEVICE void barrier() { __syncthreads(); }
 OPDSL_DEVICE u32 shuffle_xor(u32 word, int mask) { return __shfl_xor_sync(~0u, word, mask); }
+OPDSL_DEVICE bool any_in_wave(bool flag) { return __any_sync(~0u, flag); }
+OPDSL_DEVICE int leading_zeros(u32 word) { return __clz(word); }
 
 OPDSL_DEVICE char* shared_memory() {
     extern __shared__ __align__(16) char memory[];

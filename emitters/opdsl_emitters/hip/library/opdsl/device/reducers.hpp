@@ -1,82 +1,15 @@
-// Running totals, and how the work-items of one row come to share them. The order of every step is fixed.
+// Running totals. Each has:
+//   Term               what one element gives it;
+//   rounds             the sweeps over a row that it takes, if that row is at hand or else; 0 for as many as it asks;
+//   add<Round>         takes the terms of a chunk;
+//   share<Round>       ends a sweep, after which all members of a team agree;
+//   merge              takes in a shared total of another part of the row.
 #pragma once
 
-#include "stage.hpp"
+#include "places.hpp"
+#include "team.hpp"
 
 namespace opdsl {
-
-// The work-items that share a row: those whose numbers differ only in the bits from `low` to below `high`.
-struct Team {
-    int lane, size;
-    int low, high;
-};
-
-template <class T>
-OPDSL_DEVICE T exchange(T value, int mask) {
-    if constexpr (sizeof(T) == 8) {
-        const u64 bits = bit_cast<u64>(value);
-        return bit_cast<T>(u64(shuffle_xor(u32(bits >> 32), mask)) << 32 | shuffle_xor(u32(bits), mask));
-    } else if constexpr (sizeof(T) == 4) {
-        return bit_cast<T>(shuffle_xor(bit_cast<u32>(value), mask));
-    } else {
-        return shuffle_xor(value, mask);
-    }
-}
-
-template <class Op, class T>
-OPDSL_DEVICE T across_wave(T value, int low, int high) {
-    if (low == 1 && high == wave_size()) {
-        OPDSL_UNROLL
-        for (int mask = 1; mask < 32; mask *= 2) value = Op::combine(value, exchange(value, mask));
-        return high == 32 ? value : Op::combine(value, exchange(value, 32));
-    }
-    OPDSL_ROLLED
-    for (int mask = low; mask < high; mask *= 2) value = Op::combine(value, exchange(value, mask));
-    return value;
-}
-
-// Gives every member the team's total. The whole workgroup must call it.
-template <class Op, class T>
-OPDSL_DEVICE T across_team(T value, const Team& team) {
-    const int wave = wave_size();
-    const unsigned thread = thread_index();
-    value = across_wave<Op>(value, team.low, team.high < wave ? team.high : wave);
-    if (team.high <= wave || team.size == 1) return value;
-
-    T* board = reinterpret_cast<T*>(shared_memory());
-    if (team.low == 1) {
-        const int waves = unsigned(team.high) / wave;
-        if (thread % wave == 0) board[thread / wave] = value;
-        barrier();
-        value = across_wave<Op>(board[(thread / wave & -waves) + (thread & (waves - 1))], 1, waves);
-    } else {
-        const int stride = team.low > wave ? team.low : wave, first = thread & (stride - 1);
-        board[thread] = value;
-        barrier();
-        value = board[first];
-        OPDSL_ROLLED
-        for (int at = first + stride; at < team.high; at += stride) value = Op::combine(value, board[at]);
-    }
-    barrier();
-    return value;
-}
-
-template <class Op, class T>
-struct Fold {
-    using Term = T;
-    T value = Op::identity();
-
-    template <int Count>
-    OPDSL_DEVICE void add(const T (&terms)[Count]) {
-        T total = terms[0];
-        OPDSL_UNROLL
-        for (int i = 1; i < Count; ++i) total = Op::combine(total, terms[i]);
-        value = Op::combine(value, total);
-    }
-    OPDSL_DEVICE void merge(const Fold& other) { value = Op::combine(value, other.value); }
-    OPDSL_DEVICE void share(const Team& team) { value = across_team<Op>(value, team); }
-    OPDSL_DEVICE void close(bool /*is_empty*/) {}
-};
 
 template <class T> struct Adding {
     OPDSL_DEVICE static T identity() { return 0; }
@@ -92,86 +25,202 @@ template <class T, bool Greatest> struct Choosing {
     OPDSL_DEVICE static T identity() {
         if constexpr (is_float<T>) return Greatest ? -infinity<T>() : infinity<T>();
         else if constexpr (same<T, bool>) return !Greatest;
+        else if constexpr (T(-1) > 0) return Greatest ? 0 : ~T(0);
         else return Greatest ? lowest_integer<T> : highest_integer<T>;
     }
     OPDSL_DEVICE static T combine(T a, T b) { return Greatest ? max(a, b) : min(a, b); }
 };
+
+template <class A, class B> struct Both { A first; B second; };
+
+template <class T> struct AddingBoth {
+    OPDSL_DEVICE static Both<T, T> identity() { return {0, 0}; }
+    OPDSL_DEVICE static Both<T, T> combine(Both<T, T> a, Both<T, T> b) { return {a.first + b.first, a.second + b.second}; }
+};
+
+// For the terms of a chunk that is known to have some.
+struct Whole {
+    OPDSL_DEVICE bool has(int) const { return true; }
+};
+
+struct OneRound {
+    template <bool IsResident> static constexpr int rounds = 1;
+    OPDSL_DEVICE void close(bool /*is_empty*/) {}
+};
+
+template <class Op, class T>
+struct Fold : OneRound {
+    using Term = T;
+    T value = Op::identity();
+
+    template <int, bool, int Count, class M>
+    OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
+        T total = mask.has(0) ? terms[0] : Op::identity();
+        OPDSL_UNROLL
+        for (int i = 1; i < Count; ++i) total = Op::combine(total, mask.has(i) ? terms[i] : Op::identity());
+        value = Op::combine(value, total);
+    }
+    template <int, bool, class G> OPDSL_DEVICE void share(G& team) { value = team.template reduce<Op>(value); }
+    OPDSL_DEVICE void merge(const Fold& other) { value = Op::combine(value, other.value); }
+};
+
+template <class R> constexpr bool is_fold = false;
+template <class Op, class T> constexpr bool is_fold<Fold<Op, T>> = true;
 
 template <class T> using Sum = Fold<Adding<T>, T>;
 template <class T> using Product = Fold<Multiplying<T>, T>;
 template <class T> using Greatest = Fold<Choosing<T, true>, T>;
 template <class T> using Least = Fold<Choosing<T, false>, T>;
 
-// `amax(v)` as `value`, and `sum(exp(v - amax(v)))`, in one pass that rescales the sum as the peak rises.
+// `amax(v)` and `sum(exp(v - amax(v)))`. In one round, the sum is rescaled as the peak rises. A row that is at
+// hand takes two, and its stores can then use the very exponentials that were summed.
 template <class T>
-struct PeakAndExponentials {
+struct Softmax {
     using Term = T;
-    T value = -infinity<T>();
+    template <bool IsResident> static constexpr int rounds = IsResident ? 2 : 1;
+    T peak = -infinity<T>();
     T sum = 0;
 
-    template <int Count>
-    OPDSL_DEVICE void add(const T (&terms)[Count]) {
-        Greatest<T> peak = {value};
-        peak.add(terms);
-        raise(peak.value);
-        OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) sum += exp(terms[i] - base());
+    template <int Round, bool IsResident, int Count, class M>
+    OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
+        if constexpr (Round == 0) {
+            Greatest<T> greatest = {{}, peak};
+            greatest.template add<0, false>(terms, mask);
+            if constexpr (IsResident) peak = greatest.value;
+            else raise(greatest.value);
+        }
+        if constexpr (Round == 1 || !IsResident) {
+            OPDSL_UNROLL
+            for (int i = 0; i < Count; ++i) sum += mask.has(i) ? exp(terms[i] - (IsResident ? peak : base())) : T(0);
+        }
     }
 
-    OPDSL_DEVICE void merge(PeakAndExponentials other) {
-        raise(max(value, other.value));
-        other.raise(value);
+    template <int Round, bool IsResident, class G>
+    OPDSL_DEVICE void share(G& team) {
+        if constexpr (!IsResident) raise(team.template reduce<Choosing<T, true>>(peak));
+        else if constexpr (Round == 0) peak = team.template reduce<Choosing<T, true>>(peak);
+        if constexpr (Round == 1 || !IsResident) sum = team.template reduce<Adding<T>>(sum);
+    }
+
+    OPDSL_DEVICE void merge(Softmax other) {
+        raise(max(peak, other.peak));
+        other.raise(peak);
         sum += other.sum;
-    }
-
-    OPDSL_DEVICE void share(const Team& team) {
-        raise(across_team<Choosing<T, true>>(value, team));
-        sum = across_team<Adding<T>>(sum, team);
     }
 
     // Written out, a row of nothing but -inf sums exp(-inf + inf).
     OPDSL_DEVICE void close(bool is_empty) {
-        if (!is_empty && value == -infinity<T>()) sum = quiet_nan<T>();
+        if (!is_empty && peak == -infinity<T>()) sum = quiet_nan<T>();
     }
 
 private:
     // Finite, so that a stretch of -inf adds 0 to a row whose peak is elsewhere.
-    OPDSL_DEVICE T base() const { return value == -infinity<T>() ? T(0) : value; }
+    OPDSL_DEVICE T base() const { return peak == -infinity<T>() ? T(0) : peak; }
 
-    OPDSL_DEVICE void raise(T peak) {
-        const T before = value;
-        value = peak;
+    OPDSL_DEVICE void raise(T higher) {
+        const T before = peak;
+        peak = higher;
         sum = multiply(sum, exp(before - base()));
+    }
+};
+
+// A mean that is exact on a constant row, and the sum of the squares about it. Each work-item sums the distances
+// from its own first term, so an outlier costs digits only there.
+template <class T, bool WithSquares>
+struct Moments : OneRound {
+    using Term = T;
+    T count = 0, pivot = 0, distances = 0, squares = 0;
+    T mean = 0;
+
+    template <int, bool, int Count, class M>
+    OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
+        if (count == 0) {
+            OPDSL_UNROLL
+            for (int i = Count - 1; i >= 0; --i) pivot = mask.has(i) ? terms[i] : pivot;
+            if (!is_finite(pivot)) pivot = 0;
+        }
+        T total = 0, taken = 0;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            const T distance = mask.has(i) ? terms[i] - pivot : T(0);
+            total = i ? total + distance : distance, taken += mask.has(i);
+            if constexpr (WithSquares) squares = fma(distance, distance, squares);
+        }
+        distances += total, count += taken;
+    }
+
+    template <int, bool, class G>
+    OPDSL_DEVICE void share(G& team) {
+        // The pivot that is nearest to 0 loses the fewest digits.
+        using Bits = Unsigned<sizeof(T)>;
+        constexpr int top = 8 * sizeof(T) - 1;
+        const Bits bits = bit_cast<Bits>(pivot), own = count == 0 ? ~Bits(0) : Bits(bits << 1 | bits >> top);
+        const Bits least = team.template reduce<Choosing<Bits, false>>(own);
+        const T common = least == ~Bits(0) ? T(0) : bit_cast<T>(Bits(least >> 1 | least << top));
+        const Both<T, T> all = team.template reduce<AddingBoth<T>>(Both<T, T>{count, moved_to(common).distances});
+        mean = common + divide(all.second, all.first);
+        const T centre = is_finite(mean) ? mean : T(0);
+        if constexpr (WithSquares) squares = team.template reduce<Adding<T>>(moved_to(centre).squares);
+        count = all.first, distances = fma(common - centre, count, all.second), pivot = centre;
+    }
+
+    OPDSL_DEVICE void merge(const Moments& other) {
+        if (count == 0) pivot = other.pivot;
+        const Moments moved = other.moved_to(pivot);
+        count += moved.count, distances += moved.distances, squares += moved.squares;
+    }
+
+    OPDSL_DEVICE void close(bool is_empty) {
+        // Squares that overflow may have met as inf - inf.
+        if (!is_finite(mean)) squares = is_empty ? T(0) : quiet_nan<T>();
+        else squares = isnan(squares) ? infinity<T>() : squares < 0 ? T(0) : squares;
+    }
+
+private:
+    OPDSL_DEVICE static bool is_finite(T x) { return less(abs(x), infinity<T>()); }
+
+    OPDSL_DEVICE Moments moved_to(T other) const {
+        const T by = count == 0 ? T(0) : pivot - other, further = fma(by, count, distances);
+        return {{}, count, other, further, fma(by, distances + further, squares), mean};
     }
 };
 
 // The reducers of one pass.
 template <class... Reducers>
 struct Totals {
+    template <bool> static constexpr int rounds = 1;
+    static constexpr bool repeats = false, is_plain = true;
+
     template <int Count>
     struct Terms {
         template <class F, class... Earlier>
         OPDSL_DEVICE void pass(int, F function, Earlier&... earlier) { function(earlier...); }
     };
 
-    template <int Count> OPDSL_DEVICE void add(const Terms<Count>&) {}
+    template <int, bool, int Count, class M> OPDSL_DEVICE void add(const Terms<Count>&, M) {}
+    template <int, bool, class G> OPDSL_DEVICE void share(G&) {}
     OPDSL_DEVICE void merge(const Totals&) {}
-    OPDSL_DEVICE void share(const Team&) {}
+    OPDSL_DEVICE bool asks_again() const { return false; }
 
     template <class F, class... Earlier>
     OPDSL_DEVICE void close(bool, F function, const Earlier&... earlier) { function(earlier...); }
 };
 
 template <class First, class... Rest>
-struct Totals<First, Rest...> {
+struct Totals<First, Rest...> : Totals<Rest...> {
+    using Others = Totals<Rest...>;
+    template <bool IsResident> static constexpr int own = First::template rounds<IsResident>;
+    template <bool IsResident>
+    static constexpr int rounds = own<IsResident> > 1 ? own<IsResident> : Others::template rounds<IsResident>;
+    static constexpr bool repeats = own<false> == 0 || Others::repeats;
+    static constexpr bool is_plain = is_fold<First> && Others::is_plain;
     First first;
-    Totals<Rest...> rest;
 
     // What `Count` elements contribute to each reducer.
     template <int Count>
     struct Terms {
         typename First::Term first[Count];
-        typename Totals<Rest...>::template Terms<Count> rest;
+        typename Others::template Terms<Count> rest;
 
         template <class F, class... Earlier>
         OPDSL_DEVICE void pass(int element, F function, Earlier&... earlier) {
@@ -179,26 +228,34 @@ struct Totals<First, Rest...> {
         }
     };
 
-    template <int Count>
-    OPDSL_DEVICE void add(const Terms<Count>& terms) {
-        first.add(terms.first);
-        rest.add(terms.rest);
+    template <int Round, bool IsResident, int Count, class M>
+    OPDSL_DEVICE void add(const Terms<Count>& terms, M mask) {
+        if constexpr (takes<Round, IsResident>) first.template add<Round, IsResident>(terms.first, mask);
+        Others::template add<Round, IsResident>(terms.rest, mask);
+    }
+    template <int Round, bool IsResident, class G>
+    OPDSL_DEVICE void share(G& team) {
+        if constexpr (takes<Round, IsResident>) first.template share<Round, IsResident>(team);
+        Others::template share<Round, IsResident>(team);
     }
     OPDSL_DEVICE void merge(const Totals& other) {
-        first.merge(other.first);
-        rest.merge(other.rest);
+        if constexpr (own<false> == 1) first.merge(other.first);
+        Others::merge(other);
     }
-    OPDSL_DEVICE void share(const Team& team) {
-        first.share(team);
-        rest.share(team);
+    OPDSL_DEVICE bool asks_again() const {
+        if constexpr (own<false> == 0) return first.asks_again() || Others::asks_again();
+        else return Others::asks_again();
     }
 
     // Ends the pass, and gives `function` the reducers.
     template <class F, class... Earlier>
     OPDSL_DEVICE void close(bool is_empty, F function, const Earlier&... earlier) {
         first.close(is_empty);
-        rest.close(is_empty, function, earlier..., first);
+        Others::close(is_empty, function, earlier..., first);
     }
+
+private:
+    template <int Round, bool IsResident> static constexpr bool takes = own<IsResident> == 0 || Round < own<IsResident>;
 };
 
 }  // namespace opdsl

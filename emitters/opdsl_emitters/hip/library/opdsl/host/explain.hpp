@@ -1,108 +1,73 @@
 // A plan in words.
 #pragma once
 
-#include "plan.hpp"
+#include "launch.hpp"
 
 namespace opdsl {
 
-inline const char* kernel_name(Kind kind) {
-    constexpr const char* names[kind_count] = {
-        "vector", "general", "tiled", "registers", "registers-lean", "registers-wide", "registers-ragged",
-        "rows", "ragged", "columns", "scalar"};
-    return names[int(kind)];
+inline const char* variant_name(Variant variant) {
+    constexpr const char* names[variant_count] = {"aligned", "resident", "resident_single", "flexible", "flexible_columns", "staged", "wide"};
+    return names[int(variant)];
 }
 
-inline std::string describe_team(const Launch& launch, int wave_size) {
-    const Geometry& geometry = launch.geometry;
-    const int team =
-        geometry.lanes_are_low ? 1 << geometry.team_shift : geometry.threads >> geometry.team_shift;
-    const char* scope = launch.parts > 1          ? "split"
-                        : !geometry.lanes_are_low ? "column"
-                        : team < wave_size        ? "sub-wave"
-                        : team == wave_size       ? "wave"
-                                                  : "block";
-    return join(scope, ", ", team, " work-items",
-                launch.parts > 1 ? join(" in each of ", launch.parts, " blocks") : "");
+inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
+    const Stage& stage = *loops.stage;
+    const i64 length = loops.count(Level::inner), rows = loops.rows() / loops.count(Level::part) * loops.count(Level::across);
+    std::string text = join("    rows: ", rows, " of ", length, " elements\n    per row: ", schedule.team, " work-items");
+    if (schedule.parts > 1) text += join(" in each of ", schedule.parts, " workgroups");
+    if (schedule.abreast > 1) text += join(", with ", schedule.abreast, schedule.kernel->is_across_rows ? " chunks of rows" : " rows", " side by side");
+    if (stage.sweeps > 1) {
+        const i64 turns = schedule.parts > 1 ? 0 : std::min<i64>(schedule.turns(), 1 + schedule.stashed);
+        const i64 kept = std::min(length, turns * schedule.team * schedule.kernel->batch * (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
+        text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
+    }
+    if (stage.across) text += join("\n    partial sums: ", loops.count(Level::part), " for each element");
+    if (schedule.sorts()) text += join("\n    sorted: ", schedule.candidates, " candidates for each row");
+    return text + "\n";
 }
 
-inline std::string describe_access(const Operands& operands, const Plan& plan, int o, int width) {
-    const Operand& operand = operands[o];
-    const int mode = plan.modes[o] & mode_bits;
-    if (!operands.is_present(o)) return "absent";
-    if (operand.role == Role::gather) return "gathered";
-    if (!operands.is_per_element(o)) return "once per row";
-    const bool may_shift =
-        peels_row(plan.main.kind) || (plan.main.kind == Kind::general && operand.bytes < 4);
-    const bool is_shifted = mode == misaligned && may_shift && operand.role == Role::load;
-    std::string how = join("vectors of ", width, " (", width * operand.bytes, " bytes)",
-                           is_shifted ? ", shifted into place" : "");
-    if (mode == broadcast) how = "broadcast";
-    else if (width == 1 || (mode != contiguous && !is_shifted)) how = "one element at a time";
-    return plan.modes[o] & staged ? how + ", turned in shared memory" : how;
+inline std::string describe_access(const Loops& loops, const Schedule& schedule, int o) {
+    if (!loops.is_accessed(o)) return "absent";
+    const Operand& operand = loops.operand(o);
+    const int width = schedule.kernel->width;
+    const std::string vectors = join("vectors of ", width * operand.members, " (", width * operand.members * operand.bytes, " bytes)");
+    const std::string ways[] = {!schedule.is_chunked(operand) ? "once per row" : width == 1 ? "one element at a time" : "once per chunk",
+                                vectors, vectors + ", shifted into place", "one element at a time"};
+    return ways[int(access_of(loops, schedule, o))] + (schedule.turned >> operand.view & 1 ? ", turned in shared memory" : "");
 }
 
-inline i64 elements_kept(const Stage& stage, const Plan& plan) {
-    const Launch& launch = plan.main;
-    const Geometry& geometry = launch.geometry;
-    if (keeps_row(launch.kind)) return plan.inner.count;
-    if (!streams_row(launch.kind) || launch.parts > 1 || stage.sweeps() == 1) return 0;
-    const i64 turn = i64(geometry.batch) << geometry.team_shift;
-    const i64 turns_again = std::max<i64>(0, divide_up(geometry.length, turn) - 1 - geometry.stashed);
-    return plan.inner.count - turns_again * turn * stage.kernels[int(launch.kind)].width;
+inline std::string describe_stage(const Planned& planned) {
+    const Loops& loops = planned.loops;
+    const Schedule& schedule = planned.schedule;
+    const Stage& stage = *loops.stage;
+    constexpr const char* kinds[] = {"pointwise", "reduction", "selection", "scan", "selection"};
+    constexpr const char* cuts[] = {"neighbours", "neighbours, cut where memory is aligned", "elements that lie far apart"};
+    std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ", kinds[int(stage.collective)], "\n");
+    text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank, "\n");
+    text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");
+    if (stage.inner) text += describe_rows(loops, schedule);
+    for (int o = 0; o < stage.operand_count; ++o) {
+        const Operand& operand = loops.operand(o);
+        if (is_memory(operand))
+            text += join("    ", operand.role == Role::store ? "store " : "load ", operand.name, ": ", describe_access(loops, schedule, o), "\n");
+        if (operand.role == Role::store && operand.source >= loops.binding->call.op.tensor_count && loops.is_accessed(o))
+            text.insert(text.size() - 1, ", into the workspace");
+    }
+    if (const Obstacle& why = planned.obstacle; why && !schedule.is_aligned()) {
+        const std::string subject = why.operand < 0 ? "" : join("`", loops.operand(why.operand).name, "` ");
+        text += join("    why not aligned: ", subject, why.text, "\n");
+    }
+    return text;
 }
 
-inline std::string describe_rows(const Stage& stage, const Plan& plan, int wave_size) {
-    std::string text = join("  rows: ", plan.outer.count, " of ", plan.inner.count, " elements\n");
-    text += join("  per row: ", describe_team(plan.main, wave_size), "\n");
-    if (peels_row(plan.main.kind))
-        text += join("  ends of a row: ", plan.main.geometry.edges, " elements, one at a time\n");
-    text += join("  sweeps: ", stage.sweeps(), "\n");
-    return text + join("  kept on the chip: ", elements_kept(stage, plan), " elements\n");
-}
-
-inline std::string describe_loops(const Plan& plan) {
-    const bool realigns = plan.main.kind == Kind::general && plan.main.geometry.phase >= 0;
-    const char* remark = realigns ? ", with rows realigned to the output" : "";
-    return join("  loops: ", plan.inner.rank + plan.outer.rank, remark, "\n");
-}
-
-inline std::string describe_grid(const Stage& stage, const Plan& plan, i64 max_blocks) {
-    const Launch& launch = plan.main;
-    i64 launches = divide_up(launch.blocks, max_blocks);
-    if (launch.parts > 1) launches = stage.pass_count * launches + divide_up(plan.last.blocks, max_blocks);
-    const i64 blocks = launch.blocks * launch.parts;
-    std::string text = join("  grid: ", blocks, " blocks of ", launch.geometry.threads, " work-items\n");
-    text += join("  launches: ", launches, "\n  offsets: ", stage.inner ? 64 : 32, " bits\n");
-    return text + join("  shared memory: ", launch.shared_bytes, " bytes\n");
-}
-
-inline std::string describe_traffic(const Operands& operands, const Plan& plan) {
-    const int width = operands.stage.kernels[int(plan.main.kind)].width;
+// `count` is the number of launches so far.
+inline std::string describe_plan(const Plan& plan, int& count) {
     std::string text;
-    i64 moved = 0;
-    bool gathers = false;
-    for (int o = 0; o < operands.count; ++o) {
-        const Operand& operand = operands[o];
-        if (!is_memory(operand) && operand.role != Role::gather) continue;
-        const char* verb = operand.role == Role::store ? "store " : "load ";
-        text += join("  ", verb, operand.name, ": ", describe_access(operands, plan, o, width), "\n");
-        if (operands.is_accessed(o)) moved += operands.footprint(o) * operand.bytes;
-        gathers |= operand.role == Role::gather;
-    }
-    return text + join("  bytes moved: ", moved, gathers ? ", and what is gathered" : "", "\n");
-}
-
-inline std::string describe_plan(const Operands& operands, const Plan& plan) {
-    if (plan.is_idle) return "  kernel: none, as there is nothing to write\n";
-    const Stage& stage = operands.stage;
-    const Device& device = operands.binding.device;
-    std::string text = join("  kernel: ", kernel_name(plan.main.kind), "\n");
-    text += stage.inner ? describe_rows(stage, plan, device.wave_size) : describe_loops(plan);
-    text += describe_grid(stage, plan, device.max_blocks) + describe_traffic(operands, plan);
-    if (const Obstacle& why = plan.obstacle) {
-        const std::string subject = why.operand < 0 ? "" : join("`", operands[why.operand].name, "` ");
-        text += join("  why no faster: ", subject, why.text, "\n");
-    }
+    for_each_launch(plan, [&](const Kernel&, const Grid& grid, void*) {
+        text += join("launch ", ++count, ": ", i64(grid.blocks) * grid.parts, " workgroups of ", grid.threads, " work-items");
+        text += grid.shared_bytes ? join(", with ", grid.shared_bytes, " bytes of shared memory\n") : "\n";
+    });
+    for (int s = 0; s < plan.count; ++s) text += describe_stage(plan.stages[s]);
     return text;
 }
 

@@ -1,139 +1,255 @@
-// A stage's operands in memory, and the fewest loops that walk them, fastest first.
+// A stage as the fewest loops that walk it, with the stride of each view along each.
+//
+// A view is any linear function of the loops: the offset of an operand in bytes, an index, or an affine position.
 #pragma once
+
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
 
 #include "binding.hpp"
 
 namespace opdsl {
 
-// A merged loop has the strides of the innermost slot that went into it.
+// The innermost first: within a row, the parts of partial sums, the rows of a stage, and those of a whole launch.
+enum class Level : u8 { inner, across, part, outer, shared };
+
 struct Loop {
-    int slot;  // Negative for the loop of one step that stands in where there is none.
     i64 extent;
+    Level level;
+    AxisSet axes;
+    int slot;  // That of the innermost one that went into it.
 };
-constexpr Loop no_loop = {-1, 1};
 
-struct Loops {
-    Loop at[max_slots];
-    int rank = 0;
-    i64 count = 1;
+// A part of a stage's domain.
+struct Box {
+    i64 origins[max_slots], extents[max_slots];
 
-    const Loop& fastest() const { return rank ? at[0] : no_loop; }
-    void remove(int d) {
-        count /= at[d].extent;
-        std::copy(at + d + 1, at + rank--, at + d);
+    explicit Box(const Binding& binding) {
+        std::fill_n(origins, binding.slot_count, 0);
+        std::copy_n(binding.sizes, binding.slot_count, extents);
     }
 };
 
-inline bool is_memory(const Operand& operand) {
-    return operand.role == Role::load || operand.role == Role::store;
-}
-inline bool has_view(const Operand& operand) { return operand.role <= Role::index; }
+inline i64 wrapping_product(i64 a, i64 b) { return (Integer(a) * b).value; }
 
-class Operands {
+class Loops {
 public:
-    Operands(const Binding& bound, const Stage& described)
-        : binding(bound), stage(described), count(stage.operand_count) {
-        std::copy_n(binding.extents.of, binding.extents.slot_count, extents);
-        std::fill_n(origin, binding.extents.slot_count, 0);
+    // A workgroup may own some points of the `shared` axes, in all stages of its launch.
+    void build(const Binding& bound, const Stage& described, const Box& box, AxisSet shared = 0) {
+        binding = &bound, stage = &described;
+        views = stage->view_count;
+        find_loops(box, shared);
+        find_strides(box);
+        measure();
+        merge();
     }
 
-    // The same, over only part of one loop.
-    Operands piece(int slot, i64 start, i64 extent) const {
-        Operands part = *this;
-        part.origin[slot] += start;
-        part.extents[slot] = extent;
-        part.is_piece = true;
-        return part;
-    }
+    const Operand& operand(int o) const { return stage->operands[o]; }
+    bool is_accessed(int o) const { return is_memory(operand(o)) && binding->is_present(*stage, operand(o)); }
+    i64 stride(int view, int loop) const { return loop < 0 ? 0 : strides[loop * views + view]; }
+    i64 extent(int loop) const { return loop < 0 ? 1 : at[loop].extent; }
+    i64 count(Level level) const { return counts[int(level)]; }
+    i64 rows() const { return count(Level::part) * count(Level::outer) * count(Level::shared); }
+    double elements() const { return double(count(Level::inner)) * count(Level::across) * count(Level::outer) * count(Level::shared); }
+    bool is_idle() const { return rows() == 0; }
 
-    const Operand& operator[](int o) const { return stage.operands[o]; }
-    bool is_present(int o) const { return binding.memory[(*this)[o].source].is_present; }
-    bool is_accessed(int o) const { return is_memory((*this)[o]) && is_present(o); }
-    bool is_per_element(int o) const { return !stage.inner || ((*this)[o].axes & stage.inner); }
-
-    i64 stride(int o, const Loop& loop) const {
-        const Operand& operand = (*this)[o];
-        if (loop.slot < 0 || !has_view(operand) || !has_slot(operand.axes, loop.slot)) return 0;
-        return operand.role == Role::index ? 1 : binding.memory[operand.source].strides[loop.slot];
-    }
-
-    // Where this piece starts, in elements.
-    i64 start(int o) const {
-        i64 offset = 0;
-        for (int slot = 0; is_piece && slot < binding.extents.slot_count; ++slot)
-            offset += origin[slot] * stride(o, {slot, 0});
-        return offset;
-    }
-
+    // Of its first element, or of where that would be.
     i64 address(int o) const {
-        const Operand& operand = (*this)[o];
-        const Memory& memory = binding.memory[operand.source];
-        i64 offset = start(o);
-        for (int s = 0; s < operand.subscript_count; ++s) {
-            const Subscript& subscript = operand.subscripts[s];
-            if (subscript.position != gathered)
-                offset += subscript.position * memory.strides[slot_of(subscript.axis)];
+        const Operand& each = operand(o);
+        Integer offset;
+        for (int s = 0; s < each.subscript_count; ++s) {
+            const Subscript& subscript = each.subscripts[s];
+            const Integer position = subscript.kind == Subscript::affine ? formulas[subscript.formula] : subscript.position;
+            offset = offset + position * binding->stride(each.source, subscript.axis);
         }
-        return memory.address + offset * operand.bytes;
+        return (offset * each.bytes + binding->memory[each.source].address + starts[each.view]).value;
     }
 
-    // The distinct elements that it reaches.
-    i64 footprint(int o) const {
-        const AxisSet axes = (*this)[o].axes;
-        i64 elements = binding.extents.count(axes) > 0;
-        for (int slot = 0; slot < binding.extents.slot_count; ++slot) {
-            if (stride(o, {slot, 0})) elements *= extents[slot];
-        }
+    i64 first_position(const Subscript& affine) const { return (Integer(formulas[affine.formula]) + starts[affine.view]).value; }
+
+    // The distinct elements that an operand reaches, or an estimate of that.
+    double footprint(int o) const {
+        double elements = operand(o).members;
+        for (int l = 0; l < rank; ++l) elements *= stride(operand(o).view, l) || is_scattered(o, l) ? double(at[l].extent) : 1;
         return elements;
     }
 
-    // The loops over some axes, in the order that suits the operand `guide`, and after it the others.
-    Loops loops(AxisSet axes, int guide) const {
-        Loops sorted;
-        for (int slot = binding.extents.slot_count - 1; slot >= 0; --slot) {
-            const Loop loop = {slot, extents[slot]};
-            if (!has_slot(axes, slot) || loop.extent == 1) continue;
-            int d = sorted.rank++;
-            for (; d > 0 && is_faster(loop, sorted.at[d - 1], guide); --d) sorted.at[d] = sorted.at[d - 1];
-            sorted.at[d] = loop;
-        }
-        Loops merged;
-        for (int d = 0; d < sorted.rank; ++d) {
-            merged.count = product(merged.count, sorted.at[d].extent);
-            if (merged.rank && continues(merged.at[merged.rank - 1], sorted.at[d])) {
-                merged.at[merged.rank - 1].extent *= sorted.at[d].extent;
-            } else {
-                merged.at[merged.rank++] = sorted.at[d];
-            }
-        }
-        if (merged.count == 0) merged.rank = 0;
-        return merged;
+    // Whether a computed position of an operand changes along a loop.
+    bool is_scattered(int o, int loop) const {
+        const Operand& each = operand(o);
+        return loop >= 0 && std::any_of(each.subscripts, each.subscripts + each.subscript_count, [&](const Subscript& s) {
+            return s.kind == Subscript::computed && (s.along & at[loop].axes);
+        });
     }
 
-    const Binding& binding;
-    const Stage& stage;
-    const int count;
-    i64 extents[max_slots];
+    const Binding* binding;
+    const Stage* stage;
+    Loop at[max_slots];
+    int rank, views;
+    i64 starts[max_views];   // At the origin of its box.
+    i64 lowest[max_views];   // How far below its start a view goes.
+    u64 in_range;            // The affine positions that need no test.
+    bool is_narrow;          // Whether 32 bits will do.
+    int slot_to_cut;         // If not, an outer one that would bring that nearer, or -1.
 
 private:
-    i64 origin[max_slots];
-    bool is_piece = false;
-
-    bool is_faster(const Loop& a, const Loop& b, int guide) const {
-        for (int turn = 0; turn < count; ++turn) {
-            const int o = (guide + turn) % count;
-            const i64 along_a = std::abs(stride(o, a)), along_b = std::abs(stride(o, b));
-            if (is_memory((*this)[o]) && along_a && along_b && along_a != along_b) return along_a < along_b;
+    void find_loops(const Box& box, AxisSet shared) {
+        const AxisSet parts = stage->across ? AxisSet(1) << stage->parts_axis : 0;
+        rank = 0;
+        std::fill_n(counts, 5, 1);
+        for (int slot = binding->slot_count - 1; slot >= 0; --slot) {
+            if (box.extents[slot] == 1 || !has_slot(stage->outer | stage->inner | parts, slot)) continue;
+            const bool is_inner = stage->broadcast >= 0 ? slot < max_rank && binding->memory[stage->broadcast].broadcast >> slot & 1
+                                                        : has_slot(stage->inner, slot);
+            const Level level = is_inner                        ? Level::inner
+                                : has_slot(stage->across, slot) ? Level::across
+                                : has_slot(parts, slot)         ? Level::part
+                                : has_slot(shared, slot)        ? Level::shared
+                                                                : Level::outer;
+            counts[int(level)] = product(count(level), box.extents[slot]);
+            at[rank++] = {box.extents[slot], level, AxisSet(1) << (slot < max_rank ? 0 : slot - max_rank + 1), slot};
         }
-        return false;
+        rank = int(std::remove_if(at, at + rank, [&](const Loop& loop) { return count(loop.level) == 0; }) - at);
     }
 
-    bool continues(const Loop& inner, const Loop& outer) const {
-        for (int o = 0; o < count; ++o) {
-            if (stride(o, outer) != stride(o, inner) * inner.extent) return false;
+    // `along(slot)` gives the view's stride.
+    template <class F>
+    void set_view(int view, const Box& box, F along) {
+        for (int l = 0; l < rank; ++l) strides[l * views + view] = along(at[l].slot);
+        Integer start;
+        for (int slot = 0; slot < binding->slot_count; ++slot) {
+            if (box.origins[slot]) start = start + Integer(box.origins[slot]) * along(slot);
+        }
+        starts[view] = start.value;
+    }
+
+    i64 factor(const Subscript& affine, int slot) const {
+        if (affine.kind != Subscript::affine || !has_slot(affine.along, slot)) return 0;
+        const AxisSet before = affine.along & ((AxisSet(1) << (slot - max_rank + 1)) - 1);
+        return formulas[affine.formula + 1 + __builtin_popcountll(before)];
+    }
+
+    void evaluate_formulas() {
+        Integer sizes[max_axes + 1], attributes[max_attributes], values[max_formulas];
+        for (int axis = 0; axis <= binding->slot_count - max_rank; ++axis) sizes[axis] = binding->count(AxisSet(1) << axis);
+        for (int a = 0; a < binding->call.op.attribute_count; ++a) attributes[a] = binding->call.attributes[a].integer;
+        stage->formulas(sizes, attributes, values);
+        std::memcpy(formulas, values, sizeof formulas);
+    }
+
+    void find_strides(const Box& box) {
+        if (stage->formulas) evaluate_formulas();
+        std::fill_n(strides, rank * views, 0), std::fill_n(starts, views, 0);
+        u64 known = 0;
+        indices = positions = 0;
+        for (int o = 0; o < stage->operand_count; ++o) {
+            const Operand& each = operand(o);
+            if (each.role > Role::index || (is_memory(each) && !is_accessed(o))) continue;
+            const Subscript *const first = each.subscripts, *const end = first + each.subscript_count;
+            for (const Subscript* subscript = first; subscript != end; ++subscript) {
+                if (subscript->kind != Subscript::affine) continue;
+                positions |= u64(1) << subscript->view;
+                set_view(subscript->view, box, [&](int slot) { return factor(*subscript, slot); });
+            }
+            if (known >> each.view & 1) continue;
+            known |= u64(1) << each.view, indices |= u64(each.role == Role::index) << each.view;
+            set_view(each.view, box, [&](int slot) { return each.role == Role::index ? index_stride(each, slot) : byte_stride(each, slot); });
+        }
+    }
+
+    i64 byte_stride(const Operand& each, int slot) const {
+        Integer elements = has_slot(each.axes, slot) ? binding->memory[each.source].strides[slot] : 0;
+        for (int s = 0; s < each.subscript_count; ++s)
+            elements = elements + Integer(factor(each.subscripts[s], slot)) * binding->stride(each.source, each.subscripts[s].axis);
+        return (elements * each.bytes).value;
+    }
+
+    i64 index_stride(const Operand& index, int slot) const {
+        i64 step = 1;
+        for (int s = index.subscript_count - 1; s >= 0; --s) {
+            for (int at_slot = last_slot(index.subscripts[s].axis); at_slot >= first_slot(index.subscripts[s].axis); --at_slot) {
+                if (at_slot == slot) return step;
+                step = wrapping_product(step, binding->sizes[at_slot]);
+            }
+        }
+        return 0;
+    }
+
+    // In doubles, which do not wrap, and are exact wherever the answer matters.
+    void measure() {
+        constexpr double limit = (i64(1) << 31) - (1 << 22);
+        double low[max_views], high[max_views];
+        for (int view = 0; view < views; ++view) {
+            low[view] = high[view] = 0;
+            for (int l = 0; l < rank; ++l) (stride(view, l) < 0 ? low : high)[view] += double(stride(view, l)) * double(at[l].extent - 1);
+            lowest[view] = low[view] > -2 * limit ? i64(low[view]) : 0;
+        }
+        is_narrow = count(Level::inner) < limit && count(Level::across) < limit;
+        in_range = positions;
+        for (int o = 0; positions && o < stage->operand_count; ++o) {
+            for (int s = 0; is_accessed(o) && s < operand(o).subscript_count; ++s) {
+                const Subscript& each = operand(o).subscripts[s];
+                if (each.kind != Subscript::affine) continue;
+                const double first = double(first_position(each)), extent = double(binding->sizes[slot_of(each.axis)]);
+                const bool is_small = first + low[each.view] > -limit && first + high[each.view] < limit && extent < limit;
+                if (!is_small || first + low[each.view] < 0 || first + high[each.view] >= extent) in_range &= ~(u64(1) << each.view);
+                is_narrow &= is_small;
+            }
+        }
+        bool may_cut = is_narrow && !stage->across;
+        slot_to_cut = -1;
+        for (int view = 0; view < views; ++view) {
+            if (in_range >> view & 1) {
+                for (int l = 0; l < rank; ++l) strides[l * views + view] = 0;
+            }
+            const bool is_index = indices >> view & 1;
+            if (is_index ? double(starts[view]) + high[view] < limit : high[view] - low[view] < 2 * limit) continue;
+            is_narrow = false;
+            may_cut = may_cut && !is_index && choose_cut(view, 2 * limit);
+        }
+        if (double(rows()) >= limit) is_narrow = false, may_cut = may_cut && (slot_to_cut >= 0 || choose_cut(-1, 0));
+        if (!may_cut) slot_to_cut = -1;
+    }
+
+    // The outer loop that reaches farthest, if a few pieces would be enough.
+    bool choose_cut(int view, double room) {
+        double within_row = 0, farthest = 0;
+        for (int l = 0; l < rank; ++l) {
+            const double reach = (view < 0 ? 1 : std::abs(double(stride(view, l)))) * double(at[l].extent - 1);
+            if (at[l].level == Level::inner) within_row += reach;
+            else if (reach > farthest) farthest = reach, slot_to_cut = at[l].slot;
+        }
+        return farthest > 0 && (view < 0 || (within_row < room / 2 && farthest < 256 * room));
+    }
+
+    void merge() {
+        for (int inner = 0; inner < rank; ++inner) {
+            for (int outer = 0; outer < rank; ++outer) {
+                if (outer == inner || !continues(inner, outer)) continue;
+                at[inner].extent *= at[outer].extent, at[inner].axes |= at[outer].axes;
+                std::copy(at + outer + 1, at + rank, at + outer);
+                std::copy(strides + (outer + 1) * views, strides + rank * views, strides + outer * views);
+                --rank, inner -= outer < inner, outer = -1;
+            }
+        }
+    }
+
+    bool continues(int inner, int outer) const {
+        // All stages of a launch must count their shared points in the same order.
+        const auto is_shared = [](const Loop& loop) { return loop.level == Level::shared; };
+        if (at[inner].level != at[outer].level) return false;
+        if (is_shared(at[inner]) && (outer < inner || std::any_of(at + inner + 1, at + outer, is_shared))) return false;
+        for (int view = 0; view < views; ++view) {
+            if (stride(view, outer) != wrapping_product(stride(view, inner), at[inner].extent)) return false;
         }
         return true;
     }
+
+    i64 strides[max_argument_bytes / 8];
+    i64 formulas[max_formulas];
+    i64 counts[5];
+    u64 indices, positions;  // The views of those kinds.
 };
 
 }  // namespace opdsl

@@ -1,86 +1,138 @@
-// How one stage of one call is launched.
+// Plans a call: a schedule for each stage that is needed, and which of them share a launch.
 #pragma once
 
-#include "loops.hpp"
+#include "search.hpp"
 
 namespace opdsl {
 
-// Why a faster kernel was not taken: `operand` is the subject of `text`, if it is not negative.
-struct Obstacle {
-    const char* text = nullptr;
-    int operand = -1;
-
-    explicit operator bool() const { return text != nullptr; }
-};
-
-struct Launch {
-    Kind kind;
-    Geometry geometry = {};
-    i64 blocks = 0;
-    int parts = 1;
-    int shared_bytes = 0;
-};
-
-struct Plan {
-    bool is_idle = false;
-    Loops inner, outer;
-    Launch main;
-    Launch last;  // Where rows are split, the launch after those of the passes.
-    int modes[max_operands];
-    i64 scratch_bytes = 0;
+struct Planned {
+    Loops loops;
+    Schedule schedule;
     Obstacle obstacle;
+
+    bool search(int threads = 0) {
+        Search search(loops, schedule, threads);
+        const bool is_found = search.run();
+        obstacle = search.obstacle;
+        return is_found;
+    }
 };
 
-inline int power_of_two_above(i64 number, int most) {
-    int power = 1;
-    while (power < number && power < most) power *= 2;
-    return power;
-}
+// One stage, which may take several launches, or several stages in one launch.
+struct Plan {
+    const Planned* stages;
+    int count;
+};
 
-// Whether an operand's chunks along `along` can be moved at once, and if not, why.
-// They start where `anchor`'s are aligned, or with no anchor at the start of each row.
-inline Obstacle hinders_chunks(const Operands& operands, const Plan& plan, int o, const Loop& along,
-                               int width, int anchor = -1) {
-    if (operands.stride(o, along) != 1) return {"is not contiguous along the fastest dimension", o};
-    const int unit = std::min(width, 16 / operands[o].bytes);
-    const i64 phase = anchor < 0 ? 0 : operands.address(anchor) / operands[anchor].bytes;
-    if ((operands.address(o) / operands[o].bytes - phase) & (unit - 1))
-        return {"does not start on a vector boundary", o};
-    for (const Loops* loops : {&plan.inner, &plan.outer}) {
-        for (int d = 0; d < loops->rank; ++d) {
-            const Loop& loop = loops->at[d];
-            const i64 drift = operands.stride(o, loop) - (anchor < 0 ? 0 : operands.stride(anchor, loop));
-            if (loop.slot != along.slot && (drift & (unit - 1)))
-                return {"has rows that are not a whole number of vectors apart", o};
+template <class F>
+class Planner {
+public:
+    Planner(const Binding& given, F& visitor) : binding(given), visit(visitor) {}
+
+    void run() {
+        const Stage* stages = binding.instance.stages;
+        for (int l = 0; l < binding.instance.launch_count; stages += binding.instance.launches[l++].stage_count) {
+            const Launch& launch = binding.instance.launches[l];
+            if (launch.stage_count == 1) alone(*stages, Box(binding));
+            else together(launch, stages);
         }
     }
-    return {};
-}
 
-// Sets each operand's mode for chunks along `along`, and gives the first reason why one per element is not
-// aligned.
-inline Obstacle choose_modes(const Operands& operands, Plan& plan, const Loop& along, int width,
-                             int anchor = -1) {
-    Obstacle first;
-    for (int o = 0; o < operands.count; ++o) {
-        if (!is_memory(operands[o])) continue;
-        if (!operands.is_present(o)) {
-            plan.modes[o] = absent;
-        } else if (operands[o].role == Role::load && operands.stride(o, along) == 0) {
-            plan.modes[o] = broadcast;
-        } else {
-            const Obstacle obstacle = hinders_chunks(operands, plan, o, along, width, anchor);
-            plan.modes[o] = !obstacle ? contiguous : operands.stride(o, along) == 1 ? misaligned : strided;
-            if (!first && operands.is_per_element(o)) first = obstacle;
+private:
+    void alone(const Stage& stage, const Box& box) {
+        if (!binding.is_needed(stage)) return;
+        Planned& only = planned[0];
+        only.loops.build(binding, stage, box);
+        if (only.loops.is_idle()) return;
+        if (const int slot = only.loops.slot_to_cut; slot >= 0) {
+            // A power of two keeps both pieces as aligned as the whole.
+            Box first = box, second = box;
+            first.extents[slot] = i64(1) << (63 - __builtin_clzll(box.extents[slot] * 2 / 3));
+            second.origins[slot] += first.extents[slot], second.extents[slot] -= first.extents[slot];
+            return alone(stage, first), alone(stage, second);
+        }
+        if (!only.search()) refuse(OPDSL_DEVICE_ERROR, "this GPU has too little shared memory");
+        visit(Plan{&only, 1});
+    }
+
+    // A stage that splits its rows or sorts them ends a run of stages that share a launch.
+    void together(const Launch& launch, const Stage* stages) {
+        const Box whole(binding);
+        const Stage* run[max_phases];
+        int count = 0;
+        double apart = 0;
+        const auto flush = [&] {
+            if (count > 1 && fuse(launch, run, count) < apart) visit(Plan{planned, count});
+            else std::for_each(run, run + count, [&](const Stage* stage) { alone(*stage, whole); });
+            count = 0, apart = 0;
+        };
+        for (const Stage* stage = stages; stage != stages + launch.stage_count; ++stage) {
+            if (!binding.is_needed(*stage)) continue;
+            Planned& trial = planned[0];
+            trial.loops.build(binding, *stage, whole);
+            if (trial.loops.is_idle()) continue;
+            // A small stage takes less time than a launch, or than finding out how long it takes.
+            const bool is_small = trial.loops.elements() < 256.0 * binding.device.compute_units && stage->collective != Collective::selects;
+            if (trial.loops.is_narrow && (is_small || (trial.search() && trial.schedule.parts == 1 && !trial.schedule.sorts()))) {
+                run[count++] = stage;
+                apart += launch_latency + (is_small ? 4 * memory_latency : 1.15 * trial.schedule.time);
+            } else {
+                flush();
+                alone(*stage, whole);
+            }
+        }
+        flush();
+    }
+
+    // Schedules stages for one kernel, and gives the time of that.
+    double fuse(const Launch& launch, const Stage* const* stages, int count) {
+        const Box whole(binding);
+        int threads = 256, heaviest = 0;
+        for (int s = 0; s < count; ++s) {
+            Loops& loops = planned[s].loops;
+            loops.build(binding, *stages[s], whole, launch.is_dependent ? launch.shared : 0);
+            if (loops.count(Level::inner) > 32 * threads) threads = 512;
+            if (loops.elements() > planned[heaviest].loops.elements()) heaviest = s;
+        }
+        for (int s = 0; s < count; ++s) {
+            if (!planned[s].search(threads)) return INFINITY;
+        }
+        if (launch.is_dependent) share_points(planned[heaviest], count);
+        double time = launch_latency;
+        i64 blocks = 0;
+        for (int s = 0; s < count; ++s) {
+            Schedule& schedule = planned[s].schedule;
+            if (!launch.is_dependent) schedule.first_block = blocks, blocks += schedule.blocks;
+            time += Estimate(planned[s].loops, schedule).time();
+        }
+        return blocks > binding.device.max_blocks ? INFINITY : time;
+    }
+
+    // Each workgroup gets enough points to keep it busy in the heaviest stage, and more while there are many
+    // workgroups and its points stay in the cache.
+    void share_points(const Planned& heaviest, int count) {
+        const i64 points = heaviest.loops.count(Level::shared), units = binding.device.compute_units;
+        const i64 busy = std::max<i64>(1, heaviest.schedule.units_at_once(*heaviest.loops.stage) / (heaviest.schedule.units / points));
+        const i64 cached = i64(16384 / std::max(1.0, heaviest.loops.elements() / double(points)));
+        i64 each = std::min(busy, divide_up(points, units));
+        each *= std::max<i64>(1, std::min(cached, points / (8 * units)) / each);
+        each = std::max(each, divide_up(points, binding.device.max_blocks));
+        for (int s = 0; s < count; ++s) {
+            Schedule& schedule = planned[s].schedule;
+            schedule.units_per_block = each * (schedule.units / points);
+            schedule.blocks = divide_up(points, each);
         }
     }
-    return first;
-}
 
-// Sets the modes for chunks that are cut where `anchor` is aligned, and gives where in its chunk that starts.
-inline int realign(const Operands& operands, Plan& plan, const Loop& along, int width, int anchor) {
-    choose_modes(operands, plan, along, width, anchor);
-    return int(operands.address(anchor) / operands[anchor].bytes & (width - 1));
+    const Binding& binding;
+    F& visit;
+    Planned planned[max_phases];
+};
+
+// Gives `visit` each `Plan`, in the order in which they run.
+template <class F>
+void plan_call(const Binding& binding, F visit) {
+    Planner<F>(binding, visit).run();
 }
 
 }  // namespace opdsl

@@ -1,0 +1,144 @@
+// The kernels of an instance, and what the runtime needs to know of them.
+#pragma once
+
+#include "maps.hpp"
+#include "rows.hpp"
+#include "sort.hpp"
+
+namespace opdsl {
+
+template <class S, Variant V>
+OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 block) {
+    using K = Shape<S, V>;
+    const auto& geometry = arguments.geometry;
+    const typename K::Word first = block * geometry.units_per_block, left = geometry.units - first;
+    const typename K::Word end = first + (left < geometry.units_per_block ? left : geometry.units_per_block);
+    if constexpr (V == Variant::staged) walk_tiles<S, K>(arguments, first, end);
+    else if constexpr (K::has_rows) RowWalk<S, K>(arguments).run(first, end);
+    else walk_map<S, K>(arguments, first, end);
+}
+
+template <class S, Variant V>
+OPDSL_KERNEL((Shape<S, V>::max_threads)) kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
+    await_earlier_kernels();
+    walk<S, V>(arguments, block_index());
+}
+
+// A stage within a kernel that holds several. The launch chooses among these variants of it.
+template <class S, Variant First, Variant... Others>
+struct Phase {
+    using Stage = S;
+    typename Shape<S, First>::Arguments arguments;
+
+    OPDSL_DEVICE void run(bool is_dependent) const {
+        const u32 block = block_index() - arguments.geometry.first_block;
+        if (block >= arguments.geometry.blocks) return;
+        if (is_dependent) barrier();
+        if (!((arguments.geometry.variant == Others && (walk<S, Others>(arguments, block), true)) || ...))
+            walk<S, First>(arguments, block);
+    }
+};
+
+template <class... Phases> struct AllPhases : Phases... {};
+constexpr int fused_threads = 512;
+
+template <bool IsDependent, class... Phases>
+OPDSL_KERNEL(fused_threads) fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
+    await_earlier_kernels();
+    (static_cast<const Phases&>(phases).run(IsDependent), ...);
+}
+
+// The wide variants of several stages, which seldom run, and never together.
+template <class... Stages> struct AnyWide;
+template <class S, class... Rest>
+struct AnyWide<S, Rest...> {
+    union {
+        typename Shape<S, Variant::wide>::Arguments first;
+        AnyWide<Rest...> rest;
+    };
+
+    OPDSL_DEVICE void run(int choice) const { choice ? rest.run(choice - 1) : walk<S, Variant::wide>(first, block_index()); }
+};
+template <> struct AnyWide<> {
+    OPDSL_DEVICE void run(int) const {}
+};
+
+template <class... Stages>
+OPDSL_KERNEL(256) wide_kernel(OPDSL_BY_VALUE(AnyWide<Stages...>) any) {
+    await_earlier_kernels();
+    any.run(any.first.geometry.choice);
+}
+
+template <class... Subscripts> constexpr Subscript subscripts_of[] = {Subscripts::description..., {}};
+template <class... Subscripts>
+constexpr const Subscript* describe_subscripts(List<Subscripts...>) { return subscripts_of<Subscripts...>; }
+
+template <class O>
+constexpr Operand describe_operand(bool is_per_element) {
+    return {O::name, O::role, O::source, O::axes, O::view, O::argument, int(sizeof(typename O::Element)), O::members,
+            axis_number(O::member_axis), O::motion, O::update, is_per_element, O::may_broadcast, O::positions_vary,
+            may_turn<O>, O::needs_whole, describe_subscripts(typename O::Subscripts{}), O::Subscripts::size};
+}
+
+template <class RowInputs, class Inputs, class RowOutputs, class Outputs, class Sums> struct OperandTable;
+template <class... A, class... B, class... C, class... D, class... E>
+struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>> {
+    static constexpr int size = sizeof...(A) + sizeof...(B) + sizeof...(C) + sizeof...(D) + sizeof...(E);
+    static constexpr Operand rows[] = {describe_operand<A>(false)..., describe_operand<B>(true)..., describe_operand<C>(false)...,
+                                       describe_operand<D>(true)..., describe_operand<E>(true)...};
+};
+
+template <class S, Variant V>
+Kernel describe_kernel(const void* function, int max_threads, int offset, int bytes) {
+    using K = Shape<S, V>;
+    return {function, K::width, K::batch, max_threads, K::is_across_rows, may_start_early, offset, bytes, 0};
+}
+
+// With a kernel of its own for each of these variants.
+template <class S, Variant... Variants>
+Stage describe_stage() {
+    using Table = OperandTable<typename S::RowInputs, typename S::Inputs, typename S::RowOutputs, typename S::Outputs, typename S::Sums>;
+    using K = Shape<S, Variant::aligned>;
+    constexpr bool selects = S::collective == Collective::selects;
+    Stage stage = {};
+    stage.outer = S::outer, stage.inner = S::inner, stage.across = S::across;
+    stage.parts_axis = axis_number(S::parts_axis), stage.broadcast = S::broadcast;
+    stage.operands = Table::rows, stage.operand_count = Table::size, stage.formulas = S::formulas;
+    stage.view_count = S::view_count, stage.argument_count = S::argument_count;
+    stage.inner_rank = S::inner_rank, stage.outer_rank = S::outer_rank, stage.across_rank = S::across_rank;
+    stage.anchor = S::anchor, stage.collective = S::collective;
+    stage.pass_count = K::Passes::size + K::scans, stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
+    stage.state_bytes = state_bytes<S>;
+    stage.board_bytes = clamped(sizeof(typename S::Running), 32, 1 << 20);
+    stage.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
+    ((stage.kernels[int(Variants)] = describe_kernel<S, Variants>(reinterpret_cast<const void*>(&kernel<S, Variants>),
+         Shape<S, Variants>::max_threads, 0, sizeof(typename Shape<S, Variants>::Arguments))), ...);
+    if constexpr (selects) {
+        stage.key_bytes = sizeof(Key<typename S::Selected>), stage.selected = S::selected;
+        stage.sort[0] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::flexible>>);
+        stage.sort[1] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::wide>>);
+    }
+    return stage;
+}
+
+template <class S, Variant... Variants>
+void describe_phase(Stage& stage, const Phase<S, Variants...>* phase, const void* all, int bytes, const void* function) {
+    const int offset = int(reinterpret_cast<const char*>(phase) - static_cast<const char*>(all));
+    ((stage.fused[int(Variants)] = describe_kernel<S, Variants>(function, fused_threads, offset, bytes)), ...);
+}
+
+// Gives consecutive stages two more kernels, which hold them all.
+template <bool IsDependent, class... Phases>
+bool fuse(Stage* stages) {
+    static_assert(sizeof(AllPhases<Phases...>) <= max_argument_bytes);
+    const AllPhases<Phases...> all = {};
+    const void* const function = reinterpret_cast<const void*>(&fused_kernel<IsDependent, Phases...>);
+    const void* const wide = reinterpret_cast<const void*>(&wide_kernel<typename Phases::Stage...>);
+    int number = 0;
+    ((describe_phase(stages[number], static_cast<const Phases*>(&all), &all, sizeof all, function),
+      stages[number].kernels[int(Variant::wide)] = describe_kernel<typename Phases::Stage, Variant::wide>(wide, 256, 0, 0),
+      stages[number].kernels[int(Variant::wide)].choice = number, ++number), ...);
+    return true;
+}
+
+}  // namespace opdsl

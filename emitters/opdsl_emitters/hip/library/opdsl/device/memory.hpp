@@ -1,0 +1,157 @@
+// The only ways to and from the GPU's memory, and a chunk of stored elements in registers.
+#pragma once
+
+#include "platform.hpp"
+
+namespace opdsl {
+
+// What one instruction moves.
+template <int Bytes>
+struct __attribute__((may_alias, aligned(Bytes))) Piece {
+    using Word = Unsigned<(Bytes < 4 ? Bytes : 4)>;
+    Word words[Bytes / sizeof(Word)];
+};
+
+#if defined(OPDSL_TRACING)
+template <int Bytes> Piece<Bytes> read(const char* at) {
+    Piece<Bytes> piece;
+    trace_read(at, &piece, Bytes);
+    return piece;
+}
+template <int Bytes> void write(char* at, Piece<Bytes> piece) { trace_write(at, &piece, Bytes); }
+template <class T> void add_atomically(char* at, T value) { trace_write(at, &value, sizeof value); }
+
+#elif defined(__AMDGCN__)
+// Without the address space, a pointer that comes in a struct may get the slower flat instructions.
+template <class T> using Global = __attribute__((address_space(1))) T;
+template <int Bytes> struct Register { typedef u32 Type __attribute__((ext_vector_type(Bytes / 4))); };
+template <> struct Register<1> { using Type = u8; };
+template <> struct Register<2> { using Type = u16; };
+template <> struct Register<4> { using Type = u32; };
+
+template <int Bytes> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
+    const typename Register<Bytes>::Type found = *(const Global<typename Register<Bytes>::Type>*)at;
+    return bit_cast<Piece<Bytes>>(found);
+}
+template <int Bytes> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
+    *(Global<typename Register<Bytes>::Type>*)at = bit_cast<typename Register<Bytes>::Type>(piece);
+}
+template <class T> OPDSL_DEVICE void add_atomically(char* at, T value) {
+    __hip_atomic_fetch_add((Global<T>*)at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+#else
+template <int Bytes> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
+    return *reinterpret_cast<const Piece<Bytes>*>(at);
+}
+template <int Bytes> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
+    *reinterpret_cast<Piece<Bytes>*>(at) = piece;
+}
+template <class T> OPDSL_DEVICE void add_atomically([[maybe_unused]] char* at, [[maybe_unused]] T value) {
+    using Bits = Unsigned<sizeof(T)>;
+#if OPDSL_PTX
+    atomicAdd(reinterpret_cast<Bits*>(at), Bits(value));
+#elif !defined(__HIP__) && !defined(__CUDACC__)
+    __atomic_fetch_add(reinterpret_cast<Bits*>(at), Bits(value), __ATOMIC_RELAXED);
+#endif
+}
+#endif
+
+template <class T> OPDSL_DEVICE Compute<T> read_element(const char* at) {
+    return widen(bit_cast<T>(read<sizeof(T)>(at)));
+}
+template <class T> OPDSL_DEVICE void write_element(char* at, T element) {
+    write(at, bit_cast<Piece<sizeof(T)>>(element));
+}
+
+OPDSL_DEVICE u32 low_bits(const char* at) { return u32(reinterpret_cast<u64>(at)); }
+
+// The widest pieces that make up so many bytes.
+template <int Bytes> constexpr int piece_bytes = (Bytes & -Bytes) < 16 ? Bytes & -Bytes : 16;
+
+// Any state, in the widest pieces that its size allows. It must lie at a multiple of its size.
+template <class T>
+struct Pieces {
+    static constexpr int bytes = piece_bytes<sizeof(T)>, count = sizeof(T) / bytes;
+    Piece<bytes> at[count];
+
+    OPDSL_DEVICE void load(const char* from) {
+        OPDSL_UNROLL
+        for (int i = 0; i < count; ++i) at[i] = read<bytes>(from + i * bytes);
+    }
+    OPDSL_DEVICE void store(char* to) const {
+        OPDSL_UNROLL
+        for (int i = 0; i < count; ++i) write(to + i * bytes, at[i]);
+    }
+};
+
+template <class T> OPDSL_DEVICE T read_state(const char* at) {
+    Pieces<T> pieces;
+    pieces.load(at);
+    return bit_cast<T>(pieces);
+}
+template <class T> OPDSL_DEVICE void write_state(char* at, const T& state) { bit_cast<Pieces<T>>(state).store(at); }
+
+// Neighbouring elements as they lie in memory. Narrow ones stay packed until they are used.
+template <class T, int Count>
+struct Pack : Pieces<T[Count]> {
+    using Base = Pieces<T[Count]>;
+    using Word = typename Piece<Base::bytes>::Word;
+    using Bits = Unsigned<sizeof(T)>;
+    static constexpr int word_count = Count * sizeof(T) / sizeof(Word);
+    static constexpr int per_word = sizeof(T) < sizeof(Word) ? sizeof(Word) / sizeof(T) : 1;
+
+    OPDSL_DEVICE Word& word(int number) { return this->at[number / per_piece].words[number % per_piece]; }
+    OPDSL_DEVICE Word word(int number) const { return this->at[number / per_piece].words[number % per_piece]; }
+
+    OPDSL_DEVICE T element(int i) const {
+        if constexpr (sizeof(T) == 8) return bit_cast<T>(u64(word(2 * i + 1)) << 32 | word(2 * i));
+        else return bit_cast<T>(Bits(word(i / per_word) >> shift(i)));
+    }
+
+    OPDSL_DEVICE Compute<T> value(int i) const {
+        if constexpr (sizeof(T) == 1 && per_word > 1 && is_float<Compute<T>>) {
+            const auto pair = widen_pair<T>(word(i / per_word) >> shift(i & ~1));
+            return i % 2 ? pair.second : pair.first;
+        } else {
+            return widen(element(i));
+        }
+    }
+
+    // Fills it with the element that `load_first` has read.
+    OPDSL_DEVICE void repeat_first() {
+        const Word first = Word(word(0) * Word(Word(~Word(0)) / Word(Bits(~Bits(0)))));
+        OPDSL_UNROLL
+        for (int i = 0; i < word_count; ++i) word(i) = sizeof(T) == 8 ? word(i % 2) : first;
+    }
+    OPDSL_DEVICE void load_first(const char* from) {
+        const Piece<sizeof(T)> first = read<sizeof(T)>(from);
+        word(0) = first.words[0];
+        if constexpr (sizeof(T) == 8) word(1) = first.words[1];
+    }
+
+    // `value(i)` gives each element, yet to be rounded.
+    template <class F>
+    OPDSL_DEVICE static Pack of(F value) {
+        Pack pack = {};
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; i += per_word > 1 ? 2 : 1) {
+            if constexpr (per_word > 1) {
+                pack.word(i / per_word) |= Word(narrow_pair<T>(value(i), value(i + 1)) << shift(i));
+            } else if constexpr (sizeof(T) == 8) {
+                const u64 bits = bit_cast<u64>(narrow<T>(value(i)));
+                pack.word(2 * i) = u32(bits), pack.word(2 * i + 1) = u32(bits >> 32);
+            } else {
+                pack.word(i) = bit_cast<Bits>(narrow<T>(value(i)));
+            }
+        }
+        return pack;
+    }
+
+private:
+    static constexpr int per_piece = Base::bytes / sizeof(Word);
+
+    OPDSL_DEVICE static int shift(int i) { return i % per_word * 8 * sizeof(T); }
+};
+
+}  // namespace opdsl

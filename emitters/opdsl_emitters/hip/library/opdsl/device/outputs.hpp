@@ -1,0 +1,111 @@
+// What a work-item holds of each output, for one chunk, and how it stores that.
+#pragma once
+
+#include "operands.hpp"
+
+namespace opdsl {
+
+// What a scatter is given.
+template <class T, int Count>
+struct Scattered {
+    T value;
+    i64 positions[Count];
+};
+
+template <class O, class C>
+struct Output {
+    using T = typename O::Element;
+    using Where = Addressing<O>;
+    using Plain = Choose<(O::members > 1), Members<Compute<T>, O::members>, Compute<T>>;
+    using Value = Choose<(Where::computed > 0), Scattered<Compute<T>, Where::computed + !Where::computed>, Plain>;
+    using Vector = Pack<T, C::width * O::members>;
+    static constexpr bool is_scattered_apart = Where::computed > 0 && (!C::is_aligned || O::positions_vary);
+
+    Value values[C::width];
+
+    // Partial sums are stored at first, and after that added to.
+    template <class A, class P>
+    OPDSL_DEVICE void store(const A& arguments, const P& place, bool is_first = true) const {
+        const Strip<C> strip = Where::template strip<C>(arguments, place);
+        const bool adds = O::update == Update::add || (O::update == Update::partial_sums && !is_first);
+        char* at = Where::address(arguments, strip);
+        if constexpr (O::update == Update::add_atomically || is_scattered_apart) {
+            store_each(arguments, strip, adds);
+        } else if constexpr (way<O, C> == Way::vector) {
+            if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at), adds);
+        } else if constexpr (way<O, C> == Way::any) {
+            const bool is_vector = strip.step == sizeof(T) && strip.mask.is_whole() && low_bits(at) % Vector::bytes == 0;
+            if (is_vector) store_vector(at, adds);
+            else store_each(arguments, strip, adds);
+        } else {
+            store_each(arguments, strip, adds);
+        }
+    }
+
+private:
+    OPDSL_DEVICE Compute<T> value(int element, [[maybe_unused]] int member) const {
+        if constexpr (Where::computed > 0) return values[element].value;
+        else if constexpr (O::members > 1) return values[element].at[member];
+        else return values[element];
+    }
+
+    OPDSL_DEVICE static Compute<T> sum(Compute<T> a, Compute<T> b) {
+        if constexpr (same<T, b8>) return a || b;
+        else return add(a, b);
+    }
+
+    template <class A>
+    OPDSL_DEVICE bool follow([[maybe_unused]] const A& arguments, [[maybe_unused]] int element, [[maybe_unused]] char*& at) const {
+        if constexpr (Where::computed == 0) return true;
+        else return Subscripted<Where::computed>::of(arguments, Where::first_computed).follow(values[element].positions, at);
+    }
+
+    OPDSL_DEVICE void store_vector(char* at, bool adds) const {
+        Vector before = {};
+        if (adds) before.load(at);
+        Vector::of([&](int i) {
+            const int element = i / O::members;
+            const bool is_reversed = C::is_aligned && O::motion == Motion::reversed;
+            const Compute<T> given = value(is_reversed ? C::width - 1 - element : element, i % O::members);
+            return adds ? sum(before.value(i), given) : given;
+        }).store(at);
+    }
+
+    template <class A>
+    OPDSL_DEVICE void store_each(const A& arguments, const Strip<C>& strip, bool adds) const {
+        OPDSL_UNROLL
+        for (int i = 0; i < C::width * O::members; ++i) {
+            const int element = i / O::members, member = i % O::members;
+            char* at = Where::address(arguments, strip, member) + strip.distance(element);
+            if (!(strip.mask.bits >> element & 1) || !follow(arguments, element, at)) continue;
+            const Compute<T> given = value(element, member);
+            if constexpr (O::update == Update::add_atomically) add_atomically(at, given);
+            else write_element(at, narrow<T>(adds ? sum(read_element<T>(at), given) : given));
+        }
+    }
+};
+
+template <class Operands, class C> struct Outputs;
+template <class... Operands, class C>
+struct Outputs<List<Operands...>, C> : Output<Operands, C>... {
+    template <class F>
+    OPDSL_DEVICE void pass([[maybe_unused]] int element, F function) {
+        function(Output<Operands, C>::values[element]...);
+    }
+
+    template <class A, class P>
+    OPDSL_DEVICE void store([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place,
+                            [[maybe_unused]] bool is_first = true) const {
+        (Output<Operands, C>::store(arguments, place, is_first), ...);
+    }
+
+    // For partial sums.
+    OPDSL_DEVICE void accumulate([[maybe_unused]] const Outputs& terms) {
+        OPDSL_UNROLL
+        for (int i = 0; i < C::width; ++i) {
+            ((Output<Operands, C>::values[i] = add(Output<Operands, C>::values[i], terms.Output<Operands, C>::values[i])), ...);
+        }
+    }
+};
+
+}  // namespace opdsl

@@ -1,0 +1,150 @@
+// Writes the `Arguments` of one stage.
+#pragma once
+
+#include "plan.hpp"
+
+namespace opdsl {
+
+template <class Word>
+class ArgumentWriter {
+public:
+    ArgumentWriter(const Loops& given, const Schedule& chosen, char* target)
+        : loops(given), stage(*given.stage), binding(*given.binding), schedule(chosen), start(target), end(target + sizeof geometry) {}
+
+    // Gives the end of what it has written.
+    char* write(int pass) {
+        describe(pass);
+        find_origins();
+        std::memset(end, 0, stage.argument_count * sizeof(Argument));
+        for (int o = 0; o < stage.operand_count; ++o) write_operand(o, end + loops.operand(o).argument * sizeof(Argument));
+        end += stage.argument_count * sizeof(Argument);
+        for (int view = 0; view < loops.views; ++view) put<Word>(end, origins[view]);
+        write_strides(schedule.along, schedule.step_scale(), 1);
+
+        if (schedule.variant == Variant::staged) write_tile();
+        else geometry.inner_rank = write_digits(stage.inner_rank, Level::inner, Level::inner);
+        geometry.outer_rank = write_digits(stage.outer_rank, Level::part, Level::shared);
+        geometry.across_rank = write_digits(stage.across_rank, Level::across, Level::across);
+        std::memcpy(start, &geometry, sizeof geometry);
+        return start + (end - start + 7) / 8 * 8;
+    }
+
+private:
+    template <class T> static void put(char*& at, i64 number) {
+        const T word = T(number);
+        std::memcpy(at, &word, sizeof word);
+        at += sizeof word;
+    }
+
+    void describe(int pass) {
+        const i64 extent = loops.extent(schedule.along);
+        geometry.first_block = u32(schedule.first_block), geometry.blocks = u32(schedule.blocks);
+        geometry.variant = schedule.variant, geometry.threads = schedule.threads;
+        geometry.units = Word(schedule.units), geometry.units_per_block = Word(schedule.units_per_block);
+        geometry.cut = schedule.cut, geometry.extent = Word(extent);
+        geometry.full = Word(extent / schedule.chunks), geometry.longer = Word(extent % schedule.chunks);
+        geometry.team = schedule.team, geometry.board_bytes = schedule.board_bytes;
+        geometry.team_shift = __builtin_ctz(power_of_two_above(schedule.team, 1024)), geometry.rows_shift = __builtin_ctz(schedule.abreast);
+        geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length), geometry.turns = Word(schedule.turns());
+        geometry.parts = schedule.parts, geometry.pass = pass, geometry.stashed = schedule.stashed;
+        geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
+        geometry.lanes_cross = schedule.lanes_cross, geometry.lines = Word(loops.extent(schedule.other)), geometry.turned = schedule.turned;
+        geometry.lists_all = schedule.lists_all, geometry.candidates = Word(schedule.candidates);
+        geometry.wanted = stage.selected ? binding.count(stage.selected) : 0, geometry.choice = schedule.kernel->choice;
+        geometry.scratch = reinterpret_cast<char*>(binding.scratch);
+        geometry.listed = reinterpret_cast<char*>(binding.scratch + schedule.state_bytes);
+    }
+
+    // Offsets are unsigned, so an address moves down by as much as its view may go below its start.
+    void find_origins() {
+        std::fill_n(origins, loops.views, 0);
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const int view = loops.operand(o).view;
+            const i64 margin = schedule.cut == Cut::peeled ? 16 * std::abs(loops.stride(view, schedule.along)) : 0;
+            if (loops.operand(o).role == Role::index) origins[view] = loops.starts[view];
+            else if (loops.is_accessed(o) && sizeof(Word) == 4) origins[view] = margin - loops.lowest[view];
+        }
+        if (schedule.cut != Cut::peeled) return;
+        const int anchor = anchor_of(loops);
+        geometry.phase = int(u64(loops.address(anchor) - origins[stage.anchor]) / loops.operand(anchor).bytes % schedule.kernel->width);
+    }
+
+    void write_operand(int o, char* at) const {
+        const Operand& operand = loops.operand(o);
+        if (operand.role == Role::size) put<i64>(at, binding.count(operand.axes));
+        if (operand.role == Role::presence) put<i64>(at, binding.memory[operand.source].is_present);
+        if (operand.role == Role::attribute) put<i64>(at, attribute(operand.source));
+        if (!loops.is_accessed(o)) return;
+        put<i64>(at, (Integer(loops.address(o)) - origins[operand.view]).value);
+        if (operand.members > 1) put<i64>(at, binding.stride(operand.source, operand.member_axis) * operand.bytes);
+        for (int s = 0; s < operand.subscript_count; ++s) {
+            const Subscript& each = operand.subscripts[s];
+            const i64 extent = binding.count(AxisSet(1) << each.axis);
+            if (each.kind == Subscript::affine) {
+                // One that needs no test stands far from both ends.
+                const bool is_in_range = loops.in_range >> each.view & 1;
+                put<i64>(at, is_in_range ? 64 : loops.first_position(each)), put<i64>(at, is_in_range ? 128 : extent);
+            } else if (each.kind == Subscript::computed) {
+                put<i64>(at, extent), put<i64>(at, binding.stride(operand.source, each.axis) * operand.bytes);
+            }
+        }
+    }
+
+    i64 attribute(int number) const {
+        const OpdslScalar& scalar = binding.call.attributes[number];
+        const DType dtype = binding.chosen.attribute_dtypes[number];
+        if (facts(dtype).is_integer()) return scalar.integer;
+        return dtype == DType::f32 ? __builtin_bit_cast(u32, float(scalar.real)) : __builtin_bit_cast(i64, scalar.real);
+    }
+
+    // `position` is the stride of the last view.
+    void write_strides(int loop, i64 scale, i64 position) {
+        for (int view = 0; view < loops.views - 1; ++view) put<Word>(end, wrapping_product(loops.stride(view, loop), scale));
+        put<Word>(end, position);
+    }
+
+    void write_digit(int loop, u64 extent, i64 scale) {
+        const int shift = extent > 1 ? 64 - __builtin_clzll(extent - 1) : 0;
+        const u64 excess = (u64(1) << shift) - extent;
+        put<Word>(end, extent);
+        put<Word>(end, i64(sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent)) + 1);
+        put<Word>(end, shift);
+        write_strides(loop, scale, loop >= 0 && loop == schedule.along ? scale : 0);
+    }
+
+    void write_tile() {
+        const int side = schedule.kernel->width >= 4 ? tile_side<4> : tile_side<2>;
+        for (const int loop : {schedule.along, schedule.other}) write_digit(loop, divide_up(loops.extent(loop), side), 1);
+    }
+
+    int write_digits(int room, Level lowest, Level highest) {
+        char* const next = end + room * (3 + loops.views) * sizeof(Word);
+        int chosen[max_slots], rank = 0;
+        for (int d = 0; d < loops.rank; ++d) {
+            const int loop = schedule.order[d];
+            const bool is_tiled = schedule.variant == Variant::staged && (loop == schedule.along || loop == schedule.other);
+            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest && !is_tiled) chosen[rank++] = loop;
+        }
+        for (int d = 0; d < rank; ++d) {
+            const int loop = chosen[(d + rank - 1) % rank];
+            write_digit(loop, schedule.digit_extent(loops, loop), schedule.digit_scale(loop));
+        }
+        end = std::fill_n(end, next - end, 0);
+        return rank;
+    }
+
+    const Loops& loops;
+    const Stage& stage;
+    const Binding& binding;
+    const Schedule& schedule;
+    char *const start, *end;
+    Geometry<Word> geometry = {};
+    i64 origins[max_views];
+};
+
+inline char* write_arguments(const Loops& loops, const Schedule& schedule, int pass, char* target) {
+    if (schedule.variant == Variant::wide) return ArgumentWriter<u64>(loops, schedule, target).write(pass);
+    return ArgumentWriter<u32>(loops, schedule, target).write(pass);
+}
+
+}  // namespace opdsl

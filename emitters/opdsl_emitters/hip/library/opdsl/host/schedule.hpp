@@ -1,0 +1,165 @@
+// A schedule is data: which loop is cut into chunks, in which order lanes take the loops, and how many
+// work-items and workgroups share a row.
+#pragma once
+
+#include "loops.hpp"
+
+namespace opdsl {
+
+struct Schedule {
+    Variant variant;
+    const Kernel* kernel;
+    int along;  // The loop that is cut into chunks, or -1.
+    Cut cut = Cut::adjacent;
+    u8 order[max_slots];  // Of the loops, the fastest first.
+    int other = -1;       // In a tile, the loop across its lines.
+    bool lanes_cross = false;
+    u64 turned = 0;
+
+    i64 chunks = 1;  // Along that loop.
+    i64 units = 0, length = 0;
+    int threads = 0, team = 1, abreast = 1;
+    int parts = 1, stashed = 0;
+    i64 part_length = 0;
+    bool lists_all = false;
+    i64 candidates = 0;
+    i64 units_per_block = 0, first_block = 0, blocks = 0;
+    int board_bytes = 0, shared_bytes = 0;
+    i64 state_bytes = 0, list_bytes = 0;  // In the workspace.
+    double time = 0;                      // An estimate, in cycles.
+
+    bool is_aligned() const { return variant <= Variant::resident_single; }
+    bool is_resident() const { return is_aligned() && variant != Variant::aligned; }
+    bool sorts() const { return lists_all || candidates; }
+    i64 turns() const { return divide_up(part_length, team * kernel->batch); }
+    i64 scratch_bytes() const { return state_bytes + list_bytes * (candidates > sort_tile ? 2 : 1); }
+
+    // The units that a workgroup takes at once.
+    int units_at_once(const Stage& stage) const {
+        return variant == Variant::staged ? 1 : !stage.inner ? threads * kernel->batch : spans_block(team, abreast) ? abreast : threads / team;
+    }
+
+    // A loop, as a digit of a flat position.
+    i64 digit_extent(const Loops& loops, int loop) const { return loop == along ? chunks : loops.extent(loop); }
+    i64 digit_scale(int loop) const { return loop == along && cut != Cut::spread ? kernel->width : 1; }
+    i64 step_scale() const { return cut == Cut::spread ? chunks : 1; }
+
+    // Whether an operand is held in chunks, and not one element to a row.
+    bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }
+};
+
+// Why a faster schedule was not taken: `operand` is the subject of `text`, if it is not negative.
+struct Obstacle {
+    const char* text = nullptr;
+    int operand = -1;
+
+    explicit operator bool() const { return text != nullptr; }
+};
+
+// Why an operand's chunks along a loop would not start on a boundary of `bytes`. With an `anchor`, chunks start
+// where those of that operand do.
+inline Obstacle hinders_alignment(const Loops& loops, int o, int along, i64 bytes, i64 shift = 0, int anchor = -1) {
+    const Operand& operand = loops.operand(o);
+    const auto in_own_bytes = [&](i64 of_anchor) { return wrapping_product(of_anchor / loops.operand(anchor).bytes, operand.bytes); };
+    const auto is_off = [&](i64 own, i64 of_anchor) { return (u64(own) - u64(anchor < 0 ? 0 : in_own_bytes(of_anchor))) & (bytes - 1); };
+    if (is_off(i64(u64(loops.address(o)) + shift), anchor < 0 ? 0 : loops.address(anchor))) return {"does not start on a vector boundary", o};
+    const char* const apart = "has rows that are not a whole number of vectors apart";
+    for (int l = 0; l < loops.rank; ++l) {
+        if (l != along && is_off(loops.stride(operand.view, l), anchor < 0 ? 0 : loops.stride(loops.operand(anchor).view, l))) return {apart, o};
+    }
+    for (int s = 0; s < operand.subscript_count; ++s) {
+        const Subscript& each = operand.subscripts[s];
+        if (each.kind == Subscript::computed && is_off(loops.binding->stride(operand.source, each.axis) * operand.bytes, 0)) return {apart, o};
+    }
+    return {};
+}
+
+inline int vector_bytes(const Operand& operand, int width) {
+    const int bytes = width * operand.members * operand.bytes;
+    return std::min(16, bytes & -bytes);
+}
+
+// Whether each chunk of a view along a loop starts at a multiple of the width.
+inline bool counts_whole_chunks(const Loops& loops, int view, int along, i64 first, int width) {
+    for (int l = 0; l < loops.rank; ++l) {
+        if (l != along && loops.stride(view, l) % width) return false;
+    }
+    return first % width == 0;
+}
+
+// An aligned kernel tests an affine position once for each chunk.
+inline bool has_whole_bounds(const Loops& loops, const Operand& operand, int along, int width) {
+    return std::all_of(operand.subscripts, operand.subscripts + operand.subscript_count, [&](const Subscript& each) {
+        const i64 step = each.kind == Subscript::affine ? loops.stride(each.view, along) : 0;
+        if (step == 0) return true;
+        return (step == 1 || step == -1) && loops.binding->sizes[slot_of(each.axis)] % width == 0 &&
+               counts_whole_chunks(loops, each.view, along, loops.first_position(each) + (step < 0), width);
+    });
+}
+
+// Why an operand does not move along a loop as its declaration suggests.
+inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) {
+    const Operand& operand = loops.operand(o);
+    const i64 step = loops.stride(operand.view, along);
+    const Obstacle elsewhere = {"is not laid out as it is declared", o};
+    if (operand.motion == Motion::strided) return {};
+    if (operand.role == Role::index) {
+        const bool counts = step == 1 && counts_whole_chunks(loops, operand.view, along, loops.starts[operand.view], width);
+        return (operand.motion == Motion::none ? step == 0 : counts) ? Obstacle() : elsewhere;
+    }
+    if (!has_whole_bounds(loops, operand, along, width)) return {"ends within a vector", o};
+    if (operand.motion == Motion::none) return step == 0 ? Obstacle() : elsewhere;
+    if (operand.may_broadcast && step == 0) return {};
+    const i64 group = operand.members * operand.bytes, is_reversed = operand.motion == Motion::reversed;
+    if (step != (is_reversed ? -group : group) || (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
+        return {"is not contiguous along the fastest dimension", o};
+    return hinders_alignment(loops, o, along, vector_bytes(operand, width), -is_reversed * (width - 1) * group);
+}
+
+inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int along) {
+    for (int o = 0; o < loops.stage->operand_count; ++o) {
+        const Operand& operand = loops.operand(o);
+        if (!(operand.is_per_element || kernel.is_across_rows) || !(operand.role == Role::index || loops.is_accessed(o))) continue;
+        if (const Obstacle obstacle = hinders_motion(loops, o, along, kernel.width)) return obstacle;
+    }
+    if (loops.extent(along) % kernel.width) return {"the fastest dimension is not a whole number of vectors"};
+    return {};
+}
+
+// The operand whose alignment decides where a peeled row is cut, or -1.
+inline int anchor_of(const Loops& loops) {
+    int found = -1;
+    for (int o = loops.stage->operand_count - 1; o >= 0; --o) {
+        if (!loops.is_accessed(o) || loops.operand(o).view != loops.stage->anchor) continue;
+        if (found < 0 || loops.operand(o).role == Role::store || loops.operand(found).role != Role::store) found = o;
+    }
+    return found;
+}
+
+// How a schedule mostly moves an operand's chunk.
+enum class Access { single, vector, shifted, each };
+
+inline bool has_computed(const Operand& operand) {
+    return std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count,
+                       [](const Subscript& each) { return each.kind == Subscript::computed; });
+}
+
+inline Access access_of(const Loops& loops, const Schedule& schedule, int o) {
+    const Operand& operand = loops.operand(o);
+    const int width = schedule.kernel->width, along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
+    const i64 step = loops.stride(operand.view, along);
+    if (!schedule.is_chunked(operand) || width == 1) return Access::single;
+    if (operand.update == Update::add_atomically) return Access::each;
+    if (schedule.is_aligned()) {
+        return operand.motion == Motion::strided || operand.positions_vary ? Access::each : step ? Access::vector : Access::single;
+    }
+    if (has_computed(operand) || operand.members > 1) return Access::each;
+    if (step == 0) return Access::single;
+    if (step * schedule.step_scale() != operand.bytes) return Access::each;
+    if (!hinders_alignment(loops, o, along, vector_bytes(operand, width), 0, schedule.cut == Cut::peeled ? anchor_of(loops) : -1))
+        return Access::vector;
+    const bool may_shift = operand.role == Role::load && operand.bytes < 4 && operand.bytes * width >= 8;
+    return may_shift && schedule.variant != Variant::staged ? Access::shifted : Access::each;
+}
+
+}  // namespace opdsl

@@ -1,0 +1,212 @@
+"""Writes the functions of a stage with rows, which `rows.hpp` calls.
+
+What holds for a whole row is computed once, as early as it can be, and kept in a `Row`.
+"""
+
+from opdsl.api import CodeWriter, Expression, Fold, Namer, compute_type, reducers, stored_type
+from opdsl.api import kernel as k
+from opdsl_emitters.hip.divisions import reciprocals
+from opdsl_emitters.hip.functions import Function, identifier
+from opdsl_emitters.hip.operands import StageOperands
+
+STATES = {
+    "sum": "Sum<{0}>",
+    "prod": "Product<{0}>",
+    "amax": "Greatest<{0}>",
+    "amin": "Least<{0}>",
+    "any": "Greatest<{0}>",
+    "all": "Least<{0}>",
+    "argmax": "ArgMax<{0}, Word>",
+    "argmin": "ArgMin<{0}, Word>",
+    "cutoff": "Cutoff<{0}, {1}>",
+    "softmax": "Softmax<{0}>",
+    "moments": "Moments<{0}, {has_several}>",
+    "cumsum": "RunningSum<{0}>",
+    "cumprod": "RunningProduct<{0}>",
+    "cummax": "RunningGreatest<{0}>",
+    "cummin": "RunningLeast<{0}>",
+    "linear_scan": "Recurrence<{0}>",
+}
+"""The library's state for each reducer and scan, from the types of its terms."""
+
+
+def _state(function: str, terms: tuple[k.Step, ...], results: int = 1) -> str:
+    types = (compute_type(term.dtype) for term in terms)
+    return "opdsl::" + STATES[function].format(*types, has_several=str(results > 1).lower())
+
+
+def _term(function: str, terms: tuple[k.Step, ...]) -> tuple[str, str, tuple[k.Step, ...]]:
+    types = [compute_type(term.dtype) for term in terms]
+    kind = (
+        f"opdsl::{'Both' if len(terms) == 2 else 'Weighted'}<{', '.join(types[:2])}>"
+        if terms[1:]
+        else types[0]
+    )
+    return kind, f"to_{function}", terms
+
+
+class RowsWriter:
+    def __init__(self, operands: StageOperands) -> None:
+        self.stage = stage = operands.stage
+        self.inputs = [operand for operand in operands.inputs if operand.is_per_element]
+        self.row_inputs = [operand for operand in operands.inputs if not operand.is_per_element]
+        self.sums = [operand for operand in operands.outputs if operand.update == "partial_sums"]
+        self.outputs = [each for each in operands.outputs if each.is_per_element and each not in self.sums]
+        self.row_outputs = [operand for operand in operands.outputs if not operand.is_per_element]
+
+        self.depths, self.passes = reducers(stage, ("softmax", "moments"))
+        self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
+        self.selection = next((step for step in self.depths if isinstance(step, k.TopK)), None)
+        self.repeats = any(fold.function == "cutoff" for folds in self.passes for fold in folds)
+        stored = (step for store in stage.stores if stage.varies(store) for step in store.operands)
+        waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
+        self.stores_early = not (waits or self.scans or self.selection or self.repeats)
+
+        self.names = Namer(["Row"])
+        self.members: list[str] = []
+        self.kept: dict[k.Step, str] = {}
+        self.tables: dict[k.Step, str] = {}
+        self.reciprocals = reciprocals(stage, operands.vectors)
+        self.inverses: dict[k.Step, dict[str, str]] = {}
+        """For a divisor, the member that holds each type of its reciprocal."""
+        self.choose_members()
+
+    @property
+    def collective(self) -> str:
+        return (
+            "selects"
+            if self.selection
+            else "repeats"
+            if self.repeats
+            else "scans"
+            if self.scans
+            else "reduces"
+        )
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.passes) + (bool(self.outputs + self.sums) and not self.stores_early)
+
+    def member(self, kind: str, wanted: str) -> str:
+        self.members.append(f"{kind} {(name := identifier(self.names, wanted))};")
+        return f"row.{name}"
+
+    def is_in_row(self, step: k.Step) -> bool:
+        return not (self.stage.varies(step) or isinstance(step, k.Immediate | k.TopK))
+
+    def choose_members(self) -> None:
+        """A row keeps each of its values that another function uses."""
+        folds = [fold for each in self.passes for fold in each]
+        results = {step for fold in folds for step in fold.results.values()}
+        wanted = {step for store in self.stage.stores for step in store.operands}
+        wanted.update(step for fold in folds for step in fold.terms)
+        for step in self.depths.keys() - results:
+            is_elsewhere = not self.is_in_row(step)
+            wanted.update(
+                each for each in step.operands if is_elsewhere or self.depths[each] < self.depths[step]
+            )
+        spelled = {origin: operand for operand in self.row_inputs for origin in operand.origins.values()}
+        for step, depth in self.depths.items():
+            if isinstance(step, k.Gather) and step in spelled and depth:
+                kind = f"opdsl::Table<{stored_type(step.access.dtype)}, {step.affine.count(None)}>"
+                self.tables[step] = self.member(kind, spelled[step].variable)
+            if step in wanted and self.is_in_row(step):
+                name = spelled[step].variable if step in spelled else getattr(step, "function", "value")
+                self.kept[step] = self.member(compute_type(step.dtype), step.name or name)
+        for division, kind in self.reciprocals.items():
+            divisor = division.operands[1]
+            if division in self.depths and self.stage.varies(division) and divisor in self.kept:
+                members = self.inverses.setdefault(divisor, {})
+                name = f"inverse_{self.kept[divisor].removeprefix('row.')}"
+                members[kind] = members.get(kind) or self.member(kind, name)
+
+    def function(self, depth: int) -> Function:
+        """One that runs when the values up to that depth are in the row."""
+        known = {step: text for step, text in self.kept.items() if self.depths[step] <= depth}
+        function = Function(self.stage, self.reciprocals, known)
+        function.callees |= self.tables
+        for division, kind in self.reciprocals.items():
+            if division.operands[1] in known and kind in self.inverses.get(division.operands[1], ()):
+                function.inverses[division] = self.inverses[division.operands[1]][kind]
+        return function
+
+    def keep(self, function: Function, depth: int) -> None:
+        steps = [step for step in self.kept if self.depths[step] == depth]
+        for step, value in zip(steps, function.evaluate(steps), strict=True):
+            function.code.line(f"{self.kept[step]} = {value};")
+            for kind, member in self.inverses.get(step, {}).items():
+                function.code.line(f"{member} = {kind}::of({self.kept[step]});")
+
+    def write_traits(self, code: CodeWriter) -> None:
+        code.line(f"static constexpr opdsl::Collective collective = opdsl::Collective::{self.collective};")
+        flags = {"stores_early": self.stores_early, "is_reversed": any(scan.reverse for scan in self.scans)}
+        code.line(*(f"static constexpr bool {flag} = true;" for flag, holds in flags.items() if holds))
+        states = (
+            (_state(fold.function, fold.terms, len(fold.results)) for fold in each) for each in self.passes
+        )
+        passes = [f"opdsl::Totals<{', '.join(each)}>" for each in states]
+        code.call("template <class Word> using Passes = opdsl::List<", passes, ">;")
+        if self.scans:
+            code.call(
+                "using Running = opdsl::Scans<", (_state(s.function, s.operands) for s in self.scans), ">;"
+            )
+        if self.selection:
+            code.line(f"using Selected = {compute_type(self.selection.operands[0].dtype)};")
+
+    def write(self, code: CodeWriter) -> None:
+        code.blank()
+        with code.block("struct Row {", "};"):
+            code.line(*self.members)
+
+        begin = self.function(-1)
+        for operand, name in zip(self.row_inputs, begin.take(self.row_inputs), strict=True):
+            if isinstance(operand.origin, k.Gather) and operand.origin in self.tables:
+                begin.code.line(f"{self.tables[operand.origin]} = {name};")
+        self.keep(begin, 0)
+        begin.write(code, "begin", ("Row&", "row"))
+
+        for number, folds in enumerate(self.passes):
+            self.write_terms(code, number, [_term(fold.function, fold.terms) for fold in folds])
+            self.write_finish(code, number, folds)
+        if self.selection:
+            self.write_terms(code, len(self.passes), [_term("select", self.selection.operands)])
+            return
+        if self.scans:
+            self.write_terms(
+                code, len(self.passes), [_term(scan.function, scan.operands) for scan in self.scans]
+            )
+        if self.row_outputs:
+            summarise = self.function(len(self.passes))
+            summarise.store(self.row_outputs)
+            summarise.write(code, "summarise", ("const Row&", "row"))
+        if self.outputs or self.sums:
+            self.write_compute(code)
+
+    def write_terms(
+        self, code: CodeWriter, number: int, outputs: list[tuple[str, str, tuple[k.Step, ...]]]
+    ) -> None:
+        terms = self.function(number)
+        terms.take(self.inputs)
+        terms.give(outputs)
+        terms.write(code, "terms", (f"opdsl::Pass<{number}>", ""), ("const Row&", "row"))
+
+    def write_finish(self, code: CodeWriter, number: int, folds: list[Fold]) -> None:
+        finish = self.function(number)
+        for fold in folds:
+            kind = _state(fold.function, fold.terms, len(fold.results))
+            finish.type_parameters += ["Word"] * ("Word" in kind and not finish.type_parameters)
+            name = finish.parameter(f"const {kind}&", fold.function)
+            finish.known |= {step: Expression(f"{name}.{result}") for result, step in fold.results.items()}
+        self.keep(finish, number + 1)
+        finish.write(code, "finish", (f"opdsl::Pass<{number}>", ""), ("Row&", "row"))
+
+    def write_compute(self, code: CodeWriter) -> None:
+        compute = self.function(len(self.passes))
+        compute.take(self.inputs)
+        for scan in self.scans:
+            name = compute.parameter(
+                f"opdsl::Scanned<{compute_type(scan.dtype)}>", scan.name or scan.function
+            )
+            compute.known[scan] = Expression(f"{name}.{'exclusive' if scan.exclusive else 'inclusive'}")
+        compute.store(self.outputs + self.sums)
+        compute.write(code, "compute", ("const Row&", "row"))

@@ -1,0 +1,125 @@
+"""The struct of one stage, and the variants of its kernel that are worth compiling."""
+
+from collections.abc import Sequence
+
+from opdsl.api import CodeWriter, Launch
+from opdsl.api import kernel as k
+from opdsl_emitters.hip.divisions import reciprocals
+from opdsl_emitters.hip.functions import Function
+from opdsl_emitters.hip.naming import Axes
+from opdsl_emitters.hip.operands import Operand, StageOperands
+from opdsl_emitters.hip.rows import RowsWriter
+
+_LONGEST_MINOR_AXIS = 16
+
+
+class StageWriter:
+    def __init__(self, kernel: k.Kernel, stage: k.Stage, axes: Axes, struct: str) -> None:
+        self.kernel = kernel
+        self.struct = struct
+        self.operands = StageOperands(kernel, stage, axes)
+        self.stage = self.operands.stage
+        self.rows = RowsWriter(self.operands) if stage.inner else None
+        self.is_across_rows = bool(stage.inner) and self.operands.vectors.axis in stage.outer
+
+    def variants(self) -> list[str]:
+        """The one that serves any call in 32 bits comes first, and then the declared one, if there is one."""
+        stage, rows = self.stage, self.rows
+        tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
+        is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
+        aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
+        if not rows:
+            memory = [
+                each for each in self.operands.inputs + self.operands.outputs if "axes" in each.axis_sets
+            ]
+            may_turn = self.operands.ranks["outer_rank"] > 1 and len(memory) > 1 and not is_seldom
+            return ["flexible", *aligned, *["staged"] * may_turn]
+        if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
+            return ["flexible_columns"]
+        # Several rows of these states would not fit in registers.
+        if rows.collective in ("repeats", "selects") or rows.sums or not stage.outer:
+            flexible, aligned = ["flexible"], aligned * (not self.is_across_rows)
+        else:
+            flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
+        stays = rows.collective in ("reduces", "scans") and (rows.sweeps > 1 or rows.sums)
+        resident = ["resident", *["resident_single"] * (not rows.sums)] * bool(
+            stays and aligned and not self.is_across_rows
+        )
+        return [flexible[0], *aligned, *flexible[1:], *resident]
+
+    def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
+        """Those in the kernel that holds all stages of its launch, and those with a kernel of their own."""
+        variants = self.variants()
+        if len(launch.stages) == 1:
+            return [], [*variants, "wide"]
+        if launch.shared is not None and self.is_minor(launch.shared):
+            return variants[:1], []
+        together = [each for each in variants if each in (variants[0], "aligned")]
+        return together, [each for each in variants if each not in together]
+
+    def is_minor(self, shared: frozenset[str]) -> bool:
+        """Whether it has only a few elements for each point that the stages of its launch share."""
+        op = self.kernel.op
+        chosen = {
+            step.along for stage in self.kernel.stages for step in stage.steps if isinstance(step, k.TopK)
+        }
+        chosen -= {axis.name for axis in self.kernel.derived_axes}
+        own = set(self.stage.outer + self.stage.inner) - shared - chosen
+        return all(0 < (op.constant_extent(axis) or 0) <= _LONGEST_MINOR_AXIS for axis in own)
+
+    def write(self, code: CodeWriter) -> None:
+        operands, rows = self.operands, self.rows
+        with code.block(f"struct {self.struct} : opdsl::StageDefaults {{", "};"):
+            self.write_traits(code)
+            for operand in operands.inputs + operands.outputs:
+                code.blank()
+                with code.block(f"struct {operand.struct} : {operand.base} {{", "};"):
+                    code.line(*operand.fields())
+            code.blank()
+            lists: dict[str, Sequence[Operand]] = {"Inputs": operands.inputs, "Outputs": operands.outputs}
+            if rows:
+                lists = {"RowInputs": rows.row_inputs, "Inputs": rows.inputs, "RowOutputs": rows.row_outputs}
+                lists |= {"Outputs": rows.outputs, "Sums": rows.sums}
+            for alias in filter(lists.__getitem__, lists):
+                code.call(f"using {alias} = opdsl::List<", (each.struct for each in lists[alias]), ">;")
+            operands.formulas.write(code)
+            if rows:
+                rows.write(code)
+            else:
+                compute = Function(self.stage, reciprocals(self.stage, operands.vectors), {})
+                compute.take(operands.inputs)
+                compute.store(operands.outputs)
+                compute.write(code, "compute")
+
+    def write_traits(self, code: CodeWriter) -> None:
+        operands, stage, axes = self.operands, self.stage, self.operands.axes
+        sets = {"outer": stage.outer, "inner": stage.inner, "across": operands.across}
+        sets["parts_axis"] = (operands.parts_axis,) if operands.parts_axis else ()
+        sets["selected"] = (self.rows.selection.along,) if self.rows and self.rows.selection else ()
+        shown = (f"{name} = {axes.set(each)}" for name, each in sets.items() if each or name == "outer")
+        code.line(f"static constexpr opdsl::AxisSet {', '.join(shown)};")
+        counts = {"width": operands.vectors.width, "view_count": operands.view_count}
+        counts["argument_count"] = operands.argument_count
+        for numbers in (counts, operands.ranks, self.anchor()):
+            if numbers:
+                code.line(
+                    f"static constexpr int {', '.join(f'{name} = {n}' for name, n in numbers.items())};"
+                )
+        if stage.broadcast:
+            code.line(f"static constexpr int broadcast = {operands.sources.index(stage.broadcast)};")
+        if self.is_across_rows:
+            code.line("static constexpr bool is_vector_across_rows = true;")
+        if self.rows:
+            self.rows.write_traits(code)
+
+    def anchor(self) -> dict[str, int]:
+        """The operand whose alignment decides where a row is cut: a store, or else a row's own load."""
+        for operand in self.operands.outputs + self.operands.inputs:
+            item = operand.origin
+            if (
+                isinstance(item, k.Store | k.Load | k.Gather)
+                and operand.is_per_element
+                and "is_shared" not in operand.flags
+            ):
+                return {"anchor": operand.numbers["view"], "anchor_bytes": item.access.dtype.size}
+        return {"anchor": self.operands.view_count - 1}

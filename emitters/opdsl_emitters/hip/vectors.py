@@ -1,0 +1,124 @@
+"""Which way a stage's vectors run if its tensors lie as they are declared, and how each operand then moves.
+
+The aligned kernels are compiled for that. The runtime takes them whenever a call bears it out.
+"""
+
+from collections import Counter
+from enum import StrEnum
+from typing import NamedTuple, TypeAlias
+
+from opdsl.api import Op
+from opdsl.api import kernel as k
+
+Memory: TypeAlias = k.Load | k.Gather | k.Store
+
+_VECTOR_BYTES = 16
+_LONGEST_UNROLLED = 4
+
+
+class Motion(StrEnum):
+    NONE = "none"
+    VECTOR = "vector"
+    REVERSED = "reversed"
+    STRIDED = "strided"
+
+
+class Subscript(NamedTuple):
+    axis: str
+    affine: k.Affine | None
+    position: k.Step
+
+
+def subscripts_of(item: Memory) -> list[Subscript]:
+    if isinstance(item, k.Gather):
+        return list(map(Subscript, item.indexed, item.affine, item.operands))
+    return (
+        list(map(Subscript, item.indexed, item.affine, item.positions)) if isinstance(item, k.Scatter) else []
+    )
+
+
+def axes_to_unroll(op: Op) -> set[str]:
+    """The short constant axes that would leave no room for a vector: innermost ones, and those of windows."""
+    innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
+    written = {axis for tensor in op.written for axis in tensor.shape.axes}
+    short = (axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED)
+    return {axis for axis in short if axis in innermost or axis not in written}
+
+
+class Vectors:
+    def __init__(self, kernel: k.Kernel, stage: k.Stage) -> None:
+        self.op = kernel.op
+        self.layouts = {each.name: each.axes for each in kernel.temporaries}
+        self.layouts |= {tensor.name: tensor.shape.axes for tensor in self.op.tensors}
+        loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
+        stores = [store for store in stage.stores if not isinstance(store, k.PartialSums)]
+        items: list[Memory] = ([*loads, *stores] if stage.inner else [*stores, *loads]) or [*stage.stores]
+        most = max(len(item.axes) for item in items)
+        largest = [item for item in items if len(item.axes) == most]
+        votes = Counter(axis for item in largest or items if (axis := self.fastest(item)[0]))
+        domain = stage.outer + stage.inner
+        self.axis = (
+            None
+            if stage.broadcast
+            else next((axis for axis, _ in votes.most_common() if axis in domain), None)
+        )
+        sizes = (self.vector_step(item) for item in largest if self.motion(item) is not Motion.NONE)
+        self.width = max(
+            2, _VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
+        )
+        self._varying: set[k.Step] = set()
+        for step in filter(self._changes, stage.steps):
+            self._varying.add(step)
+
+    def member_axis(self, access: k.Access) -> str | None:
+        """A fixed axis whose slices are declared side by side."""
+        layout = self.layouts[access.tensor]
+        is_short = layout and (self.op.constant_extent(layout[-1]) or 0) <= 2 * _LONGEST_UNROLLED
+        return layout[-1] if is_short and layout[-1] in dict(access.fixed) else None
+
+    def fastest(self, item: Memory) -> tuple[str | None, Motion]:
+        """The axis of the stage along which its elements are declared as neighbours, members aside."""
+        layout = [axis for axis in self.layouts[item.access.tensor] if axis != self.member_axis(item.access)]
+        if layout and layout[-1] in item.access.axes:
+            return layout[-1], Motion.VECTOR
+        windows = {axis.name for axis in self.op.axes if axis.is_local}
+        for axis, affine, _ in subscripts_of(item):
+            units = (
+                [pair for pair in affine.factors if pair[1] in (1, -1)]
+                if affine and axis == layout[-1]
+                else []
+            )
+            if units:
+                source, factor = min(units, key=lambda pair: (pair[0] != axis, pair[0] in windows))
+                return source, Motion.VECTOR if factor == 1 else Motion.REVERSED
+        return None, Motion.NONE
+
+    def motion(self, item: Memory) -> Motion:
+        """That of its address, apart from computed positions."""
+        strided = [axis for each in subscripts_of(item) if each.affine for axis, _ in each.affine.factors]
+        if self.axis not in (*item.access.axes, *strided):
+            return Motion.NONE
+        axis, motion = self.fastest(item)
+        return (
+            motion if axis == self.axis and [*item.access.axes, *strided].count(axis) == 1 else Motion.STRIDED
+        )
+
+    def vector_step(self, item: Memory) -> int:
+        """The bytes from one element of a vector to the next, as far as they limit its length."""
+        members = self.op.constant_extent(self.member_axis(item.access) or "") or 1
+        return item.access.dtype.size * (members & -members)
+
+    def varies(self, step: k.Step) -> bool:
+        """Whether it may differ among the elements of an aligned chunk."""
+        return step in self._varying
+
+    def _changes(self, step: k.Step) -> bool:
+        match step:
+            case k.Apply(function="floor_divide", operands=(k.Index(), k.Immediate(value=divisor))):
+                return self.axis in step.axes and (divisor <= 0 or divisor % self.width != 0)
+            case k.Apply() | k.Cast() | k.ToBits() | k.FromBits():
+                return any(map(self.varies, step.operands))
+            case k.Gather():
+                computed = (each.position for each in subscripts_of(step) if not each.affine)
+                return self.motion(step) is not Motion.NONE or any(map(self.varies, computed))
+        return self.axis in step.axes
