@@ -6,7 +6,7 @@ from attrs import evolve
 
 from opdsl.check.coverage import Coverage
 from opdsl.check.expressions import Evaluator, Scope
-from opdsl.check.extents import extent_of, integer_attributes, no_extent
+from opdsl.check.extents import bool_attributes, extent_of, integer_attributes, no_extent
 from opdsl.check.modules import Module
 from opdsl.check.values import Values
 from opdsl.diagnostics import Span, did_you_mean, fault
@@ -25,7 +25,9 @@ class AxisExtents:
         self.evaluator = Evaluator(self.values, Coverage(op))
         self.scope = Scope.of(op, module)
         self.integers = integer_attributes(op)
-        for name in {each.name for each in op.parameters + op.results}.difference(self.integers):
+        for name in {each.name for each in op.parameters + op.results}.difference(
+            self.integers, bool_attributes(op)
+        ):
             self.scope.barred[name] = no_extent
         self.stated: dict[str, tuple[Extent, Span]] = {}
 

@@ -1,6 +1,6 @@
 """Integer expressions as extents: in a signature, and in `axis(…)`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from attrs import evolve
 
@@ -30,6 +30,10 @@ def integer_attributes(op: Op) -> list[str]:
     ]
 
 
+def bool_attributes(op: Op) -> list[str]:
+    return [each.name for each in op.attributes if each.type == ScalarType(DType.BOOL)]
+
+
 def instances_for(op: Op, parameter: Parameter) -> Iterable[Instance]:
     """Enough of them to give a parameter each of its dtypes."""
     is_generic = parameter.has_element and not isinstance(parameter.element, DType)
@@ -41,12 +45,14 @@ def extent_of(values: Values, meaning: Meaning, span: Span) -> Extent:
         case Number(number):
             extent: Extent | float = number
         case Computed(value):
-            extent = _Simplifier(values, integer_attributes(values.op), span).extent(value)
+            extent = _Simplifier(values, span).extent(value)
         case Axes(names):
             hint = f"for its extent, write `size({show_axes(names)})`"
             raise fault(span, "bad-extent", f"`{span.text}` is an axis, not an extent", hint)
         case _:
             raise no_extent(span)
+    if isinstance(extent, Formula) and extent.shorthand in bool_attributes(values.op):
+        raise fault(span, "bad-extent", f"an extent is an integer, and `{span.text}` is a bool")
     if isinstance(extent, float | bool) or (isinstance(extent, int) and not 0 < extent < 2**63):
         raise fault(span, "bad-extent", "a constant extent is a positive integer that fits in i64")
     return extent
@@ -55,9 +61,10 @@ def extent_of(values: Values, meaning: Meaning, span: Span) -> Extent:
 class _Simplifier:
     """Reduces the values of an expression to the few functions that a `Formula` has."""
 
-    def __init__(self, values: Values, integers: Collection[str], whole: Span) -> None:
+    def __init__(self, values: Values, whole: Span) -> None:
         self.values = values.values
-        self.integers = integers
+        self.integers = integer_attributes(values.op)
+        self.flags = bool_attributes(values.op)
         self.whole = whole
         self.terms = 0
 
@@ -74,6 +81,10 @@ class _Simplifier:
                 return int(number)
             case nodes.Limit(DType() as dtype, highest) if dtype.is_integer:
                 return int(dtype.highest if highest else dtype.lowest)
+            case nodes.Attribute(name) if name in self.flags:
+                # Some callers pass true as another number than 1.
+                is_set = Formula("min", (Formula("max", (name, Formula("subtract", (0, name)))), 1))
+                return evolve(is_set, shorthand=name)
             case nodes.Attribute(name):
                 if name not in self.integers:
                     raise self.refuse(span, f"an extent is an integer, and `{name}` is none")
@@ -138,9 +149,11 @@ class _Simplifier:
         match self.values[value].node:
             case nodes.Immediate(bool()):
                 return self.extent(value)
+            case nodes.Attribute(name) if name in self.flags:
+                return self.extent(value)
             case nodes.Apply(function) if FUNCTIONS[function].rule in (Rule.COMPARE, Rule.LOGIC):
                 return self.extent(value)
-        raise self.refuse(self.whole, "a condition in an extent must be a comparison")
+        raise self.refuse(self.whole, "a condition in an extent must be a comparison or a bool attribute")
 
     def power_of_two(self, value: nodes.ValueId) -> Extent:
         """A product over the bits of the exponent. It is 0 below 0, and overflows from 63 on."""

@@ -258,3 +258,10 @@ def test_an_extent_is_what_python_computes(extent, python):
     for d, n in itertools.product(range(5), range(1, 4)):
         y, count = op(np.zeros(d, np.float32), n)
         assert len(y) == count == eval(python)
+
+
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_bool_attribute_in_an_extent(target):
+    source = "op f(x: f32[d], up: bool) -> (y: f32[e: (size(d) + up) // 2 + where(up, 0, 4)]) { y = 0 }"
+    op = opdsl.build(accepted(source), target).f
+    assert [len(op(np.zeros(5, np.float32), up)) for up in (True, False)] == [3, 6]
