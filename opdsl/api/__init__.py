@@ -44,6 +44,7 @@ from opdsl.api.plans import (
 )
 from opdsl.api.printer import (
     CPP,
+    CPP_FUNCTIONS,
     C,
     Language,
     StepPrinter,
@@ -105,6 +106,7 @@ __all__ = [
     "API_VERSION",
     "BASIC_FUNCTIONS",
     "CPP",
+    "CPP_FUNCTIONS",
     "CPP_RESERVED",
     "C_OPERATORS",
     "FUNCTIONS",

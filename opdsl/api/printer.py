@@ -9,9 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opdsl.api.code import C_OPERATORS, CodeWriter, Expression
+from opdsl.api.emitter import BASIC_FUNCTIONS
 from opdsl.api.names import Namer, cpp_identifier
 from opdsl.lower import kernel as k
-from opdsl.model import DType
+from opdsl.model import FUNCTIONS, DType
+
+CPP_FUNCTIONS = BASIC_FUNCTIONS | {name for name, row in FUNCTIONS.items() if not row.definition} - {
+    "uniform"
+}
+"""What `functions.hpp` has. `uniform` is there too, and is a construct that a back end asks for by name."""
 
 _FLOAT_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
 _LONGEST_INLINED = 60

@@ -1,6 +1,6 @@
 """aiter's `binary_op_dispatch`, on top of the hip back end's kernels."""
 
-from opdsl.api import BASIC_FUNCTIONS, Command, Context, Emitter, Feature, Kind, Option
+from opdsl.api import CPP_FUNCTIONS, Command, Context, Emitter, Feature, Kind, Option
 
 
 def _emit(context: Context) -> None:
@@ -13,7 +13,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="aiter's binary_op_dispatch over HIP kernels, for ops with two inputs and one result",
     emit=_emit,
-    functions=BASIC_FUNCTIONS | {"atan2"},
+    functions=CPP_FUNCTIONS,
     options=(
         Option(
             "dtypes",

@@ -2,7 +2,7 @@
 
 import re
 
-from opdsl.api import BASIC_FUNCTIONS, Command, Context, Emitter, Kind, Op, Option, fault, lower
+from opdsl.api import CPP_FUNCTIONS, Command, Context, Emitter, Kind, Op, Option, fault, lower
 from opdsl.api import kernel as k
 from opdsl_emitters.ck_tile.names import NameClaims, OpNames
 from opdsl_emitters.ck_tile.operands import obstacle
@@ -47,7 +47,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="ck_tile ops: working ones for pointwise bodies and row reductions, and scaffolds for the rest",
     emit=_emit,
-    functions=BASIC_FUNCTIONS | {"atan2"},
+    functions=CPP_FUNCTIONS,
     options=(
         Option("scaffold", Kind.FLAG, "give ops with a body a scaffold too", default=False),
         Option("prefix", Kind.TEXT, "the start of each op's names, files and folder", default=""),

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from opdsl.api import BASIC_FUNCTIONS, Construct, Context, Emitter, Feature, TargetSpec
+from opdsl.api import CPP_FUNCTIONS, Construct, Context, Emitter, Feature, TargetSpec
 from opdsl_emitters.hip import OPTIONS
 
 if TYPE_CHECKING:
     from opdsl.targets import Target
 
-FUNCTIONS = BASIC_FUNCTIONS | {"atan2", "uniform", "argmax", "argmin", "cutoff"}
+FUNCTIONS = CPP_FUNCTIONS | {"argmax", "argmin", "cutoff", "uniform"}
 CONSTRUCTS = frozenset(
     {
         *(Construct.COMPUTED_EXTENTS, Construct.LOCAL_AXES, Construct.VALUE_GATHERS, Construct.RACING_READS),

@@ -1,6 +1,6 @@
 """Self-contained HIP kernels for any body, behind a C ABI over DLPack."""
 
-from opdsl.api import BASIC_FUNCTIONS, Command, Construct, Context, Emitter, Feature, Kind, Option
+from opdsl.api import CPP_FUNCTIONS, Command, Construct, Context, Emitter, Feature, Kind, Option
 from opdsl_emitters.hip.naming import USUAL_PREFIX
 
 
@@ -24,7 +24,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="HIP kernels behind a C ABI over DLPack; they also build with nvcc",
     emit=_emit,
-    functions=BASIC_FUNCTIONS | {"atan2", "argmax", "argmin", "cutoff", "uniform"},
+    functions=CPP_FUNCTIONS | {"argmax", "argmin", "cutoff", "uniform"},
     constructs=frozenset(
         [
             *(

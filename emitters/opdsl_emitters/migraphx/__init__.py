@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from opdsl.api import (
-    BASIC_FUNCTIONS,
+    CPP_FUNCTIONS,
     Context,
     Emitter,
     Feature,
@@ -85,7 +85,7 @@ EMITTER = Emitter(
     api_version=1,
     summary="fused pointwise and reduce kernels for MIGraphX, at fixed shapes",
     emit=emit,
-    functions=BASIC_FUNCTIONS | {"atan2"},
+    functions=CPP_FUNCTIONS,
     options=settings.OPTIONS + _DEVICE_OPTIONS,
     annotation=settings.ANNOTATION,
     features=frozenset(Feature) - {Feature.DECLARATIONS},
