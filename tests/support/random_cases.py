@@ -8,6 +8,7 @@ The check is that of `opdsl verify`: bit for bit wherever the language leaves a 
 proved bound elsewhere, and no write outside the results. So it is never flaky, whatever the data.
 """
 
+import contextlib
 import math
 import random
 
@@ -15,11 +16,16 @@ import numpy as np
 
 from opdsl import limits
 from opdsl.model import LEADING
+from opdsl.model.checks import ShapeError
 from opdsl.model.shapes import full_shape
-from opdsl.runtime.arrays import NUMPY_DTYPES, widen
+from opdsl.runtime.arrays import NUMPY_DTYPES, convert, widen
 from opdsl.verify.case import Case, judge
 from opdsl.verify.memory import Placed, lay_out
+from opdsl.verify.patterns import Pattern, positions
+from opdsl.verify.recipes import all_extents, free_extents
+from opdsl.verify.roles import Roles
 from opdsl.verify.samples import Data, sample
+from opdsl.verify.structure import Structure
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 8, 16, 17, 24, 32, 33, 64, 65, 100, 128, 257, 1000, 1024, 4099]
 DATA = [*(data for data in Data if data is not Data.TINY), Data.NORMAL, Data.WHOLE, Data.WHOLE]
@@ -50,9 +56,14 @@ def random_case(op, seed, *, instance=None, elements=2000, negative_strides=True
             ).item()
     leading, sizes = _extents(op, rng, elements, extents or {}, attributes)
 
-    passed = [tensor for tensor in op.tensors if not tensor.optional or rng.random() < 0.6]
+    passed = [
+        tensor for tensor in op.tensors if not tensor.like and (not tensor.optional or rng.random() < 0.6)
+    ]
     shapes = {tensor.name: full_shape(tensor, leading, sizes) for tensor in passed}
     _broadcast(op, rng, leading, shapes)
+    passed += [result for result in op.results if result.like in shapes]
+    shapes |= {tensor.name: shapes[tensor.like] for tensor in passed if tensor.like}
+    roles = Roles(Structure(op, instance))
     tensors, is_plain = {}, rng.random() < 0.25
     for tensor in passed:
         dtype, shape = instance.resolve(tensor.element), shapes[tensor.name]
@@ -61,6 +72,10 @@ def random_case(op, seed, *, instance=None, elements=2000, negative_strides=True
             layout = random_layout(rng, shape, tensor in op.written, negative_strides)
         if tensor in op.inputs:
             held = sample(values, data, dtype, shape)
+            if dtype.is_integer and (reach := roles.reach(tensor.name, sizes)) and values.random() < 0.6:
+                held = positions(values, list(Pattern)[values.integers(len(Pattern))], dtype, shape, reach)
+            if tensor.name in roles.weights:
+                held = convert(np.asarray(np.abs(widen(held))), dtype)
             tensors[tensor.name] = Placed.holding(held, layout, written=tensor.mutable)
         elif (twins := _twins(op, tensor, NUMPY_DTYPES[dtype], shape, tensors)) and rng.random() < 0.5:
             tensors[tensor.name] = rng.choice(twins)
@@ -87,22 +102,25 @@ def _extents(op, rng, elements, given, attributes):
     having = [tensor for tensor in op.tensors if tensor.shape.leading]
     most = min((limits.RANK - len(tensor.shape.dimensions) for tensor in having), default=0)
     rank = min(most, rng.choice([0, 1, 1, 2, 2, 2, 3, 3, 4, 5, 8]))
-    known = {axis.name: axis.extent for axis in op.axes if isinstance(axis.extent, int)} | given
-    leading = known.pop(LEADING, None)
-    wanted = [axis.extent or axis.name for axis in op.axes if axis.name not in known]
-    wanted = list(dict.fromkeys(wanted)) + list(range(rank if leading is None else 0))
-    room, chosen = elements // max(1, math.prod([*known.values(), *(leading or ())])), {}
-    for name in rng.sample(wanted, len(wanted)):
-        is_attribute = name in {axis.extent for axis in op.axes}
-        chosen[name] = rng.choice(
-            [size for size in SIZES if size <= max(2, min(room, 100) if is_attribute else room)]
-        )
-        room //= chosen[name]
-        if not is_attribute and rng.random() < 0.03:
-            chosen[name] = 0
-    sizes = {axis.name: known.get(axis.name, chosen.get(axis.extent or axis.name)) for axis in op.axes}
-    attributes |= {axis.extent: sizes[axis.name] for axis in op.axes if isinstance(axis.extent, str)}
-    return tuple(chosen[dimension] for dimension in range(rank)) if leading is None else leading, sizes
+    leading, names = given.get(LEADING), free_extents(op)
+    attribute_names = {each.name for each in op.attributes}
+    wanted = [name for name in names if name not in given] + list(range(rank if leading is None else 0))
+    known = [op.constant_extent(axis.name) or given.get(axis.name, 1) for axis in op.axes]
+    for _ in range(100):
+        room, chosen = elements // max(1, math.prod([*known, *(leading or ())])), dict(given)
+        for name in rng.sample(wanted, len(wanted)):
+            most = max(2, min(room, 100) if name in attribute_names else room)
+            chosen[name] = rng.choice([size for size in SIZES if size <= most])
+            room //= chosen[name]
+            if name not in attribute_names and rng.random() < 0.03:
+                chosen[name] = 0
+        with contextlib.suppress(ShapeError):  # A computed extent is negative.
+            sizes = all_extents(op, {name: chosen[name] for name in names})
+            attributes |= {name: sizes[name] for name in attribute_names.intersection(names)}
+            return tuple(
+                chosen[dimension] for dimension in range(rank)
+            ) if leading is None else leading, sizes
+    raise AssertionError(f"found no extents for {op.name} within {elements} elements")
 
 
 def _broadcast(op, rng, leading, shapes):

@@ -1,4 +1,4 @@
-"""Seeded random ops that use the whole language, and always check.
+"""Seeded random ops that always check, and need no `Construct`. Those of `random_constructs.py` do.
 
     source = random_source(range(20), reductions=False)   # ops named op0 … op19
     model = model_of(source)
@@ -24,14 +24,14 @@ def random_source(seeds, **features):
 
 def random_op(seed, *, reductions=True, gathers=True, dtypes=None):
     """The text of the op `op{seed}`, which has one instance."""
-    return _Author(seed, reductions, gathers, dtypes or DTYPES + COMMON).op()
+    return Author(seed, reductions, gathers, dtypes or DTYPES + COMMON).op()
 
 
-def _kind(dtype):
+def kind_of(dtype):
     return "float" if dtype.is_float else "integer" if dtype.is_integer else "bool"
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     text: str
     axes: frozenset
     kind: str
@@ -39,7 +39,7 @@ class _Term(NamedTuple):
     """Whether it may be made of constants, which have to fit the type that they meet."""
 
 
-class _Tensor(NamedTuple):
+class Tensor(NamedTuple):
     name: str
     dtype: DType
     dimensions: tuple
@@ -52,7 +52,10 @@ class _Tensor(NamedTuple):
         return [axis for dimension in self.dimensions for axis in dimension]
 
 
-class _Author:
+class Author:
+    races = False
+    """Whether a `mut` tensor may be read at other positions than it is written."""
+
     def __init__(self, seed, reductions, gathers, dtypes):
         self.rng = rng = random.Random(seed)
         self.name, self.reductions, self.gathers, self.dtypes = f"op{seed}", reductions, gathers, dtypes
@@ -98,7 +101,7 @@ class _Author:
             # The first has every axis and is required, so it fixes every extent.
             dimensions = self.dimensions(self.subset(self.axes, 0.6 if n else 1))
             optional, mutable = n > 0 and self.chance(0.25), self.chance(0.2)
-            self.inputs.append(_Tensor(f"x{n}", rng.choice(self.dtypes), dimensions, optional, mutable))
+            self.inputs.append(Tensor(f"x{n}", rng.choice(self.dtypes), dimensions, optional, mutable))
         results = []
         for n in range(rng.choice([1, 1, 2, 3] + [0, 0] * any(x.mutable for x in self.inputs))):
             twin = rng.choice([self.inputs[0], *self.inputs])
@@ -108,7 +111,7 @@ class _Author:
             else:
                 kept = self.subset(self.axes, 0.6 if self.reductions or self.gathers else 0.9)
                 dtype, dimensions = rng.choice(self.dtypes), self.dimensions(kept)
-            results.append(_Tensor(f"y{n}", dtype, dimensions, self.chance(0.15)))
+            results.append(Tensor(f"y{n}", dtype, dimensions, self.chance(0.15)))
         targets = results + [x for x in self.inputs if x.mutable]
         for target in rng.sample(targets, len(targets)):
             for _ in range(rng.choice([0, 0, 1, 2])):
@@ -148,7 +151,7 @@ class _Author:
                 if position == 0 or not target.mutable or self.chance(0.8):
                     self.write(target, fixed | {axis: position})
             return
-        term = self.term(set(free), 1 if len(fixed) > 1 else self.rng.randint(1, 3), _kind(target.dtype))
+        term = self.term(set(free), 1 if len(fixed) > 1 else self.rng.randint(1, 3), kind_of(target.dtype))
         if (term.kind == "float" or term.weak) and target.dtype.is_integer:
             term = term._replace(text=f"cast({term.text}, {target.dtype})")
         subscripts = ", ".join(f"{axis} = {position}" for axis, position in fixed.items())
@@ -170,7 +173,7 @@ class _Author:
             return self.slice(operand, axis, rng.randrange(self.constant[axis]))
         if choice < 0.4:
             operand, dtype = self.term(room, depth - 1), rng.choice(self.dtypes)
-            return _Term(f"cast({operand.text}, {dtype})", operand.axes, _kind(dtype))
+            return Term(f"cast({operand.text}, {dtype})", operand.axes, kind_of(dtype))
         usual = ["add", "subtract", "multiply"] if likely != "bool" else ["less", "equal"]
         function = FUNCTIONS[
             rng.choice(usual if self.chance(0.55) else [*DRAWN_FUNCTIONS, "where", "max", "fma", "fma"])
@@ -201,14 +204,14 @@ class _Author:
         else:
             text = f"({' '.join([*texts[:-1], function.operator, texts[-1]])})"
         axes = frozenset().union(*(operand.axes for operand in operands))
-        return _Term(text, axes, "bool" if function.rule in (Rule.COMPARE, Rule.CLASSIFY) else kind, weak)
+        return Term(text, axes, "bool" if function.rule in (Rule.COMPARE, Rule.CLASSIFY) else kind, weak)
 
     def as_bool(self, term):
-        return term if term.kind == "bool" else _Term(f"({term.text} > 0)", term.axes, "bool")
+        return term if term.kind == "bool" else Term(f"({term.text} > 0)", term.axes, "bool")
 
     def as_integer(self, term):
         dtype = self.rng.choice(["i32", "i64"])
-        return term if term.kind == "integer" else _Term(f"cast({term.text}, {dtype})", term.axes, "integer")
+        return term if term.kind == "integer" else Term(f"cast({term.text}, {dtype})", term.axes, "integer")
 
     def reduce(self, term, over):
         if not over:
@@ -220,12 +223,12 @@ class _Author:
         kind = "integer" if function in ("sum", "prod") and term.kind == "bool" else term.kind
         axes = ", ".join(self.ordered(over))
         text = f"{function}({term.text}, {f'({axes})' if len(over) > 1 else axes})"
-        return _Term(text, term.axes - set(over), "float" if function == "mean" else kind)
+        return Term(text, term.axes - set(over), "float" if function == "mean" else kind)
 
     def slice(self, term, axis, position):
         if axis not in term.axes:
             return term
-        return _Term(f"{term.text}[{axis} = {position}]", term.axes - {axis}, term.kind)
+        return Term(f"{term.text}[{axis} = {position}]", term.axes - {axis}, term.kind)
 
     def leaf(self, room):
         for _ in range(4):
@@ -245,22 +248,22 @@ class _Author:
         for axis in self.ordered(term.axes - room):
             if axis in self.constant and (not self.reductions or self.chance(0.6)):
                 term = self.slice(term, axis, self.rng.randrange(self.constant[axis]))
-            elif axis != "..." and self.may_scatter and axis not in self.constant and self.chance(0.3):
+            elif axis != "..." and self.may_slice_anywhere and axis not in self.constant and self.chance(0.3):
                 term = self.slice(term, axis, self.rng.choice([0, 0, 1, 5, 2]))
         return self.reduce(term, term.axes - room) if self.reductions or term.axes <= room else None
 
     @property
-    def may_scatter(self):
-        return self.gathers and not any(tensor.mutable for tensor in self.inputs)
+    def may_slice_anywhere(self):
+        return self.gathers and (self.races or not any(tensor.mutable for tensor in self.inputs))
 
     def whole(self, tensor, subscripts=(), axes=None):
         text = self.old_names.get(tensor.name, tensor.name) + (
             f"[{', '.join(subscripts)}]" if subscripts else ""
         )
-        axes, kind = frozenset(tensor.axes if axes is None else axes), _kind(tensor.dtype)
+        axes, kind = frozenset(tensor.axes if axes is None else axes), kind_of(tensor.dtype)
         if tensor.optional:
             text = f"({text} ?? {'true' if kind == 'bool' else 1})"
-        return _Term(text, axes, kind)
+        return Term(text, axes, kind)
 
     def read(self, tensor, room):
         subscripts, kept, brought = [], set(tensor.axes), set()
@@ -270,7 +273,7 @@ class _Author:
             elif (
                 axis != "..."
                 and self.gathers
-                and not tensor.mutable
+                and (self.races or not tensor.mutable)
                 and self.chance(0.1 if axis in room else 0.3)
             ):
                 index = self.index(room)
@@ -286,21 +289,20 @@ class _Author:
         if (named := self.ordered(room - {"..."})) and self.chance(0.6):
             axis = self.rng.choice(named)
             form = self.rng.choice(["index({0}) // 2", "index({0}) - 1", "size({0}) - 1 - index({0})"])
-            return _Term(form.format(axis), frozenset([axis]), "integer")
+            return Term(form.format(axis), frozenset([axis]), "integer")
         term = self.fit(self.whole(self.rng.choice(self.inputs)), room) or self.scalar(room)
-        return _Term(f"cast({term.text}, i32)", term.axes, "integer")
+        return Term(f"cast({term.text}, i32)", term.axes, "integer")
 
     def scalar(self, room):
         rng, nothing = self.rng, frozenset()
         dtype = rng.choice(self.dtypes)
-        options = [_Term(text, nothing, "integer", True) for text in ("1", "(1 << 1)", "(-3)")]
+        options = [Term(text, nothing, "integer", True) for text in ("1", "(1 << 1)", "(-3)")]
         options += [
-            _Term(text, nothing, "float", True)
-            for text in ("0.5", "(10 ** -1)", "(-192 / (highest(i8) + 1))")
+            Term(text, nothing, "float", True) for text in ("0.5", "(10 ** -1)", "(-192 / (highest(i8) + 1))")
         ]
-        options += [_Term(f"{rng.choice(['highest', 'lowest'])}({dtype})", nothing, _kind(dtype), True)]
-        options += [_Term(name, nothing, _kind(dtype)) for name, dtype in self.attributes.items()] * 4
-        options += [_Term(f"present({x.name})", nothing, "bool") for x in self.inputs if x.optional]
-        options += [_Term(f"size({axis})", nothing, "integer") for axis in self.axes]
-        options += [_Term(f"index({a})", frozenset([a]), "integer") for a in self.ordered(room - {"..."})] * 2
+        options += [Term(f"{rng.choice(['highest', 'lowest'])}({dtype})", nothing, kind_of(dtype), True)]
+        options += [Term(name, nothing, kind_of(dtype)) for name, dtype in self.attributes.items()] * 4
+        options += [Term(f"present({x.name})", nothing, "bool") for x in self.inputs if x.optional]
+        options += [Term(f"size({axis})", nothing, "integer") for axis in self.axes]
+        options += [Term(f"index({a})", frozenset([a]), "integer") for a in self.ordered(room - {"..."})] * 2
         return rng.choice(options)
