@@ -46,7 +46,7 @@ def spread(function: str, squares: Range, dimensions: tuple[int, ...]) -> Range:
         3 * growth(min(count, _MOST_SHIFTED_ROUNDINGS), dtype) * largest * (count if function == "sum" else 1)
     )
     found = reduce(function, squares, dimensions).widened(error, dtype)
-    may_overflow = (4 * count * largest >= dtype.highest) & ~np.isnan(found.low)
+    may_overflow = (4 * count * fold(np.maximum, squares.high, 0) >= dtype.highest) & ~np.isnan(found.low)
     return Range(np.maximum(found.low, 0), found.high, found.free | may_overflow)
 
 

@@ -62,7 +62,7 @@ def _finite_recurrence(a: Range, b: Range, restarts: Array) -> tuple[Range, Arra
     rounds = _since(restarts, ~(quantum >= np.maximum(np.spacing(mass.astype(a.low.dtype)), underflow)))
     states = _linear(a_middle, b_middle)
     ends = Range(np.where(states == 0, -0.0, states), states + 0.0, np.asarray(False))
-    gain = _largest(np.log2(factors), np.zeros_like(factors))
+    gain = _largest(np.log2(factors), np.log2(factors.clip(1)))
     may_overflow = ~(mass + error < dtype.highest) | (gain >= np.log2(dtype.highest) - 1)
     return ends.widened(np.where(rounds, error, 0), dtype), may_overflow
 

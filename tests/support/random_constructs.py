@@ -32,6 +32,10 @@ class _Composer(Author):
             self.axes.append("e")
         self.numbers = itertools.count()
 
+    def dimensions(self, axes):
+        """No extent is solved backwards, so `e` shares no dimension with the axis that it follows from."""
+        return super().dimensions([axis for axis in axes if axis != "e"]) + (("e",),) * ("e" in axes)
+
     def named_among(self, axes):
         return self.ordered(set(axes) - {"..."})
 
