@@ -17,7 +17,9 @@ def is_monotonic(function: str, operands: Sequence[Range]) -> Any:
     """Where a function that may wrap or jump still takes its extremes at the corners of the ranges."""
     first, last = operands[0], operands[-1]
     if function in _POLYNOMIALS:
-        return _POLYNOMIALS[function](*(each.magnitude for each in operands)) < min(first.dtype.highest, 2**62)
+        return _POLYNOMIALS[function](*(each.magnitude for each in operands)) < min(
+            first.dtype.highest, 2**62
+        )
     if function == "right_shift":
         return ~last.is_wide
     if function == "floor_divide":

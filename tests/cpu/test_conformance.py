@@ -9,15 +9,12 @@ from opdsl.runtime import target_named
 from opdsl.runtime.ops import function_for
 from opdsl.testing import check_tables, conformance_checks
 from tests.support.random_cases import assert_agrees, random_cases
+from tests.support.random_constructs import random_composed_op
 from tests.support.random_ops import model_of, random_op
 from tests.support.toolchains import EXAMPLES, IS_FULL
 
 SCALE = int(os.environ.get("OPDSL_TEST_SCALE", "1"))
-SERVING = [
-    op
-    for op in opdsl.load(EXAMPLES / "serving.opdsl").ops
-    if all(isinstance(axis.extent, int | str | None) for axis in op.axes)
-]
+SERVING = opdsl.load(EXAMPLES / "serving.opdsl").ops
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +45,11 @@ def test_serving_op_on_random_layouts(on_cpu, op):
     check_layouts(on_cpu, op, 6, 2)
 
 
-@pytest.mark.parametrize("seed", range(2000, 2000 + 8 * SCALE))
+@pytest.mark.parametrize("seed", range(2000, 2000 + 3 * SCALE))
 def test_random_body(on_cpu, seed):
     check_layouts(on_cpu, *model_of(random_op(seed)).ops, 10, 2)
+
+
+@pytest.mark.parametrize("seed", range(100, 100 + 5 * SCALE))
+def test_random_body_of_composed_constructs(on_cpu, seed):
+    check_layouts(on_cpu, *model_of(random_composed_op(seed)).ops, 10, 1)

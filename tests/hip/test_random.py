@@ -6,6 +6,7 @@ import pytest
 
 from tests.hip.machines import OPS, instance_of, simulated
 from tests.support.random_cases import random_cases
+from tests.support.random_constructs import random_composed_op
 from tests.support.random_ops import model_of, random_op
 
 SCALE = int(os.environ.get("OPDSL_TEST_SCALE", "1"))
@@ -64,16 +65,22 @@ def test_example_on_random_layouts(machine, name, dtypes):
     check_cases(machine, OPS[name], 2, 40000, instance=instance)
 
 
-@pytest.mark.parametrize("seed", range(4 * SCALE))
+@pytest.mark.parametrize("seed", range(2 * SCALE))
 def test_random_pointwise_body(machine, seed):
     (op,) = model_of(random_op(seed, reductions=False)).ops
     check_cases(machine, op, 15, 3000)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1000 + 6 * SCALE))
+@pytest.mark.parametrize("seed", range(1000, 1000 + 3 * SCALE))
 def test_random_body(machine, seed):
     (op,) = model_of(random_op(seed)).ops
     check_cases(machine, op, 15, 3000)
+
+
+@pytest.mark.parametrize("seed", range(5 * SCALE))
+def test_random_body_of_composed_constructs(machine, seed):
+    (op,) = model_of(random_composed_op(seed)).ops
+    check_cases(machine, op, 12, 1500)
 
 
 @pytest.mark.parametrize(

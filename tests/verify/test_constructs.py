@@ -235,9 +235,7 @@ ON_RANGES = {
         lambda v, w: builtins.scan("linear_scan", 1, v, w),
     ),
     "to_bits": (
-        lambda v, w: errors.apply(
-            "right_shift", integers.to_bits(v, DType.F16), Range.exact(np.int32([9]))
-        ),
+        lambda v, w: errors.apply("right_shift", integers.to_bits(v, DType.F16), Range.exact(np.int32([9]))),
         lambda v, w: bits.to_bits(v, DType.F16) >> 9,
     ),
 }
