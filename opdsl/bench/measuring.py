@@ -1,6 +1,7 @@
 """Makes the tensors of a described call, and times an op and a user's function on them."""
 
 import functools
+import importlib.util
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -60,7 +61,10 @@ def measure(
             ]
 
         step = f"timing {op.name}"
-        function, ours = function_for(op, target), sets(arguments, target.device, count)
+        function, ours = (
+            function_for(op, target),
+            sets(arguments, target.device or _cpu_tensors(call, devices), count),
+        )
         time = microseconds([functools.partial(function, **{**arguments, **each}) for each in ours])
         plan = target.explain(bind(op, target, (), {**arguments, **ours[0]}))
         del ours
@@ -82,6 +86,13 @@ def measure(
     return Measurement(
         size, floor, time, theirs, tuple(obstacles(call) if time > AT_THE_FLOOR * floor else ()), plan
     )
+
+
+def _cpu_tensors(call: Call, devices: list[str | None]) -> str | None:
+    """The op gets the kind that the function would, and with no function PyTorch's, if it is installed."""
+    if any(stride < 0 for tensor in call.tensors.values() for stride in tensor.strides):
+        return None
+    return devices[0] if devices else "cpu" if importlib.util.find_spec("torch") else None
 
 
 def _function_calls(

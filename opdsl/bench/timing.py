@@ -85,7 +85,8 @@ def waits_for_gpu(call: Callable[[], object]) -> bool:
 
 def cpu_microseconds(calls: Calls, replays: int = REPLAYS) -> float:
     """The median time on the clock. Each result is dropped before the next call, as a program's would be."""
-    calls[0]()
+    for call in calls[:2]:
+        call()
     start, times = time.perf_counter(), list[float]()
     while len(times) < replays and (len(times) < 3 or time.perf_counter() - start < _CPU_SECONDS):
         before = time.perf_counter()

@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     comparing = parser.add_argument_group("comparing an op with a function of your own")
     add_against(comparing)
+    comparing.add_argument("--grad", action="store_true", help="check the derivatives too")
 
     compiling = parser.add_argument_group("compiling a back end's output")
     repeatable: dict[str, Any] = {"action": "append", "default": []}
@@ -80,8 +81,10 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
 
 
 def _compare(arguments: argparse.Namespace, ops: Sequence[Op]) -> list[Result]:
+    from opdsl.grad import derivative
     from opdsl.verify.against.calling import Caller
     from opdsl.verify.against.function import Adapter, UnfitFunctionError, find_function, likely_devices
+    from opdsl.verify.against.gradients import GradientCaller
     from opdsl.verify.against.report import report
 
     ops = [op for op in ops if op.body is not None]
@@ -96,9 +99,18 @@ def _compare(arguments: argparse.Namespace, ops: Sequence[Op]) -> list[Result]:
         raise UsageError(str(error)) from None
     results = []
     for adapter in adapters:
-        callers = [Caller(adapter, device) for device in likely_devices(function, arguments.tensors)]
-        results += report(adapter.op, arguments.against, callers, quick=arguments.quick)
+        op, devices = adapter.op, likely_devices(function, arguments.tensors)
+        results += report(
+            arguments.against, [Caller(adapter, each) for each in devices], quick=arguments.quick
+        )
         print()
+        if arguments.grad and devices == [None]:
+            results.append(not_checked(f"grad({op.name})", "only a PyTorch function has gradients"))
+        elif arguments.grad:
+            backward = derivative(op, f"grad({op.name})", op.span)
+            callers = [GradientCaller(adapter, each, backward) for each in devices if each]
+            results += report(f"the autograd of {arguments.against}", callers, quick=arguments.quick)
+            print()
     return results
 
 
@@ -114,8 +126,8 @@ def _check_flags(arguments: argparse.Namespace, target: str | None) -> None:
         raise UsageError("--option, -I and --arch go with --backend")
     if arguments.wave_size and not (target and arguments.wave_size in target_spec(target).wave_sizes):
         raise UsageError("--wave-size goes with --target sim")
-    if arguments.tensors and not arguments.against:
-        raise UsageError("--tensors goes with --against")
+    if (arguments.tensors or arguments.grad) and not arguments.against:
+        raise UsageError("--tensors and --grad go with --against")
     if arguments.quick and not (target or arguments.against):
         raise UsageError("--quick goes with --target; to compile less, use the back end's options")
     for folder in arguments.includes:

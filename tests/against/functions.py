@@ -92,3 +92,15 @@ def into(x, out):
 
 def refuses(x):
     raise NotImplementedError("not today")
+
+
+def triple_detached(x):
+    return (x * 3).detach() + (x - x.detach()).nan_to_num()
+
+
+def route(x):
+    return tuple(x.softmax(-1).topk(2))
+
+
+def route_without_softmax(x):
+    return tuple(x.topk(2))

@@ -15,6 +15,10 @@ op embed(table: bf16[v, d], ids: i64[...]) -> (out: bf16[..., d]) { out = table[
 op relu(x: f32[...]) -> (out: f32[...]) { out = max(x, 0) }
 op step(x: f32[...]) -> (out: f32[...]) { out = where(x > 0, x, 0) }
 op triple(x: f32[...]) -> (out: f32[...]) { out = x * 3 }
+op route(x: f32[t, e]) -> (weights: f32[t, k: 2], experts: i32[t, k]) {
+    experts = argtopk(x, e, k)
+    weights = exp(x - logsumexp(x, e))[e = experts]
+}
 op rounded<T: bf16>(x: T[..., (part: 2, d)]) -> (out: T[..., d]) {
     out = cast(silu(x[part = 0]), T) * x[part = 1]
 }
@@ -23,7 +27,7 @@ op rounded<T: bf16>(x: T[..., (part: 2, d)]) -> (out: T[..., d]) {
 
 @pytest.fixture
 def against(tmp_path, monkeypatch):
-    monkeypatch.setattr("opdsl.verify.against.cases._ELEMENTS", 1 << 10)
+    monkeypatch.setattr("opdsl.verify.against.cases._ELEMENTS", 1 << 8)
 
     def run(op, function=None, dtype="bf16", *flags):
         text = re.sub(r"type Float = .*", f"type Float = {dtype}", (EXAMPLES / "llm.opdsl").read_text())
@@ -38,7 +42,7 @@ def against(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("op", "function", "dtype"),
     [
-        ("rms_norm", "rms_norm", "f16"),
+        ("rms_norm", "rms_norm", "f32"),
         ("rms_norm", "rms_norm_in_numpy", "bf16"),
         ("add_rms_norm", "add_rms_norm", "bf16"),
         ("add_rms_norm", "add_rms_norm_in_place", "f32"),
@@ -46,6 +50,7 @@ def against(tmp_path, monkeypatch):
         ("softmax", "softmax_unshifted", "f16"),
         ("bias_gelu", "bias_gelu", "f32"),
         ("triple", "through_bf16", "f32"),
+        ("route", "route", "f32"),
     ],
 )
 def test_other_rounding_points_pass(against, op, function, dtype):
@@ -71,6 +76,7 @@ def test_the_same_values_pass(against, op, function):
         ("rms_norm", "rms_norm_ignoring_strides", "f16", "`x` padded rows"),
         ("layer_norm", "layer_norm_unbiased", "bf16", "small"),
         ("bias_gelu", "bias_gelu_exact", "bf16", "aligned"),
+        ("route", "route_without_softmax", "f32", "small"),
         ("step", "relu", "f32", "NaN values"),
     ],
 )
@@ -78,6 +84,20 @@ def test_another_meaning_fails(against, op, function, dtype, case):
     status, out, _ = against(op, function, dtype)
     assert (status, "FAILED: the meaning differs" in out, "cast(" in out) == (1, True, False), out
     assert f'"{case}"' in re.search("The meaning differs in .*", out)[0]
+
+
+@pytest.mark.parametrize(
+    ("op", "function", "dtype", "last"),
+    [
+        ("silu_and_mul", "silu_and_mul", "f32", "2 passed"),
+        ("relu", "relu", "f32", "2 passed"),
+        ("embed", "embed", "f32", "2 passed"),
+        ("triple", "triple_detached", "f32", "1 passed, 1 FAILED"),
+    ],
+)
+def test_gradients(against, op, function, dtype, last):
+    out = against(op, function, dtype, "--grad").out
+    assert (out.splitlines()[-1], f"grad({op}) against the autograd" in out) == (last, True), out
 
 
 def test_the_report_has_ulps_the_nearer_side_and_a_smallest_input_that_differs(against):

@@ -41,7 +41,9 @@ def test_a_repeated_position_gets_one_of_its_values(machine):
 
 def test_a_cache_write_to_slot_minus_one_is_skipped(machine):
     new, cache = np.ones((2, 1, 8), np.float32), np.full((2, 3, 1, 8), 9, np.float32)
-    *_, keys, values = results(machine, SERVING.op("write_cache"), new, -new, array([-1, 4], "i64"), cache, cache)
+    *_, keys, values = results(
+        machine, SERVING.op("write_cache"), new, -new, array([-1, 4], "i64"), cache, cache
+    )
     assert keys[..., 0, 0].tolist() == [[9, 9, 9], [9, 1, 9]]
     assert_same(values, np.where(keys == 1, -keys, keys))
 
@@ -67,5 +69,7 @@ def test_counters_that_follow_on_give_the_numbers_of_one_call(machine, first):
 
 
 def test_a_partial_rope_leaves_the_rest(machine):
-    q, *_ = results(machine, SERVING.op("partial_rope"), array([[range(1, 9)]]), array([[0, 0]]), array([[1, 1]]))
+    q, *_ = results(
+        machine, SERVING.op("partial_rope"), array([[range(1, 9)]]), array([[0, 0]]), array([[1, 1]])
+    )
     assert q.ravel().tolist() == [-3, -4, 1, 2, 5, 6, 7, 8]

@@ -103,7 +103,7 @@ def test_an_input_without_ops_gets_a_warning(project):
     assert (status, err.splitlines()[0]) == (0, "opdsl: warning[no-input]: the input has no ops")
 
 
-def test_ops_keep_the_order_of_the_files_given(project):
+def test_a_folder_stands_for_the_sources_under_it(project):
     for name in (
         "more ops/b.opdsl",
         "more ops/a/c.opdsl",
@@ -115,7 +115,7 @@ def test_ops_keep_the_order_of_the_files_given(project):
     Path("more ops/env/pyvenv.cfg").touch()
     Path("more ops/loop").symlink_to(".")
     assert opdsl("emit", "ops.opdsl", "--backend", "toy", "more ops", "./ops.opdsl").status == 0
-    assert received()[0] == ["add", "sub", "c", "b"]
+    assert received()[0] == ["add", "sub", "b", "c"]
 
 
 @pytest.mark.parametrize("choice", ["--op sub --op mul", "--op mul,sub", "--op sub mul"])

@@ -36,6 +36,7 @@ EMITTER = Emitter(
     summary="threaded and vectorised C++17 behind a C ABI over DLPack",
     emit=_emit,
     options=OPTIONS,
+    takes_every_argument=True,
     features=frozenset(Feature) - {Feature.DECLARATIONS},
     constructs=CONSTRUCTS,
     functions=FUNCTIONS,

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from opdsl.model import DType
+from opdsl.model import DType, Op
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, dtype_of
+from opdsl.verify.against.cases import is_extreme
 from opdsl.verify.against.function import Adapter, quiet
 from opdsl.verify.against.rounding import WORKING_FLOATS
 from opdsl.verify.case import Case
 from opdsl.verify.memory import memory_for
+from opdsl.verify.recipes import Recipe
 
 
 class RefusalError(Exception):
@@ -41,6 +43,13 @@ class Caller:
     @property
     def kind(self) -> str:
         return "NumPy arrays" if self.device is None else f"PyTorch tensors on {self.device}"
+
+    @property
+    def op(self) -> Op:
+        return self.adapter.op
+
+    def is_extreme(self, case: Case, recipe: Recipe) -> bool:
+        return is_extreme(case, recipe)
 
     def takes(self, name: str) -> bool:
         return self.adapter.takes(name)

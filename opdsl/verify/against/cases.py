@@ -21,7 +21,7 @@ from opdsl.verify.trial import Trial
 _ELEMENTS = 1 << 15
 _SCALES = (2.0**-10, 2.0**-5, 2.0**3, 2.0**6, 2.0**9)
 """Small values show a constant such as an epsilon, and large ones a clamp."""
-_HUGE = 2.0**14
+_HUGE, _HUGE_INTEGER = 2.0**14, 2**24
 
 
 class Cases:
@@ -118,16 +118,18 @@ def is_extreme(case: Case, recipe: Recipe) -> bool:
     """Whether formulas that are equal in algebra may part on it, by overflow or by cancellation."""
     if recipe.data is Data.FAR or any(math.isnan(value) for value in case.attributes.values()):
         return True
-    return largest(case) > _HUGE
+    return largest(case) > _HUGE or largest(case, floats=False) > _HUGE_INTEGER
 
 
-def largest(case: Case) -> float:
-    arrays = [
-        placed.values for name, placed in case.tensors.items() if case.op.parameter(name) in case.op.inputs
+def largest(case: Case, *, floats: bool = True) -> float:
+    """The greatest magnitude among the arguments that are floats, or among the others."""
+    arrays = [np.asarray(value) for value in case.attributes.values()]
+    arrays += [
+        each.values for name, each in case.tensors.items() if case.op.parameter(name) in case.op.inputs
     ]
-    sizes = (np.fmax.reduce(np.abs(widen(each).astype(np.float64)), None, initial=0) for each in arrays)
     with np.errstate(all="ignore"):
-        return float(max([0, *sizes, *map(abs, case.attributes.values())]))
+        chosen = (np.abs(each.astype(np.float64)) for each in arrays if dtype_of(each).is_float == floats)
+        return float(max((np.fmax.reduce(each, None, initial=0) for each in chosen), default=0))
 
 
 def halves(case: Case) -> Iterator[Case]:

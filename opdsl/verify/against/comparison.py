@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 from attrs import evolve, frozen
 
-from opdsl.model import DType, Element
+from opdsl.model import DType, Element, Op
 from opdsl.model import body as nodes
 from opdsl.runtime.arrays import Array, convert, dtype_of
 from opdsl.verify.against.calling import Answer, RefusalError
@@ -106,7 +106,8 @@ def _classify(
     call, is_large = case.bound(), largest(case) > _SAFE_FROM_OVERFLOW
     stored = {dtype_of(call.tensors[name]) for name in answer.tensors}.intersection(WORKING_FLOATS)
     wide, unjudged = _wide_answer(case, function), []
-    for each in filter(None, [wide, evolve(answer, floats=answer.floats | stored)]):
+    narrow = None if wide and _accumulates(case.op) else evolve(answer, floats=answer.floats | stored)
+    for each in filter(None, [wide, narrow]):
         ranges, beyond, free = AnyRounding(call, each.floats), {}, 0
         for name, found in each.tensors.items():
             outside, is_free = _beyond_rounding(ranges, name, found, precise[name])
@@ -121,7 +122,7 @@ def _classify(
             is_narrow_only = wide is not None and each is not wide
             # No library says which integer a NaN becomes.
             is_open = _has_nan(case) and not any(dtype_of(call.tensors[name]).is_float for name in beyond)
-            is_excused = is_open or (is_large and (overflows or is_narrow_only))
+            is_excused = is_open or ranges.has_tie or (is_large and (overflows or is_narrow_only))
             return Difference.EXTREME if is_excused else Difference.MEANING, beyond, 0
     return Difference.ROUNDING, {name: each > 0 for name, each in apart.items()}, min(unjudged)
 
@@ -177,6 +178,16 @@ def _wide_answer(case: Case, function: Callable[[Case], Answer]) -> Answer | Non
                 if all(array.squeeze().shape == shapes[name] for name, array in answer.tensors.items()):
                     return answer
     return None
+
+
+def _accumulates(op: Op) -> bool:
+    """Whether it keeps a running total, for which `AnyRounding` knows no bound in a narrow float."""
+    assert op.body is not None
+    steps = (value.node for value in op.body.values if isinstance(value.node, nodes.Reduce | nodes.Scan))
+    has_step = any(isinstance(step, nodes.Scan) or step.function == "prod" for step in steps)
+    return (
+        has_step or any(write.adds for write in op.body.writes) or any(result.like for result in op.results)
+    )
 
 
 def _is_working(case: Case, element: Element) -> bool:

@@ -13,7 +13,7 @@ from opdsl.model.types import variables_of
 from opdsl.runtime.arrays import NUMPY_DTYPES, dtype_of, widen
 from opdsl.runtime.progress import shown_progress
 from opdsl.verify.against.calling import Caller, RefusalError
-from opdsl.verify.against.cases import Cases, halves, is_extreme, largest
+from opdsl.verify.against.cases import Cases, halves, largest
 from opdsl.verify.against.comparison import Difference, Finding, compare
 from opdsl.verify.case import Case
 from opdsl.verify.catalogue import covering_instances
@@ -24,6 +24,7 @@ from opdsl.verify.table import Result, Table
 _HEADINGS = ["dtypes", "compared", "refused", "worst ulps", "nearer to f64"]
 _MOST_UNJUDGED = 0.1
 _SHRINK_ATTEMPTS = 200
+_FEWEST_POINTS = 8
 _PLAIN_ULPS = 8
 _MODERATE = 16
 _NAMES_SHOWN = 12
@@ -37,6 +38,8 @@ function does, write `cast(value, T)` there."""
 class _Row:
     """What one instance gave."""
 
+    most_points: int = 0
+    """Of the largest case, refused or not."""
     findings: list[Finding] = field(factory=list)
     ordinary: list[Finding] = field(factory=list)
     """Those that are not of extreme values."""
@@ -51,8 +54,9 @@ class _Row:
         ]
 
 
-def report(op: Op, title: str, callers: Sequence[Caller], *, quick: bool) -> list[Result]:
+def report(title: str, callers: Sequence[Caller], *, quick: bool) -> list[Result]:
     """The first caller that takes a case is used."""
+    op = callers[0].op
     instances = _instances(op, callers[0], quick)
     caller = next((each for each in callers if _takes_any(op, each, instances)), callers[0])
     print(f"{op.name} against {title}({caller.adapter}), on {caller.kind}")
@@ -96,7 +100,8 @@ def _takes_any(op: Op, caller: Caller, instances: list[Instance]) -> bool:
 
 
 def _try(case: Case, recipe: Recipe, caller: Caller, row: _Row) -> bool:
-    extreme = is_extreme(case, recipe)
+    extreme = caller.is_extreme(case, recipe)
+    row.most_points = max(row.most_points, case.points)
     try:
         row.findings.append(finding := compare(case, caller, extreme))
     except RefusalError as refusal:
@@ -125,6 +130,11 @@ def _verdict(row: _Row) -> tuple[Result, str]:
         return Result.FAILED, f"the meaning differs in {failed} case{'s' * (failed > 1)}"
     if not row.findings:
         return Result.NOT_CHECKED, "the function refuses every case"
+    if not any(
+        finding.elements and finding.case.points >= min(_FEWEST_POINTS, row.most_points)
+        for finding in row.ordinary
+    ):
+        return Result.NOT_CHECKED, "the function takes only the smallest cases"
     elements = sum(finding.elements for finding in row.ordinary)
     if sum(finding.unjudged for finding in row.ordinary) >= _MOST_UNJUDGED * elements:
         return Result.NOT_CHECKED, "too many of the differences cannot be judged"
@@ -147,9 +157,7 @@ def _paragraphs(rows: list[_Row], caller: Caller, cases: Cases) -> Iterator[str]
         yield f"{heading}\n{_example(_smallest(failures, caller, cases))}"
         return
     if extreme := [finding for finding in findings if finding.difference is Difference.EXTREME]:
-        heading = (
-            "They differ on extreme values, where a formula may overflow or cancel. That does not count:"
-        )
+        heading = "They differ on unusual values, where equal formulas may part. That does not count:"
         yield f"{heading}\n  {_names(extreme)}\nFor example:\n{_example(_smallest(extreme, caller, cases))}"
     if rounded := [finding for row in rows for finding in row.moderate if finding.difference]:
         yield f"{_ROUNDING}\nThe smallest input that differs:\n{_example(_smallest(rounded, caller, cases))}"

@@ -45,6 +45,8 @@ class AnyRounding(Allowed):
         self.epsilon = max(2.0 ** (1 - dtype.digits) for dtype in self.dtypes)
         self.least = max(2.0**dtype.least_exponent for dtype in self.dtypes)
         self.least = max(self.least, float(np.finfo(np.float32).smallest_normal))  # Some code flushes.
+        self.has_tie = False
+        """Whether an `argtopk` met values that are or may become equal. Libraries leave their order open."""
         super().__init__(call)
 
     def cast(self, value: Range, dtype: DType) -> Range:
@@ -64,6 +66,14 @@ class AnyRounding(Allowed):
         ):
             value = self.loosened(value, node.function)
         return self.rounded(value)
+
+    def top_k(self, rows: Range, count: int) -> Range:
+        best = np.sort(rows.low)[..., -count - 1 :]
+        is_apart = (
+            best[..., 1:] > best[..., :-1] + self.epsilon * (1 + np.abs(best[..., 1:])) * rows.dtype.is_float
+        )
+        self.has_tie |= not is_apart.all()
+        return super().top_k(rows, count)
 
     def rounded(self, value: Range) -> Range:
         narrower = self.dtypes - {value.dtype}
