@@ -81,7 +81,14 @@ add("bias_gelu", bias_gelu, 8192, shaped((..., 8192), (8192,)))
 add("sum rows", sum_rows, 16384, shaped((..., 4096)), op="sum_rows")
 add("sum columns", sum_columns, 16384, shaped((..., 4096)), op="sum_columns")
 add("sum short rows", sum_rows, 1 << 21, shaped((..., 32)), op="sum_rows")
-add("sum all", lambda x: x.sum(), 1 << 26, shaped((...,)), op="sum_all", tolerance=1e-2)
+add(
+    "sum all",
+    lambda x: x.sum(),
+    1 << 26,
+    shaped((...,)),
+    op="sum_all",
+    precise_peer=lambda x: x.double().sum().to(x.dtype),
+)
 add("rms_norm", rms_norm, 16384, shaped((..., 4096), (4096,)))
 add("rms_norm heads", rms_norm, 16384, shaped((..., 32, 128), (128,)))
 add("add_rms_norm", add_rms_norm, 8192, shaped((..., 8192), (..., 8192), (8192,)))

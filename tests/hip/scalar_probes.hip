@@ -62,6 +62,7 @@ PROBE(to_bits_i32, return u32(to_bits<i32>(number(a))))
 #define FUNCTION(name) PROBE(name, return join(name(number(a)), 0))
 FUNCTION(log) FUNCTION(log1p) FUNCTION(tanh) FUNCTION(erf) FUNCTION(rsqrt)
 
+PROBE(quotient, return join(CorrectedReciprocal::of(number(b)).times(number(a)), 0))
 PROBE(floor_divide, return floor_divide<i64>(a, b))
 PROBE(remainder, return remainder<i64>(a, b))
 PROBE(uniform, return join(uniform(a, b), 0))

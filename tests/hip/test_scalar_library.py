@@ -166,6 +166,17 @@ def test_function_is_within_its_error(probes, name):
     np.testing.assert_allclose(found, exact, rtol=RELATIVE_ERRORS[name] * 2.0**-23, atol=2.0**-148)
 
 
+def test_a_corrected_reciprocal_gives_the_quotient_that_a_quantiser_sees(probes):
+    edges = np.float32([0, 1e-45, 1e-39, 1e-30, 0.3, 1, 448, 1e30, 3.4e38, np.inf, np.nan])
+    edges = np.array(np.meshgrid(*[bits_of(np.concatenate([edges, -edges]))] * 2)).reshape(2, -1)
+    a, b = np.concatenate([edges, np.random.default_rng(0).integers(0, 2**32, (2, 200000), np.uint32)], 1)
+
+    def seen(quotient):
+        return np.copysign(np.clip(np.abs(quotient), 2.0**-30, 2.0**64), quotient)
+
+    assert_same(seen(floats(probes("quotient", a, b))), seen(floats(a) / floats(b)))
+
+
 def test_integer_division(probes):
     sizes = [size + offset for size in (1, 6, 64, 2**31, 2**32, 2**45, 2**62) for offset in (-1, 0, 1)]
     edges = [*sizes, *(-size for size in sizes), 2**63 - 1, -(2**63)]

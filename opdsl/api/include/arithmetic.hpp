@@ -139,17 +139,21 @@ struct Reciprocal {
 // sign and stay outside that range, so they narrow to an integer or to 8 bits as the true quotient does.
 struct CorrectedReciprocal {
     f32 inverse, divisor, scale;
+    f32 weight;  // Of the residual: the inverse, or -0 for a divisor of 0 or infinity, which leaves none.
 
     OPDSL_DEVICE static CorrectedReciprocal of(f32 divisor) {
         // Scaled, the divisor is positive, and so moderate that no residual of such a quotient underflows.
         const f32 size = detail::magnitude(divisor);
         const f32 scale = size < 0x1p-60f ? 0x1p90f : size > 0x1p60f ? 0x1p-90f : 1.0f;
-        return {divide(1.0f, size * scale), size * scale, detail::with_sign(scale, bit_cast<u32>(divisor) >> 31)};
+        const f32 inverse = divide(1.0f, size * scale), weight = size == 0 || inverse == 0 ? -0.0f : inverse;
+        return {inverse, size * scale, detail::with_sign(scale, bit_cast<u32>(divisor) >> 31), weight};
     }
     OPDSL_DEVICE f32 times(f32 dividend) const {
         const f32 scaled = dividend * scale, estimate = scaled * inverse;
-        const f32 corrected = fma(-fma(divisor, estimate, -scaled), inverse, estimate);
-        return corrected != corrected ? estimate : corrected;  // Infinities leave no residual.
+        // Only infinities make a residual beyond this, or NaN. On AMD, the clamp is one instruction.
+        constexpr f32 most = 0x1p110f;
+        const f32 residual = __builtin_fmaf(divisor, estimate, -scaled);
+        return __builtin_fmaf(-__builtin_fminf(__builtin_fmaxf(residual, -most), most), weight, estimate);
     }
 };
 

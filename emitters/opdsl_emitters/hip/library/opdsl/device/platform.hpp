@@ -47,7 +47,11 @@ OPDSL_DEVICE u32 shuffle_xor(u32 word, int mask) {
     return __builtin_amdgcn_ds_bpermute((lane_index() ^ mask) << 2, word);
 }
 
+#if __has_builtin(__builtin_amdgcn_ballot_w64)
 OPDSL_DEVICE bool any_in_wave(bool flag) { return __builtin_amdgcn_ballot_w64(flag) != 0; }
+#else
+OPDSL_DEVICE bool any_in_wave(bool flag) { return __builtin_amdgcn_ballot_w32(flag) != 0; }
+#endif
 OPDSL_DEVICE int leading_zeros(u32 word) { return word ? __builtin_clz(word) : 32; }
 
 OPDSL_DEVICE char* shared_memory() {

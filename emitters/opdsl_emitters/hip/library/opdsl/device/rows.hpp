@@ -28,7 +28,7 @@ constexpr int state_bytes = [] {
 
 // The plain reductions of several rows, which a team shares in one go.
 template <class T, int Rows>
-struct alignas(4) Together {
+struct alignas(4) alignas(T) Together {
     static constexpr int most_bytes = 32;
     T totals[Rows];
 
