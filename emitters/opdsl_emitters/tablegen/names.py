@@ -37,7 +37,10 @@ LAYOUTS = (
 )
 """Both are Paddle's own. Its plugins add more."""
 
-_NAMES = "attributes build builder create location odsBuilder odsState operands properties resultTypes"
+_NAMES = """
+    attributes build builder create inferredReturnTypes location odsBuilder odsState operands properties
+    resultTypes
+"""
 _ACCESSORS = """
     AsmResultNames AttributeNameForIndex AttributeNames Attributes CanonicalizationPatterns Context DevCtx
     DevCtxMutable Effects FoldHookFn GetCanonicalizationPatternsFn HasTraitFn InherentAttr InterfaceMap Loc

@@ -56,7 +56,7 @@ def test_serving_kernels(tool, tmp_path, op):
 
 
 @pytest.mark.parametrize("static", [False, True], ids=["dynamic", "static"])
-@pytest.mark.parametrize("name", ["ratio", "quantize", "rotate", "moments", "count"])
+@pytest.mark.parametrize("name", ["ratio", "quantize", "rotate", "moments", "regroup", "count"])
 def test_each_form_of_signature(tool, tmp_path, forms, name, static):
     op = forms.op(name)
     assert check_sample(

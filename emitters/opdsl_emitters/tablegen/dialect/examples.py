@@ -163,8 +163,6 @@ def _is_given(attribute: Parameter) -> bool:
 
 
 def _concrete(declared: Type, instance: Instance) -> Type:
-    if isinstance(declared, ListType):
-        return ListType(_concrete(declared.item, instance))
     return ScalarType(instance.resolve(declared.element)) if isinstance(declared, ScalarType) else declared
 
 

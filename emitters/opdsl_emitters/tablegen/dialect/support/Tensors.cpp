@@ -1,5 +1,6 @@
 // From operands to values over axes, and from writes to results.
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "opdsl/Body.h"
 
@@ -54,7 +55,15 @@ Value expand(ImplicitLocOpBuilder &builder, Value tensor, const Groups &groups, 
   if (sizes.size() == groups.size())
     return tensor;
   auto type = cast<RankedTensorType>(tensor.getType()).clone(decomposeMixedValues(sizes).first);
-  return tensor::ExpandShapeOp::create(builder, type, tensor, groups, sizes);
+  // On the way to LLVM, expand_shape finds a dynamic size by dividing by the others of its group.
+  auto isDivisible = [&](const ReassociationIndices &group) {
+    ArrayRef<int64_t> shape = type.getShape().slice(group.front(), group.size());
+    return llvm::count(shape, ShapedType::kDynamic) + llvm::is_contained(shape, 0) < 2;
+  };
+  if (llvm::all_of(groups, isDivisible))
+    return tensor::ExpandShapeOp::create(builder, type, tensor, groups, sizes);
+  Value shape = tensor::FromElementsOp::create(builder, getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes));
+  return tensor::ReshapeOp::create(builder, type, tensor, shape);
 }
 
 } // namespace
