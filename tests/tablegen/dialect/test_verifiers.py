@@ -171,6 +171,15 @@ def test_result_types_are_inferred(tool, use, inferred):
     assert re.search(r"= toy\..* -> (.*)", refined)[1] == inferred
 
 
+def test_builders_need_no_result_types(build):
+    assert run(build / "builders").splitlines() == [
+        "tensor<?x8xf32>",
+        "tensor<?x8xi8>, tensor<?x2x1xf32>",
+        "tensor<?x8xf8E4M3FN>, tensor<?x4x1xf32>",
+        "tensor<5xi64>, tensor<5x8xf32>",
+    ]
+
+
 def test_dynamic_result_shapes_are_reified(tool):
     text = """func.func @f(%x: tensor<?xf32>) -> index {
         %zero = arith.constant 0 : index
@@ -233,14 +242,14 @@ def test_defaults_are_filled_in_and_left_out_of_the_text(tool):
     assert re.search("<{(.*)}>", generic)[1] == " ".join(defaults.split())
 
 
-def test_the_emitted_lit_tests_pass(tool):
-    assert "Passed: 2" in run("ninja", "-C", tool.parents[1], "check-toy")
-    invalid = (tool.parents[2] / "test/invalid.mlir").read_text()
+def test_the_emitted_lit_tests_pass(build):
+    assert "Passed: 2" in run("ninja", "-C", build, "check-toy")
+    invalid = (build.parent / "toy/test/invalid.mlir").read_text()
     assert invalid.count("expected-error") > 2 * len(set(re.findall(r"@(\w+)\(", invalid))) > 20
 
 
-def test_the_pages_describe_the_ops(tool):
-    run("ninja", "-C", tool.parents[1], "toy-doc")
-    page = (tool.parents[1] / "include/Toy/ToyOps.md").read_text()
+def test_the_pages_describe_the_ops(build):
+    run("ninja", "-C", build, "toy-doc")
+    page = (build / "toy/include/Toy/ToyOps.md").read_text()
     for text in ("### `toy.rms_norm`", "_Scales each row to a root mean square of 1._", "`eps`: Keeps a row"):
         assert text in page

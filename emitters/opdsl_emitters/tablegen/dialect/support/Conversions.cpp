@@ -62,8 +62,7 @@ Scalar saturate(Scalar x, Type type) {
   unsigned digits = type.getIntOrFloatBitWidth() - !type.isUnsignedInteger();
   double limit = std::ldexp(1, digits), least = type.isUnsignedInteger() ? 0 : -limit;
   Scalar inside = x.make<arith::FPToSIOp>(getComputeType(type), x);
-  return where(isNaN(x), 0,
-               where(x >= limit, getGreatest(type), where(x <= least, getLeast(type), inside)));
+  return where(isNaN(x), 0, where(x >= limit, getGreatest(type), where(x <= least, getLeast(type), inside)));
 }
 
 int64_t codeOf(const APFloat &value) { return value.bitcastToAPInt().getZExtValue(); }

@@ -68,8 +68,8 @@ Size Extents::apply(StringRef function, const Size &a, const Size &b) {
   if ((!a.known && !a.value) || (!b.known && !b.value))
     return {};
   Scalar either = a.value ? *a.value : *b.value;
-  return getFunction(function)({a.value ? *a.value : either.like(*a.known),
-                                b.value ? *b.value : either.like(*b.known)});
+  return getFunction(function)(
+      {a.value ? *a.value : either.like(*a.known), b.value ? *b.value : either.like(*b.known)});
 }
 
 void Extents::require(const Size &condition, function_ref<std::string()> getMessage) {
@@ -158,7 +158,15 @@ void Extents::measure(const Parameter &tensor) {
   }
   size_t rank = tensor.dimensions.size();
   if (shape.size() < rank || (shape.size() > rank && !tensor.hasLeading))
-    (void)call.fail(misfit(tensor, concatenate("its rank must be ", tensor.hasLeading ? "at least " : "", rank)));
+    (void)call.fail(
+        misfit(tensor, concatenate("its rank must be ", tensor.hasLeading ? "at least " : "", rank)));
+}
+
+Size Extents::stretchesTo(const Size &size, const Size &whole) {
+  if (size.is(1))
+    return 1;
+  Size isWhole = apply("equal", size, whole);
+  return isWhole.value && size.value ? *isWhole.value | (*size.value == 1) : isWhole;
 }
 
 void Extents::broadcast() {
@@ -181,30 +189,29 @@ void Extents::broadcast() {
         joint = size.is(1) ? other : size;
       else if (other.value && size.value)
         joint = where(*other.value == 1, *size.value, *other.value);
-      for (const Size &each : {other, size}) {
-        Size isWhole = apply("equal", each, joint);
-        require(each.is(1) ? Size(1) : isWhole.value && each.value ? *isWhole.value | (*each.value == 1)
-                                                                  : isWhole, getMessage);
-      }
+      require(stretchesTo(other, joint), getMessage);
+      require(stretchesTo(size, joint), getMessage);
     }
     if (tensor->role == Role::Result && call.signature.hasBody &&
         llvm::any_of(own, [](const Size &size) { return !size.known; }))
       (void)call.fail(misfit(*tensor, "no operand fixes `...`, so it must be static"));
   }
 
-  for (const Parameter *tensor : having) {
-    if (tensor->role == Role::Operand && !tensor->isMutable)
-      continue;
-    ArrayRef<Size> own = getLeading(*tensor);
-    auto getMessage = [&, whole = leading] {
-      return misfit(*tensor, "it is written, so `...` must be all of " + spellSizes(whole));
-    };
-    require(own.size() == leading.size(), getMessage);
-    for (auto [joint, size] : llvm::zip(leading, own)) {
-      require(apply("equal", joint, size), getMessage);
-      if (size.known)
-        joint = size;
-    }
+  for (const Parameter *tensor : having)
+    if (tensor->role == Role::Result || tensor->isMutable)
+      requireWhole(*tensor);
+}
+
+void Extents::requireWhole(const Parameter &written) {
+  ArrayRef<Size> own = getLeading(written);
+  auto getMessage = [&, whole = leading] {
+    return misfit(written, "it is written, so `...` must be all of " + spellSizes(whole));
+  };
+  require(own.size() == leading.size(), getMessage);
+  for (auto [joint, size] : llvm::zip(leading, own)) {
+    require(apply("equal", joint, size), getMessage);
+    if (size.known)
+      joint = size;
   }
 }
 

@@ -54,7 +54,9 @@ private:
   Size getProduct(ArrayRef<StringRef> axes);
 
   void measure(const Parameter &tensor);
+  Size stretchesTo(const Size &size, const Size &whole);
   void broadcast();
+  void requireWhole(const Parameter &written);
   void takeSteps(Stage stage);
   /// These two give false while they have to wait for other extents.
   bool fit(const Signature::Step &step, Stage stage);

@@ -84,12 +84,12 @@ Scalar uniform(Scalars x) {
   std::array words = {block & kWord, high(block), seed.like(0), seed.like(0)};
   for (int round = 0; round < 10; ++round) {
     Scalar first = words[0] * 0xD2511F53, second = words[2] * 0xCD9E8D57;
-    words = {high(second) ^ words[1] ^ key[0], second & kWord,
-             high(first) ^ words[3] ^ key[1], first & kWord};
+    words = {high(second) ^ words[1] ^ key[0], second & kWord, high(first) ^ words[3] ^ key[1],
+             first & kWord};
     key = {(key[0] + 0x9E3779B9) & kWord, (key[1] + 0xBB67AE85) & kWord};
   }
-  Scalar word = where(which < 2, where(which == 0, words[0], words[1]),
-                      where(which == 2, words[2], words[3]));
+  Scalar word =
+      where(which < 2, where(which == 0, words[0], words[1]), where(which == 2, words[2], words[3]));
   return roundTo(word >> 8, seed.typeOf(f32)) * 0x1p-24;
 }
 

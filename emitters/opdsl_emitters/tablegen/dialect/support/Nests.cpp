@@ -56,8 +56,8 @@ public:
     maps.append(outputs.size(), getMap(parallel));
     SmallVector<utils::IteratorType> iterators(parallel.size(), utils::IteratorType::parallel);
     iterators.append(reduced.size(), utils::IteratorType::reduction);
-    auto generic = linalg::GenericOp::create(graph.builder, ValueRange(outputs).getTypes(), tensors,
-                                             outputs, maps, iterators);
+    auto generic = linalg::GenericOp::create(graph.builder, ValueRange(outputs).getTypes(), tensors, outputs,
+                                             maps, iterators);
     generic.getRegion().push_back(block.release());
     return generic.getResults();
   }

@@ -20,11 +20,10 @@ Number negativeZero(Type type) { return isa<FloatType>(type) ? Number(-0.0) : Nu
 
 Monoid getMonoid(StringRef name) {
   static const llvm::StringMap<Monoid> monoids = {
-      {"sum", {"add", zero}},          {"cumsum", {"add", negativeZero}},
-      {"prod", {"multiply", one}},     {"cumprod", {"multiply", one}},
-      {"amax", {"max", getLeast}},     {"cummax", {"max", getLeast}},
-      {"amin", {"min", getGreatest}},  {"cummin", {"min", getGreatest}},
-      {"any", {"logical_or", zero}},   {"all", {"logical_and", one}},
+      {"sum", {"add", zero}},         {"cumsum", {"add", negativeZero}}, {"prod", {"multiply", one}},
+      {"cumprod", {"multiply", one}}, {"amax", {"max", getLeast}},       {"cummax", {"max", getLeast}},
+      {"amin", {"min", getGreatest}}, {"cummin", {"min", getGreatest}},  {"any", {"logical_or", zero}},
+      {"all", {"logical_and", one}},
   };
   return monoids.at(name);
 }
@@ -67,7 +66,8 @@ Expr Body::reduceAxes(StringRef function, ArrayRef<Expr> operands, const Axes &o
 Expr Body::sumKeepingZeros(Expr terms, const Axes &over) {
   auto combine = [](Scalars total, Scalars term) { return SmallVector<Scalar>{total[0] + term[0]}; };
   Expr sum = graph.reduce({{terms, negativeZero}}, over, combine)[0];
-  return graph.map({sum, graph.invariant(graph.count(over))}, [](Scalars x) { return where(x[1] == 0, 0, x[0]); });
+  return graph.map({sum, graph.invariant(graph.count(over))},
+                   [](Scalars x) { return where(x[1] == 0, 0, x[0]); });
 }
 
 Expr Body::centeringMean(Expr value, Names over) {

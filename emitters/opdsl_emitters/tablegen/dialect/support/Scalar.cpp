@@ -16,8 +16,7 @@ Scalar binary(Scalar a, Scalar::Operand other) {
 }
 
 /// A signed comparison of i1 would put true below false.
-Scalar compare(Scalar a, Scalar::Operand other, FloatTest floats, IntegerTest integers,
-               IntegerTest bools) {
+Scalar compare(Scalar a, Scalar::Operand other, FloatTest floats, IntegerTest integers, IntegerTest bools) {
   Scalar b = other.meeting(a);
   if (a.isFloat())
     return a.make<arith::CmpFOp>(floats, a, b);

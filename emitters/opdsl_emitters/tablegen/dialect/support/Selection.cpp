@@ -18,7 +18,7 @@ Expr Body::flatten(Expr value, const Axes &axes, Axis flat) {
   return graph.gather(value, axes, positions);
 }
 
-/// Whether an element goes before another: its key and its position, then those of the other.
+/// Larger keys go first, NaN before all, and equal ones in the order of their positions.
 static Scalar precedes(Scalar key, Scalar position, Scalar otherKey, Scalar otherPosition) {
   Scalar ties = (key == otherKey) | (isNaN(key) & isNaN(otherKey));
   return where(ties, position < otherPosition, (key > otherKey) | isNaN(key));
@@ -41,19 +41,19 @@ Expr Body::sortPositions(Expr keys, Axis along) {
     Expr mine = graph.read({carried[0], axes});
     Expr partner = apply("bitwise_xor", {here, graph.invariant(carried[2])});
     Expr theirs = graph.gather(mine, {along}, partner);
-    Expr next = graph.map({graph.gather(keys, {along}, theirs), theirs, graph.gather(keys, {along}, mine),
-                           mine, here, partner, extent},
-                          [](Scalars x) {
-                            Scalar swaps = precedes(x[0], x[1], x[2], x[3]) == (x[4] < x[5]);
-                            return where(swaps & (x[5] < x[6]), x[1], x[3]);
-                          });
+    Expr myKey = graph.gather(keys, {along}, mine), theirKey = graph.gather(keys, {along}, theirs);
+    Expr theirsIsFirst = graph.map({theirKey, theirs, myKey, mine},
+                                   [](Scalars x) { return precedes(x[0], x[1], x[2], x[3]); });
+    Expr isMisplaced = apply("equal", {theirsIsFirst, apply("less", {here, partner})});
+    Expr swaps = apply("logical_and", {isMisplaced, apply("less", {partner, extent})});
+    Expr next = apply("where", {swaps, theirs, mine});
     // Writing back into the carried tensor lets the loop bufferize without an allocation that escapes.
     Value order = linalg::CopyOp::create(builder, graph.tabulate(axes, next).tensor, carried[0]).getResult(0);
 
     Scalar block(builder, carried[1]), mask(builder, carried[2]);
     Scalar finer = where(mask == block - 1, block >> 2, mask >> 1), isMerged = finer == 0;
-    scf::YieldOp::create(builder, ValueRange{order, where(isMerged, block * 2, block),
-                                             where(isMerged, block * 2 - 1, finer)});
+    scf::YieldOp::create(
+        builder, ValueRange{order, where(isMerged, block * 2, block), where(isMerged, block * 2 - 1, finer)});
   };
   auto loop = scf::WhileOp::create(builder, ValueRange(start).getTypes(), start, goesOn, exchange);
   return graph.read({loop.getResult(0), axes});

@@ -51,7 +51,8 @@ Value collapse(ImplicitLocOpBuilder &builder, Value tensor, const Groups &groups
   return isSame ? tensor : tensor::CollapseShapeOp::create(builder, tensor, groups);
 }
 
-Value expand(ImplicitLocOpBuilder &builder, Value tensor, const Groups &groups, ArrayRef<OpFoldResult> sizes) {
+Value expand(ImplicitLocOpBuilder &builder, Value tensor, const Groups &groups,
+             ArrayRef<OpFoldResult> sizes) {
   if (sizes.size() == groups.size())
     return tensor;
   auto type = cast<RankedTensorType>(tensor.getType()).clone(decomposeMixedValues(sizes).first);
@@ -62,7 +63,8 @@ Value expand(ImplicitLocOpBuilder &builder, Value tensor, const Groups &groups, 
   };
   if (llvm::all_of(groups, isDivisible))
     return tensor::ExpandShapeOp::create(builder, type, tensor, groups, sizes);
-  Value shape = tensor::FromElementsOp::create(builder, getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes));
+  Value shape = tensor::FromElementsOp::create(
+      builder, getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes));
   return tensor::ReshapeOp::create(builder, type, tensor, shape);
 }
 
@@ -126,8 +128,9 @@ View Body::stretch(const View &view, ArrayRef<std::pair<Axis, Axis>> stretched) 
     return point.extract(view.tensor, point.getIndices(view.axes, replaced, at));
   });
   Type type = graph.getTensorType(axes, view.getElementType());
-  return {branch(builder, isWhole, [&] { return castTensor(builder, view.tensor, type); },
-                 [&] { return graph.tabulate(axes, element).tensor; }),
+  return {branch(
+              builder, isWhole, [&] { return castTensor(builder, view.tensor, type); },
+              [&] { return graph.tabulate(axes, element).tensor; }),
           axes};
 }
 
@@ -216,8 +219,9 @@ void Body::store(StringRef name, Expr value, ArrayRef<Fixed> fixed, ArrayRef<Sub
     offsets[dimension] = builder.getIndexAttr(position);
     sizes[dimension] = builder.getIndexAttr(1);
   }
-  target.tensor =
-      fixed.empty() ? part : tensor::InsertSliceOp::create(builder, part, target.tensor, offsets, sizes, strides);
+  target.tensor = fixed.empty()
+                      ? part
+                      : tensor::InsertSliceOp::create(builder, part, target.tensor, offsets, sizes, strides);
 }
 
 void Body::add(StringRef name, Expr value, ArrayRef<Fixed> fixed, ArrayRef<Subscript> scattered) {
