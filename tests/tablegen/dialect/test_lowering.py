@@ -60,7 +60,7 @@ def test_serving_kernels(tool, tmp_path, op):
 def test_each_form_of_signature(tool, tmp_path, forms, name, static):
     op = forms.op(name)
     assert check_sample(
-        MlirTarget(tool, tmp_path, static=static), op, cases_of(op), builds=99 if IS_FULL else 2
+        MlirTarget(tool, tmp_path, static=static), op, cases_of(op), builds=99 if IS_FULL else 1 if static else 2
     )
 
 

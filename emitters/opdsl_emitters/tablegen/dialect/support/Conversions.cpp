@@ -150,6 +150,8 @@ Scalar toBits(Scalar value, Type type) {
 }
 
 Scalar fromBits(Scalar bits, Type type) {
+  if (type.isInteger(1)) // A bool is stored as a byte.
+    return (bits & 255) != 0;
   if (!isSmallFloat(type))
     return widen(reinterpret(resize(bits, getBitsType(type), /*isSigned=*/true), type));
   SmallFloat format(type);

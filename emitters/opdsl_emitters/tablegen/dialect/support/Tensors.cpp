@@ -1,6 +1,6 @@
 // From operands to values over axes, and from writes to results.
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "opdsl/Body.h"
 
@@ -56,16 +56,18 @@ Value expand(ImplicitLocOpBuilder &builder, Value tensor, const Groups &groups,
   if (sizes.size() == groups.size())
     return tensor;
   auto type = cast<RankedTensorType>(tensor.getType()).clone(decomposeMixedValues(sizes).first);
-  // On the way to LLVM, expand_shape finds a dynamic size by dividing by the others of its group.
-  auto isDivisible = [&](const ReassociationIndices &group) {
-    ArrayRef<int64_t> shape = type.getShape().slice(group.front(), group.size());
-    return llvm::count(shape, ShapedType::kDynamic) + llvm::is_contained(shape, 0) < 2;
-  };
-  if (llvm::all_of(groups, isDivisible))
-    return tensor::ExpandShapeOp::create(builder, type, tensor, groups, sizes);
-  Value shape = tensor::FromElementsOp::create(
-      builder, getValueOrCreateConstantIndexOp(builder, builder.getLoc(), sizes));
-  return tensor::ReshapeOp::create(builder, type, tensor, shape);
+  return tensor::ExpandShapeOp::create(builder, type, tensor, groups, sizes);
+}
+
+View copyByAxes(Graph &graph, Value tensor, ArrayRef<Axes> layout) {
+  auto positions = llvm::map_to_vector(layout, [&](const Axes &axes) { return graph.index(axes); });
+  Expr element = graph.add({}, positions, [=](Point &point, Scalars at) {
+    auto toIndex = [&](Scalar each) -> Value {
+      return each.make<arith::IndexCastOp>(point.builder.getIndexType(), each);
+    };
+    return point.extract(tensor, llvm::map_to_vector(at, toIndex));
+  });
+  return graph.tabulate(listAxes(layout), element);
 }
 
 } // namespace
@@ -91,6 +93,13 @@ Body::Layout Body::getLayout(const Parameter &tensor, SmallVector<std::pair<Axis
 
 View Body::split(Value tensor, const Layout &layout) {
   Axes axes = listAxes(layout);
+  // On the way to LLVM, expand_shape finds a dynamic extent by dividing by the others of its dimension.
+  auto isExpandable = [&](const Axes &each) {
+    ArrayRef<int64_t> shape = graph.getTensorType(each, builder.getI1Type()).getShape();
+    return llvm::count(shape, ShapedType::kDynamic) + llvm::is_contained(shape, 0) < 2;
+  };
+  if (!llvm::all_of(layout, isExpandable))
+    return copyByAxes(graph, tensor, layout);
   // expand_shape needs a dimension to be dynamic exactly if one of its axes is.
   auto sizes = llvm::map_to_vector(layout, [&](const Axes &each) {
     RankedTensorType type = graph.getTensorType(each, builder.getI1Type());
