@@ -56,11 +56,27 @@ def test_serving_kernels(tool, tmp_path, op):
 
 
 @pytest.mark.parametrize("static", [False, True], ids=["dynamic", "static"])
-@pytest.mark.parametrize("name", ["ratio", "quantize", "rotate", "moments", "regroup", "pool", "count", "product_backward", "log_softmax_backward"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ratio",
+        "quantize",
+        "rotate",
+        "moments",
+        "regroup",
+        "pool",
+        "count",
+        "product_backward",
+        "log_softmax_backward",
+    ],
+)
 def test_each_form_of_signature(tool, tmp_path, forms, name, static):
     op = forms.op(name)
     assert check_sample(
-        MlirTarget(tool, tmp_path, static=static), op, cases_of(op), builds=99 if IS_FULL else 1 if static else 2
+        MlirTarget(tool, tmp_path, static=static),
+        op,
+        cases_of(op),
+        builds=99 if IS_FULL else 1 if static else 2,
     )
 
 
