@@ -42,7 +42,7 @@ def test_the_bytes_that_a_call_moves(tmp_path, op, words, expected):
 
 
 def test_the_cpu_time_is_the_median_per_call(monkeypatch):
-    now, costs = [0.0], iter([50, 1, 3, 2, 4, 40, 40])
+    now, costs = [0.0], iter([50, 50, 1, 3, 2, 4, 40, 40])
     monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
 
     def call():

@@ -1,6 +1,6 @@
 """What a body gives when its rounding points move, and when it has none."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from attrs import evolve
@@ -66,6 +66,13 @@ class AnyRounding(Allowed):
         ):
             value = self.loosened(value, node.function)
         return self.rounded(value)
+
+    def accumulate(
+        self, state: Range, contributions: Iterable[tuple[Range, Range]], summed: DType, dtype: DType
+    ) -> Range:
+        if dtype not in WORKING_FLOATS:
+            return super().accumulate(state, contributions, summed, dtype)
+        return self.rounded(super().accumulate(state, contributions, summed, dtype.compute))
 
     def top_k(self, rows: Range, count: int) -> Range:
         best = np.sort(rows.low)[..., -count - 1 :]
