@@ -37,31 +37,41 @@ def recipes(op: Op, instance: Instance, elements: int = ELEMENTS) -> list[Recipe
     room = max(elements // constant, min(elements, 2))
     kinds = [catalogue.shapes(), catalogue.values(), catalogue.views(), catalogue.arguments()]
     kinds += [catalogue.attributes(), catalogue.traps(), catalogue.positions()]
-    fitted = ((_fitted(op, evolve(each, sizes=_shrunk(each.sizes, room))) for each in kind) for kind in kinds)
-    return _affordable(op, [list(filter(None, kind)) for kind in fitted])
+    shrunk = ([evolve(each, sizes=_shrunk(each.sizes, room)) for each in kind] for kind in kinds)
+    most = 4 * max(elements, constant * room, ELEMENTS // 16)
+    return _affordable(
+        op, [[found for each in kind if (found := _fitted(op, each, most))] for kind in shrunk]
+    )
 
 
-def _fitted(op: Op, recipe: Recipe) -> Recipe | None:
-    """Grows the sizes until every computed extent is positive, if it can. One that is 0 stays so."""
+def _fitted(op: Op, recipe: Recipe, most_points: int) -> Recipe | None:
+    """Changes the sizes until the computed extents are positive and not too large. One that is 0 stays so."""
     computed = [axis.name for axis in op.axes if isinstance(axis.extent, Formula | Size)]
     valid = None
-    for sizes in _grown(recipe.sizes) if computed else [recipe.sizes]:
+    for sizes in _nearby(recipe.sizes) if computed else [recipe.sizes]:
         with contextlib.suppress(ShapeError):
-            extents = (grown := evolve(recipe, sizes=sizes)).extents(op)[1]
+            extents = (changed := evolve(recipe, sizes=sizes)).extents(op)[1]
+            if (
+                computed
+                and points(op, {axis: max(extent, 1) for axis, extent in extents.items()}) > most_points
+            ):
+                continue
             if 0 in sizes or all(extents[axis] for axis in computed):
-                return grown if sizes == recipe.sizes or points(op, extents) <= 4 * ELEMENTS else valid
-            valid = valid or grown
+                return changed
+            valid = valid or changed
     return valid
 
 
-def _grown(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """The sizes, and then ever larger ones: each in turn, and all. An odd one stays odd."""
+def _nearby(sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """The sizes; then larger ones, each in turn and all; then smaller ones. An odd one stays odd."""
     yield sizes
     places = range(len(sizes))
     for power, chosen in itertools.product(range(1, 13), [*([place] for place in places), places]):
         yield tuple(
             (size << power) + size % 2 if place in chosen else size for place, size in enumerate(sizes)
         )
+    while max(sizes, default=0) > 1:
+        yield (sizes := _halved(sizes))
 
 
 def _affordable(op: Op, kinds: list[list[Recipe]]) -> list[Recipe]:
@@ -95,12 +105,15 @@ def _attribute_values(dtype: DType) -> list[Number]:
 
 
 def _shrunk(sizes: tuple[int, ...], elements: int) -> tuple[int, ...]:
-    result = list(sizes)
-    while math.prod(result) > elements:
-        longest = result.index(max(result))
-        size = result[longest]
-        result[longest] = size // 2 | (size % 2 if size > 3 else 0)  # An odd extent stays odd.
-    return tuple(result)
+    while math.prod(sizes) > elements:
+        sizes = _halved(sizes)
+    return sizes
+
+
+def _halved(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    """The longest is halved. An odd extent stays odd."""
+    place = sizes.index(size := max(sizes))
+    return (*sizes[:place], size // 2 | (size % 2 if size > 3 else 0), *sizes[place + 1 :])
 
 
 class _Catalogue:

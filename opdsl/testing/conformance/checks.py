@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 Options = Mapping[str, object]
 
+_FEW_ELEMENTS = 4096
+_THINNING = 29
+"""It is odd, so every 8-bit pattern is still met."""
+
 
 @frozen(slots=False)
 class Check:
@@ -85,7 +89,7 @@ class Check:
         assert self._edges
         (instance,) = self.op.instances()
         dtypes = {tensor.name: instance.resolve(tensor.element) for tensor in self.op.inputs}
-        step = (1 << 15) // elements | 1 if elements else 1  # An odd one still meets every 8-bit pattern.
+        step = _THINNING if elements and elements < _FEW_ELEMENTS else 1
         calls = EDGES[self._edges](dtypes, step)
         return (dense_case("edge values", self.op, instance, call) for call in calls)
 
