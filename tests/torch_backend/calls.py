@@ -1,13 +1,15 @@
 """A call of any op of the examples, made from its signature, and what the reference makes of that call."""
 
-import math
-
 import numpy as np
 import torch
 
 import opdsl
 from opdsl.model import DType
-from opdsl.runtime.arrays import NUMPY_DTYPES
+from opdsl.model.shapes import full_shape
+from opdsl.verify.patterns import Pattern, positions
+from opdsl.verify.recipes import all_extents, free_extents
+from opdsl.verify.roles import Roles
+from opdsl.verify.structure import Structure
 from opdsl_emitters.torch.runtime.framework import DTYPES
 from tests.torch_backend.packages import EXAMPLE_FILES, FORMS
 
@@ -26,22 +28,24 @@ EXAMPLE_OPS = [op for op in opdsl.load(*EXAMPLE_FILES).ops if op.body is not Non
 REFERENCE = opdsl.build(MODEL, "reference")
 
 
-def arguments_for(op, device, size=3):
-    """The tensors, in f32 where there is a choice. Every extent that is free grows with `size`."""
+def arguments_for(op, device, size=3, seed=0):
+    """The tensors, in f32 where there is a choice. Every extent that is free grows with `size`.
+
+    Positions are distinct, so that a scatter has one right result.
+    """
     instance = next(each for each in op.instances() if all(d is DType.F32 or d.is_fp8 for d in each.values()))
-    extents = {
-        axis.name: op.parameter(axis.extent).default
-        if isinstance(axis.extent, str)
-        else axis.extent or size + at
-        for at, axis in enumerate(op.axes)
-    }
-    generator = torch.Generator().manual_seed(size)
+    defaults = {each.name: each.default for each in op.attributes}
+    extents = all_extents(op, {name: defaults.get(name, size + at) for at, name in enumerate(free_extents(op))})
+    rng, roles = np.random.default_rng([size, seed]), Roles(Structure(op, instance))
     tensors = []
     for tensor in op.inputs:
-        named = [math.prod(extents[axis] for axis in axes) for axes in tensor.shape.dimensions]
-        shape, dtype = [size + 9, 2] * tensor.shape.leading + named, instance.resolve(tensor.element)
-        values = torch.randn(shape, generator=generator)
-        tensors.append((values if dtype.is_float else values.abs().clamp(max=2)).to(device, DTYPES[dtype]))
+        shape, dtype = full_shape(tensor, (size + 9, 2), extents), instance.resolve(tensor.element)
+        if dtype.is_integer and (reach := roles.reach(tensor.name, extents)):
+            values = positions(rng, Pattern.DISTINCT, dtype, shape, reach)
+        else:
+            values = rng.standard_normal(shape)
+            values = values if dtype.is_float and tensor.name not in roles.weights else np.abs(values)
+        tensors.append(torch.tensor(values).to(device, DTYPES[dtype]))
     return tensors
 
 
@@ -56,10 +60,7 @@ def outcome(function, tensors):
 
 
 def reference_outcome(op, tensors):
-    arrays = [tensor.cpu().numpy().copy() for tensor in tensors]
-    results = as_list(REFERENCE[op.name](*arrays))
-    dtypes = {NUMPY_DTYPES[DType(name)]: dtype for name, dtype in DTYPES.items()}
-    return [torch.tensor(each.astype(np.float64)).to(dtypes[each.dtype]) for each in results + arrays]
+    return outcome(REFERENCE[op.name], [tensor.cpu() for tensor in tensors])
 
 
 def assert_close(found, expected, tolerance=1e-5):

@@ -77,8 +77,8 @@ def test_a_captured_graph_recomputes(package, device, op):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         results = as_list(getattr(package, op.name)(*tensors))
-    for tensor in tensors:
-        tensor.copy_(tensor.flip(-1))
+    for tensor, values in zip(tensors, arguments_for(op, device, seed=1), strict=True):
+        tensor.copy_(values)
     expected = reference_outcome(op, tensors)
     graph.replay()
     assert_close(results + tensors, expected)
