@@ -1,6 +1,24 @@
 import os
+import re
 
 import pytest
+
+# The everyday tier, by the starts of test ids. But for the last few, these tests compile nothing.
+FAST = re.compile(
+    r"""plugins/opdsl-markdown
+    | tests/(
+        authors | language | lower
+      | host/test_(?!extensions|install|manual|new_plugin|nothing_lost|plain_c_plugin|tutorial)
+      | runtime/test_(?!building|manual)
+      | verify/test_(cases|conformance|constructs|testing)
+      | (aiter|ck_tile|hip|tablegen/dialect)/test_files
+      | migraphx/test_(output|planner|settings)
+      | paddle/test_(earlier_forms|import_faults|selection)
+      | tablegen/test_(compat|defs|import)
+      | hip/test_conformance.*\[sim64-(rotate|groups|cache)_
+    )""",
+    re.VERBOSE,
+)
 
 
 def pytest_configure(config):
@@ -11,6 +29,13 @@ def pytest_configure(config):
     if cache := getattr(config, "cache", None):
         (built := cache.mkdir("built")).chmod(0o700)
         os.environ.setdefault("OPDSL_CACHE_DIR", str(built))
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if FAST.match(item.nodeid) and not item.get_closest_marker("gpu"):
+            item.add_marker("fast")
 
 
 def pytest_runtest_setup(item):
