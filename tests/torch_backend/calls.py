@@ -35,7 +35,9 @@ def arguments_for(op, device, size=3, seed=0):
     """
     instance = next(each for each in op.instances() if all(d is DType.F32 or d.is_fp8 for d in each.values()))
     defaults = {each.name: each.default for each in op.attributes}
-    extents = all_extents(op, {name: defaults.get(name, size + at) for at, name in enumerate(free_extents(op))})
+    extents = all_extents(
+        op, {name: defaults.get(name, size + at) for at, name in enumerate(free_extents(op))}
+    )
     rng, roles = np.random.default_rng([size, seed]), Roles(Structure(op, instance))
     tensors = []
     for tensor in op.inputs:

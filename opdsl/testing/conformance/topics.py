@@ -73,7 +73,9 @@ def tables() -> Iterator[Table]:
     for dtype in (DType.F32, DType.I8, DType.F64, DType.I64, DType.BF16, DType.BOOL):
         in_sample = dtype in (DType.F32, DType.I8)
         yield Table(f"reductions_{dtype}", f"x: {dtype}[..., d]", (*_reductions(dtype),), in_sample)
-        yield Table(f"scans_{dtype}", f"x: {dtype}[..., d], y: {dtype}[..., d]", (*_scans(dtype),), dtype is DType.F32)
+        yield Table(
+            f"scans_{dtype}", f"x: {dtype}[..., d], y: {dtype}[..., d]", (*_scans(dtype),), dtype is DType.F32
+        )
     for dtype in (DType.F32, DType.F64, DType.I64):
         yield Table(f"to_bits_{dtype}", f"x: {dtype}[n]", (*_to_bits(),), dtype is DType.F32, "roundings")
     yield Table("from_bits", "x: i16[n]", (*_from_bits(),), True, "patterns")
