@@ -18,9 +18,10 @@ PIP = (sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check",
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 FORMS = Path(__file__).with_name("forms.opdsl")
-EXAMPLE_FILES = sorted(
-    path for path in EXAMPLES.rglob("*.opdsl") if path.parent.name != "gallery" and path.stem != "training"
-)
+EXAMPLE_FILES = [
+    EXAMPLES / f"{name}.opdsl"
+    for name in ("binary", "cmake/ops", "declarations", "llama/llama", "llm", "serving", "variants")
+]
 
 _BUILD_FOR_SIMULATOR = """
 import pathlib, sys
