@@ -35,6 +35,7 @@ Function = Callable[..., Any]
 def install_package(folder: str) -> Any:
     instances = {f"{case.op_name}:{'_'.join(case.instance().values())}" for case in DECODE.values()}
     emit = ["opdsl", "emit", "--backend=torch", str(EXAMPLES / "llm.opdsl"), f"--output={folder}/source"]
+    emit += ["--option=derivatives=0"]
     emit += [
         f"--option=instances={','.join(instances)}",
         *(f"--op={case.op_name}" for case in DECODE.values()),

@@ -4,3 +4,4 @@ backends:
     instances: [bf16, f32]
     options:
       package: llama_ops
+      derivatives: 0

@@ -71,6 +71,8 @@ class Option:
     """For an annotation: what the value names. A name that the op lacks is an error."""
     find_names: Callable[[Op, Constant], Iterable[str]] = _plain_names
     """The names in a value. By default: a string, the strings of a list, or the keys of a record."""
+    check: Callable[[Op, Mapping[str, Op]], object] | None = None
+    """For an annotation that names another op: takes its op and all ops by name, and raises `SourceError`."""
 
 
 class Feature(StrEnum):

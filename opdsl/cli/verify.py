@@ -32,10 +32,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     running.add_argument("--wave-size", type=int, choices=(32, 64), help="of sim (default: both)")
     running.add_argument("--quick", action="store_true", help="each dtype once, not every combination")
+    running.add_argument(
+        "--grad", action="store_true", help="test the derivatives instead; with --against, compare them too"
+    )
 
     comparing = parser.add_argument_group("comparing an op with a function of your own")
     add_against(comparing)
-    comparing.add_argument("--grad", action="store_true", help="check the derivatives too")
 
     compiling = parser.add_argument_group("compiling a back end's output")
     repeatable: dict[str, Any] = {"action": "append", "default": []}
@@ -70,6 +72,14 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
         from opdsl.verify.running import run_ops  # Compiling alone needs no NumPy.
 
         ops = select_ops(model, arguments.op) if arguments.op else model.ops
+        if arguments.grad:
+            from opdsl.verify.derivatives import check_derivatives
+
+            found, ops = check_derivatives(
+                ops, {op.name: op for op in model.ops}, are_named=bool(arguments.op)
+            )
+            results += found
+            print()
         sizes: Sequence[int | None] = (
             [arguments.wave_size] if arguments.wave_size else target_spec(target).wave_sizes or (None,)
         )
@@ -126,8 +136,10 @@ def _check_flags(arguments: argparse.Namespace, target: str | None) -> None:
         raise UsageError("--option, -I and --arch go with --backend")
     if arguments.wave_size and not (target and arguments.wave_size in target_spec(target).wave_sizes):
         raise UsageError("--wave-size goes with --target sim")
-    if (arguments.tensors or arguments.grad) and not arguments.against:
-        raise UsageError("--tensors and --grad go with --against")
+    if arguments.grad and not (target or arguments.against):
+        raise UsageError("--grad goes with --target or --against")
+    if arguments.tensors and not arguments.against:
+        raise UsageError("--tensors goes with --against")
     if arguments.quick and not (target or arguments.against):
         raise UsageError("--quick goes with --target; to compile less, use the back end's options")
     for folder in arguments.includes:

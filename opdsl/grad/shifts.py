@@ -25,22 +25,22 @@ def cancelling_shifts(graph: Graph, active: Container[ValueId]) -> set[ValueId]:
             case nodes.Apply("where" | "max" | "min" | "clamp", operands):
                 if any(each in candidates and graph.axes[each] == graph.axes[value] for each in operands):
                     candidates.add(value)
-    return {each for each in sorted(candidates) if each in active and _Slopes(graph, active).cancel(each)}
+    return {each for each in sorted(candidates) if each in active and _Slopes(graph, active, each).cancel()}
 
 
 class _Slopes:
     """Follows a change of one value forwards."""
 
-    def __init__(self, graph: Graph, active: Container[ValueId]) -> None:
+    def __init__(self, graph: Graph, active: Container[ValueId], start: ValueId) -> None:
         self.graph = graph
         self.active = active
         self.polynomials = Polynomials(graph)
-        self.slopes: dict[ValueId, Polynomial] = {}
+        self.start = start
+        self.slopes: dict[ValueId, Polynomial] = {start: {(): 1}}
 
-    def cancel(self, start: ValueId) -> bool:
-        self.slopes[start] = {(): 1}
+    def cancel(self) -> bool:
         try:
-            for value in range(start + 1, self.graph.forward_count):
+            for value in range(self.start + 1, self.graph.forward_count):
                 if value in self.active and any(map(self.slopes.get, self.graph.sources(value))):
                     self.slopes[value] = self.slope(value)
         except _UnknownError:
@@ -83,7 +83,8 @@ class _Slopes:
         )
 
     def is_constant(self, slope: Polynomial, axes: tuple[str, ...]) -> bool:
-        return all(self.polynomials.axes(factors).isdisjoint(axes) for factors in slope)
+        """Each element of the starting value changes by an amount of its own."""
+        return self.graph.axes[self.start].union(*map(self.polynomials.axes, slope)).isdisjoint(axes)
 
     def rate(self, value: ValueId) -> Polynomial:
         """Its slope, relative to the value itself."""

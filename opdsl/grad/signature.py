@@ -14,6 +14,11 @@ def no_derivative(op: Op, span: Span, reason: str, hint: str | None = None) -> S
     return fault(span, "no-derivative", f"`{op.name}` has no derivative: {reason}", hint)
 
 
+def reason_of(error: SourceError) -> str:
+    """Why an op has no derivative, without that lead."""
+    return error.diagnostics[-1].message.rpartition(" has no derivative: ")[2]
+
+
 def floats(op: Op, tensors: Iterable[Parameter]) -> list[Parameter]:
     """Those that hold floats in every instance."""
     return [t for t in tensors if all(instance.resolve(t.element).is_float for instance in op.instances())]

@@ -1,7 +1,7 @@
 """Checking `@backend(…)` against the schema that the back end declares."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from attrs import evolve
 
@@ -18,12 +18,15 @@ _LONG_NAME = 7
 def check_annotations(ops: Iterable[Op], reporter: Reporter, known: Iterable[Plugin] = ()) -> None:
     """Imports the plugins that are named and not `known`. One that is missing or broken is reported once."""
     plugins: dict[str, Plugin | None] = {plugin.name: plugin for plugin in known}
-    for op in ops:
+    by_name = {op.name: op for op in ops}
+    # After an error, an op that an annotation names may be missing for that reason.
+    others = None if reporter.error_count else by_name
+    for op in by_name.values():
         for annotation in op.annotations:
             if annotation.backend not in plugins:
                 plugins[annotation.backend] = _load_or_report(annotation, reporter)
             if plugin := plugins[annotation.backend]:
-                _check_entries(op, annotation, plugin, reporter)
+                _check_entries(op, annotation, plugin, others, reporter)
 
 
 def _load_or_report(annotation: Annotation, reporter: Reporter) -> Plugin | None:
@@ -55,7 +58,9 @@ def _shortened(word: str, most: int) -> set[tuple[str, ...]]:
     return {kept for length in lengths for kept in itertools.combinations(word, length)}
 
 
-def _check_entries(op: Op, annotation: Annotation, plugin: Plugin, reporter: Reporter) -> None:
+def _check_entries(
+    op: Op, annotation: Annotation, plugin: Plugin, ops: Mapping[str, Op] | None, reporter: Reporter
+) -> None:
     schema = {option.name: option for option in plugin.emitter.annotation}
     for entry in annotation.entries:
         if entry.key not in schema:
@@ -68,6 +73,8 @@ def _check_entries(op: Op, annotation: Annotation, plugin: Plugin, reporter: Rep
             try:
                 with blaming(f"{plugin} failed", entry.span):
                     _check_names(op, entry, schema[entry.key], reporter)
+                    if ops and (check := schema[entry.key].check):
+                        check(op, ops)
             except SourceError as error:
                 reporter.add(*error.diagnostics)
 

@@ -33,5 +33,11 @@ def build(
         raise ValueError(unknown_op(name, names))
     runner = target_named(target, wave_size)
     chosen = set(wanted)
-    ops = (op for op in model.ops if op.name in chosen)
-    return Ops({op.name: function_for(op, runner, check_positions=check_positions) for op in ops})
+    ops = {op.name: op for op in model.ops}
+    return Ops(
+        {
+            name: function_for(op, runner, check_positions=check_positions, ops=ops)
+            for name, op in ops.items()
+            if name in chosen
+        }
+    )

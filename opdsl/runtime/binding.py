@@ -1,6 +1,7 @@
 """From the arguments of a Python call to a checked `Call`, whatever the array library."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from opdsl.diagnostics import did_you_mean
@@ -11,9 +12,19 @@ from opdsl.runtime.scalars import attribute_value
 from opdsl.runtime.target import Call, Target
 
 
+@contextlib.contextmanager
+def naming(op: Op) -> Iterator[None]:
+    """Puts the op's name before the message of a mistake in a call."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (f"{op.name}: {error}",)
+        raise
+
+
 def bind(op: Op, target: Target, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> Call:
     """Checks the arguments, and allocates the results that were not passed."""
-    given = _by_name(op, positional, keywords)
+    given = by_name(op, positional, keywords)
     foreign = {tensor.name: given[tensor.name] for tensor in op.tensors if given.get(tensor.name) is not None}
     passed = {name: target.adopt(name, tensor) for name, tensor in foreign.items()}
     described = {name: target.describe(name, tensor) for name, tensor in passed.items()}
@@ -41,7 +52,7 @@ def bind(op: Op, target: Target, positional: tuple[Any, ...], keywords: Mapping[
     return Call(op, instance, attributes, tensors, extents.leading, extents.of, foreign)
 
 
-def _by_name(op: Op, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
+def by_name(op: Op, positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Any]:
     names = [parameter.name for parameter in op.parameters]
     if len(positional) > len(names):
         hint = f"; pass a result by name, as in {op.results[0].name}=…" if op.results else ""

@@ -80,8 +80,6 @@ def _plain_torch_tensor(name: str, tensor: Any) -> Any:
         raise ValueError(f"`{name}` must be on the CPU, and is on {tensor.device}")
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor():
         raise ValueError(f"`{name}` must be a plain strided tensor")
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise ValueError(f"`{name}` requires a gradient, which this call would lose: use torch.no_grad()")
     return tensor.detach()
 
 

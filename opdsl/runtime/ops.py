@@ -1,13 +1,19 @@
 """Ops as Python functions."""
 
+import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 from opdsl.diagnostics import did_you_mean
 from opdsl.model import Op, spell_signature
-from opdsl.runtime.binding import bind
+from opdsl.runtime.binding import bind, naming
 from opdsl.runtime.positions import PositionCheck
 from opdsl.runtime.target import Target
+
+if TYPE_CHECKING:
+    from opdsl.runtime.training import TrackedOp
 
 
 class Ops:
@@ -39,14 +45,28 @@ def unknown_op(name: str, known: list[str]) -> str:
     return "; ".join(filter(None, [f"there is no op `{name}`", did_you_mean(name, known)]))
 
 
-def function_for(op: Op, target: Target, *, check_positions: bool = False) -> Callable[..., Any]:
+def function_for(
+    op: Op, target: Target, *, check_positions: bool = False, ops: Mapping[str, Op] = MappingProxyType({})
+) -> Callable[..., Any]:
+    """`ops` are those of its model, of which it may name one as its backward op."""
     check = PositionCheck(op, target) if check_positions and op.body else None
     shortcut = None if check and check.subscripts else target.shortcut(op)
+
+    @functools.cache
+    def tracked() -> "TrackedOp":
+        from opdsl.runtime.training import TrackedOp  # It imports PyTorch.
+
+        return TrackedOp(
+            op, untraced, {**ops, op.name: op}, functools.partial(function_for, target=target, ops=ops)
+        )
 
     def function(*positional: Any, **keywords: Any) -> Any:
         if shortcut and (repeated := shortcut.repeat(positional, keywords)) is not NotImplemented:
             return repeated
-        try:
+        is_tracked = op.body and _has_torch_tensor(positional, keywords)
+        if is_tracked and (outcome := tracked().intercept(positional, keywords)) is not NotImplemented:
+            return outcome
+        with naming(op):
             if op.body is None:
                 raise TypeError(f"it is declared without a body, at {op.span}, so there is nothing to run")
             call = bind(op, target, positional, keywords)
@@ -54,9 +74,6 @@ def function_for(op: Op, target: Target, *, check_positions: bool = False) -> Ca
                 raise IndexError(f"{op.name}: {fault}")
             target.run(call)
             tensors = target.hand_back(call)
-        except (TypeError, ValueError) as error:
-            error.args = (f"{op.name}: {error}",)
-            raise
         if shortcut:
             shortcut.learn(call, positional, keywords)
         results = tuple(tensors.get(result.name) for result in op.results)
@@ -66,6 +83,13 @@ def function_for(op: Op, target: Target, *, check_positions: bool = False) -> Ca
     untraced.__name__ = untraced.__qualname__ = op.name
     untraced.__doc__ = _docstring(op)
     return untraced
+
+
+def _has_torch_tensor(positional: tuple[Any, ...], keywords: Mapping[str, Any]) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and any(
+        isinstance(each, torch.Tensor) for each in (*positional, *keywords.values())
+    )
 
 
 def _docstring(op: Op) -> str:

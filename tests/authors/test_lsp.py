@@ -239,6 +239,14 @@ def test_hover_knows_local_axes_and_targets(editor, marked, shown):
     assert shown in editor.at("hover", lsp.HoverParams, marked, text).contents.value
 
 
+def test_a_derivative_knows_its_signature_and_its_op(editor):
+    text = "op square(x: f32[d]) -> (y: f32[d]) { y = x * x }\nop slope = grad(square, x)\n"
+    assert "(grad_x: like(x))" in editor.at("hover", lsp.HoverParams, "sl‸ope", text).contents.value
+    assert "op square(x" in editor.at("hover", lsp.HoverParams, "(sq‸uare", text).contents.value
+    assert "x: f32[d]" in editor.at("hover", lsp.HoverParams, "square, ‸x", text).contents.value
+    assert editor.completions("grad(sq‸uare", text) == ["square"]
+
+
 def test_a_comment_has_no_hover_and_no_completions(editor):
     assert editor.at("hover", lsp.HoverParams, "## The sc‸ale", TEXT) is None
     assert editor.completions("## The sc‸ale", TEXT) == []

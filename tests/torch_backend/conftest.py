@@ -17,6 +17,7 @@ def device(request):
 def package(device, tmp_path_factory):
     name = f"test_ops_{device}"
     options = ["--option", f"package={name}", "--option", f"instances={INSTANCES}"]
+    options += ["--option", "derivatives=0"]  # They have a package of their own, in tests/grad.
     folder = emit(tmp_path_factory.mktemp(name), *EXAMPLE_FILES, FORMS, *options)
     package = load(install(folder, device), name)
     assert len(package.__all__) == sum(op.body is not None for op in MODEL.ops)

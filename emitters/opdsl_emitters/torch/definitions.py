@@ -4,21 +4,22 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from opdsl.api import CodeWriter, Instance, Op, body, write_python_plan
+from opdsl.api.training import Backward, Passes
 from opdsl_emitters.hip.abi import tensors_of
 from opdsl_emitters.hip.naming import BANNER
+from opdsl_emitters.torch.derivatives import Derivatives
 from opdsl_emitters.torch.interface import Interface, fallback_dtype, python_number, schemas
 from opdsl_emitters.torch.names import function_name, parameter_name
 
 
-def definitions_text(
-    package: str, interfaces: Mapping[Op, Interface], chosen: Mapping[Op, Sequence[Instance]]
-) -> str:
-    code = CodeWriter()
+def definitions_text(package: str, interfaces: Mapping[Op, Interface], derivatives: Derivatives) -> str:
+    code, served = CodeWriter(), [op.name for op in interfaces]
     code.line(
         f"# {BANNER}",
         '"""Registers the ops, in the order in which the extension module holds them."""',
         "",
         "from ._runtime import checks",
+        "from ._runtime.passes import Backward, Gradient, Passes",
         "from ._runtime.registry import Registry",
         "from ._runtime.signature import Signature, TypeParameter",
         "",
@@ -28,10 +29,22 @@ def definitions_text(
         code.blank()
         with code.block("registry.define(", ")"):
             with code.block("Signature(", "),"):
-                _write_signature(code, op, interface, chosen[op])
+                _write_signature(code, op, interface, derivatives.chosen[op])
+            with code.block("{", "},"):
+                for kinds, passes in derivatives.of(op, served).items():
+                    _write_value(code, f"{kinds}: ", passes)
             for overload, schema in schemas(op, interface).items():
                 code.line(f'{overload}="{schema}",')
     return code.text()
+
+
+def _write_value(code: CodeWriter, lead: str, value: object) -> None:
+    if not isinstance(value, Passes | Backward):
+        code.line(f"{lead}{value!r},")
+        return
+    with code.block(f"{lead}{type(value).__name__}(", "),"):
+        for name, field in value._asdict().items():
+            _write_value(code, f"{name}=", field)
 
 
 def _quoted(names: Iterable[str]) -> str:
@@ -41,6 +54,7 @@ def _quoted(names: Iterable[str]) -> str:
 def _write_signature(code: CodeWriter, op: Op, interface: Interface, instances: Sequence[Instance]) -> None:
     code.line(f'name="{function_name(op.name)}",')
     code.call("positional=[", (f'"{each.name}"' for each in interface.positional), "],")
+    code.call("keywords=[", (f'"{each.name}"' for each in interface.results + interface.dtypes), "],")
     write_python_plan(code, op, "plan=", ",", parameter_name)
     defaults = (f'"{parameter_name(each.name)}": {python_number(each.default)}' for each in op.attributes)
     code.call("attributes={", defaults, "},")

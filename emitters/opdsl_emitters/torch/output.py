@@ -1,15 +1,27 @@
 """Writes the package: the hip back end's output, its binding, the Python side, and the build."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import evolve
 
-from opdsl.api import CodeWriter, Context, Op, PublicNames, check_module, toolchains
+from opdsl.api import (
+    CodeWriter,
+    Context,
+    Instance,
+    Op,
+    PublicNames,
+    check_module,
+    expand_definitions,
+    toolchains,
+)
+from opdsl.api.training import runtime_files
+from opdsl_emitters import hip
 from opdsl_emitters.hip.naming import BANNER
 from opdsl_emitters.hip.output import choose_instances, emit_instances
 from opdsl_emitters.torch.definitions import definitions_text
+from opdsl_emitters.torch.derivatives import Derivatives
 from opdsl_emitters.torch.functions import functions_text
 from opdsl_emitters.torch.interface import interface_of
 from opdsl_emitters.torch.names import check_package, function_name, parameter_name
@@ -37,25 +49,31 @@ dependencies = ["torch>=2.11"]
 def emit(context: Context) -> None:
     package, version = context.options["package"], context.options["version"]
     check_package(package, version)
-    chosen = choose_instances(context, context.options["instances"])
-    for op in [op for op in chosen if argument_count(op) > MAX_ARGUMENTS]:
-        context.skip(op, f"it has {argument_count(op)} arguments, and PyTorch takes {MAX_ARGUMENTS}")
-        del chosen[op]
+    chosen = _within_limits(context, choose_instances(context, context.options["instances"]))
+    derivatives = Derivatives(context, chosen)
+    kernels = {
+        expand_definitions(op, keep=hip.EMITTER.functions): instances
+        for op, instances in _within_limits(context, derivatives.chosen).items()
+    }
     native = evolve(context, files={})
-    interfaces = {op: interface_of(op) for op in emit_instances(native, "opdsl", chosen)}
-    if not interfaces:
+    served = {op.name for op in emit_instances(native, "opdsl", kernels)}
+    interfaces = {op: interface_of(op) for op in derivatives.chosen if op.name in served}
+    public = {op: interface for op, interface in interfaces.items() if op.name in derivatives.ops}
+    if not public:
         return
-    _claim_names(context, interfaces)
+    _claim_names(context, public)
 
     sources = {path: file.text for path, file in native.files.items()} | binding_files()
     folders = {
         "csrc/": sources,
         f"src/{package}/": {
-            "__init__.py": functions_text(package, interfaces),
-            "_definitions.py": definitions_text(package, interfaces, chosen),
+            "__init__.py": functions_text(package, public),
+            "_definitions.py": definitions_text(package, interfaces, derivatives),
             "py.typed": "",
         },
-        f"src/{package}/_runtime/": _read("runtime", "*.py") | {"checks.py": check_module()},
+        f"src/{package}/_runtime/": _read("runtime", "*.py")
+        | {"checks.py": check_module()}
+        | runtime_files(),
         "building/": {
             "toolchains.py": Path(toolchains.__file__).read_text(encoding="utf-8"),
             "extension.py": (_HERE / "building/extension.py.in").read_text(encoding="utf-8"),
@@ -69,6 +87,13 @@ def emit(context: Context) -> None:
     for folder, files in folders.items():
         for path, text in files.items():
             context.write(folder + path, text)
+
+
+def _within_limits(context: Context, chosen: Mapping[Op, list[Instance]]) -> dict[Op, list[Instance]]:
+    for op in chosen:
+        if argument_count(op) > MAX_ARGUMENTS:
+            context.skip(op, f"it has {argument_count(op)} arguments, and PyTorch takes {MAX_ARGUMENTS}")
+    return {op: instances for op, instances in chosen.items() if argument_count(op) <= MAX_ARGUMENTS}
 
 
 def argument_count(op: Op) -> int:

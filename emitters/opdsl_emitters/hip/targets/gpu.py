@@ -15,7 +15,6 @@ from opdsl_emitters.hip.targets.shortcut import NativeShortcut, has_shortcut, st
 from opdsl_emitters.hip.targets.target import NativeTarget
 from opdsl_emitters.torch.runtime.compiler import untraced
 from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, framework_for
-from opdsl_emitters.torch.runtime.gradients import cut_off, is_differentiated
 
 
 @functools.cache
@@ -63,8 +62,6 @@ class GpuTarget(TorchTarget, NativeTarget):
         with _on_device_of(call):
             library, arguments = self.prepare(call.op, call.instance), self.arguments(call)
             size = library.workspace_size(arguments)
-            if is_differentiated((), tensors):
-                cut_off(op.name, written, [tensors[each.name] for each in op.inputs if each.name in tensors])
             workspace = torch.empty(size, dtype=torch.uint8, device=self.device)
             library.run(arguments, workspace.data_ptr(), size, self.stream())
         torch.autograd.graph.increment_version(written)

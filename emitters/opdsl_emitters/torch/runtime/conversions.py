@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
+from .autograd import autocast_dtypes
 from .framework import DTYPE_NAMES, DTYPES
 from .signature import Signature
-
-_AUTOCAST_DTYPES = ("f16", "bf16", "f32")
 
 
 def resolving_negation(signature: Signature, op: Any) -> Callable[..., Any]:
@@ -48,18 +47,9 @@ def autocasting(signature: Signature, op: Any, device_type: str, key: str) -> Ca
 def _autocast_dtypes(
     signature: Signature, dtypes: tuple[tuple[str, torch.dtype], ...], narrow: torch.dtype
 ) -> dict[str, torch.dtype]:
-    """For the inputs to convert: none if the op takes them as they are, and else the fewest narrowed."""
-    given = {name: DTYPE_NAMES.get(dtype) for name, dtype in dtypes}
-    read = (tensor.name for tensor in signature.tensors if not tensor.is_written)
-    convertible = {name for name in read if given.get(name) in _AUTOCAST_DTYPES}
-    options = []
-    for instance in signature.dtypes_by_instance():
-        changes = {name: DTYPES[instance[name]] for name in given if instance[name] != given[name]}
-        if changes.keys() <= convertible and set(changes.values()) <= {torch.float32, narrow}:
-            options.append(changes)
-    return min(
-        options, key=lambda each: (sum(to != torch.float32 for to in each.values()), len(each)), default={}
-    )
+    instances = ({name: DTYPES[of] for name, of in each.items()} for each in signature.dtypes_by_instance())
+    given = {name: DTYPES.get(DTYPE_NAMES.get(dtype, "")) for name, dtype in dtypes}
+    return autocast_dtypes(instances, given, (t.name for t in signature.tensors if not t.is_written), narrow)
 
 
 def _call_with(

@@ -12,7 +12,7 @@ from .signature import Signature
 
 def fake_results(signature: Signature, given: Mapping[str, Any], usual_device: str) -> list[torch.Tensor]:
     """Those that a call allocates. An empty tensor stands for one that is like an absent input."""
-    dtypes = _dtypes(signature, given)
+    dtypes = dtypes_of(signature, given)
     passed = {tensor.name: given[tensor.name] for tensor in signature.tensors if tensor.name in given}
     device = next((tensor.device for tensor in passed.values()), torch.device(usual_device))
     for name, tensor in passed.items():
@@ -58,7 +58,8 @@ def _allocate(
     return torch.empty(shape, dtype=dtype, device=device)
 
 
-def _dtypes(signature: Signature, given: Mapping[str, Any]) -> dict[str, str]:
+def dtypes_of(signature: Signature, given: Mapping[str, Any]) -> dict[str, str]:
+    """Of the type parameters and the tensors, in the instance that a call asks for."""
     wanted = {}
     for variable in signature.types:
         if variable.name in given:

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
+from .autograd import is_differentiated, refuse_gradient
 from .calling import not_a_value
 from .compiler import order_reads_first, untraced
 from .conversions import autocasting, resolving_negation
 from .fake import fake_results
 from .framework import DTYPE_NAMES, DTYPES, framework_for, layout_of
-from .gradients import cut_off, is_differentiated, refuse_gradient
 from .platform import check_gpu, device_type_of
 from .signature import Signature
+from .training import Derivatives, Trainer
 
 Kernel = Callable[..., Any]
 Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -45,23 +45,29 @@ class Registry:
         self._count = 0
         self._library = torch.library.Library(package, "DEF")
         # An op, so that `torch.compile` can trace a backward pass that may never run.
-        self._refuse = self._define(
-            "_refuse_gradient", "(Tensor gradient, SymInt[] shape, ScalarType dtype, str op) -> Tensor"
+        refuse = self._define(
+            "_refuse_gradient", "(Tensor gradient, SymInt[] shape, ScalarType dtype, str message) -> Tensor"
         )
         self._implement(
-            self._refuse, refuse_gradient, lambda like, shape, dtype, op: like.new_empty(shape, dtype=dtype)
+            refuse, refuse_gradient, lambda like, shape, dtype, message: like.new_empty(shape, dtype=dtype)
         )
+        self._trainer = Trainer(package, refuse)
 
-    def define(self, signature: Signature, **schemas: str) -> None:
+    def define(self, signature: Signature, derivatives: Derivatives, **schemas: str) -> None:
         """Takes a schema for each overload. Ops come in the extension module's order."""
         allocating = self._launcher(signature)
         has_stand_ins = any(tensor.like and tensor.optional for tensor in signature.tensors)
-        for overload, schema in schemas.items():
+        overloads = {
+            overload: self._define(signature.name, each, overload) for overload, each in schemas.items()
+        }
+        self._trainer.add(signature, overloads)
+        for overload, op in overloads.items():
             launch = _without_results(allocating) if overload == "out" and has_stand_ins else allocating
             kernel = _as_kernel(launch)
-            op = self._define(signature.name, schema, overload)
             self._implement(op, kernel, self._fake(signature, op))
-            self._library.impl(op, self._autograd(signature, op, launch), "Autograd", with_keyset=True)
+            self._library.impl(
+                op, self._autograd(signature, derivatives, op, launch), "Autograd", with_keyset=True
+            )
             self._library.impl(op, untraced(resolving_negation(signature, op)), "Negative")
             key = f"Autocast{self._device_type.upper()}"
             self._library.impl(op, untraced(autocasting(signature, op, self._device_type, key)), key)
@@ -105,30 +111,23 @@ class Registry:
         check_gpu(self._package, self._native.ARCHITECTURES.split("+"), device)
         self._checked_devices.add(device)
 
-    def _autograd(self, signature: Signature, op: Any, launch: Launcher) -> Kernel:
+    def _autograd(self, signature: Signature, derivatives: Derivatives, op: Any, launch: Launcher) -> Kernel:
         key, key_set = torch._C.DispatchKey, torch._C.DispatchKeySet
         backend = key.CPU if self._device_type == "cpu" else key.CUDA
         autograd = key.AutogradCPU if self._device_type == "cpu" else key.AutogradCUDA
         plain = (key_set(backend) | key_set(autograd)).raw_repr()
-        name = f"{self._package}.{signature.name}"
 
         def below(keys: Any, /, *positional: Any, **keywords: Any) -> Any:
             with torch._C._AutoDispatchBelowAutograd():
                 return op.redispatch(keys & torch._C._after_autograd_keyset, *positional, **keywords)
 
-        def differentiated(keys: Any, /, *positional: Any, **keywords: Any) -> Any:
-            given = signature.passed(positional, keywords)
-            passed = [tensor for tensor in signature.tensors if tensor.name in given]
-            read = [given[tensor.name] for tensor in passed if not tensor.result]
-            # These come first, as autograd may forbid the write.
-            cut_off(name, [given[tensor.name] for tensor in passed if tensor.is_written], read, self._refuse)
-            results = below(keys, *positional, **keywords)
-            cut_off(name, [results] if isinstance(results, Tensor) else results or (), read, self._refuse)
-            return results
-
         def dispatch(keys: Any, /, *positional: Any, **keywords: Any) -> Any:
             if is_differentiated(positional, keywords):
-                return differentiated(keys, *positional, **keywords)
+                given, plainly = (
+                    signature.passed(positional, keywords),
+                    functools.partial(below, keys, *positional, **keywords),
+                )
+                return self._trainer.call(signature, derivatives, given, plainly)
             # With no mode or subclass below, a second trip through the dispatcher would only cost time.
             if keys.raw_repr() == plain:
                 return launch(positional, keywords)

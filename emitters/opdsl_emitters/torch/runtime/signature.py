@@ -23,6 +23,8 @@ class Signature:
 
     name: str
     positional: Sequence[str]
+    keywords: Sequence[str]
+    """The results, and the type parameters that may be passed."""
     plan: checks.Plan
     attributes: Mapping[str, float | None]
     """Their defaults."""
