@@ -16,7 +16,7 @@ _HEADINGS = ["op", "cases", "slopes", "unjudged"]
 
 
 def backward_of(op: Op, ops: Mapping[str, Op]) -> tuple[Op, Op, Backward]:
-    """The op with floats wherever it takes them, and the backward op that it names, or else its derivative."""
+    """The op with floats wherever it takes them, and the backward op that it names or else derives."""
     floating = narrowed(
         op, tuple(any(dtype.is_float for dtype in each.dtypes) for each in op.type_parameters)
     )
