@@ -1,9 +1,14 @@
 """The parser's tables, and the tokens of a file."""
 
+import contextlib
+import fcntl
 import functools
+import importlib.util
 import itertools
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from lark import Lark, Token
 
@@ -19,8 +24,19 @@ _AFTER_ITEM_NAME = {"op": ("(", "<"), "fn": ("(",), "type": ("=",)}
 
 @functools.cache
 def tables() -> Lark:
-    grammar = LARK_GRAMMAR.read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", start=["items", "trivia"], transformer=Callbacks())
+    """Building them takes a quarter of a small run, so they are kept where, and if, Python keeps bytecode."""
+    kept = Path(importlib.util.cache_from_source(LARK_GRAMMAR)).with_suffix(".tables")
+    with LARK_GRAMMAR.open(encoding="utf-8") as grammar:
+        with contextlib.suppress(OSError):
+            fcntl.flock(grammar, fcntl.LOCK_EX)  # Lark rewrites that file in place.
+        return Lark(
+            grammar.read(),
+            parser="lalr",
+            lexer="basic",
+            start=["items", "trivia"],
+            transformer=Callbacks(),
+            cache=not sys.dont_write_bytecode and str(kept),
+        )
 
 
 def lex(source: Source) -> Iterator[Token]:

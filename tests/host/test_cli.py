@@ -186,3 +186,18 @@ def test_output_depends_on_neither_the_hash_seed_nor_the_working_folder(tmp_path
     assert (first.status, second.status) == (0, 0), first.err
     assert {"hip", "json"} <= set(names(tmp_path / "a"))
     assert contents(tmp_path / "a") == contents(tmp_path / "b c")
+
+
+def test_the_parser_is_the_same_from_its_kept_tables_even_if_they_are_damaged(project, tmp_path):
+    Path("ops.opdsl").write_text("op f(x: f32[d]) -> (out: f32[d]) { out = x + }\nop g(y: f32[n)")
+    environment = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
+    built = opdsl_process("check", env=environment)
+    (kept,) = tmp_path.rglob("*.tables")
+    written = kept.stat().st_mtime_ns
+    assert (built.err.count("error[syntax]"), opdsl_process("check", env=environment)) == (2, built)
+    assert kept.stat().st_mtime_ns == written
+    kept.write_bytes(kept.read_bytes()[:1000])
+    assert opdsl_process("check", env=environment) == built
+    kept.unlink()
+    kept.mkdir()
+    assert opdsl_process("check", env=environment) == built
