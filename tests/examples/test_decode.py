@@ -1,8 +1,6 @@
 """examples/decode.py, step by step, against plain PyTorch over whole sequences."""
 
-import runpy
 import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,9 +9,8 @@ from torch.nn import functional
 import opdsl
 from benchmarks.suites.gallery.sampling import uniform
 from benchmarks.suites.serving import rotated
+from examples import decode as example
 from tests.support.toolchains import EXAMPLES, run
-
-example = SimpleNamespace(**runpy.run_path(str(EXAMPLES / "decode.py")))
 
 
 def plain_logits(model, tokens):

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from tests.examples.test_decode import example, plain_logits
+from examples import decode
+from tests.examples.test_decode import plain_logits
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def step(package):
 @pytest.fixture
 def model(device):
     torch.manual_seed(0)
-    return example.Decoder(3, device, torch.float32)
+    return decode.Decoder(3, device, torch.float32)
 
 
 def inputs(device):

@@ -37,7 +37,11 @@ def test_results(package, ops, device, op):
 
 @every_op
 def test_opcheck(ops, device, op):
-    report = torch.library.opcheck(getattr(ops, op.name).default, tuple(arguments_for(op, device)))
+    tensors = tuple(arguments_for(op, device))
+    tests = ["test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
+    if not any(each.is_floating_point() and each.element_size() == 1 for each in tensors):
+        tests.append("test_schema")  # It compares inputs by arithmetic that PyTorch lacks for fp8.
+    report = torch.library.opcheck(getattr(ops, op.name).default, tensors, test_utils=tests)
     assert set(report.values()) == {"SUCCESS"}
 
 
@@ -61,10 +65,10 @@ def test_one_graph_of_all_ops_serves_every_size(package, device):
 
     backend = "inductor" if device == "cuda" else "aot_eager"
     compiled = torch.compile(call_all, fullgraph=True, dynamic=True, backend=backend)
-    for size in (3, 20):
+    for size in (5, 20):
         lists = [arguments_for(op, device, size) for op in EXAMPLE_OPS]
         expected = [reference_outcome(op, tensors) for op, tensors in zip(EXAMPLE_OPS, lists, strict=True)]
-        with torch.compiler.set_stance("default" if size == 3 else "fail_on_recompile"):
+        with torch.compiler.set_stance("default" if size == 5 else "fail_on_recompile"):
             found = compiled(lists)
         for results, tensors, wanted in zip(found, lists, expected, strict=True):
             assert_close(results + tensors, wanted)
