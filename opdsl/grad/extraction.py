@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from attrs import evolve
 
 from opdsl.grad.graph import Graph
-from opdsl.grad.signature import Names, axes_of
+from opdsl.grad.signature import Names, axes_of, no_derivative
 from opdsl.model import BodyBuilder, DType, Op
 from opdsl.model import body as nodes
 from opdsl.model.body import ValueId
@@ -67,6 +67,9 @@ class _Extraction:
                 for write in graph.writes[tensor]:
                     self.store(name, write)
                 return builder.add(nodes.Stored(name))
+            case nodes.Present(tensor) if tensor not in graph.inputs:
+                reason = f"it depends on whether `{tensor}` is passed, which holds no floats"
+                raise no_derivative(graph.op, graph.spans[value], reason)
             case nodes.Load(tensor) if graph.inputs[tensor].optional:
                 self.bare[value] = builder.add(nodes.renumber(node, self.new.__getitem__))
                 may_be_bool = any(

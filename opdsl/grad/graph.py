@@ -36,7 +36,8 @@ def row_of(node: nodes.Apply | nodes.Reduce | nodes.Scan) -> Builtin:
 class Graph:
     """Starts with an op's body. A `Stored` value is any tensor after its `writes`, a `mut` one too."""
 
-    def __init__(self, op: Op, gradients: Iterable[Parameter]) -> None:
+    def __init__(self, op: Op, gradients: Mapping[str, Parameter]) -> None:
+        """Takes the gradients of the written tensors, by those."""
         assert op.body is not None
         self.op = op
         self.span = op.span
@@ -48,7 +49,7 @@ class Graph:
         self.names: dict[ValueId, str] = {}
         self.reduced: set[ValueId] = set()
         """The values that wait for a reduction."""
-        self.inputs = {each.name: each for each in (*gradients, *op.inputs)}
+        self.inputs = {each.name: each for each in (*gradients.values(), *op.inputs)}
         self.targets = {each.name: each for each in op.written + op.body.locals}
         self.writes: dict[str, list[nodes.Store]] = {name: [] for name in self.targets}
         self.originals: list[ValueId] = []
@@ -57,15 +58,18 @@ class Graph:
         self._numbers: dict[nodes.Node, ValueId] = {}
         for name in self.inputs:  # A product lists its factors in this order, so gradients come first.
             self.add(nodes.Load(name))
-        self._copy(op.body)
+        self._copy(op.body, gradients)
         self.forward_count = len(self.nodes)
 
-    def _copy(self, body: nodes.Body) -> None:
+    def _copy(self, body: nodes.Body, gradients: Mapping[str, Parameter]) -> None:
+        results = {each.name for each in self.op.results}
         for value in body.values:
             self.span = value.span
             if isinstance(node := value.node, nodes.Stored):
                 self._copy_writes(body, node.tensor)
                 self.originals.append(self._read_back(node.tensor))
+            elif isinstance(node, nodes.Present) and node.tensor in results.intersection(gradients):
+                self.originals.append(self.add(nodes.Present(gradients[node.tensor].name)))
             else:
                 self.originals.append(self.add(nodes.renumber(node, self.originals.__getitem__)))
             if value.name:

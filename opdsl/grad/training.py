@@ -87,6 +87,22 @@ def _passes(op: Op, forward: str, backward: Backward, differentiable: Backward |
     )
 
 
+def _omissible(op: Op, gradients: Mapping[str, Parameter]) -> list[str]:
+    """The written tensors whose gradients may be absent, and tell nothing but their values."""
+    assert op.body is not None
+    asked_after = {value.node.tensor for value in op.body.values if isinstance(value.node, nodes.Present)}
+    asked_after -= {each.name for each in op.inputs}
+    known = {axis.name for axis in op.axes if axis.extent is not None}
+    known.update(*(each.shape.axes for each in op.inputs if not each.optional))
+    return [
+        name
+        for name, each in gradients.items()
+        if (each.optional or len(gradients) > 1)
+        and name not in asked_after
+        and known.issuperset(each.shape.axes)
+    ]
+
+
 class _BackwardOps:
     """Each gradient is computed only if a call asks for it, from those incoming ones that it passes."""
 
@@ -95,13 +111,7 @@ class _BackwardOps:
         self.names = names = Names.beside(op)
         names.taken |= {each.name for each in op.results}
         self.incoming = incoming_gradients(op, names)
-        known = {axis.name for axis in op.axes if axis.extent is not None}
-        known.update(*(each.shape.axes for each in op.inputs if not each.optional))
-        self.optional = [
-            name
-            for name, each in self.incoming.items()
-            if (each.optional or len(self.incoming) > 1) and known.issuperset(each.shape.axes)
-        ]
+        self.optional = _omissible(op, self.incoming)
         self.incoming |= {name: evolve(self.incoming[name], optional=True) for name in self.optional}
         results = {each.name: like(names.claim(f"grad_{each.name}"), each) for each in floats(op, op.inputs)}
         self.graph, writes = differentiate(op, self.incoming, list(results.values()))

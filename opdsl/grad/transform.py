@@ -48,7 +48,7 @@ def differentiate(
     op: Op, gradients: Mapping[str, Parameter], results: Sequence[Parameter]
 ) -> tuple[Graph, dict[str, list[Store]]]:
     """Takes the gradients of written tensors, and results that are like inputs. Gives writes by input."""
-    graph = Graph(op, gradients.values())
+    graph = Graph(op, gradients)
     by_input = {result.like: result for result in results if result.like}
     sweep = ReverseSweep(graph, by_input)
     sweep.run({tensor: gradient.name for tensor, gradient in gradients.items()})

@@ -63,9 +63,11 @@ def function_for(
     def function(*positional: Any, **keywords: Any) -> Any:
         if shortcut and (repeated := shortcut.repeat(positional, keywords)) is not NotImplemented:
             return repeated
-        is_tracked = op.body and _has_torch_tensor(positional, keywords)
-        if is_tracked and (outcome := tracked().intercept(positional, keywords)) is not NotImplemented:
-            return outcome
+        if op.body and _has_torch_tensor(positional, keywords):
+            if (compiler := sys.modules["torch"].compiler).is_dynamo_compiling():
+                return compiler.disable(function)(*positional, **keywords)
+            if (outcome := tracked().intercept(positional, keywords)) is not NotImplemented:
+                return outcome
         with naming(op):
             if op.body is None:
                 raise TypeError(f"it is declared without a body, at {op.span}, so there is nothing to run")

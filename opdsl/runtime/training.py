@@ -52,6 +52,9 @@ class TrackedOp:
                 name: each for name, each in by_name(op, positional, keywords).items() if each is not None
             }
             tensors = {each.name: given[each.name] for each in op.tensors if each.name in given}
+            for name, tensor in tensors.items() if is_differentiated else ():
+                if not isinstance(tensor, torch.Tensor):
+                    raise TypeError(f"`{name}` must be a PyTorch tensor, since another needs a gradient")
             chosen = tuple((each.name, given[each.name]) for each in op.type_parameters if each.name in given)
             if (
                 not tensors

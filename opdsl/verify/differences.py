@@ -8,6 +8,7 @@ from attrs import define
 
 from opdsl.grad.passes import Backward
 from opdsl.model import Instance, Op
+from opdsl.model.checks import ShapeError
 from opdsl.runtime.arrays import Array
 from opdsl.runtime.binding import bind
 from opdsl.runtime.reference import ReferenceTarget
@@ -40,7 +41,11 @@ def check_derivative(op: Op, instance: Instance, backward_op: Op, backward: Back
     forward = in_f64(op, instance)
     check = _Check(forward, in_f64(backward_op, instance), backward)
     for name, arguments in _cases(forward):
-        if failure := check.run(arguments):
+        try:
+            failure = check.run(arguments)
+        except ShapeError:  # Empty tensors may leave an extent open.
+            continue
+        if failure:
             shapes = (f"`{key}` {list(v.shape)}" for key, v in arguments.items() if isinstance(v, np.ndarray))
             check.findings.failure = f"{failure}, in the case: {name} ({', '.join(shapes)})"
             break

@@ -173,6 +173,12 @@ def test_optional_tensors(ops, new):
     )
 
 
+def test_a_body_that_asks_whether_a_result_was_passed(ops, new):
+    x = new(2)
+    assert grad(ops.double_if_copied(x)[0].sum(), x)[0].tolist() == [1, 1]
+    assert grad(ops.double_if_copied(x, copy=new(2).detach())[0].sum(), x)[0].tolist() == [2, 2]
+
+
 def test_an_op_that_takes_integers_too(ops, new, device):
     x, counts = new(4), torch.arange(4, dtype=torch.int32, device=device)
     close(grad(ops.times(x, counts).sum(), x)[0], counts.float())
@@ -239,6 +245,17 @@ def test_forward_mode_and_function_transforms_are_refused(ops, new):
 def test_a_mistake_in_a_call_is_reported_as_without_gradients(ops, new):
     with pytest.raises(ValueError, match=r"rms_norm.*`weight` has shape \[3\]"):
         ops.rms_norm(new(2, 4), new(3))
+
+
+def test_an_array_beside_a_tensor_does_not_lose_the_gradient():
+    with pytest.raises(TypeError, match="add: `y` must be a PyTorch tensor"):
+        opdsl.build(TRAINING).add(torch.ones(3, requires_grad=True), torch.ones(3).numpy())
+
+
+def test_a_built_op_runs_between_compiled_graphs():
+    softmax, x = opdsl.build(TRAINING).softmax, torch.randn(2, 3, requires_grad=True)
+    compiled = torch.compile(lambda x: softmax(2 * x)[0, 0] * 3, backend="aot_eager")
+    close(grad(compiled(x), x), grad((2 * x).softmax(-1)[0, 0] * 3, x))
 
 
 def test_a_weight_gradient_is_summed_in_f32():
