@@ -1,9 +1,8 @@
 """Reads an AMD kernel's assembly: its resources, and how many instructions its waves have run."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 _BLOCK = re.compile(r"(?:(\.LBB\w+):|; %bb\.\d+:)(?:\s+; %(\S+))?")
@@ -38,30 +37,38 @@ def instructions_run(assembly: str, runs: Mapping[str, int]) -> Counter[str]:
     for block in blocks:
         for successor in successors[block]:
             predecessors[successor].append(block)
-    counts: dict[_Block, float] = {block: runs.get(block.origin or "", math.inf) for block in blocks}
-    counts[blocks[0]] = next(iter(runs.values()))
+    known = {block: runs[block.origin] for block in blocks if block.origin in runs}
+    known[blocks[0]] = next(iter(runs.values()))
+    counts = {block: sum(known[each] for each in _nearest(block, predecessors, known)) for block in blocks}
 
-    def left_for(block: _Block, neighbour: _Block, forth: _Edges, back: _Edges) -> float:
+    def left_for(block: _Block, neighbour: _Block, forth: _Edges, back: _Edges) -> int:
         """The neighbour's runs, less those that must have come from or gone to another block."""
         others = (each for each in back[neighbour] if each is not block and forth[each] == [neighbour])
-        return max(counts[neighbour] - sum(runs.get(each.origin or "", 0) for each in others), 0)
+        return max(counts[neighbour] - sum(known.get(each, 0) for each in others), 0)
 
     is_changing = True
     while is_changing:
         is_changing = False
-        for block in (block for block in blocks[1:] if block.origin not in runs):
+        for block in (block for block in blocks if block not in known):
             for forth, back in ((successors, predecessors), (predecessors, successors)):
                 bound = sum(left_for(block, each, forth, back) for each in forth[block])
                 if forth[block] and bound < counts[block]:
                     counts[block], is_changing = bound, True
     total: Counter[str] = Counter()
-    count = counts[blocks[0]]
     for block in blocks:
-        # A loop made only of such blocks has no bound, and counts as the block before it.
-        count = counts[block] if counts[block] < math.inf else count
         for mnemonic, *_ in block.instructions:
-            total[mnemonic] += int(count)
+            total[mnemonic] += counts[block]
     return +total
+
+
+def _nearest(start: _Block, edges: _Edges, wanted: Container[_Block]) -> set[_Block]:
+    """Those of `wanted` that a path reaches without passing through another."""
+    seen, waiting = {start}, [start] * (start not in wanted)
+    while waiting:
+        for block in set(edges[waiting.pop()]) - seen:
+            seen.add(block)
+            waiting += [block] * (block not in wanted)
+    return {block for block in seen if block in wanted}
 
 
 def _blocks(assembly: str) -> list[_Block]:
