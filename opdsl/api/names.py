@@ -37,7 +37,7 @@ def cpp_identifier(name: str, reserved: Iterable[str] = ()) -> str:
 def cpp_names(code: str) -> set[str]:
     """The words of C++ code that `cpp_identifier` may have given, less those after a `::`."""
     words = re.findall(r'//.*|"(?:\\.|[^"\\])*"|::\w+|\d[\w.]*|([A-Za-z_]\w*)', code)
-    return {word for word in words if word and cpp_identifier(word) == word}
+    return {word for word in set(words) if word and cpp_identifier(word) == word}
 
 
 def without_macros(code: str, names: Iterable[str]) -> str:

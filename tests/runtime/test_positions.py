@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import opdsl
 from opdsl.model.positions import computed_subscripts
@@ -83,3 +84,16 @@ def test_only_affine_positions_may_leave_the_range(ops, model):
 
 def test_it_is_off_by_default(model):
     assert opdsl.build(model).pick(X, np.int64([3])).tolist() == [0]
+
+
+@pytest.mark.parametrize("target", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_tensors_that_need_a_gradient(model, target):
+    pick, device = opdsl.build(model, target, check_positions=True).pick, "cuda" if target == "gpu" else "cpu"
+    x = torch.ones(3, device=device, requires_grad=True)
+    for _ in range(3):  # A call like an earlier one must not take a shortcut past the check.
+        pick(x, torch.tensor([2], device=device)).sum().backward()
+        pick(x.detach(), torch.tensor([2], device=device))
+    assert x.grad.tolist() == [0, 0, 6]
+    for tensor in (x, x.detach()):
+        with pytest.raises(IndexError, match="position 3 in `doubled`"):
+            pick(tensor, torch.tensor([3], device=device))

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from opdsl.api import DType, Op
+from opdsl.api import Op
 from opdsl.api.toolchains import sim_toolchain
-from opdsl.targets import Call, TensorLayout, bind, row_major
+from opdsl.targets import Call, LayoutTarget, TensorLayout, bind
 from opdsl_emitters.hip.targets.library import View
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from opdsl_emitters.hip.targets.target import NativeTarget
@@ -15,7 +15,7 @@ SPACING = 1 << 52
 """Bytes between the made-up addresses of two tensors, so that none overlap."""
 
 
-class Planner(NativeTarget):
+class Planner(LayoutTarget, NativeTarget):
     """A target whose tensors are `TensorLayout`s, each in a buffer of its own."""
 
     def __init__(self, gpu: SimulatedGpu, wave_size: int) -> None:
@@ -29,12 +29,6 @@ class Planner(NativeTarget):
     def plan_for(self, op: Op, arguments: Mapping[str, Any]) -> str:
         self.run(bind(op, self, (), arguments))
         return self.plan
-
-    def describe(self, name: str, tensor: Any) -> tuple[DType, tuple[int, ...]]:
-        return tensor.dtype, tensor.shape
-
-    def allocate(self, dtype: DType, shape: tuple[int, ...], beside: Any) -> TensorLayout:
-        return TensorLayout(dtype, shape, row_major(shape))
 
     def view(self, name: str, tensor: TensorLayout) -> View:
         reaches = (abs(stride) * size for stride, size in zip(tensor.strides, tensor.shape, strict=True))
