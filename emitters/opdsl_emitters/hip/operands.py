@@ -265,13 +265,14 @@ class StageOperands:
             members,
         )
 
+        is_tallied = isinstance(item, k.Scatter) and item.update is k.Update.ADD_ATOMICALLY
         # Temporaries with the same axes have the same strides.
         temporary = self.temporaries.get(access.tensor)
         layout = (temporary.axes, temporary.dtype) if temporary and not temporary.copy else access.tensor
         operand.numbers = {
             "source": self.sources.index(access.tensor),
             "view": self.view(layout, access.axes, *((axis, each.factors) for axis, each in affine)),
-            "argument": self.arguments(1 + (members > 1) + 2 * len(affine + computed)),
+            "argument": self.arguments(1 + (members > 1) + 2 * len(affine + computed) + 4 * is_tallied),
             **({"members": members} if members > 1 else {}),
         }
         operand.axis_sets = {"axes": self.axes.set(access.axes)}

@@ -13,9 +13,11 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
     const auto& geometry = arguments.geometry;
     const typename K::Word first = block * geometry.units_per_block, left = geometry.units - first;
     const typename K::Word end = first + (left < geometry.units_per_block ? left : geometry.units_per_block);
+    if constexpr (has_tallies<S>) clear_tallies<S>(arguments);
     if constexpr (V == Variant::staged) walk_tiles<S, K>(arguments, first, end);
     else if constexpr (K::has_rows) RowWalk<S, K>(arguments).run(first, end);
     else walk_map<S, K>(arguments, first, end);
+    if constexpr (has_tallies<S>) flush_tallies<S>(arguments);
 }
 
 template <class S, Variant V>

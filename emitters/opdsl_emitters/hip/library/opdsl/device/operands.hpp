@@ -2,7 +2,8 @@
 //
 // The arguments of a load or a store are its address, which is null if it is absent; with several members, the
 // stride between them; and two for each subscript that is not fixed. Those of an affine one are its offset and
-// the extent of its axis, and those of a computed one that extent and its stride.
+// the extent of its axis, and those of a computed one that extent and its stride. A store that adds
+// atomically has four more, for its `Tally`.
 #pragma once
 
 #include "places.hpp"

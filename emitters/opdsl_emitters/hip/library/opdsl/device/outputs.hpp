@@ -1,7 +1,7 @@
 // What a work-item holds of each output, for one chunk, and how it stores that.
 #pragma once
 
-#include "operands.hpp"
+#include "tallies.hpp"
 
 namespace opdsl {
 
@@ -29,7 +29,9 @@ struct Output {
         const Strip<C> strip = Where::template strip<C>(arguments, place);
         const bool adds = O::update == Update::add || (O::update == Update::partial_sums && !is_first);
         char* at = Where::address(arguments, strip);
-        if constexpr (O::update == Update::add_atomically || is_scattered_apart) {
+        if constexpr (is_tallied<O>) {
+            Tally<O>(arguments).take([&](auto add_at) { for_each_element(arguments, strip, add_at); });
+        } else if constexpr (is_scattered_apart) {
             store_each(arguments, strip, adds);
         } else if constexpr (way<O, C> == Way::vector) {
             if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at), adds);
@@ -73,14 +75,18 @@ private:
 
     template <class A>
     OPDSL_DEVICE void store_each(const A& arguments, const Strip<C>& strip, bool adds) const {
+        for_each_element(arguments, strip, [&](char* at, Compute<T> given) {
+            write_element(at, narrow<T>(adds ? sum(read_element<T>(at), given) : given));
+        });
+    }
+
+    template <class A, class F>
+    OPDSL_DEVICE void for_each_element(const A& arguments, const Strip<C>& strip, F visit) const {
         OPDSL_UNROLL
         for (int i = 0; i < C::width * O::members; ++i) {
             const int element = i / O::members, member = i % O::members;
             char* at = Where::address(arguments, strip, member) + strip.distance(element);
-            if (!(strip.mask.bits >> element & 1) || !follow(arguments, element, at)) continue;
-            const Compute<T> given = value(element, member);
-            if constexpr (O::update == Update::add_atomically) add_atomically(at, given);
-            else write_element(at, narrow<T>(adds ? sum(read_element<T>(at), given) : given));
+            if (strip.mask.bits >> element & 1 && follow(arguments, element, at)) visit(at, value(element, member));
         }
     }
 };

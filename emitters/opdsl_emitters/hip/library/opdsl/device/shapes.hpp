@@ -70,7 +70,8 @@ struct Shape {
                                  : is_resident          ? (has_sums ? 1 + (loaded <= 16) : clamped(36 / loaded, 1, 4))
                                  : is_aligned           ? clamped(32 / loaded, 1, scans && is_across_rows ? 8 : 4)
                                                         : clamped(32 / loaded, 1, width < 8 ? 4 : 2);
-    static constexpr int max_threads = !has_rows || is_across_rows ? 256
+    static constexpr int max_threads = !has_rows && has_tallies<S> && V != Variant::staged && V != Variant::wide ? 512
+                                       : !has_rows || is_across_rows ? 256
                                        : V == Variant::wide        ? 256
                                        : has_sums || loaded * batch > 36 || S::collective == Collective::repeats ? 512
                                                                                                                  : 1024;

@@ -88,6 +88,9 @@ private:
                 put<i64>(at, extent), put<i64>(at, binding.stride(operand.source, each.axis) * operand.bytes);
             }
         }
+        if (operand.update != Update::add_atomically) return;
+        const Tally tally = tally_of(loops, schedule, o);
+        put<i64>(at, tally.mirrored), put<i64>(at, tally.start), put<i64>(at, tally.slots), put<i64>(at, tally.copies);
     }
 
     i64 attribute(int number) const {

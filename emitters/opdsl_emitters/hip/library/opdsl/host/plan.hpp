@@ -2,6 +2,7 @@
 #pragma once
 
 #include "search.hpp"
+#include "tallies.hpp"
 
 namespace opdsl {
 
@@ -14,6 +15,7 @@ struct Planned {
         Search search(loops, schedule, threads);
         const bool is_found = search.run();
         obstacle = search.obstacle;
+        if (is_found) plan_tallies(loops, schedule, threads == 0);
         return is_found;
     }
 };

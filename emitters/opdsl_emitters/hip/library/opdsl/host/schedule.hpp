@@ -25,6 +25,7 @@ struct Schedule {
     i64 candidates = 0;
     i64 units_per_block = 0, first_block = 0, blocks = 0;
     int board_bytes = 0, shared_bytes = 0;
+    int tally_start = 0, tally_room = 0;  // In shared memory, for each store that adds atomically.
     i64 state_bytes = 0, list_bytes = 0;  // In the workspace.
     double time = 0;                      // An estimate, in cycles.
 

@@ -1,0 +1,80 @@
+// Plans the tables in shared memory that collect atomic additions. `device/tallies.hpp` uses them.
+#pragma once
+
+#include "schedule.hpp"
+
+namespace opdsl {
+
+struct Tally {
+    i64 mirrored = 0;  // The lowest address of the tensor.
+    int start = 0, slots = 0;
+    int copies = 0;  // 0 unless it mirrors the tensor.
+};
+
+inline bool is_tallied(const Loops& loops, int o) {
+    return loops.operand(o).update == Update::add_atomically && loops.is_accessed(o);
+}
+
+inline double additions(const Loops& loops, int o) {
+    const bool is_once = loops.stage->inner && !loops.operand(o).is_per_element;
+    return is_once ? double(loops.rows()) : loops.elements();
+}
+
+// The table of an operand, within the room that the schedule gives to each.
+inline Tally tally_of(const Loops& loops, const Schedule& schedule, int o) {
+    const Operand& operand = loops.operand(o);
+    const Memory& memory = loops.binding->memory[operand.source];
+    Tally tally;
+    tally.start = schedule.tally_start;
+    for (int earlier = 0; earlier < o; ++earlier) tally.start += is_tallied(loops, earlier) * schedule.tally_room;
+
+    double below = 0, span = 1;
+    for (int slot = 0; slot < loops.binding->slot_count; ++slot) {
+        const double reach = double(memory.strides[slot]) * double(std::max<i64>(0, loops.binding->sizes[slot] - 1));
+        below += std::max(0.0, -reach), span += std::abs(reach);
+    }
+    const double own_additions = additions(loops, o) / double(schedule.blocks);
+    if (span * operand.bytes <= schedule.tally_room) {
+        tally.mirrored = memory.address - i64(below) * operand.bytes, tally.slots = int(span);
+        // Each copy must be cleared and read, and 32 give every lane a bank of its own.
+        const double most = std::min({32.0, schedule.tally_room / operand.bytes / span, own_additions / 4 / span});
+        for (tally.copies = 1; 2 * tally.copies <= most;) tally.copies *= 2;
+    } else {
+        tally.slots = schedule.tally_room / 16;  // Each has an address and a sum.
+    }
+    return tally;
+}
+
+// Gives the atomic stores of a finished schedule their tables, and its workgroups enough work to pay for those.
+inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize) {
+    constexpr int bytes_per_thread = 64, least_additions = 4096, elements_per_addition = 1024;
+    const Stage& stage = *loops.stage;
+    const Device& device = loops.binding->device;
+    int count = 0, last = 0;
+    double most = 0;
+    for (int o = 0; o < stage.operand_count; ++o) {
+        if (is_tallied(loops, o)) ++count, last = o, most = std::max(most, additions(loops, o));
+    }
+    if (most < least_additions / 8 || most * elements_per_addition < loops.elements()) return;
+
+    if (may_resize && !stage.inner && schedule.variant != Variant::staged)
+        schedule.threads = schedule.kernel->max_threads;
+    schedule.tally_start = int(divide_up(schedule.shared_bytes, 16) * 16);
+    const int room = std::min(schedule.threads * bytes_per_thread, device.shared_bytes - schedule.tally_start) / count;
+    if (room < 16) return;
+    schedule.tally_room = 1 << (31 - __builtin_clz(room));
+
+    if (schedule.parts == 1 && !stage.across) {
+        // A mirror serves any number of additions, so the workgroups that fit on the GPU together take them all.
+        const Tally tally = tally_of(loops, schedule, last);
+        const i64 resident = device.compute_units * std::max(1, (stage.inner ? 2048 : 1024) / schedule.threads);
+        double blocks = double(tally.copies ? resident : device.max_blocks);
+        if (!stage.inner) blocks = std::min(blocks, std::ceil(most / std::max(least_additions, 2 * tally.slots)));
+        const i64 at_once = schedule.units_at_once(stage), wanted = divide_up(schedule.units, i64(blocks));
+        schedule.units_per_block = std::max(schedule.units_per_block, divide_up(wanted, at_once) * at_once);
+        schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
+    }
+    schedule.shared_bytes = schedule.tally_start + count * schedule.tally_room;
+}
+
+}  // namespace opdsl
