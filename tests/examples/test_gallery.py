@@ -26,6 +26,20 @@ def test_reference_agrees_with_pytorch(name):
     assert_agrees_with_pytorch(name, "reference")
 
 
+# Between them, these have scatters, local targets, a sort, a selection, scans, windows, bits and draws.
+SAMPLE = [
+    "moe_align_block_size",
+    "sampling_from_probs",
+    "causal_conv1d_update",
+    "scaled_fp4_quant",
+]
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_kernels_agree_with_pytorch(name):
+    assert_agrees_with_pytorch(name, "sim")
+
+
 def test_every_op_is_documented_and_indexed():
     assert len(OPS) >= 60
     assert [op.name for op in OPS if not op.doc] == []

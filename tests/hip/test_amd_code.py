@@ -1,0 +1,48 @@
+"""Kernels as clang optimises them for AMD's GPUs, run on the CPU, and the count of their instructions."""
+
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.checking import check
+from benchmarks.machine_code import instructions_run
+from benchmarks.suites import Selection
+from opdsl.runtime.ops import function_for
+from tests.support.amd_target import EmulatedAmd
+
+
+@pytest.mark.parametrize(
+    ("architecture", "name"),
+    [("gfx942", "quantize_per_token"), ("gfx1201", "greedy")],
+)
+def test_kernels_agree_with_pytorch(architecture, name):
+    (case,) = Selection(["llm", "serving"], f"^{name}$").cases().values()
+    target = EmulatedAmd(architecture, compute_units=4, shared_bytes=64 << 10)
+    assert check(replace(case, rows=5), function_for(case.op, target), "cpu").get("wrong") is None
+    assert target.take_block_runs(case.op, case.instance())
+
+
+def test_a_block_that_the_back_end_adds_runs_as_often_as_its_neighbours_let_it():
+    assembly = """
+; %bb.0:   ; %entry
+\ts_cbranch_execz .LBB0_2
+.LBB0_1:   ; %loop
+\tv_add_f32 v0, v0, v1
+\ts_cbranch_scc1 .LBB0_1
+.LBB0_2:   ; %Flow
+\tv_mov_b32 v1, v0
+\ts_cbranch_vccz .LBB0_4
+; %bb.3:
+\tv_not_b32 v1, v0
+\ts_branch .LBB0_5
+.LBB0_4:   ; %end
+\ts_endpgm
+.LBB0_5:   ; %never
+\tv_exp_f32 v0, v0
+\ts_endpgm
+"""
+    counts = instructions_run(assembly, {"entry": 2, "loop": 50, "end": 2, "never": 0})
+    assert {name: count for name, count in counts.items() if name.startswith("v_")} == {
+        "v_add_f32": 50,
+        "v_mov_b32": 2,
+    }
