@@ -60,6 +60,10 @@ FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Fold | None]] = {
 """Each finds its reducer, if that is what gives a step."""
 
 
+def _is_cutoff(fold: Fold | None) -> bool:
+    return fold is not None and fold.function == "cutoff"
+
+
 def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, int], list[list[Fold]]]:
     """For each step that is needed, the passes that must end before it is known; and each pass's reducers.
 
@@ -84,6 +88,9 @@ def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, 
         depths[step] = max(
             map(depths.__getitem__, giver.terms if giver else step.operands), default=0
         ) + bool(giver)
+        # A `cutoff` sweeps its row several times, with working memory of its own, so a pass has only one.
+        while _is_cutoff(giver) and any(map(_is_cutoff, passes.get(depths[step], ()))):
+            depths[step] += 1
         if giver and not any(giver is each for each in passes.setdefault(depths[step], [])):
             passes[depths[step]].append(giver)
     return depths, [passes[depth] for depth in sorted(passes)]

@@ -185,6 +185,7 @@ int amdgcn_workgroup_id_y() { return group[1]; }
 void* amdgcn_implicitarg_ptr() { return &implicit; }
 void amdgcn_s_waitcnt(int) {}
 void amdgcn_s_barrier() { wait(State::at_barrier); }
+void amdgcn_wave_barrier() { exchange(0, 0); }
 int amdgcn_ds_bpermute(int address, int value) { return exchange(value, (address >> 2) & (WAVE_SIZE - 1)); }
 int amdgcn_readfirstlane_i32(int value) { return exchange(value, 0); }
 

@@ -4,6 +4,11 @@
 #include "dtypes.hpp"
 
 #define OPDSL_HIDDEN __attribute__((visibility("hidden")))
+#if defined(__CUDACC__) && !defined(__HIP__)
+#define OPDSL_EVERYWHERE __host__ __device__ constexpr
+#else
+#define OPDSL_EVERYWHERE constexpr
+#endif
 
 namespace opdsl {
 
@@ -152,6 +157,16 @@ constexpr int tile_threads = 256;
 template <int Width> constexpr int tile_side = Width >= 4 ? 64 : 32;
 constexpr int sort_threads = 256, sort_tile = 1024, sort_ways = 4;
 
+// A work-item's share of the histogram of a `cutoff`.
+constexpr int bins_per_lane = 4;
+
+// The chunks that a work-item holds of a row whose best are drawn in rounds.
+OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }
+
+// The entries in the list of a team that sifts a row, and those in all of its shared memory.
+OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) { return 8 * wanted + 64 > team ? 8 * wanted + 64 : team; }
+OPDSL_EVERYWHERE int sieve_entries(int wanted, int team) { return sieve_capacity(wanted, team) + wanted + 1; }
+
 // The schedule of one stage of one launch. `Word` holds any offset, in bytes, and any count.
 template <class Word>
 struct Geometry {
@@ -175,6 +190,7 @@ struct Geometry {
     int lanes_cross;             // In a tile: whether lanes lie across its lines, and not along them.
     int inner_rank, outer_rank, across_rank;
     int lists_all;           // In a selection: whether it leaves the choice to a sort.
+    int short_row;           // Or else the elements of a row, if it draws them in rounds.
     Word across, sum_parts;  // Rows under one partial sum's axis, and the parts that they are dealt to.
     Word lines;              // In a tile: the extent of the other loop.
     Word candidates;         // In a selection: those that each row leaves for the sort.

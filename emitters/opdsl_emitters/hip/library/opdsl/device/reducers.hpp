@@ -242,6 +242,12 @@ struct Totals<First, Rest...> : Totals<Rest...> {
         if constexpr (own<false> == 1) first.merge(other.first);
         Others::merge(other);
     }
+    // At most one reducer of a pass repeats. It may use this shared memory.
+    template <class G>
+    OPDSL_DEVICE void open(G& team, char* memory) {
+        if constexpr (own<false> == 0) first.open(team, memory);
+        else Others::open(team, memory);
+    }
     OPDSL_DEVICE bool asks_again() const {
         if constexpr (own<false> == 0) return first.asks_again() || Others::asks_again();
         else return Others::asks_again();

@@ -8,7 +8,7 @@
 // The terms of its scans, or the candidates of its selection, come from `terms` too, after the last pass.
 #pragma once
 
-#include "shapes.hpp"
+#include "top_k.hpp"
 
 namespace opdsl {
 
@@ -284,6 +284,7 @@ private:
     OPDSL_DEVICE void reduce(List<T, Later...>) {
         T totals[rows];
         if constexpr (T::repeats) {
+            totals[0].open(team, shared_memory() + 2 * geometry.board_bytes);
             accumulate<Number, 0>(totals);
             while (team.any_in_step(totals[0].asks_again())) accumulate<Number, 1>(totals);
         } else if (!is_split() || Number == geometry.pass) {
@@ -409,36 +410,21 @@ private:
         if (!stores) leave(last_pass, carry);
     }
 
-    // Draws the best of a row. Those of a split row, or else all its elements, go on to a sort.
     OPDSL_DEVICE void select() {
-        using Entry = Candidate<Key<typename S::Selected>, Word>;
-        Outputs<typename S::RowOutputs, RowChunk> output;
-        const i64 wanted = geometry.wanted;
-        char* const listed = geometry.listed + u64(unit) * geometry.candidates * sizeof(Entry);
-        const auto take = [&](i64 rank, const Entry& entry) {
-            if (team.lane > 0 || !exists()) return;
-            if (is_split()) return write_state(listed + (part_index() * wanted + rank) * sizeof(Entry), entry);
-            output.pass(0, [&](auto& out) { out = {entry.position(), {rank}}; });
-            output.store(arguments, row_place());
+        const auto evaluate = [&](int k, int element, bool is_aiming, Both<typename S::Selected, i64>& term) {
+            find_terms<last_pass>(k, element, is_aiming, [&](auto take) { take(term); });
         };
-        BestFew<Entry> best;
-        do {
+        const auto fill = [&](int k, auto& terms) {
+            OPDSL_UNROLL
+            for (int i = 0; i < width; ++i) evaluate(k, i, false, terms[i]);
+        };
+        TopK<S, K, decltype(team), decltype(row_place())>(arguments, team, row_place(), unit).run([&](auto visit) {
             sweep<last_pass>([&] {
-                Both<typename S::Selected, i64> term;
-                const auto evaluate = [&](int k, int element, bool is_aiming) {
-                    find_terms<last_pass>(k, element, is_aiming, [&](auto fill) { fill(term); });
-                };
-                aim_gathers(evaluate);
-                OPDSL_UNROLL
-                for (int i = 0; i < batch * width; ++i) {
-                    if (!places[i / width].mask.has(i % width)) continue;
-                    evaluate(i / width, i % width, false);
-                    const Entry entry = Entry::at(key_of(term.first), term.second);
-                    if (!K::is_aligned && geometry.lists_all) write_state(listed + term.second * sizeof(Entry), entry);
-                    else best.offer(entry);
-                }
+                Both<typename S::Selected, i64> unused;
+                aim_gathers([&](int k, int element, bool) { evaluate(k, element, true, unused); });
+                visit([&](int k) { return places[k].mask; }, fill);
             });
-        } while (!geometry.lists_all && best.draw(team, exists() ? wanted : 0, take));
+        });
     }
 };
 

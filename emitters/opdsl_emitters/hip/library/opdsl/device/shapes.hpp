@@ -1,10 +1,10 @@
 // What each variant of a stage's kernel holds in registers.
 #pragma once
 
+#include "cutoff.hpp"
 #include "inputs.hpp"
 #include "outputs.hpp"
 #include "scans.hpp"
-#include "selection.hpp"
 
 namespace opdsl {
 

@@ -1,6 +1,7 @@
 // The work-items that share a row, and how they come to share a value. The order of every step is fixed.
 #pragma once
 
+#include "shared.hpp"
 #include "wave.hpp"
 
 namespace opdsl {
@@ -42,6 +43,9 @@ public:
     OPDSL_DEVICE bool spans_waves() const { return size > 1 && size * abreast > wave_size(); }
     // Its work-items within one wave.
     OPDSL_DEVICE int per_wave() const { return !spans_waves() ? size : abreast < wave_size() ? wave_size() / abreast : 1; }
+
+    // After this, its members see what the others have written to shared memory.
+    OPDSL_DEVICE void sync() const { spans_waves() ? barrier() : sync_wave(); }
 
     // Gives every member the team's total, for an `Op` that commutes. The whole workgroup must call it.
     template <class Op, class T>

@@ -49,6 +49,7 @@ private:
         geometry.parts = schedule.parts, geometry.pass = pass, geometry.stashed = schedule.stashed;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
         geometry.lanes_cross = schedule.lanes_cross, geometry.lines = Word(loops.extent(schedule.other)), geometry.turned = schedule.turned;
+        geometry.short_row = schedule.short_row;
         geometry.lists_all = schedule.lists_all, geometry.candidates = Word(schedule.candidates);
         geometry.wanted = stage.selected ? binding.count(stage.selected) : 0, geometry.choice = schedule.kernel->choice;
         geometry.scratch = reinterpret_cast<char*>(binding.scratch);

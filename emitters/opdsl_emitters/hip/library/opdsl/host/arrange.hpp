@@ -1,7 +1,7 @@
 // Completes a schedule whose chunks and order are chosen: its teams, its workgroups and its memory.
 #pragma once
 
-#include "schedule.hpp"
+#include "selection.hpp"
 
 namespace opdsl {
 
@@ -23,7 +23,7 @@ public:
         if (schedule.variant == Variant::staged) tiles();
         else if (!stage.inner) schedule.threads = fixed_threads ? fixed_threads : 128;
         else if (!(kernel.is_across_rows ? columns(abreast) : rows(abreast))) return false;
-        if (stage.inner && !reserve()) return false;
+        if (stage.inner && !(suits_selection(loops, schedule) && reserve())) return false;
 
         // Little work is spread thin, since its time is latency.
         const bool is_thin = !stage.inner && schedule.variant != Variant::staged && schedule.units < 1024 * device.compute_units;
@@ -67,21 +67,21 @@ private:
             form_teams(wanted, 1, 128);
             return length <= schedule.team * kernel.batch;
         }
+        TeamRange range = {1, INT32_MAX};
         if (stage.collective == Collective::selects) {
-            const i64 count = loops.count(Level::inner), wanted_few = wanted_count();
-            schedule.lists_all = wanted_few > 32 && (wanted_few > count / 16 || wanted_few > 4096);
+            range = choose_selection(loops, schedule);
             if (schedule.lists_all && (schedule.is_aligned() || fixed_threads)) return false;
         }
         const bool is_few = divide_up(rows, abreast) * 2 <= units, is_long = divide_up(length, kernel.batch) * abreast > 2 * kernel.max_threads;
-        if (may_split() && (schedule.lists_all ? wanted > 256 : is_few && is_long)) {
-            form_teams(256, abreast, 128);
-            if (schedule.team * abreast > 256) form_teams(256 / abreast, abreast, 128);
+        if (may_split() && !schedule.short_row && (schedule.lists_all ? wanted > 256 : is_few && is_long)) {
+            form_teams(std::max<i64>(256 / abreast, range.least), abreast, 128);
             split(sweeps_again() || stage.collective == Collective::scans ? 256 : 4096);
             return true;
         }
         // A large team keeps more of its row on the chip for the next sweep.
         if (!sweeps_again() && !stage.across) wanted = std::min(wanted, std::max<i64>(64, units * 8192 / rows));
-        form_teams(wanted, abreast, 128);
+        wanted = std::clamp(wanted, range.least, range.most);
+        form_teams(fixed_threads && range.least > 32 ? fixed_threads : wanted, abreast, 128);
         return true;
     }
 
@@ -112,7 +112,7 @@ private:
     bool reserve() {
         if (spans_block(schedule.team, schedule.abreast))
             schedule.board_bytes = std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * stage.board_bytes;
-        schedule.shared_bytes = 2 * schedule.board_bytes;
+        schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
         const bool stashes = schedule.variant == Variant::aligned && !kernel.is_across_rows && stage.sweeps > 1 &&
                              stage.collective == Collective::reduces && !stage.across;
         if (stashes && schedule.parts == 1 && stage.kept_bytes && !fixed_threads && schedule.turns() > 1) {
@@ -131,12 +131,6 @@ private:
         return schedule.shared_bytes <= device.shared_bytes;
     }
 
-public:
-    static int candidate_bytes(const Stage& stage, const Schedule& schedule) {
-        return stage.key_bytes == 4 && schedule.variant != Variant::wide ? 8 : 16;
-    }
-
-private:
     const Loops& loops;
     const Stage& stage;
     const Device& device;

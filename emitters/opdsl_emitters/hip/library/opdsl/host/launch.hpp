@@ -63,7 +63,7 @@ private:
             step.tasks_per_block = divide_up(step.tasks, loops.binding->device.max_blocks);
             if (step.run > 1) step.from = step.to, step.to = step.to == list ? list + schedule.list_bytes : list;
             std::memcpy(place, &step, sizeof step);
-            const unsigned tile_bytes = step.run == 1 ? sort_tile * Arrangement::candidate_bytes(stage, schedule) : 0;
+            const unsigned tile_bytes = step.run == 1 ? sort_tile * candidate_bytes(stage, schedule) : 0;
             start(kernel, Grid{unsigned(divide_up(step.tasks, step.tasks_per_block)), 1, sort_threads, tile_bytes}, arguments);
         }
     }

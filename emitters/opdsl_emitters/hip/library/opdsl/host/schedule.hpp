@@ -22,6 +22,7 @@ struct Schedule {
     int parts = 1, stashed = 0;
     i64 part_length = 0;
     bool lists_all = false;
+    int short_row = 0;
     i64 candidates = 0;
     i64 units_per_block = 0, first_block = 0, blocks = 0;
     int board_bytes = 0, shared_bytes = 0;

@@ -1,0 +1,109 @@
+// Draws the best few of a row that is in registers, one in each round.
+//
+// An element is one word: the leading bits of its key, and below them its position. A round then takes a
+// subtraction and a maximum for each. If the bits that were dropped could have decided, it starts again with
+// whole keys.
+#pragma once
+
+#include "selection.hpp"
+
+namespace opdsl {
+
+template <class T, int Count>
+class ShortRow {
+public:
+    OPDSL_DEVICE explicit ShortRow(int elements)
+        : length(elements), position_bits(32 - leading_zeros(elements)), positions((1u << position_bits) - 1) {}
+
+    OPDSL_DEVICE void hold(int slot, T value, u32 position, bool exists) {
+        values[slot] = value;
+        words[slot] = exists ? (leading_key(value) | positions) - position : 0;
+        is_doubtful |= isnan(value);
+    }
+
+    // Gives `take` each rank below `wanted` with its position, on one member of the team.
+    template <class G, class F>
+    OPDSL_DEVICE void draw(G& team, int wanted, F take) {
+        u32 last = 0;
+        bool has_tie = false;
+        const auto next_word = [&] {
+            // Counted from the last one, the words below it wrap round to the top.
+            u32 greatest[2] = {};
+            OPDSL_UNROLL
+            for (int i = 0; i < Count; ++i) greatest[i % 2] = max(greatest[i % 2], words[i] - last);
+            const u32 word = last + team.template reduce<Choosing<u32, true>>(max(greatest[0], greatest[1]));
+            has_tie |= (word ^ last) <= positions;
+            return ~(last = word) & positions;
+        };
+        deal(team, wanted, next_word, take);
+        if (wanted < length) next_word();
+        if (has_tie) {
+            OPDSL_UNROLL
+            for (int i = 0; i < Count; ++i) is_doubtful |= drops_bits(values[i]);
+        }
+        if (team.any_in_step(team.spans_waves() ? team.template reduce<Choosing<bool, true>>(is_doubtful)
+                                                : is_doubtful))
+            draw_exactly(team, wanted, take);
+    }
+
+private:
+    OPDSL_DEVICE u32 leading_key(T value) const {
+        if constexpr (is_float<T>) {
+            // The sum turns -0 into +0.
+            const u32 bits = u32(bit_cast<Key<T>>(add(value, T(0))) >> (8 * sizeof(T) - 32));
+            return bits ^ (u32(i32(bits) >> 31) | top_bit<u32>);
+        } else {
+            return u32(nearest_small(value)) << position_bits ^ top_bit<u32>;
+        }
+    }
+
+    // Most integers are small, so it is their upper bits that go.
+    OPDSL_DEVICE i32 nearest_small(T value) const {
+        using Wide = Choose<sizeof(T) == 8, i64, i32>;
+        const Wide most = highest_integer<i32> >> position_bits;
+        return i32(max(min(Wide(value), most), ~most));
+    }
+
+    OPDSL_DEVICE bool drops_bits(T value) const {
+        if constexpr (!is_float<T>) return nearest_small(value) != value;
+        else return bit_cast<Key<T>>(value) & ((Key<T>(positions + 1) << (8 * sizeof(T) - 32)) - 1);
+    }
+
+    template <class G, class F>
+    OPDSL_DEVICE void draw_exactly(G& team, int wanted, F take) const {
+        using Entry = Candidate<Key<T>, u32>;
+        Entry last = Entry::highest();
+        const auto next_entry = [&] {
+            Entry best;
+            OPDSL_UNROLL
+            for (int i = 0; i < Count; ++i) {
+                const Entry entry = {words[i] & positions, key_of(values[i])};
+                if (entry.exists() && last > entry) best = Entry::combine(best, entry);
+            }
+            last = team.template reduce<Entry>(best);
+            return ~u32(last.place) & positions;
+        };
+        deal(team, wanted, next_entry, take);
+    }
+
+    // Each member takes one of the positions that `next` gives, so that they are stored together.
+    template <class G, class Next, class F>
+    OPDSL_DEVICE void deal(G& team, int wanted, Next next, F take) const {
+        OPDSL_ROLLED
+        for (int first = 0; first < wanted; first += team.size) {
+            const int rounds = min(team.size, min(wanted, length) - first);
+            int own = -1;
+            OPDSL_ROLLED
+            for (int round = 0; round < rounds; ++round) own = where(round == team.lane, int(next()), own);
+            if (first + team.lane < wanted) take(first + team.lane, own);
+        }
+    }
+
+    const int length, position_bits;
+    const u32 positions;  // The mask of those bits. They are 0 only where there is no element.
+    T values[Count] = {};
+    u32 words[Count] = {};
+    bool is_doubtful = false;
+};
+
+}  // namespace opdsl

@@ -1,0 +1,119 @@
+// `argtopk` of one row, in the way that the host has chosen.
+#pragma once
+
+#include "shapes.hpp"
+#include "short_rows.hpp"
+#include "sieve.hpp"
+
+namespace opdsl {
+
+template <class S, class K, class G, class P>
+class TopK {
+    using T = typename S::Selected;
+    using Word = typename K::Word;
+    using Term = Both<T, i64>;
+    using Entry = Candidate<Key<T>, Word>;
+
+    const typename K::Arguments& arguments;
+    const Geometry<Word>& geometry;
+    G& team;
+    const P row;
+    const Word unit;
+
+public:
+    OPDSL_DEVICE TopK(const typename K::Arguments& given, G& members, const P& place, Word number)
+        : arguments(given), geometry(given.geometry), team(members), row(place), unit(number) {}
+
+    // `sweep(visit)` calls `visit(mask_of, fill)` for each batch. Those give the mask of chunk `k`, and its terms.
+    template <class Sweep>
+    OPDSL_DEVICE void run(Sweep sweep) {
+        if (geometry.wanted == 0) return;
+        if constexpr (sizeof(Word) == 4) {
+            if (geometry.short_row) return sweep([&](auto mask_of, auto fill) { draw(mask_of, fill); });
+        }
+        if constexpr (!K::is_aligned) {
+            if (geometry.lists_all) return sweep([&](auto mask_of, auto fill) { list_all(mask_of, fill); });
+        }
+        sift(sweep);
+    }
+
+private:
+    template <int Chunks, class Masks, class Fill, class F>
+    OPDSL_DEVICE static void for_each_chunk(Masks mask_of, Fill fill, F visit) {
+        OPDSL_UNROLL
+        for (int k = 0; k < Chunks; ++k) {
+            if (mask_of(k).is_empty()) continue;
+            Term terms[K::width];
+            fill(k, terms);
+            visit(terms, mask_of(k), k);
+        }
+    }
+
+    OPDSL_DEVICE void store(int rank, i64 position) const {
+        Outputs<typename S::RowOutputs, Chunk<Word, 1, true>> output;
+        output.pass(0, [&](auto& out) { out = {position, {rank}}; });
+        output.store(arguments, row);
+    }
+
+    // For the next launch.
+    OPDSL_DEVICE void leave(i64 slot, const Entry& entry) const {
+        if (row.mask.is_empty()) return;
+        write_state(geometry.listed + (u64(unit) * geometry.candidates + slot) * sizeof(Entry), entry);
+    }
+
+    template <class Masks, class Fill>
+    OPDSL_DEVICE void draw(Masks mask_of, Fill fill) {
+        constexpr int chunks = short_row_chunks(K::width, K::batch);
+        ShortRow<T, chunks * K::width> held(geometry.short_row);
+        for_each_chunk<chunks>(mask_of, fill, [&](const auto& terms, auto mask, int k) {
+            OPDSL_UNROLL
+            for (int i = 0; i < K::width; ++i)
+                held.hold(k * K::width + i, terms[i].first, position_in<u32>(terms, i), mask.has(i));
+        });
+        held.draw(team, int(geometry.wanted), [&](int rank, int position) { store(rank, position); });
+    }
+
+    template <class Masks, class Fill>
+    OPDSL_DEVICE void list_all(Masks mask_of, Fill fill) const {
+        for_each_chunk<K::batch>(mask_of, fill, [&](const auto& terms, auto mask, int) {
+            OPDSL_UNROLL
+            for (int i = 0; i < K::width; ++i) {
+                if (mask.has(i)) leave(terms[i].second, Entry::at(key_of(terms[i].first), terms[i].second));
+            }
+        });
+    }
+
+    template <class Masks, class Fill>
+    OPDSL_DEVICE static Entry best_of_batch(Masks mask_of, Fill fill) {
+        using Best = Leader<T, true, Word>;
+        Best best;
+        for_each_chunk<K::batch>(mask_of, fill, [&](const auto& terms, auto mask, int) {
+            best = Best::combine(best, Best::of(terms, mask));
+        });
+        return best.exists() ? Entry::at(key_of(best.value), best.position) : Entry();
+    }
+
+    template <class Sweep>
+    OPDSL_DEVICE void sift(Sweep sweep) {
+        Sieve<T, Word, G> sieve(team, int(geometry.wanted), shared_memory() + 2 * geometry.board_bytes);
+        const auto may_pass = [&](const Term& term) { return sieve.may_pass(term.first); };
+        const auto offer_chunk = [&](const auto& terms, auto mask, int) {
+            for_each_passing(terms, mask, may_pass, [&](const Term& term, int element) {
+                sieve.offer(Entry::at(key_of(term.first), position_in<Word>(terms, element)));
+            });
+        };
+        do {
+            sweep([&](auto mask_of, auto fill) {
+                if (!sieve.has_bar()) sieve.start(best_of_batch(mask_of, fill));
+                sieve.begin_batch();
+                for_each_chunk<K::batch>(mask_of, fill, offer_chunk);
+            });
+        } while (sieve.asks_again());
+        sieve.finish([&](int rank, const Entry& entry) {
+            if (geometry.parts > 1) leave(part_index() * geometry.wanted + rank, entry);
+            else store(rank, entry.position());
+        });
+    }
+};
+
+}  // namespace opdsl

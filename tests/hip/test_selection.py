@@ -1,0 +1,125 @@
+"""Each way in which the kernels select, on rows with ties, NaN and orders that could defeat a shortcut."""
+
+import numpy as np
+import pytest
+
+import opdsl
+from opdsl.model import DType
+from opdsl.runtime.arrays import NUMPY_DTYPES
+from opdsl.verify.memory import lay_out
+from tests.hip.machines import simulated
+from tests.support.arrays import assert_same
+from tests.support.random_ops import model_of
+
+MODEL = model_of("""
+op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (places: i64[m, k: count]) { places = argtopk(x, n, k) }
+op extremes<T: bf16 | i64>(x: T[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
+    highest = argmax(x, (a, b))
+    lowest = argmin(x, (b, a))
+}
+op limits<T: f32 | f64>(x: T[m, n], w: T[m, n], mass: T[m], k: i64[m]) -> (by_mass: T[m], by_rank: T[m]) {
+    by_mass = cutoff(x, w, n, mass)
+    by_rank = cutoff(x, 1, n, k)
+}
+""")
+REFERENCE = opdsl.build(MODEL)
+
+
+def hard_rows(length, dtype):
+    rng, places = np.random.default_rng(length), np.arange(length)
+    normal = rng.normal(size=length)
+    rows = [
+        normal * 1000,
+        rng.integers(-3, 3, length),
+        places,
+        -places,
+        np.zeros(length),
+        # Only a few work-items see anything good, and it keeps getting better.
+        np.where(places // 4 % 32 < 2, places, -1),
+    ]
+    if dtype.startswith("i"):
+        rows += [2.0**30 + rng.integers(0, 50, length), -(2.0**30) - places % 7]
+    else:
+        rows += [
+            1 + rng.integers(0, 50, length) * 2.0**-23,
+            np.where(rng.random(length) < 3 / max(length, 6), np.copysign(np.nan, normal), normal),
+            np.full(length, np.nan),
+            np.where(places >= length - 3, normal, -np.inf),
+            np.where(normal > 1, -1, np.copysign(0.0, normal)),
+            rng.choice([np.inf, -np.inf, -0.0, 1e-42], length),
+        ]
+    return np.array(rows, np.float64).astype(NUMPY_DTYPES[DType(dtype)])
+
+
+def check(machine, name, first, *others, order=None, **attributes):
+    tensors = [machine.tensor(first, lay_out(first.shape, order=order)), *map(machine.tensor, others)]
+    found = machine.function(MODEL.op(name))(*tensors, **attributes)
+    wanted = REFERENCE[name](first, *others, **attributes)
+    for each, expected in zip(*(x if isinstance(x, tuple) else (x,) for x in (found, wanted)), strict=True):
+        assert_same(machine.values(each), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "i64"])
+@pytest.mark.parametrize(
+    ("length", "count"), [(1, 3), (2, 2), (13, 4), (32, 2), (128, 8), (200, 40), (40, 64)]
+)
+def test_the_best_of_a_short_row(machine, dtype, length, count):
+    check(machine, "best", hard_rows(length, dtype), count=count)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "count"),
+    [
+        ("f32", 0, 2),
+        ("f32", 900, 0),
+        ("f32", 1024, 1),
+        ("f32", 6000, 5),
+        ("bf16", 4001, 20),
+        ("i64", 2400, 256),
+    ],
+)
+def test_the_best_of_a_long_row(machine, dtype, length, count):
+    check(machine, "best", hard_rows(length, dtype), count=count)
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+@pytest.mark.parametrize(("length", "count"), [(20_000, 6), (9000, 33)])
+def test_a_team_pauses_to_raise_its_bar(wave_size, length, count):
+    check(simulated(wave_size, compute_units=1), "best", hard_rows(length, "f32"), count=count)
+
+
+@pytest.mark.parametrize("length", [24, 1500])
+def test_the_best_of_rows_that_lie_side_by_side(machine, length):
+    check(machine, "best", np.tile(hard_rows(length, "f32"), (3, 1)), order=(1, 0), count=3)
+
+
+@pytest.mark.parametrize("row", range(6))
+def test_the_best_of_a_row_that_is_split(machine, row):
+    check(machine, "best", hard_rows(40_000, "f32")[row : row + 1], count=7)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "i64"])
+@pytest.mark.parametrize("order", [None, (0, 2, 1), (2, 1, 0)])
+@pytest.mark.parametrize("shape", [(1, 3), (5, 7), (24, 40)])
+def test_ties_go_to_the_lowest_flat_position_in_any_layout(machine, dtype, order, shape):
+    check(machine, "extremes", hard_rows(shape[0] * shape[1], dtype).reshape(-1, *shape), order=order)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize(
+    ("length", "share"), [(0, 1), (3, 0), (3, 1), (50, 0.3), (64, 2), (1001, 0.9), (1024, 0.01)]
+)
+def test_cutoffs(machine, dtype, length, share):
+    x = hard_rows(length, dtype)
+    # Small multiples of a power of two, whose sums are exact.
+    scales = 2.0 ** np.linspace(-140, 100, len(x)).round()
+    w = np.random.default_rng(0).integers(0, 4, x.shape) * scales[:, None]
+    mass, rank = share * w.sum(1), np.full(len(x), int(share * length))
+    check(machine, "limits", x, w.astype(x.dtype), mass.astype(x.dtype), rank)
+
+
+def test_cutoffs_of_weights_that_overflow_their_bins(machine):
+    x = np.tile(np.arange(200, dtype=np.float32) // 50, (4, 1))
+    w = np.array([[1e30], [np.inf], [3e38], [1]], np.float32).repeat(200, 1)
+    mass = np.array([1e-30, np.inf, np.inf, np.nan], np.float32)
+    check(machine, "limits", x, w, mass, np.array([-1, 50, 51, 2**62]))
