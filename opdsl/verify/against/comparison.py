@@ -116,9 +116,7 @@ def _classify(
                 beyond[name] = mask
         unjudged.append(free)
         if beyond:
-            overflows = any(
-                (~np.isfinite(each.tensors[n]).ravel() & m.ravel()).any() for n, m in beyond.items()
-            )
+            overflows = any(_overflows(each.tensors[n]).ravel()[m.ravel()].any() for n, m in beyond.items())
             is_narrow_only = wide is not None and each is not wide
             # No library says which integer a NaN becomes.
             is_open = _has_nan(case) and not any(dtype_of(call.tensors[name]).is_float for name in beyond)
@@ -188,6 +186,11 @@ def _accumulates(op: Op) -> bool:
     return (
         has_step or any(write.adds for write in op.body.writes) or any(result.like for result in op.results)
     )
+
+
+def _overflows(array: Array) -> Array:
+    """Also where only f32 would."""
+    return np.asarray(~(np.abs(array.astype(np.float64)) <= DType.F32.highest))
 
 
 def _is_working(case: Case, element: Element) -> bool:
