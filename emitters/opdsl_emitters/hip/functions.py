@@ -38,15 +38,14 @@ class Function(StepPrinter):
         names = []
         for operand in operands:
             if not operand.value_type:
-                self.type_parameters.append(self.names.fresh("Gather"))
+                callee = "Draw" if isinstance(operand.origin, k.Apply) else "Gather"
+                self.type_parameters.append(self.names.fresh(callee))
             names.append(
                 name := self.parameter(operand.value_type or self.type_parameters[-1], operand.variable)
             )
             for member, step in operand.origins.items():
                 assert not isinstance(step, k.Store)
-                if isinstance(step, k.Apply):
-                    self.callees[step] = f"(*{name})"
-                elif not operand.value_type:
+                if not operand.value_type:
                     self.callees[step] = name
                 else:
                     self.known[step] = Expression(f"{name}.at[{member}]" if operand.members > 1 else name)

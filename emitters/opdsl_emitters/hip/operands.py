@@ -39,7 +39,7 @@ class Operand:
     base: str
     """Its kind in `operands.hpp`."""
     value_type: str | None
-    """None for a gather, which is something to call."""
+    """None for a gather or a draw, which is something to call."""
     is_per_element: bool
     members: int = 1
     struct: str = ""
@@ -211,10 +211,10 @@ class StageOperands:
                 return self.uniform(
                     step, f"present({name})", f"has_{name}", "Presence", self.sources.index(name)
                 )
-            case k.Apply(function="uniform") if self.is_per_element(step):
-                return Operand(
-                    {0: step}, "uniform", "draw", "opdsl::State<opdsl::Uniforms>", "opdsl::Uniforms*", True
-                )
+            case k.Apply(function="uniform", operands=(seed, counter)) if self.is_per_element(step):
+                is_run = self.vectors.counts_up(counter) and not self.vectors.varies(seed)
+                motion = Motion.VECTOR if is_run else Motion.STRIDED
+                return Operand({0: step}, "uniform", "uniform", "opdsl::Draw", None, True, motion=motion)
         return None
 
     def uniform(self, step: k.Step, name: str, variable: str, base: str, source: int) -> Operand:

@@ -112,6 +112,15 @@ class Vectors:
         """Whether it may differ among the elements of an aligned chunk."""
         return step in self._varying
 
+    def counts_up(self, step: k.Step) -> bool:
+        """Whether it is an i64 that rises by one from each element of an aligned chunk to the next."""
+        while isinstance(step, k.Apply) and step.function in ("add", "subtract"):
+            first, second = step.operands
+            if self.varies(second) and (self.varies(first) or step.function == "subtract"):
+                return False
+            step = second if self.varies(second) else first
+        return isinstance(step, k.Index) and step.axis == self.axis
+
     def _changes(self, step: k.Step) -> bool:
         match step:
             case k.Apply(function="floor_divide", operands=(k.Index(), k.Immediate(value=divisor))):

@@ -45,6 +45,8 @@ struct PhiloxBlock {
     }
 };
 
+OPDSL_DEVICE f32 fraction_of(u32 word) { return f32(word >> 8) * 0x1p-24f; }
+
 }  // namespace detail
 
 // Gives what `uniform` does, and evaluates Philox only when a call leaves the block of the one before it.
@@ -58,13 +60,48 @@ public:
         if (has_block) block_ = block_.rotated(u32(step));
         else block_ = detail::PhiloxBlock::of(seed, counter >> 2).rotated(is_next ? 0 : u32(counter));
         seed_ = seed, counter_ = counter, is_started_ = true;
-        return f32(block_.a >> 8) * 0x1p-24f;
+        return detail::fraction_of(block_.a);
     }
 
 private:
     detail::PhiloxBlock block_ = {};  // With the word of `counter_` in front.
     i64 seed_ = 0, counter_ = 0;
     bool is_started_ = false;
+};
+
+// Gives what `uniform` does for `Count` counters that are known to follow on, and finds them all at the first call.
+template <int Count>
+class UniformRun {
+    static_assert(Count % 4 == 0);
+
+public:
+    // `counter` is that of the element.
+    OPDSL_DEVICE f32 operator()(i64 seed, i64 counter, int element) {
+        if (!is_filled_) fill(seed, u64(counter) - element);
+        return detail::fraction_of(words_[element]);
+    }
+
+private:
+    OPDSL_DEVICE void evaluate(i64 seed, u64 first, int at) {
+        const auto block = detail::PhiloxBlock::of(seed, i64(first + at) >> 2);
+        words_[at] = block.a, words_[at + 1] = block.b, words_[at + 2] = block.c, words_[at + 3] = block.d;
+    }
+
+    OPDSL_DEVICE void fill(i64 seed, u64 first) {
+        is_filled_ = true;
+        for (int at = 0; at < Count; at += 4) evaluate(seed, first, at);
+        if (first % 4 == 0) return;
+        evaluate(seed, first, Count);
+        for (int places = 2; places > 0; places /= 2) {
+            for (int i = 0; i < Count + places - 1; ++i) {
+                const u32 here = words_[i], further = words_[i + places];
+                words_[i] = first & places ? further : here;
+            }
+        }
+    }
+
+    u32 words_[Count + 4] = {};
+    bool is_filled_ = false;
 };
 
 OPDSL_DEVICE f32 uniform(i64 seed, i64 counter) { return Uniforms()(seed, counter); }

@@ -7,35 +7,40 @@ namespace opdsl {
 
 template <class T, class W> struct Weighted { T value; W weight, total; };
 
-// Turns weights into integers, whose sums are the same in any order. A float total becomes so many units that
-// dropping the fractions loses far less than a float sum would.
+// Turns weights into integers, whose sums are the same in any order.
 template <class W, bool = is_float<W>>
 struct Units {
-    OPDSL_DEVICE static Units for_total(W) { return {}; }
+    OPDSL_DEVICE Units(W /*total*/, int /*team_size*/) {}
     OPDSL_DEVICE u64 of(W weight) const { return weight > 0 ? weight : 0; }
     OPDSL_DEVICE u64 of_total(W total) const { return of(total); }
+    OPDSL_DEVICE bool is_small(W weight) const { return u64(weight) >> 32 == 0; }
+    OPDSL_DEVICE u32 of_small(W weight) const { return u32(weight); }
 };
 
+// A float total becomes so many units that dropping the fractions loses less than a float sum would. Longer rows
+// have larger teams, and get finer units; so nearly all weights of any row fit in one word.
 template <class W>
 struct Units<W, true> {
     using Bits = Unsigned<sizeof(W)>;
     static constexpr bool is_double = sizeof(W) == 8;
-    static constexpr int fraction_bits = is_double ? 52 : 23, bias = is_double ? 1023 : 127;
-    static constexpr int total_bits = is_double ? 61 : 40;
-    W first, second;  // Powers of two, whose product may be out of range.
+    static constexpr Bits twice = Bits(1) << (is_double ? 52 : 23);  // A step of the exponent.
+    W to_one, to_units;  // Powers of two, whose product may be out of range.
 
-    OPDSL_DEVICE static Units for_total(W total) {
-        const int power = total_bits + bias - int(bit_cast<Bits>(abs(total)) >> fraction_bits);
-        const auto two_to = [](int exponent) { return bit_cast<W>(Bits(exponent + bias) << fraction_bits); };
-        return {two_to(power >> 1), two_to(power - (power >> 1))};
+    OPDSL_DEVICE Units(W total, int team_size)
+        : to_units(is_double ? W(0x1p60) : W(0x1p30) * W(1 << (31 - leading_zeros(team_size)))) {
+        const Bits top = bit_cast<Bits>(infinity<W>()), exponent = bit_cast<Bits>(total) & top;
+        to_one = bit_cast<W>(Bits(top - twice - min(exponent, Bits(top - 2 * twice))));
     }
-    OPDSL_DEVICE u64 of(W weight) const {
-        return u64(libm::fmin(libm::fmax(weight * first * second, W(0)), W(0x1p63)));
-    }
+    OPDSL_DEVICE u64 of(W weight) const { return u64(libm::fmin(libm::fmax(scaled(weight), W(0)), W(0x1p63))); }
     // An infinite one is reached where a float sum would overflow.
     OPDSL_DEVICE u64 of_total(W total) const {
-        return isnan(total) ? ~u64(0) : total == infinity<W>() ? u64(1) << total_bits : of(total);
+        return isnan(total) ? ~u64(0) : total == infinity<W>() ? u64(4 * to_units) : of(total);
     }
+    OPDSL_DEVICE bool is_small(W weight) const { return bit_cast<Bits>(scaled(weight)) < bit_cast<Bits>(W(0x1p32)); }
+    OPDSL_DEVICE u32 of_small(W weight) const { return u32(scaled(weight)); }
+
+private:
+    OPDSL_DEVICE W scaled(W weight) const { return weight * to_one * to_units; }
 };
 
 // A sum of units that stops at a bound, which no total but NaN exceeds.
@@ -52,20 +57,33 @@ class Histogram {
 public:
     template <class G>
     OPDSL_DEVICE void open(G& team, char* memory) {
-        bins = bins_per_lane * team.size;
+        lane = team.lane, bins = bins_per_lane * team.size;
         words = reinterpret_cast<u32*>(memory) + 2 * bins * team.row;
         OPDSL_UNROLL
-        for (int i = 0; i < bins_per_lane; ++i) clear(bins_per_lane * team.lane + i);
+        for (int i = 0; i < bins_per_lane; ++i) clear(bins_per_lane * lane + i);
         team.sync();
     }
 
     OPDSL_DEVICE int index_bits() const { return 31 - leading_zeros(bins); }
+    OPDSL_DEVICE int team_size() const { return bins / bins_per_lane; }
 
     OPDSL_DEVICE void add(u32 bin, u64 units) const {
-        if (units == 0) return;
-        const u32 high = u32((add_shared(words + bin, u32(units)) + units) >> 32);
-        // Whoever overflows the bin fills it again, so it ends full in any order.
-        if (high && add_shared(words + bins + bin, high) > ~high) saturate_shared(words + bins + bin);
+        if (units) carry(bin, u32((add_shared(words + bin, u32(units)) + units) >> 32));
+    }
+
+    // The same for several, with one test for all their carries.
+    template <int Count>
+    OPDSL_DEVICE void add(const u32 (&chosen)[Count], const u32 (&units)[Count]) const {
+        u32 sums[Count];
+        bool has_carry = false;
+        // Each member adds its zeros to a different bin, where they hold up no other.
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) sums[i] = add_shared(words + (units[i] ? chosen[i] : lane), units[i]);
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) has_carry |= (sums[i] += units[i]) < units[i];
+        if (!has_carry) return;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) carry(chosen[i], sums[i] < units[i]);
     }
 
     // Empties the bins. The work-item that has the one where their running sum reaches `goal` gives `found` its
@@ -76,7 +94,7 @@ public:
         Mass own[bins_per_lane], total, carry;
         OPDSL_UNROLL
         for (int i = 0; i < bins_per_lane; ++i) {
-            const int bin = bins_per_lane * team.lane + i;
+            const int bin = bins_per_lane * lane + i;
             own[i] = Mass::of(u64(words[bins + bin]) << 32 | words[bin]), total = total.then(own[i]);
             clear(bin);
         }
@@ -85,17 +103,21 @@ public:
         OPDSL_UNROLL
         for (int i = 0; i < bins_per_lane; ++i) {
             const Mass after = before.then(own[i]);
-            if (before.units < goal && after.units >= goal) found(bins_per_lane * team.lane + i, before.units);
+            if (before.units < goal && after.units >= goal) found(bins_per_lane * lane + i, before.units);
             before = after;
         }
         team.sync();
     }
 
 private:
+    // Whoever overflows a bin fills it again, so it ends full in any order.
+    OPDSL_DEVICE void carry(u32 bin, u32 amount) const {
+        if (amount && add_shared(words + bins + bin, amount) > ~amount) saturate_shared(words + bins + bin);
+    }
     OPDSL_DEVICE void clear(int bin) const { words[bin] = words[bins + bin] = 0; }
 
     u32* words;
-    int bins;
+    u32 lane, bins;
 };
 
 // The first sweep weighs the whole row, and later ones what is left in the range. Once each work-item has so
@@ -123,10 +145,10 @@ struct Cutoff {
             for_each_passing(terms, mask, is_inside, [&](const Term& term, int) {
                 OPDSL_UNROLL
                 for (int i = most_held - 1; i > 0; --i) held[i] = held[i - 1];
-                held[0] = {key_of(term.value), term.weight};
+                held[0] = {key_of_number(term.value), term.weight};
                 if (held_count == most_held) seen.flags |= has_too_many;
                 else ++held_count;
-                weigh(held[0]);
+                weigh(held[0].first, term.weight);
             });
         }
     }
@@ -135,14 +157,15 @@ struct Cutoff {
     OPDSL_DEVICE void share(G& team) {
         if constexpr (Round == 0) {
             total = team.template reduce<Choosing<W, true>>(total);
-            goal = Units<W>::for_total(total).of_total(total);
+            goal = units().of_total(total);
+            seen.flags |= (least_bits == 0) * has_plus_zero | (least_signed == lowest_bits) * has_minus_zero;
             conclude(narrow(team));
         } else {
             OPDSL_ROLLED
             while (!team.any_in_step(narrow(team).flags & has_too_many) && team.any_in_step(asks_again())) {
                 OPDSL_UNROLL
                 for (int i = 0; i < most_held; ++i) {
-                    if (i < held_count && held[i].first >= low && held[i].first <= high) weigh(held[i]);
+                    if (i < held_count && held[i].first >= low && held[i].first <= high) weigh(held[i].first, held[i].second);
                 }
             }
             held_count = 0;
@@ -158,6 +181,7 @@ struct Cutoff {
 
 private:
     static constexpr int most_held = 4;
+    static constexpr Signed<K> lowest_bits = lowest_integer<Signed<K>>;
     enum : u32 { has_nan = 1, has_plus_zero = 2, has_minus_zero = 4, has_too_many = 8 };
 
     // What a round has found.
@@ -184,41 +208,38 @@ private:
         return u32((high - key) >> shift);
     }
 
-    OPDSL_DEVICE void weigh(const Both<K, W>& element) {
-        histogram.add(note(element.first), Units<W>::for_total(total).of(element.second));
-    }
+    OPDSL_DEVICE Units<W> units() const { return {total, histogram.team_size()}; }
+    OPDSL_DEVICE void weigh(K key, W weight) { histogram.add(note(key), units().of(weight)); }
 
     template <int Count, class M>
     OPDSL_DEVICE void weigh_all(const Term (&terms)[Count], M mask) {
         total = terms[0].total;
-        const auto units = Units<W>::for_total(total);
         bool is_plain = true, is_constant = true;
         OPDSL_UNROLL
         for (int i = 0; i < Count; ++i) {
-            is_plain &= mask.has(i) && (!is_float<T> || abs(terms[i].value) > T(0));
+            is_plain &= mask.has(i) & !isnan(terms[i].value) & units().is_small(terms[i].weight);
             is_constant &= terms[i].value == terms[0].value;
-        }
-        if (is_plain && !is_constant) {
-            OPDSL_UNROLL
-            for (const Term& term : terms) histogram.add(note(key_of(term.value)), units.of(term.weight));
-            return;
-        }
-        // Additions to one bin wait for each other, so a masked stretch of a row makes few.
-        Mass run;
-        OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) {
-            const T term = terms[i].value;
-            if (!mask.has(i)) continue;
             if constexpr (is_float<T>) {
-                const K bits = bit_cast<K>(term);
-                seen.flags |= isnan(term) * has_nan | (bits == 0) * has_plus_zero |
-                              (bits == top_bit<T>) * has_minus_zero;
+                const K bits = mask.has(i) ? bit_cast<K>(terms[i].value) : 1;
+                least_bits = min(least_bits, bits), least_signed = min(least_signed, Signed<K>(bits));
             }
-            if (isnan(term)) continue;
-            run = run.then(Mass::of(units.of(terms[i].weight)));
-            if (i + 1 < Count && mask.has(i + 1) && terms[(i + 1) % Count].value == term) continue;
-            histogram.add(note(key_of(term)), run.units), run = {};
         }
+        if (!is_plain) {
+            return for_each_passing(terms, mask, [](const Term&) { return true; }, [&](const Term& term, int) {
+                if (isnan(term.value)) seen.flags |= has_nan;
+                else weigh(key_of_number(term.value), term.weight);
+            });
+        }
+        u32 bins[Count], amounts[Count];
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i)
+            bins[i] = note(key_of_number(terms[i].value)), amounts[i] = units().of_small(terms[i].weight);
+        if (!is_constant) return histogram.add(bins, amounts);
+        // Additions to one bin wait for each other, so a masked stretch of a row makes few.
+        u64 sum = 0;
+        OPDSL_UNROLL
+        for (const u32 amount : amounts) sum += amount;
+        histogram.add(bins[0], sum);
     }
 
     template <class G>
@@ -252,6 +273,9 @@ private:
     Findings seen;
     Both<K, W> held[most_held] = {};
     int held_count = 0;
+    // Of the elements' bits. They show which zeros the row has.
+    K least_bits = ~K(0);
+    Signed<K> least_signed = 0;
     bool is_zero_negative;
 };
 

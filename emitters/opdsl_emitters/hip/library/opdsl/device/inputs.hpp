@@ -236,12 +236,19 @@ struct Input<O, C, Role::index, false, Ignored> : Ready {
     }
 };
 
+// Random numbers. Their motion is that of a vector if a chunk's counters follow on.
 template <class O, class C, bool Ignored>
 struct Input<O, C, Role::state, false, Ignored> : Ready {
-    typename O::Element state;
+    static constexpr bool is_run = way<O, C> == Way::vector && C::width % 4 == 0;
+    Choose<is_run, UniformRun<(C::width + 3) / 4 * 4>, Uniforms> state;
 
     template <class A, class P> OPDSL_DEVICE void start(const A&, const P&) { state = {}; }
-    OPDSL_DEVICE auto at(int, bool) { return &state; }
+    OPDSL_DEVICE auto at([[maybe_unused]] int element, bool) {
+        return [=, &draw = state](i64 seed, i64 counter) {
+            if constexpr (is_run) return draw(seed, counter, element);
+            else return draw(seed, counter);
+        };
+    }
 };
 
 // An attribute, a size or a presence.

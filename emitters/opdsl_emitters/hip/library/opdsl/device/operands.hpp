@@ -52,7 +52,7 @@ template <class T> using Attribute = Described<Role::attribute, T>;
 using Index = Described<Role::index, i64>;
 using Size = Described<Role::size, i64>;
 using Presence = Described<Role::presence, b8>;
-template <class T> using State = Described<Role::state, T>;  // A work-item has one for each chunk.
+using Draw = Described<Role::state, f32>;  // A call of `uniform`, which has a state for each chunk.
 
 // The values of an operand that has several members.
 template <class T, int Count> struct Members { T at[Count]; };

@@ -10,14 +10,17 @@ template <class T> constexpr Key<T> top_bit = Key<T>(1) << (8 * sizeof(Key<T>) -
 
 // Keys order as their values do. The two zeros are one key, and NaN is above all numbers.
 template <class T>
-OPDSL_DEVICE Key<T> key_of(T value) {
+OPDSL_DEVICE Key<T> key_of_number(T value) {
     if constexpr (is_float<T>) {
         const Key<T> bits = bit_cast<Key<T>>(value);
-        return isnan(value) ? ~Key<T>(0) : bits >= top_bit<T> ? -bits : bits | top_bit<T>;
+        return bits >= top_bit<T> ? -bits : bits | top_bit<T>;
     } else {
         return Key<T>(value) ^ top_bit<T>;
     }
 }
+
+template <class T>
+OPDSL_DEVICE Key<T> key_of(T value) { return isnan(value) ? ~Key<T>(0) : key_of_number(value); }
 
 template <class T>
 OPDSL_DEVICE T value_of(Key<T> key) {
