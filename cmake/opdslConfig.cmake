@@ -1,7 +1,8 @@
 # opdsl_add_library(<name> [STATIC | SHARED] SOURCES <file>... [OPS <op>...] [INSTANCES <pattern>...]
-#                   [PREFIX <prefix>] [LANGUAGE HIP | CUDA])
+#                   [PREFIX <prefix>] [LANGUAGE HIP | CUDA | CXX])
 #
-# A library of the hip back end's output for the .opdsl files. What links to it can include <prefix>_ops.h.
+# A library of the hip back end's output for the .opdsl files, or with CXX of the cpu back end's. What links to
+# it can include <prefix>_ops.h.
 
 if(CMAKE_VERSION VERSION_LESS 3.21)
     message(FATAL_ERROR "opdsl needs CMake 3.21 or later")
@@ -25,7 +26,10 @@ function(opdsl_add_library name)
     endif()
     _opdsl_choose_language("${arg_LANGUAGE}" language)
 
-    set(arguments "")
+    set(arguments --backend=hip)
+    if(language STREQUAL "CXX")
+        set(arguments --backend=cpu)
+    endif()
     foreach(source IN LISTS arg_SOURCES)
         cmake_path(ABSOLUTE_PATH source NORMALIZE)
         if(IS_DIRECTORY "${source}")
@@ -59,7 +63,11 @@ function(opdsl_add_library name)
     add_library(${name} ${kind} ${files})
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
-    _opdsl_set_flags(${name} ${language})
+    if(language STREQUAL "CXX")
+        _opdsl_set_cpu_flags(${name})
+    else()
+        _opdsl_set_flags(${name} ${language})
+    endif()
 endfunction()
 
 function(_opdsl_choose_language wanted result)
@@ -69,8 +77,8 @@ function(_opdsl_choose_language wanted result)
         if("CUDA" IN_LIST enabled AND NOT "HIP" IN_LIST enabled)
             set(wanted CUDA)
         endif()
-    elseif(NOT wanted MATCHES "^(HIP|CUDA)$")
-        message(FATAL_ERROR "opdsl_add_library: LANGUAGE must be HIP or CUDA, and is ${wanted}")
+    elseif(NOT wanted MATCHES "^(HIP|CUDA|CXX)$")
+        message(FATAL_ERROR "opdsl_add_library: LANGUAGE must be HIP, CUDA or CXX, and is ${wanted}")
     endif()
     if(NOT "CXX" IN_LIST enabled OR NOT wanted IN_LIST enabled)
         message(FATAL_ERROR
@@ -84,7 +92,7 @@ endfunction()
 function(_opdsl_emit folder arguments result)
     file(MAKE_DIRECTORY "${folder}")
     execute_process(
-        COMMAND "${OPDSL_EXECUTABLE}" emit --backend=hip --output=. --prune --list-files ${arguments}
+        COMMAND "${OPDSL_EXECUTABLE}" emit --output=. --prune --list-files ${arguments}
         WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status OUTPUT_VARIABLE listing OUTPUT_STRIP_TRAILING_WHITESPACE)
     if(NOT status EQUAL 0)
         message(FATAL_ERROR "opdsl_add_library: ${OPDSL_EXECUTABLE} failed (${status})")
@@ -102,7 +110,7 @@ function(_opdsl_emit folder arguments result)
         list(APPEND ${CMAKE_MATCH_1}s "${path}")
     endforeach()
     if(outputs STREQUAL "")
-        message(FATAL_ERROR "opdsl_add_library: the sources have no op that the hip back end can emit")
+        message(FATAL_ERROR "opdsl_add_library: the sources have no op that the back end can emit")
     endif()
     # With the outputs, so that a deleted one comes back.
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs} ${outputs})
@@ -126,4 +134,16 @@ function(_opdsl_set_flags name language)
     endif()
     target_compile_definitions(${name} PUBLIC __HIP_PLATFORM_${platform}__=1)
     target_include_directories(${name} SYSTEM PUBLIC "$<BUILD_INTERFACE:${headers}>")
+endfunction()
+
+function(_opdsl_set_cpu_flags name)
+    set_target_properties(${name} PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+    target_compile_options(${name} PRIVATE "$<$<NOT:$<CONFIG:Debug>>:-O3>"
+        -ffp-contract=off -fno-math-errno -fno-trapping-math)
+    # The project's own choice of a processor stands.
+    if(NOT CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT CMAKE_CXX_FLAGS MATCHES "-march=")
+        target_compile_options(${name} BEFORE PRIVATE -march=native)
+    endif()
+    find_package(OpenMP REQUIRED COMPONENTS CXX)
+    target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
 endfunction()

@@ -6,7 +6,8 @@ from opdsl.grad import passes
 from opdsl.grad.overrides import overriding
 from opdsl.grad.passes import Backward, Gradient, Passes
 from opdsl.grad.signature import Names, reason_of
-from opdsl.grad.training import Training, derived_training, kinds_of
+from opdsl.grad.training import Training, derived_training, kinds_of, narrowed
+from opdsl.grad.transform import derivative
 
 __all__ = [
     "Backward",
@@ -14,8 +15,10 @@ __all__ = [
     "Names",
     "Passes",
     "Training",
+    "derivative",
     "derived_training",
     "kinds_of",
+    "narrowed",
     "overriding",
     "reason_of",
     "runtime_files",

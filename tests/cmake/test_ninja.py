@@ -76,6 +76,29 @@ def test_a_shared_library_for_cuda(tmp_path):
     assert " U cuda" not in symbols
 
 
+def test_a_library_for_the_cpu_runs(tmp_path):
+    project = Project(tmp_path / "project")
+    project.edit("CMakeLists.txt", "CXX ${GPU_LANGUAGE}", "CXX")
+    project.edit(
+        "CMakeLists.txt", "SOURCES ops.opdsl", "SOURCES ops.opdsl OPS row_length INSTANCES f32 LANGUAGE CXX"
+    )
+    (project.folder / "main.cpp").write_text("""
+        #include <cstdio>
+        #include "opdsl_ops.h"
+        int main() {
+            float numbers[] = {3, 4}, length;
+            int64_t shape[] = {1, 2};
+            const DLTensor x = {numbers, {1, 0}, 2, {2, 32, 1}, shape, nullptr, 0};
+            const DLTensor out = {&length, {1, 0}, 1, {2, 32, 1}, shape, nullptr, 0};
+            const int threads = 2, status = opdsl_row_length(&x, &out, nullptr, 0, (void*)&threads, nullptr);
+            std::printf("%d %g", status, length);
+        }
+    """)
+    project.configure("-DCMAKE_BUILD_TYPE=Debug")
+    project.build()
+    assert run(project.folder / "build/example") == "0 5"
+
+
 @pytest.mark.gpu
 def test_the_example_runs(tmp_path):
     import torch
@@ -107,7 +130,7 @@ def configure_error(folder, call, *settings):
         ("a.opdsl", "unknown arguments: a.opdsl"),
         ("SOURCES a.opdsl OPS", "no value follows OPS"),
         ("STATIC SHARED SOURCES a.opdsl", "choose one of STATIC and SHARED"),
-        ("SOURCES a.opdsl LANGUAGE C", "LANGUAGE must be HIP or CUDA"),
+        ("SOURCES a.opdsl LANGUAGE C", "LANGUAGE must be HIP, CUDA or CXX"),
         ("SOURCES a.opdsl", "enable CXX, and HIP or CUDA"),
     ],
 )

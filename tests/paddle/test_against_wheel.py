@@ -130,7 +130,8 @@ def test_an_unset_or_unknown_mode_throws(released, mode):
 
 
 def test_the_binary_example_works_by_itself_however_it_is_linked(tmp_path):
-    assert main(["emit", "--backend", "paddle", str(EXAMPLES / "binary.opdsl"), "-o", str(tmp_path)]) == 0
+    arguments = [str(EXAMPLES / "binary.opdsl"), "--option", "instances=f32_f32", "-o", str(tmp_path)]
+    assert main(["emit", "--backend", "paddle", *arguments]) == 0
     objects = compile_objects(tmp_path, DRIVERS / "binary.cc", *generated_sources(tmp_path)).values()
     libraries = [link(tmp_path / f"{kind}.so", objects, symbolic=kind) for kind in (True, False)]
     for report in drive(*libraries):
@@ -143,6 +144,25 @@ def test_the_binary_example_works_by_itself_however_it_is_linked(tmp_path):
 
     ours, wheels = class_symbols(libraries[0]), class_symbols(PADDLE / "libs" / "libphi_core.so")
     assert ours and wheels and not ours & wheels
+
+
+def test_phi_mode_runs_an_ops_own_body_unless_it_is_mapped(tmp_path):
+    source = """
+        op add(x: f32[...], y: f32[...]) -> (out: f32[...]) { out = x + 2 * y }
+        @paddle(name = "subtract")
+        op sub(x: f32[...], y: f32[...]) -> (out: f32[...]) { out = x - 2 * y }
+        op scale(x: f32[...], by: scalar = 3) -> (out: f32[...] inplace(x)) { out = x * by + 1 }
+        op halve(mut x: f32[n], bias: f32[n]?) { x = x / 2 + (bias ?? 0) }
+    """
+    run_emitter("paddle", source, options={"inplace": True}).write_to(tmp_path)
+    objects = compile_objects(tmp_path, DRIVERS / "bodies.cc", *generated_sources(tmp_path)).values()
+    (report,) = drive(link(tmp_path / "bodies.so", objects))
+    *numbers, refusal = report.values()
+    assert numbers == ["12", "8", "3", "19", "13", "13", "9.5"]
+    assert "add: `y` has shape [3], which does not fit" in refusal
+
+    (warning,) = run_emitter("paddle", source, options={"interface": "2023-02"}, only=["add"]).diagnostics
+    assert "calls Paddle's `add` and not this body" in warning.message
 
 
 def test_every_form_of_signature(tmp_path):

@@ -29,10 +29,8 @@ sys.path.insert(0, "building")
 from extension import build
 from toolchains import sim_toolchain
 
-paths = [path for path in pathlib.Path("csrc").rglob("*") if path.suffix in (".hip", ".cpp")]
-sources = [str(path.relative_to("csrc")) for path in paths]
 (package,) = pathlib.Path("src").absolute().iterdir()
-build(sources, package / "_native.abi3.so", sim_toolchain(tuple(sys.argv[1:])), ["sim"])
+build(package / "_native.abi3.so", sim_toolchain(tuple(sys.argv[1:])), ["sim"])
 """
 
 

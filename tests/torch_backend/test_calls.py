@@ -149,7 +149,7 @@ def test_wrong_memory(package, new, device):
     x = new(8)
     with pytest.raises(ValueError, match=r"add: .*overlap"):
         package.add(x[:4], x[:4], out=x[1:5])
-    with pytest.raises(ValueError, match="add: `y` must be a strided tensor on a GPU"):
+    with pytest.raises(ValueError, match=r"add: `y` must be a strided tensor on (a GPU|the CPU)"):
         package.add(x, x.cpu() if device == "cuda" else x.to_sparse())
     with pytest.raises(ValueError, match="add: `y` is on meta"):
         package.add(x, x.to("meta"))

@@ -14,7 +14,7 @@ from opdsl import SourceError
 from opdsl.testing import run_emitter
 from opdsl_emitters.torch.runtime.platform import check_gpu, device_type_of
 from tests.support.toolchains import EXAMPLES, ROCM, ROOT, run
-from tests.torch_backend.packages import FORMS, OFFLINE, PIP, emit
+from tests.torch_backend.packages import FORMS, OFFLINE, PIP, emit, load
 
 ONE_OP = (EXAMPLES / "binary.opdsl", "--op=add", "--option=instances=f32_f32", "--option=package=my_ops")
 COPY = "op {}({}) -> (out: f32[n]) {{ out = x }}\n"
@@ -24,15 +24,12 @@ import sys
 sys.modules.update(opdsl=None, opdsl_emitters=None, numpy=None)
 import torch, my_ops
 out = my_ops.add(torch.empty(5, 1, device="meta"), torch.empty(3, device="meta"))
-try:
-    my_ops.add(torch.ones(3), torch.ones(3))
-except ValueError as error:
-    print(out.shape, error)
+print(out.shape, my_ops.add(torch.ones(2), torch.ones(2)).tolist())
 """
 
 
 def unpacked_wheel(source, folder):
-    run(*PIP, "wheel", *OFFLINE, "-w", folder, source)
+    run("env", "CXXFLAGS=-O0", *PIP, "wheel", *OFFLINE, "-w", folder, source)
     (wheel,) = folder.glob("my_ops-0.1.0-cp310-abi3-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
@@ -49,7 +46,20 @@ def test_a_wheel_for_cuda_needs_no_opdsl(tmp_path, monkeypatch):
     monkeypatch.setenv("OPDSL_ARCHITECTURES", "sm_90")
     unpacked_wheel(emit(tmp_path / "a package", *ONE_OP), tmp_path / "site")
     printed = run(sys.executable, "-W", "ignore", "-c", WITHOUT_OPDSL, cwd=tmp_path / "site")
-    assert printed == "torch.Size([5, 3]) add: `x` must be a strided tensor on a GPU\n"
+    assert printed == "torch.Size([5, 3]) [2.0, 2.0]\n"
+
+
+def test_without_a_gpu_it_installs_for_the_cpu_and_trains(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPDSL_ARCHITECTURES", "cpu")
+    options = ("--op", "rms_norm", "--option", "package=cpu_ops", "--option", "instances=f32")
+    source = emit(tmp_path / "source", EXAMPLES / "llm.opdsl", *options)
+    run("env", "CXXFLAGS=-O0", *PIP, "install", *OFFLINE, "--target", tmp_path / "site", source)
+    assert [path.name for path in tmp_path.glob("site/cpu_ops/*.so")] == ["_cpu.abi3.so"]
+    ours = torch.compile(load(tmp_path / "site", "cpu_ops").rms_norm, fullgraph=True, backend="aot_eager")
+    x, weight = (torch.randn(shape, requires_grad=True) for shape in ((300, 100), (100,)))
+    results = ours(x, weight), torch.nn.functional.rms_norm(x, [100], weight, 1e-6)
+    found, expected = ((y, *torch.autograd.grad(y.square().sum(), (x, weight))) for y in results)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_a_wheel_for_two_amd_gpus_builds_from_an_sdist(tmp_path, monkeypatch):
@@ -73,7 +83,7 @@ def test_a_wheel_for_two_amd_gpus_builds_from_an_sdist(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("environment", "message"),
     [
-        ({}, "found no GPU: name those to build for in OPDSL_ARCHITECTURES"),
+        ({"CXX": ""}, "found no c++: install a C++17 compiler"),
         ({"OPDSL_ARCHITECTURES": "gfx942,sm_90"}, "must name GPUs of one maker"),
         ({"OPDSL_ARCHITECTURES": "sm_90", "CUDACXX": "absent"}, "found no absent: install the CUDA toolkit"),
     ],

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
@@ -72,6 +73,7 @@ class Graph:
         self._arrays: dict[k.Step, tuple[int, Input]] = {}
         """The steps that loops read, and do not compute."""
         self._conversions: dict[Output, int] = {}
+        self._bounds = _tests_for_constant_rows(stage)
         self._passes: dict[k.Step, int] = {}
         for step in stage.steps:
             before = max((self._passes[operand] for operand in step.operands), default=0)
@@ -173,6 +175,9 @@ class Graph:
             self._add_array(step, "cutoff", source, **fields, cutoff=facts)
         elif step.function in _KEYS:
             self._add_array(step, "best", None, **fields)
+        elif step in self._bounds:
+            fold = f"fold_bound<{stored_type(step.dtype)}, {str(step.function == 'amax').lower()}>"
+            self._add_array(step, "reduce", None, **fields, fold=fold)
         else:
             self._add_array(step, "reduce", None, **fields, fold=f"fold<{_reducer(step)}>")
 
@@ -185,6 +190,14 @@ class Graph:
             return number
         if output not in self._conversions:
             self._conversions[output] = self._add_map(output)
+            # Later loops read it too, unless it is as cheap to widen again.
+            if (
+                output == _plain(output.step)
+                and source
+                and source.dtype.is_float
+                and source.dtype is not DType.BF16
+            ):
+                self._arrays[output.step] = self._conversions[output], Input(output.dtype)
         return self._conversions[output]
 
     def _add_map(self, output: Output) -> int:
@@ -227,6 +240,23 @@ class Graph:
         name = self._names.fresh(f"loop_{purpose.strip('_')}")
         write_loop(self._code, name, self.stage, {step: self._arrays[step][1] for step in read}, outputs)
         return [self._arrays[step][0] for step in read], name
+
+
+def _tests_for_constant_rows(stage: k.Stage) -> set[k.Step]:
+    """The extremes that serve only `where(amin == amax, amax, …)`, as those of an exact mean do."""
+    uses = Counter(operand for user in (*stage.steps, *stage.stores) for operand in user.operands)
+    found: set[k.Step] = set()
+    for step in stage.steps:
+        match step:
+            case k.Apply(function="where", operands=(k.Apply(function="equal") as test, most, _)):
+                match test.operands:
+                    case (k.Reduce(function="amin") as least, k.Reduce(function="amax") as other) if (
+                        other is most and least.operands == most.operands and most.dtype.is_float
+                    ):
+                        found |= (
+                            {least, most} if (uses[test], uses[least], uses[most]) == (1, 1, 2) else set()
+                        )
+    return found
 
 
 def _plain(step: k.Step) -> Output:

@@ -20,7 +20,7 @@ POINTWISE = (k.Apply, k.Cast, k.ToBits, k.FromBits)
 
 _WHOLE_LOOPS = ("sin", "cos", "power", "uniform")
 _ALWAYS_SCALAR = ("floor_divide", "remainder", "power", "atan2")
-_SCALAR_IN_F64 = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "sigmoid")
+_TRANSCENDENTAL = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "sigmoid")
 _OWN_NAMES = ("count", "data", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH")
 
 
@@ -51,7 +51,7 @@ def stands_alone(step: k.Step) -> bool:
             return divisor <= 0 or not math.log2(divisor).is_integer()
         case k.Apply(function=function):
             return function in _ALWAYS_SCALAR + _WHOLE_LOOPS or (
-                step.dtype is DType.F64 and function in _SCALAR_IN_F64
+                step.dtype is DType.F64 and function in _TRANSCENDENTAL
             )
         case k.Cast(operands=(source,)):
             return {source.dtype, step.dtype} in ({DType.I64, DType.F32}, {DType.I64, DType.F64})
@@ -69,7 +69,9 @@ def computed_apart(stage: k.Stage, ends: Sequence[tuple[Hashable, k.Step, frozen
     for key, step, axes in ends:
         users[step][key] = axes
     for step in (each for each in reversed(stage.steps) if isinstance(each, POINTWISE) and users[each]):
-        if stands_alone(step):
+        # A processor overlaps few iterations of a loop whose steps form one long chain.
+        is_long = isinstance(step, k.Apply) and step.function in _TRANSCENDENTAL and step.axes
+        if stands_alone(step) or is_long:
             apart.update((step, *(each for each in step.operands if isinstance(each, POINTWISE))))
         if len(users[step]) > 1 or step.axes not in users[step].values():
             apart.add(step)

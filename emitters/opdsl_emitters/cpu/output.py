@@ -10,7 +10,7 @@ _LIBRARY = Path(__file__).with_name("library")
 _HIP_LIBRARY = Path(hip.__file__).with_name("library")
 _FROM_HIP = (
     "runtime.hpp",
-    *(f"host/{name}.hpp" for name in ("dispatch", "extents", "failure", "overlap")),
+    *(f"host/{name}.hpp" for name in ("dispatch", "extents", "failure", "invocation", "overlap")),
 )
 _USAGE = """\
 //   NAME                 runs it. `stream` points at an int, the number of threads, or is NULL for OpenMP's.

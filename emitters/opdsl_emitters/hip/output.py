@@ -42,11 +42,17 @@ _KERNELS = Kernels(".hip", instance_text, lambda: library_files(), USAGE)
 
 
 def emit(context: Context, kernels: Kernels = _KERNELS) -> None:
-    prefix = context.options["prefix"]
+    emit_instances(
+        context, checked_prefix(context), choose_instances(context, context.options["instances"]), kernels
+    )
+
+
+def checked_prefix(context: Context) -> str:
+    prefix: str = context.options["prefix"]
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix):
         message = f"the {context.backend} option `prefix` must be a C identifier, and is {prefix!r}"
         raise fault(None, "bad-option", message)
-    emit_instances(context, prefix, choose_instances(context, context.options["instances"]), kernels)
+    return prefix
 
 
 def emit_instances(
@@ -71,18 +77,18 @@ def emit_instances(
             path = files.claim(instance_path(prefix, op, instance, kernels.suffix), op.span)
             if context.report.error_count > errors:
                 break
-            context.write(path, _in_own_namespace(text, prefix))
+            context.write(path, in_own_namespace(text, prefix))
     if served:
         context.write(f"{prefix}_ops.h", header_text(prefix, list(served), kernels.usage))
-        context.write(f"{prefix}_ops.cpp", _in_own_namespace(dispatcher_text(prefix, served), prefix))
+        context.write(f"{prefix}_ops.cpp", in_own_namespace(dispatcher_text(prefix, served), prefix))
         for path, text in kernels.library_files().items():
             if path == "opdsl_runtime.cpp":
-                path, text = f"{prefix}_runtime.cpp", _in_own_namespace(text, prefix)
+                path, text = f"{prefix}_runtime.cpp", in_own_namespace(text, prefix)
             context.write(path, text)
     return list(served)
 
 
-def _in_own_namespace(source: str, prefix: str) -> str:
+def in_own_namespace(source: str, prefix: str) -> str:
     """Libraries in one program may be for different GPUs or releases, so they share nothing."""
     if prefix == USUAL_PREFIX:
         return source

@@ -5,6 +5,7 @@ import functools
 from attrs import frozen
 
 from opdsl.api import CodeWriter, Context, c_comment
+from opdsl_emitters.paddle.bodies import kernel_files, runs_own_body, with_own_body
 from opdsl_emitters.paddle.layout import INCLUDE, LIB, define, forwarded, namespaces, start_file
 from opdsl_emitters.paddle.methods import API, Method
 from opdsl_emitters.paddle.release import own_namespace
@@ -52,7 +53,7 @@ _INTERFACES = {
 
 
 def emit(context: Context) -> None:
-    methods = op_methods(context)
+    methods = _with_own_bodies(context, op_methods(context))
     version = context.options["interface"]
     namespace = None
     if version == "3.3":
@@ -69,6 +70,29 @@ def emit(context: Context) -> None:
     context.write(f"{LIB}/tensor_operants.cc", files.phi_source())
     context.write(f"{INCLUDE}/operants_manager.h", files.manager_header())
     context.write(f"{LIB}/operants_manager.cc", files.manager_source())
+
+
+def _with_own_bodies(context: Context, methods: list[Method]) -> list[Method]:
+    """Writes the kernels that they need. An op that those cannot serve has been reported, and is left out."""
+    own = {method.op.name: method.op for method in methods if method.op and runs_own_body(method.op)}
+    if context.options["interface"] != "3.3":
+        for op in own.values():
+            message = f"with this interface, phi mode calls Paddle's `{op.name}` and not this body"
+            context.report.warning(
+                op.span, "unsupported", message, f'write `@paddle(name = "{op.name}")` to say so'
+            )
+        return methods
+    served, files = kernel_files(context, list(own.values()))
+    for path, text in files.items() if served else ():
+        context.write(f"{LIB}/{path}", text)
+    numbers = {op.name: number for number, op in enumerate(served)}
+    return [
+        with_own_body(method, method.op, numbers[method.op.name])
+        if method.op and method.op.name in own
+        else method
+        for method in methods
+        if not method.op or method.op.name not in own.keys() - numbers.keys()
+    ]
 
 
 @frozen
@@ -103,7 +127,7 @@ class _Files:
     def phi_header(self) -> str:
         file = self.start_derived_header()
         with namespaces(file, self.methods, "paddle", "operants", inline=self.namespace) as code:
-            code.line("// Computes each op with Paddle's C++ API.")
+            code.line("// Computes each op with its own kernels, or else with Paddle's C++ API.")
             with code.block("class PhiTensorOperants : public TensorOperantsBase {\n private:", ""):
                 code.line("DISABLE_COPY_AND_ASSIGN(PhiTensorOperants);")
             with code.block(" public:", "};"):
@@ -113,14 +137,16 @@ class _Files:
 
     def phi_source(self) -> str:
         headers = sorted({"api.h", *(method.api_header for method in self.methods)})
-        file = start_file(*(f"{INCLUDE}/{header}" for header in ["tensor_operants.h", *headers]))
+        glue = [f"{LIB}/paddle_call.h"] * any(method.phi_value for method in self.methods)
+        file = start_file(*(f"{INCLUDE}/{header}" for header in ["tensor_operants.h", *headers]), *glue)
         with namespaces(file, self.methods, "paddle", "operants", inline=self.namespace) as code:
             for method in self.methods:
                 define(
                     code,
                     f"{method.returns} PhiTensorOperants::{method.name}",
                     method.arguments,
-                    method.phi_call,
+                    method.phi_value or method.phi_call,
+                    setup=method.phi_setup,
                 )
         return file.text()
 

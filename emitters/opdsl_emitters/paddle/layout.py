@@ -44,7 +44,12 @@ def namespaces(
 
 
 def define(
-    code: CodeWriter, head: str, arguments: Iterable[Argument], value: str, qualifier: str = ""
+    code: CodeWriter,
+    head: str,
+    arguments: Iterable[Argument],
+    value: str,
+    qualifier: str = "",
+    setup: Iterable[str] = (),
 ) -> None:
     """A function that returns one expression."""
     code.blank()
@@ -52,7 +57,7 @@ def define(
         f"{head}(", (argument.declared(with_default=False) for argument in arguments), f"){qualifier} {{"
     )
     with code.block(None):
-        code.line(f"return {value};")
+        code.line(*setup, f"return {value};")
 
 
 def forwarded(arguments: Iterable[Argument]) -> str:

@@ -2,7 +2,18 @@
 
 from attrs import field, frozen
 
-from opdsl.api import DType, FrameworkType, ListType, Namer, Parameter, Span, Type, Verbatim, cpp_identifier
+from opdsl.api import (
+    DType,
+    FrameworkType,
+    ListType,
+    Namer,
+    Op,
+    Parameter,
+    Span,
+    Type,
+    Verbatim,
+    cpp_identifier,
+)
 from opdsl_emitters.paddle import notation
 from opdsl_emitters.paddle.declaration import Declaration
 
@@ -12,6 +23,7 @@ _NAMES_IN_USE = frozenset(
     """
     Tensor Scalar IntArray Place DataType DataLayout CPUPlace GPUPlace paddle phi Instance OperantsManager
     TensorOperantsBase PhiTensorOperants CurrentOperants eager_operants static_operants phi_operants
+    Written opdsl_paddle
     """.split()  # noqa: SIM905
 )
 _CPP_NAMES = {"str": "std::string", "SelectedRows": "Tensor", "Backend": "phi::Backend"}
@@ -43,6 +55,10 @@ class Method:
     span: Span = field(repr=False)
     doc: str = ""
     api_header: str = "api.h"
+    op: Op | None = field(default=None, repr=False)
+    phi_setup: tuple[str, ...] = ()
+    phi_value: str | None = None
+    """If `phi_setup` runs the op's own body, what is returned in place of `phi_call`."""
 
     @property
     def identifiers(self) -> set[str]:
@@ -92,6 +108,7 @@ def method_for(declaration: Declaration, *, inplace_form: bool = False) -> Metho
         declaration.op.span,
         declaration.op.doc,
         _API_HEADERS[declaration.family],
+        declaration.op,
     )
 
 

@@ -69,10 +69,10 @@ def _overloads(methods: list[Method]) -> Iterator[Method]:
 
 def _overload(name: str, base: Method, types: tuple[str, str]) -> Method:
     tensor, other = ("x", "y") if types[0] == _TENSOR else ("y", "x")
-    if name == "multiply":
+    if name == "multiply" and not base.phi_value:
         call = f"{API}::scale({tensor}, {other}, 0.0f, true)"
     else:
         filled = f"{API}::full_like({tensor}, {other})"
         operands = [filled if kind == _SCALAR else operand for operand, kind in zip("xy", types, strict=True)]
-        call = f"{API}::{base.name}({', '.join(operands)})"
+        call = f"{'this->' if base.phi_value else f'{API}::'}{base.name}({', '.join(operands)})"
     return Method(name, "Tensor", (Argument(types[0], "x"), Argument(types[1], "y")), call, base.span)

@@ -1,7 +1,7 @@
 """The package's `__init__.py`: a typed and documented function for each op."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from opdsl.api import CodeWriter, Op, printable, spell_signature
 from opdsl_emitters.hip.naming import BANNER
@@ -28,7 +28,7 @@ def functions_text(package: str, interfaces: Mapping[Op, Interface]) -> str:
         code.line("", "")
         code.call(f"def {function_name(op.name)}(", _parameters(interface), f") -> {_returns(interface)}:")
         with code.block(None, None):
-            code.line(_docstring(op))
+            code.line(docstring(op, parameter_name))
             _write_body(code, op, interface)
     return code.text()
 
@@ -49,13 +49,11 @@ def _returns(interface: Interface) -> str:
     return f"tuple[{', '.join(hints)}]" if len(hints) > 1 else "".join(hints) or "None"
 
 
-def _docstring(op: Op) -> str:
+def docstring(op: Op, rename: Callable[[str], str]) -> str:
     docs = {each.name: each.doc for each in op.parameters + op.results}
     docs |= {each.name: each.doc for each in op.type_parameters}
     arguments = [
-        f"    {parameter_name(name)}: {textwrap.indent(doc, ' ' * 8).lstrip()}"
-        for name, doc in docs.items()
-        if doc
+        f"    {rename(name)}: {textwrap.indent(doc, ' ' * 8).lstrip()}" for name, doc in docs.items() if doc
     ]
     signature = textwrap.fill(spell_signature(op), 100, subsequent_indent="    ", break_long_words=False)
     paragraphs = [op.doc, signature, arguments and "\n".join(["Args:", *arguments])]

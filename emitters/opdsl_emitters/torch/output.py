@@ -1,54 +1,58 @@
-"""Writes the package: the hip back end's output, its binding, the Python side, and the build."""
+"""Writes the package: the hip and cpu back ends' output, their binding, the Python side, and the build."""
 
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import evolve
 
 from opdsl.api import (
-    CodeWriter,
     Context,
     Instance,
     Op,
     PublicNames,
     check_module,
     expand_definitions,
-    toolchains,
 )
 from opdsl.api.training import runtime_files
 from opdsl_emitters import hip
+from opdsl_emitters.cpu.output import KERNELS
 from opdsl_emitters.hip.naming import BANNER
 from opdsl_emitters.hip.output import choose_instances, emit_instances
 from opdsl_emitters.torch.definitions import definitions_text
 from opdsl_emitters.torch.derivatives import Derivatives
 from opdsl_emitters.torch.functions import functions_text
 from opdsl_emitters.torch.interface import interface_of
-from opdsl_emitters.torch.names import check_package, function_name, parameter_name
+from opdsl_emitters.torch.names import TAKEN_PACKAGES, function_name, parameter_name
+from opdsl_emitters.torch.packaging import building_files, check_package, pyproject_text
 
 MAX_ARGUMENTS = 64
 """What PyTorch's dispatcher takes, and the binding has room for."""
 
 _HERE = Path(__file__).parent
-_PYPROJECT = """\
+_SETUP = """\
 # {banner}
+import sys
+from pathlib import Path
 
-[build-system]
-requires = ["setuptools>=70.1"]
-build-backend = "setuptools.build_meta"
+from setuptools import setup
 
-[project]
-name = "{package}"
-version = "{version}"
-description = "GPU ops for PyTorch"
-requires-python = ">=3.10"
-dependencies = ["torch>=2.11"]
+sys.path.insert(0, str(Path(__file__).with_name("building")))
+from extension import BuildKernels, extensions  # noqa: E402
+
+setup(
+    package_dir={{"": "src"}},
+    packages=["{package}", "{package}._runtime"],
+    package_data={{"{package}": ["py.typed"]}},
+    ext_modules=extensions("{package}"),
+    cmdclass={{"build_ext": BuildKernels}},
+    options={{"bdist_wheel": {{"py_limited_api": "cp310"}}}},
+)
 """
 
 
 def emit(context: Context) -> None:
     package, version = context.options["package"], context.options["version"]
-    check_package(package, version)
+    check_package("torch", package, version, "PyTorch", TAKEN_PACKAGES.split())
     chosen = _within_limits(context, choose_instances(context, context.options["instances"]))
     derivatives = Derivatives(context, chosen)
     kernels = {
@@ -63,9 +67,13 @@ def emit(context: Context) -> None:
         return
     _claim_names(context, public)
 
+    # The CPU's limits are the wider, so both dispatchers number the ops alike.
+    on_cpu = evolve(context, files={})
+    emit_instances(on_cpu, "opdsl", {op: each for op, each in kernels.items() if op.name in served}, KERNELS)
     sources = {path: file.text for path, file in native.files.items()} | binding_files()
     folders = {
         "csrc/": sources,
+        "csrc/cpu/": {path: file.text for path, file in on_cpu.files.items()},
         f"src/{package}/": {
             "__init__.py": functions_text(package, public),
             "_definitions.py": definitions_text(package, interfaces, derivatives),
@@ -74,14 +82,11 @@ def emit(context: Context) -> None:
         f"src/{package}/_runtime/": _read("runtime", "*.py")
         | {"checks.py": check_module()}
         | runtime_files(),
-        "building/": {
-            "toolchains.py": Path(toolchains.__file__).read_text(encoding="utf-8"),
-            "extension.py": (_HERE / "building/extension.py.in").read_text(encoding="utf-8"),
-        },
-        "": {
-            "pyproject.toml": _PYPROJECT.format(banner=BANNER, package=package, version=version),
-            "setup.py": _setup_text(package, (path for path in sources if path.endswith((".hip", ".cpp")))),
-            "MANIFEST.in": "graft csrc\ninclude building/*.py\n",
+        "": building_files()
+        | {
+            "building/extension.py": (_HERE / "building/extension.py.in").read_text(encoding="utf-8"),
+            "pyproject.toml": pyproject_text(package, version, "Ops for PyTorch", ["torch>=2.11"]),
+            "setup.py": _SETUP.format(banner=BANNER, package=package),
         },
     }
     for folder, files in folders.items():
@@ -117,30 +122,3 @@ def _claim_names(context: Context, ops: Iterable[Op]) -> None:
             arguments.claim(parameter_name(variable.name), variable.span)
         for each in op.parameters + op.results:
             arguments.claim(parameter_name(each.name), each.span)
-
-
-def _setup_text(package: str, sources: Iterable[str]) -> str:
-    code = CodeWriter()
-    code.line(
-        f"# {BANNER}",
-        "import sys",
-        "from pathlib import Path",
-        "",
-        "from setuptools import Extension, setup",
-        "",
-        'sys.path.insert(0, str(Path(__file__).with_name("building")))',
-        "from extension import BuildKernels  # noqa: E402",
-        "",
-    )
-    code.call("SOURCES = [", (json.dumps(f"csrc/{path}") for path in sources), "]")
-    code.blank()
-    with code.block("setup(", ")"):
-        code.line(
-            'package_dir={"": "src"},',
-            f'packages=["{package}", "{package}._runtime"],',
-            f'package_data={{"{package}": ["py.typed"]}},',
-            f'ext_modules=[Extension("{package}._native", SOURCES, py_limited_api=True)],',
-            'cmdclass={"build_ext": BuildKernels},',
-            'options={"bdist_wheel": {"py_limited_api": "cp310"}},',
-        )
-    return code.text()

@@ -2,7 +2,10 @@
 
 import sysconfig
 
+from attrs import evolve
+
 from opdsl.api.recipes import Build, Request
+from opdsl_emitters.cpu import recipe as cpu
 from opdsl_emitters.hip import recipe as hip
 
 
@@ -11,4 +14,7 @@ def recipe(request: Request) -> Build:
         sysconfig.get_path("include"),
         f'-DOPDSL_ARCHITECTURES="{hip.architecture_for(request)}"',
     )
-    return hip.recipe(request, "-Icsrc", f"-I{python}", architectures)
+    for_cpu = [path for path in request.files if path.startswith("csrc/cpu/")]
+    others = [path for path in request.files if not path.startswith("csrc/cpu/")]
+    build = hip.recipe(evolve(request, files=others), "-Icsrc", f"-I{python}", architectures)
+    return evolve(build, commands={**build.commands, **cpu.recipe(evolve(request, files=for_cpu)).commands})

@@ -59,6 +59,10 @@ OPDSL_DEVICE f32 from_f16(f16 x) {
 // Reads a finite number of a format with a shorter exponent, whose sign is bit 15 of `bits`, as a scaled f16.
 template <int Exponent, int Mantissa, int Bias>
 OPDSL_DEVICE f32 through_f16(u32 bits) {
+    if constexpr (OPDSL_VECTORIZE) {
+        const u32 fields = bits >> (15 - Exponent - Mantissa) & ((1 << (Exponent + Mantissa)) - 1);
+        return with_sign(decode<Mantissa, Bias>(fields), bits >> 15);
+    }
     constexpr u32 kept = 0x8000 | ((1 << (Exponent + Mantissa)) - 1) << (10 - Mantissa);
     return from_f16({u16(i16(bits) >> (5 - Exponent) & kept)}) * power_of_two(15 - Bias);
 }

@@ -13,18 +13,23 @@ OPDSL_DEVICE f32 with_sign(f32 x, u32 sign) { return bit_cast<f32>(bit_cast<u32>
 template <int Mantissa, int Bias>
 OPDSL_DEVICE u32 encode(f32 size) {
     constexpr int dropped = 23 - Mantissa;
-    // Beside this number, the last bit of an f32 is worth one subnormal step, so the addition rounds for us.
-    const f32 pivot = power_of_two(1 - Bias + dropped);
-    const u32 subnormal = bit_cast<u32>(size + pivot) - bit_cast<u32>(pivot);
-    const u32 bits = bit_cast<u32>(size);
-    const u32 rounded = (bits + (1u << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
-    return size < power_of_two(1 - Bias) ? subnormal : rounded - (u32(127 - Bias) << Mantissa);
+    constexpr i32 least_normal = (128 - Bias) << 23;
+    const i32 exponent = bit_cast<i32>(size) & 0x7f800000, binade = exponent > least_normal ? exponent : least_normal;
+    // Beside this number, the last bit of an f32 is worth one step of the format, so the addition rounds for us.
+    const u32 pivot = u32(binade) + (dropped << 23);
+    return bit_cast<u32>(size + bit_cast<f32>(pivot)) - pivot + (u32(binade - least_normal) >> dropped);
+}
+
+// Takes a magnitude that was read as if it were normal. Where it is subnormal, that gave it a leading 1 too many.
+template <int Bias>
+OPDSL_DEVICE f32 correct_subnormal(f32 size) {
+    const f32 subnormal = (size + size) - power_of_two(1 - Bias);
+    return subnormal < size ? subnormal : size;
 }
 
 template <int Mantissa, int Bias>
 OPDSL_DEVICE f32 decode(u32 fields) {
-    const f32 normal = bit_cast<f32>((fields + (u32(127 - Bias) << Mantissa)) << (23 - Mantissa));
-    return fields >> Mantissa ? normal : f32(fields) * power_of_two(1 - Bias - Mantissa);
+    return correct_subnormal<Bias>(bit_cast<f32>((fields << (23 - Mantissa)) + (u32(127 - Bias) << 23)));
 }
 
 // An f32 that rounds to any narrower float as `x` itself would: an inexact result gets an odd last bit.
@@ -45,15 +50,24 @@ OPDSL_DEVICE f32 round_to_odd(i32 x) { return round_to_odd(f64(x)); }
 OPDSL_DEVICE f32 round_to_odd(f32 x) { return x; }
 OPDSL_DEVICE f32 round_to_odd(bool x) { return x; }
 
+// A magnitude that is at most `bound`, and for a NaN `bound` itself.
+OPDSL_DEVICE f32 at_most(f32 x, f32 bound) {
+    const i32 size = bit_cast<i32>(magnitude(x)), most = bit_cast<i32>(bound);
+    return bit_cast<f32>(size < most ? size : most);
+}
+
+OPDSL_DEVICE u32 mask(bool condition) { return -u32(condition); }
+
 OPDSL_DEVICE f16 encode_f16(f32 x) {
-    const u32 fields = x != x ? 0x7e00 : magnitude(x) >= 65520.0f ? 0x7c00 : encode<10, 15>(magnitude(x));
-    return {u16(fields | (bit_cast<u32>(x) >> 31) << 15)};
+    const u32 fields = encode<10, 15>(at_most(x, 65536.0f)) | (mask(x != x) & 0x200);
+    return {u16(fields | (bit_cast<u32>(x) >> 16 & 0x8000))};
 }
 
 OPDSL_DEVICE f32 decode_f16(f16 x) {
-    const u32 fields = x.bits & 0x7fff;
-    const f32 special = fields == 0x7c00 ? infinity<f32>() : quiet_nan<f32>();
-    return with_sign(fields >= 0x7c00 ? special : decode<10, 15>(fields), x.bits >> 15);
+    // The highest exponent of an f16 becomes that of an f32, so the product keeps an infinity or a NaN.
+    const u32 bits = u32(i32(i16(x.bits)));
+    const f32 size = bit_cast<f32>((bits << 13 & 0x0fffe000) | 0x70000000) * 0x1p-112f;
+    return bit_cast<f32>(bit_cast<u32>(correct_subnormal<15>(size)) | (bits & 0x80000000));
 }
 
 // The upper half of the result is the bf16.
@@ -65,10 +79,9 @@ OPDSL_DEVICE u32 round_to_bf16(f32 x) {
 template <class T>
 OPDSL_DEVICE T encode_fp8(f32 x) {
     constexpr bool has_one_zero = T::specials == Specials::nan_for_negative_zero;
-    const f32 size = magnitude(x) < T::highest ? magnitude(x) : T::highest;
-    const u32 fields = encode<T::mantissa, T::bias>(size);
-    const u32 sign = has_one_zero && fields == 0 ? 0 : (bit_cast<u32>(x) >> 31) << 7;
-    return {u8(x != x ? (has_one_zero ? 0x80 : 0x7f) : fields | sign)};
+    const u32 fields = encode<T::mantissa, T::bias>(at_most(x, T::highest)), sign = bit_cast<u32>(x) >> 24 & 0x80;
+    if constexpr (has_one_zero) return {u8(x != x ? 0x80 : fields | (sign & mask(fields != 0)))};
+    else return {u8(((fields | sign) & mask(x == x)) | (0x7f & mask(x != x)))};
 }
 
 OPDSL_DEVICE f4e2m1fn encode_fp4(f32 x) {

@@ -46,7 +46,7 @@ OPDSL_DEVICE f32 polynomial_log2(f32 x) {
     const f32 slope = polynomial(rest, 1.44269502f, -0.721347332f, 0.480910629f, -0.360703677f, 0.287916243f, -0.238944948f, 0.21571584f, -0.207268938f, 0.125835374f);
     const f32 usual = __builtin_fmaf(rest, slope, f32(split.exponent));
     const f32 special = x == 0 ? -infinity<f32>() : x < 0 ? quiet_nan<f32>() : x;
-    return (x > 0) & (x < infinity<f32>()) ? usual : special;
+    return bit_cast<u32>(x) - 1 < 0x7f7fffff ? usual : special;
 }
 
 #endif

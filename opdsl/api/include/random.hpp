@@ -15,6 +15,8 @@ OPDSL_DEVICE WideProduct wide_product(u32 a, u32 b) {
     asm("{.reg .b64 both; mul.wide.u32 both, %2, %3; mov.b64 {%0, %1}, both;}"
         : "=r"(product.low), "=r"(product.high) : "r"(a), "r"(b));
     return product;
+#elif OPDSL_VECTORIZE
+    return {a * b, u32(u64(a) * b >> 32)};
 #else
     return bit_cast<WideProduct>(u64(a) * b);
 #endif
@@ -23,6 +25,7 @@ OPDSL_DEVICE WideProduct wide_product(u32 a, u32 b) {
 // The four words of one evaluation.
 struct PhiloxBlock {
     u32 a, b, c, d;
+    static constexpr u32 low_step = 0x9e3779b9u, high_step = 0xbb67ae85u;  // Of the key, after each round.
 
     OPDSL_DEVICE static PhiloxBlock of(i64 seed, i64 number) {
         PhiloxBlock block = {u32(number), u32(number >> 32), 0, 0};
@@ -34,7 +37,7 @@ struct PhiloxBlock {
     OPDSL_DEVICE void mix(u32 low_key, u32 high_key) {
         const WideProduct first = wide_product(a, 0xd2511f53u), second = wide_product(c, 0xcd9e8d57u);
         *this = {second.high ^ b ^ low_key, second.low, first.high ^ d ^ high_key, first.low};
-        if constexpr (Rounds > 1) mix<Rounds - 1>(low_key + 0x9e3779b9u, high_key + 0xbb67ae85u);
+        if constexpr (Rounds > 1) mix<Rounds - 1>(low_key + low_step, high_key + high_step);
     }
 
     // Brings word `places % 4` to the front. Registers cannot be indexed.

@@ -25,7 +25,8 @@ OpdslStatus guarded(const Call& call, OpdslError* error, F work) {
 // Where a GPU's call has its stream, this one may point at a number of threads.
 void run_stages(const Binding& binding, const void* stream) {
     const int threads = stream ? *static_cast<const int*>(stream) : usual_thread_count();
-    if (threads < 1) refuse(OPDSL_VALUE_ERROR, "`stream` points at ", threads, ", which is no number of threads");
+    if (threads < 1)
+        refuse(OPDSL_VALUE_ERROR, "`stream` points at ", threads, ", which is no number of threads");
     for (const Stage* stage : binding.instance.stages) run_stage(Tiling(binding, *stage), threads);
 }
 
@@ -40,15 +41,17 @@ std::string describe(const Tiling& tiling) {
     std::string tile;
     for (size_t d = tiling.box.size(); d-- > 0;) {
         const int slot = tiling.box[d];
-        tile += join(name_of(tiling.binding, slot), " ", tiling.tile[slot], " of ", tiling.extent(slot), d ? ", " : "");
+        tile += join(name_of(tiling.binding, slot), " ", tiling.tile[slot], " of ", tiling.extent(slot),
+                     d ? ", " : "");
     }
     const int threads = useful_threads(tiling, usual_thread_count());
     const bool is_split = shares_rows(tiling, threads);
     const i64 tasks = tiling.rows.count * (is_split ? tiling.part_count() : 1);
-    return join(tiling.inner ? "rows" : "pointwise", "\n  tile: ", tile.empty() ? "one element" : tile,
-                "\n  tiles: ", product(product(tiling.rows.count, tiling.repeated_rows.count), tiling.chunks.count),
-                "\n  reducing passes: ", tiling.stage.pass_count, "\n  threads: ", std::min(i64(threads), tasks),
-                is_split ? ", which share each row\n" : "\n");
+    return join(
+        tiling.inner ? "rows" : "pointwise", "\n  tile: ", tile.empty() ? "one element" : tile,
+        "\n  tiles: ", product(product(tiling.rows.count, tiling.repeated_rows.count), tiling.chunks.count),
+        "\n  reducing passes: ", tiling.stage.pass_count, "\n  threads: ", std::min(i64(threads), tasks),
+        is_split ? ", which share each row\n" : "\n");
 }
 
 }  // namespace

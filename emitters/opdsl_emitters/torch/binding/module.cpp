@@ -1,9 +1,17 @@
 // The package's extension module. PyTorch's dispatcher has checked the arguments against the op's schema.
 #include "call.hpp"
 
+#if defined(OPDSL_FOR_CPU)
+#define OPDSL_MODULE_NAME "_cpu"
+#define OPDSL_MODULE_START PyInit__cpu
+#else
+#define OPDSL_MODULE_NAME "_native"
+#define OPDSL_MODULE_START PyInit__native
+#endif
+
 #if defined(__NVCC__)
 #define OPDSL_PLATFORM_NAME "CUDA"
-#elif defined(OPDSL_DRIVER)
+#elif defined(OPDSL_FOR_CPU) || defined(OPDSL_DRIVER)
 #define OPDSL_PLATFORM_NAME "CPU"
 #else
 #include <hip/hip_version.h>
@@ -41,12 +49,12 @@ Object call(PyObject* const* given) {
 
 PyMethodDef methods[] = {method<3, prepare>("prepare"), method<5, call>("call"), {}};
 PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, "_native", nullptr, 0, methods, nullptr, nullptr, nullptr, nullptr};
+    PyModuleDef_HEAD_INIT, OPDSL_MODULE_NAME, nullptr, 0, methods, nullptr, nullptr, nullptr, nullptr};
 
 }  // namespace
 }  // namespace opdsl::python
 
-PyMODINIT_FUNC PyInit__native() {
+PyMODINIT_FUNC OPDSL_MODULE_START() {
     using namespace opdsl::python;
     return to_caller([] {
         Object module(PyModule_Create(&definition));

@@ -1,7 +1,7 @@
 """Registers the extension module's ops with `torch.library`."""
 
 import functools
-import importlib
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -38,10 +38,10 @@ class Registry:
 
     def __init__(self, package: str) -> None:
         self._package = package
-        self._native = importlib.import_module("..._native", __name__)
+        has_gpu = importlib.util.find_spec("..._native", __name__) is not None
+        self._native = importlib.import_module("..._native" if has_gpu else "..._cpu", __name__)
         self._device_type = device_type_of(package, self._native.PLATFORM)
-        self._framework = framework_for(self._device_type)
-        self._checked_devices: set[int] = {0} if self._device_type == "cpu" else set()
+        self._checked_devices: set[int] = set()
         self._count = 0
         self._library = torch.library.Library(package, "DEF")
         # An op, so that `torch.compile` can trace a backward pass that may never run.
@@ -55,22 +55,27 @@ class Registry:
 
     def define(self, signature: Signature, derivatives: Derivatives, **schemas: str) -> None:
         """Takes a schema for each overload. Ops come in the extension module's order."""
-        allocating = self._launcher(signature)
+        number, self._count = self._count, self._count + 1
+        launchers = {self._device_type: self._launcher(self._native, self._device_type, number, signature)}
+        launchers.setdefault("cpu", self._second_launcher(number, signature))
         has_stand_ins = any(tensor.like and tensor.optional for tensor in signature.tensors)
         overloads = {
             overload: self._define(signature.name, each, overload) for overload, each in schemas.items()
         }
         self._trainer.add(signature, overloads)
         for overload, op in overloads.items():
-            launch = _without_results(allocating) if overload == "out" and has_stand_ins else allocating
-            kernel = _as_kernel(launch)
-            self._implement(op, kernel, self._fake(signature, op))
+            discards = overload == "out" and has_stand_ins
+            launch, *others = (_without_results(each) if discards else each for each in launchers.values())
+            self._implement(op, _as_kernel(launch), self._fake(signature, op))
+            for on_cpu in others:
+                self._library.impl(op, _as_kernel(on_cpu), "CPU")
             self._library.impl(
                 op, self._autograd(signature, derivatives, op, launch), "Autograd", with_keyset=True
             )
             self._library.impl(op, untraced(resolving_negation(signature, op)), "Negative")
-            key = f"Autocast{self._device_type.upper()}"
-            self._library.impl(op, untraced(autocasting(signature, op, self._device_type, key)), key)
+            for device_type in launchers:
+                key = f"Autocast{device_type.upper()}"
+                self._library.impl(op, untraced(autocasting(signature, op, device_type, key)), key)
 
     def _define(self, name: str, schema: str, overload: str = "default") -> Any:
         suffix = "" if overload == "default" else f".{overload}"
@@ -96,16 +101,25 @@ class Registry:
 
         return fake
 
-    def _launcher(self, signature: Signature) -> Launcher:
+    def _second_launcher(self, number: int, signature: Signature) -> Launcher:
+        """Beside a GPU's kernels, the CPU's are loaded on first use: they may be for another processor."""
+
+        @functools.cache
+        def loaded() -> Launcher:
+            return self._launcher(importlib.import_module("..._cpu", __name__), "cpu", number, signature)
+
+        return lambda positional, keywords: loaded()(positional, keywords)
+
+    def _launcher(self, module: Any, device_type: str, number: int, signature: Signature) -> Launcher:
         defaults = {
             **{tensor.name: None for tensor in signature.tensors},
             **signature.attributes,
             **{each.name: each.fallback and DTYPES[each.fallback] for each in signature.types},
         }
         layout = layout_of(defaults, signature.positional, DTYPE_NAMES, signature.laid_out_like)
-        prepared = self._native.prepare(self._count, self._framework, layout)
-        self._count += 1
-        return functools.partial(self._native.call, prepared, self._check_device, self._checked_devices)
+        prepared = module.prepare(number, framework_for(device_type), layout)
+        checked = {0} if device_type == "cpu" else self._checked_devices
+        return functools.partial(module.call, prepared, self._check_device, checked)
 
     def _check_device(self, device: int) -> None:
         check_gpu(self._package, self._native.ARCHITECTURES.split("+"), device)

@@ -33,17 +33,31 @@ struct Access {
 };
 
 enum class Kind {
-    load, integer, real, present, size, index,  // These have no operands.
-    map, gather, scan,
-    reduce, best, top_k, cutoff,  // These take a pass over the row.
-    store, scatter,
+    load,
+    integer,
+    real,
+    present,
+    size,
+    index,  // These have no operands.
+    map,
+    gather,
+    scan,
+    reduce,
+    best,
+    top_k,
+    cutoff,  // These take a pass over the row.
+    store,
+    scatter,
 };
 
-// Takes `count` neighbouring elements of each operand and then of each result. An operand with no axes has one.
+// Takes `count` neighbouring elements of each operand and then of each result. An operand with no axes has
+// one.
 using Loop = void (*)(i64 count, char* const* data);
 
 // A dense array whose middle dimension is to be reduced or scanned.
-struct Block { i64 outer, length, inner; };
+struct Block {
+    i64 outer, length, inner;
+};
 
 using Fold = void (*)(const char* terms, Block, char* results, bool is_first);
 using Scan = void (*)(const char* const* terms, Block, char* results, char* carried, bool is_first);

@@ -6,7 +6,7 @@
 #define OPDSL_EACH _Pragma("clang loop vectorize(assume_safety)")
 #pragma clang diagnostic ignored "-Wpass-failed"
 #else
-#pragma GCC optimize("fp-contract=off", "no-trapping-math")
+#pragma GCC optimize("fp-contract=off", "no-trapping-math", "no-thread-jumps", "no-tree-pre", "no-tree-sink")
 #define OPDSL_EACH _Pragma("GCC ivdep")
 #endif
 

@@ -10,11 +10,14 @@ namespace opdsl {
 
 using SlotSet = u64;
 constexpr SlotSet bit(int slot) { return SlotSet(1) << slot; }
-constexpr SlotSet slots_of(AxisSet axes) { return (axes & 1 ? bit(max_rank) - 1 : 0) | (axes >> 1) << max_rank; }
+constexpr SlotSet slots_of(AxisSet axes) {
+    return (axes & 1 ? bit(max_rank) - 1 : 0) | (axes >> 1) << max_rank;
+}
 
 template <class F>
 void for_each_slot(int axis, F visit) {
-    for (int slot = axis ? slot_of(axis) : 0; slot <= (axis ? slot_of(axis) : max_rank - 1); ++slot) visit(slot);
+    for (int slot = axis ? slot_of(axis) : 0; slot <= (axis ? slot_of(axis) : max_rank - 1); ++slot)
+        visit(slot);
 }
 
 struct Memory {
@@ -32,17 +35,20 @@ public:
         : call(given), chosen(Dispatch(given).choose()), instance(*chosen.instance), extents(given) {
         check_attributes(call, chosen.attribute_dtypes);
         if (instance.fuses_products())
-            refuse(OPDSL_DEVICE_ERROR, "its kernels were built with -ffp-contract=fast, which changes results");
+            refuse(OPDSL_DEVICE_ERROR,
+                   "its kernels were built with -ffp-contract=fast, which changes results");
         Footprint footprints[max_tensors];
         locate(call.op, extents, footprints);
         slot_count = extents.slot_count;
-        for (const AxisSet factors : instance.derived_axes) extents.of[slot_count++] = size(slots_of(factors));
+        for (const AxisSet factors : instance.derived_axes)
+            extents.of[slot_count++] = size(slots_of(factors));
         memory.resize(size_t(call.op.tensor_count) + instance.temporaries.size());
         Memory* place = memory.data();
         for (int t = 0; t < call.op.tensor_count; ++t, ++place) {
             if (call.tensors[t]) place_tensor(*place, t, footprints[t]);
         }
-        for (const Temporary& temporary : instance.temporaries) place_temporary(*place++, temporary, workspace);
+        for (const Temporary& temporary : instance.temporaries)
+            place_temporary(*place++, temporary, workspace);
     }
 
     i64 size(SlotSet slots) const {
@@ -83,21 +89,25 @@ private:
 
     void place_temporary(Memory& place, const Temporary& temporary, void* workspace) {
         const auto shares = [&](int t) {
-            return memory[size_t(t)].is_present && memory[size_t(t)].data == memory[size_t(temporary.copy_of)].data;
+            return memory[size_t(t)].is_present &&
+                   memory[size_t(t)].data == memory[size_t(temporary.copy_of)].data;
         };
-        if (temporary.copy_of >= 0 && std::none_of(temporary.apart_from.begin(), temporary.apart_from.end(), shares)) {
+        if (temporary.copy_of >= 0 &&
+            std::none_of(temporary.apart_from.begin(), temporary.apart_from.end(), shares)) {
             place = memory[size_t(temporary.copy_of)];
             place.stands_in = true;
             return;
         }
         i64 count = 1;
         for (const int* axis = temporary.axes.end(); axis-- != temporary.axes.begin();) {
-            for (int slot = *axis ? slot_of(*axis) : max_rank - 1; slot >= (*axis ? slot_of(*axis) : 0); --slot)
+            for (int slot = *axis ? slot_of(*axis) : max_rank - 1; slot >= (*axis ? slot_of(*axis) : 0);
+                 --slot)
                 place.strides[slot] = count, count = product(count, extents.of[slot]);
         }
         place.is_present = true;
         place.data = reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(workspace) + u64(workspace_bytes));
-        if (__builtin_add_overflow(workspace_bytes, product(divide_up(count, 64), 64 * temporary.bytes), &workspace_bytes))
+        if (__builtin_add_overflow(workspace_bytes, product(divide_up(count, 64), 64 * temporary.bytes),
+                                   &workspace_bytes))
             refuse(OPDSL_VALUE_ERROR, "the size of the workspace overflows 64 bits");
     }
 };

@@ -26,7 +26,9 @@ public:
     }
 
 private:
-    struct alignas(64) Line { char bytes[64]; };
+    struct alignas(64) Line {
+        char bytes[64];
+    };
     static constexpr i64 block_lines = 4 * max_tile_size * sizeof(u64) / sizeof(Line);
 
     std::vector<std::unique_ptr<Line[]>> blocks;
@@ -51,9 +53,11 @@ struct Buffer {
 };
 
 // The array's elements with the strides of `layout`: its own memory if that has them, and else a copy.
-inline char* arrange(const Array& array, const Shape& shape, View layout, Buffer& buffer, Arena& arena, i64 room) {
+inline char* arrange(const Array& array, const Shape& shape, View layout, Buffer& buffer, Arena& arena,
+                     i64 room) {
     bool fits = true;
-    for (int d = 0; d < shape.rank; ++d) fits &= shape.extents[d] == 1 || layout.strides[d] == array.view.strides[d];
+    for (int d = 0; d < shape.rank; ++d)
+        fits &= shape.extents[d] == 1 || layout.strides[d] == array.view.strides[d];
     if (fits) return array.view.data;
     layout.data = buffer.reserve(arena, room * array.bytes);
     if (buffer.version != array.version) copy(array.bytes, shape, layout, array.view);

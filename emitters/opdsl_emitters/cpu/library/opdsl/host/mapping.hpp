@@ -18,14 +18,17 @@ public:
         const char* repeats = nullptr;
     };
 
-    void add(const Array& array, bool is_result) { ports.push_back({&array, is_result}), pointers.push_back(nullptr); }
+    void add(const Array& array, bool is_result) {
+        ports.push_back({&array, is_result}), pointers.push_back(nullptr);
+    }
 
     // `room` is the size of the largest shape that it will be given.
     void run(Loop loop, const Shape& shape, Arena& arena, i64 room) {
         i64 length = 1;
         int rank = 0;
         for (Port& port : ports) port.mode = port.array->view.data ? Mode::direct : Mode::staged;
-        while (rank < shape.rank && extend(rank, shape.extents[rank], length)) length *= shape.extents[rank++];
+        while (rank < shape.rank && extend(rank, shape.extents[rank], length))
+            length *= shape.extents[rank++];
         i64 piece = length;
         for (Port& port : ports) {
             port.repeats = nullptr;
@@ -38,9 +41,11 @@ public:
         i64 index[max_tile_rank] = {};
         do run_once(loop, length, piece);
         while (advance(shape, rank, index));
-        for (Port& port : ports) {
-            if (port.is_result && port.mode == Mode::staged && port.array->view.data)
-                copy(port.array->bytes, shape, port.array->view, port.view);
+        for (auto port = ports.begin(); port != ports.end(); ++port) {
+            if (!is_written_back(*port)) continue;
+            if (port + 1 != ports.end() && take_turns(port[0], port[1], shape))
+                interleave(port[0], port[1], shape), ++port;
+            else copy(port->array->bytes, shape, port->array->view, port->view);
         }
     }
 
@@ -48,12 +53,32 @@ private:
     using Mode = Port::Mode;
     static constexpr i64 longest_repeat = 512;
 
+    static bool is_written_back(const Port& port) {
+        return port.is_result && port.mode == Mode::staged && port.array->view.data;
+    }
+
+    // Whether two results are the even and the odd elements of one tensor.
+    static bool take_turns(const Port& even, const Port& odd, const Shape& shape) {
+        const View &one = even.array->view, &other = odd.array->view;
+        return is_written_back(odd) && even.array->bytes == odd.array->bytes && shape.rank < max_tile_rank &&
+               other.data == one.data + even.array->bytes &&
+               std::equal(one.strides, one.strides + shape.rank, other.strides);
+    }
+
+    static void interleave(const Port& even, const Port& odd, Shape shape) {
+        View to = even.array->view, from = even.view;
+        to.strides[shape.rank] = even.array->bytes, from.strides[shape.rank] = odd.view.data - even.view.data;
+        shape.extents[shape.rank++] = 2;
+        copy(even.array->bytes, shape, to, from);
+    }
+
     // Takes one more dimension into the run, unless that needs a copy and the run is long enough.
     bool extend(int d, i64 extent, i64 length) {
         if (extent == 1) return true;
         const auto breaks = [&](const Port& port) {
             const i64 expected = port.mode == Mode::repeated ? 0 : length * port.array->bytes;
-            return port.mode != Mode::staged && !port.array->is_scalar && port.array->view.strides[d] != expected;
+            return port.mode != Mode::staged && !port.array->is_scalar &&
+                   port.array->view.strides[d] != expected;
         };
         const bool is_long = length >= 512 || (length >= 64 && length % 32 == 0);
         if (is_long && std::any_of(ports.begin(), ports.end(), breaks)) return false;
@@ -66,9 +91,11 @@ private:
 
     static void stage(Port& port, Shape shape, int run_rank, Arena& arena, i64 room) {
         const Array& array = *port.array;
-        for (int d = run_rank; d < shape.rank; ++d) shape.extents[d] = array.view.strides[d] ? shape.extents[d] : 1;
+        for (int d = run_rank; d < shape.rank; ++d)
+            shape.extents[d] = array.view.strides[d] ? shape.extents[d] : 1;
         port.view = dense_view(port.buffer.reserve(arena, room * array.bytes), shape, array.bytes);
-        if (!port.is_result && port.buffer.version != array.version) copy(array.bytes, shape, port.view, array.view);
+        if (!port.is_result && port.buffer.version != array.version)
+            copy(array.bytes, shape, port.view, array.view);
         port.buffer.version = array.version;
     }
 
@@ -80,7 +107,8 @@ private:
                     *pointer++ = port.view.data + (port.array->is_scalar ? 0 : done * port.array->bytes);
                     continue;
                 }
-                if (port.repeats != port.view.data) fill(port.array->bytes, port.buffer.data, port.view.data, piece);
+                if (port.repeats != port.view.data)
+                    fill(port.array->bytes, port.buffer.data, port.view.data, piece);
                 port.repeats = port.view.data;
                 *pointer++ = port.buffer.data;
             }

@@ -55,7 +55,8 @@ inline void run_by_rows(const Tiling& tiling, int threads) {
             for (i64 rows = first; rows < last; ++rows) {
                 worker.move(tiling.rows, rows);
                 for (int pass = 1; pass <= tiling.stage.pass_count; ++pass) worker.reduce_rows(pass);
-                for (i64 part = 0; tiling.stores_along_rows && part < tiling.part_count(); ++part) worker.store_part(part);
+                for (i64 part = 0; tiling.stores_along_rows && part < tiling.part_count(); ++part)
+                    worker.store_part(part);
                 worker.store(false);
             }
         }
@@ -67,14 +68,16 @@ inline void run_by_parts(const Tiling& tiling, int threads) {
     const i64 parts = tiling.part_count(), tasks = tiling.rows.count * parts;
     std::vector<std::vector<u64>> states;
     const auto state = [&](int pass, i64 task) {
-        return reinterpret_cast<char*>(states[size_t(pass - 1)].data()) + task * Worker::state_bytes(tiling, pass);
+        return reinterpret_cast<char*>(states[size_t(pass - 1)].data()) +
+               task * Worker::state_bytes(tiling, pass);
     };
     const auto round = [&](int passes_done, i64 step, auto work) {
         share(tiling, threads, tasks / step, [&](Worker& worker, i64 first, i64 last) {
             for (i64 task = first * step; task < last * step; task += step) {
                 if (task == first * step || task % parts == 0) {
                     worker.move(tiling.rows, task / parts);
-                    for (int pass = 1; pass <= passes_done; ++pass) worker.merge_parts(pass, state(pass, task - task % parts));
+                    for (int pass = 1; pass <= passes_done; ++pass)
+                        worker.merge_parts(pass, state(pass, task - task % parts));
                 }
                 work(worker, task);
             }
@@ -88,7 +91,8 @@ inline void run_by_parts(const Tiling& tiling, int threads) {
             worker.save_part(pass, state(pass, task));
         });
     }
-    if (tiling.stores_along_rows) round(pass_count, 1, [&](Worker& worker, i64 task) { worker.store_part(task % parts); });
+    if (tiling.stores_along_rows)
+        round(pass_count, 1, [&](Worker& worker, i64 task) { worker.store_part(task % parts); });
     round(pass_count, parts, [](Worker& worker, i64) { worker.store(false); });
 }
 

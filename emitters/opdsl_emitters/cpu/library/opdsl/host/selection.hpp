@@ -12,9 +12,15 @@ namespace opdsl {
 
 struct Candidate {
     i64 key;
-    union { i64 position; i64 integer; f64 real; };  // Or, for a cutoff, its weight.
+    union {
+        i64 position;
+        i64 integer;
+        f64 real;
+    };  // Or, for a cutoff, its weight.
 
-    bool beats(const Candidate& other) const { return key > other.key || (key == other.key && position < other.position); }
+    bool beats(const Candidate& other) const {
+        return key > other.key || (key == other.key && position < other.position);
+    }
 };
 
 // What one row has gathered so far.
@@ -32,7 +38,8 @@ Key highest_of(const Key* keys, i64 count) {
     return highest;
 }
 
-// Keeps the best `wanted` among the candidates: in order if they are few, and else among at most twice as many.
+// Keeps the best `wanted` among the candidates: in order if they are few, and else among at most twice as
+// many.
 class TopK {
 public:
     TopK(Selection& row, i64 count) : kept(row.kept), bound(row.bound), wanted(size_t(count)) {}
@@ -53,13 +60,16 @@ public:
     // Writes the positions, and -1 for those that the row lacks.
     void finish(i64* positions, i64 stride) {
         if (wanted > few) sort();
-        for (size_t at = 0; at < wanted; ++at) positions[i64(at) * stride] = at < kept.size() ? kept[at].position : -1;
+        for (size_t at = 0; at < wanted; ++at)
+            positions[i64(at) * stride] = at < kept.size() ? kept[at].position : -1;
     }
 
 private:
     void sort() {
         if (kept.size() > wanted) prune();
-        const auto by_position = [](const Candidate& a, const Candidate& b) { return a.position < b.position; };
+        const auto by_position = [](const Candidate& a, const Candidate& b) {
+            return a.position < b.position;
+        };
         if (kept.size() > 256 && std::is_sorted(kept.begin(), kept.end(), by_position)) return radix_sort();
         std::sort(kept.begin(), kept.end(), beats);
     }
@@ -112,10 +122,13 @@ private:
     void radix_sort() {
         constexpr int bits = 11;
         i64 lowest = kept[0].key, highest = lowest;
-        for (const Candidate& each : kept) lowest = std::min(lowest, each.key), highest = std::max(highest, each.key);
+        for (const Candidate& each : kept)
+            lowest = std::min(lowest, each.key), highest = std::max(highest, each.key);
         std::vector<Candidate> sorted(kept.size());
         for (int shift = 0; shift < 64 && (u64(highest) - u64(lowest)) >> shift; shift += bits) {
-            const auto digit = [&](const Candidate& each) { return (u64(highest) - u64(each.key)) >> shift & ((1 << bits) - 1); };
+            const auto digit = [&](const Candidate& each) {
+                return (u64(highest) - u64(each.key)) >> shift & ((1 << bits) - 1);
+            };
             size_t starts[(1 << bits) + 1] = {};
             for (const Candidate& each : kept) ++starts[digit(each) + 1];
             std::partial_sum(std::begin(starts), std::end(starts), starts);
@@ -151,7 +164,8 @@ bool find_cutoff(std::vector<Candidate>& numbers, Weight total, bool has_two_zer
     Wide above = 0, through = 0;
     for (bool is_first = true; !numbers.empty(); is_first = false) {
         i64 lowest = rank(numbers[0]), highest = lowest;
-        for (const Candidate& each : numbers) lowest = std::min(lowest, rank(each)), highest = std::max(highest, rank(each));
+        for (const Candidate& each : numbers)
+            lowest = std::min(lowest, rank(each)), highest = std::max(highest, rank(each));
         if (lowest == highest && !is_first) return found = highest, Weight(through) >= total;
         const int wanted_bits = numbers.size() < 512 ? 5 : bits;
         const int shift = std::max(0, 64 - __builtin_clzll((u64(highest) - u64(lowest)) | 1) - wanted_bits);
@@ -159,7 +173,8 @@ bool find_cutoff(std::vector<Candidate>& numbers, Weight total, bool has_two_zer
         const u64 last = digit(lowest);
         Wide sums[1 << bits];
         std::fill_n(sums, last + 1, 0);
-        for (const Candidate& each : numbers) sums[digit(rank(each))] += is_float<Weight> ? Wide(each.real) : Wide(each.integer);
+        for (const Candidate& each : numbers)
+            sums[digit(rank(each))] += is_float<Weight> ? Wide(each.real) : Wide(each.integer);
         u64 chosen = 0;
         while (chosen < last && Weight(above + sums[chosen]) < total) above += sums[chosen++];
         // Sums of the same weights may round differently, so the first verdict stands unless a NaN hid it.
@@ -178,7 +193,9 @@ i64 cutoff_of(std::vector<Candidate>& row, Weight total, i64 top, bool has_float
     for (const Candidate& each : row)
         least = std::min(least, each.key), highest = std::max(highest, each.key), has_zero |= each.key == 0;
     if (highest > top) {
-        row.erase(std::remove_if(row.begin(), row.end(), [&](const Candidate& each) { return each.key > top; }), row.end());
+        row.erase(
+            std::remove_if(row.begin(), row.end(), [&](const Candidate& each) { return each.key > top; }),
+            row.end());
         least = highest;
     }
     if (!find_cutoff(row, total, has_floats, found)) return least;

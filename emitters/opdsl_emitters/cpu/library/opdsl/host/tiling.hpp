@@ -25,7 +25,9 @@ public:
     }
 
     i64 extent(int slot) const { return binding.extents.of[slot]; }
-    SlotSet slots(const Node& node) const { return slots_of(node.axes) & (node.varies ? outer | inner : outer); }
+    SlotSet slots(const Node& node) const {
+        return slots_of(node.axes) & (node.varies ? outer | inner : outer);
+    }
 
     // Tiles of a row are reduced in this many runs, which threads may share.
     i64 part_count() const { return std::min(chunks.count, i64(64)); }
@@ -36,13 +38,14 @@ public:
     bool stores_along_rows = false;
     bool keeps_rows = false;  // Whether one thread must take a whole row, in order.
     SlotSet outer = 0, inner = 0;
-    SlotSet repeats = 0;      // Along these, a scatter may name an element again.
-    std::vector<int> box;     // The slots along which a tile has several elements, the innermost first.
+    SlotSet repeats = 0;   // Along these, a scatter may name an element again.
+    std::vector<int> box;  // The slots along which a tile has several elements, the innermost first.
     i64 tile[max_slots];
     Grid rows, repeated_rows, chunks;
 
 private:
-    static constexpr i64 usual_size = 8192, longest_kept_row = 32768, line_bytes = 128, short_line = 16;
+    static constexpr i64 usual_size = 8192, longest_kept_row = max_tile_size, line_bytes = 256,
+                         short_line = 16;
 
     // The memory that one access moves through.
     struct Stream {
@@ -52,11 +55,13 @@ private:
     };
 
     void find_dimensions() {
-        const SlotSet summed = stage.broadcast < 0 ? ~SlotSet(0) : binding.memory[size_t(stage.broadcast)].broadcast;
+        const SlotSet summed =
+            stage.broadcast < 0 ? ~SlotSet(0) : binding.memory[size_t(stage.broadcast)].broadcast;
         for (const int axis : stage.inner) inner |= slots_of(bit(axis)) & summed;
         for (const int axis : stage.outer) outer |= slots_of(bit(axis)) & ~inner;
         for (const Node& node : stage.nodes) {
-            const bool writes = node.kind == Kind::store || node.kind == Kind::scatter || node.kind == Kind::top_k;
+            const bool writes =
+                node.kind == Kind::store || node.kind == Kind::scatter || node.kind == Kind::top_k;
             for (const Access& access : node.accesses) is_idle &= !(writes && binding.is_written(access));
             if (node.may_repeat) repeats |= slots(node) & ~slots_of(node.accesses.begin()->axes);
             stores_along_rows |= node.varies && node.kind >= Kind::store;
@@ -140,7 +145,8 @@ private:
                 int slot = -1;
                 for (const int other : order) {
                     const i64 stride = stream.strides[other];
-                    if (stride >= reach && extent(other) && (slot < 0 || stride < stream.strides[slot])) slot = other;
+                    if (stride >= reach && extent(other) && (slot < 0 || stride < stream.strides[slot]))
+                        slot = other;
                 }
                 if (slot < 0 || stream.strides[slot] >= line_bytes / stream.bytes) break;
                 grow(slot, divide_up(line_bytes, stream.strides[slot] * stream.bytes), budget);
@@ -152,17 +158,19 @@ private:
     void choose_tile() {
         // A long body has many arrays.
         const i64 shrink = 1 + i64(stage.nodes.size()) / 64, budget = usual_size / shrink + 1;
-        cover_lines(2 * budget);
+        cover_lines(4 * budget);
         const bool rereads = stage.pass_count > 1 || (stage.pass_count && stores_along_rows);
-        const i64 row = binding.size(inner), room = (rereads ? longest_kept_row : usual_size) / shrink;
-        const bool takes_whole_rows = row <= room / tile_size(outer);
+        const i64 row = binding.size(inner);
+        const bool takes_whole_rows = rereads && row <= longest_kept_row / shrink / tile_size(outer);
         for (const int slot : order) {
             // Otherwise a few terms of each row, so that its state is not read and written for each one.
-            if (inner & bit(slot)) grow(slot, takes_whole_rows ? row : divide_up(8, tile_size(inner)), max_tile_size);
+            if (inner & bit(slot))
+                grow(slot, takes_whole_rows ? row : divide_up(8, tile_size(inner)), max_tile_size);
         }
         // Rows that cannot be cut leave the threads only the other slots to share.
         const SlotSet shared = outer & ~repeats;
-        const i64 widest = keeps_rows || repeats ? std::max(binding.size(shared) / 8, i64(256)) : max_tile_size;
+        const i64 widest =
+            keeps_rows || repeats ? std::max(binding.size(shared) / 8, i64(256)) : max_tile_size;
         for (const int slot : order)
             grow(slot, shared & bit(slot) ? widest / (tile_size(shared) / tile[slot]) : budget, budget);
     }

@@ -34,7 +34,8 @@ struct View {
 inline View dense_view(char* data, const Shape& shape, i64 bytes) {
     View view;
     view.data = data;
-    for (int d = 0; d < shape.rank; bytes *= shape.extents[d++]) view.strides[d] = shape.extents[d] > 1 ? bytes : 0;
+    for (int d = 0; d < shape.rank; bytes *= shape.extents[d++])
+        view.strides[d] = shape.extents[d] > 1 ? bytes : 0;
     return view;
 }
 
@@ -82,7 +83,9 @@ struct Nest {
     }
 
     Pointers starts;
-    union { Level levels[max_tile_rank]; };  // Left unset.
+    union {
+        Level levels[max_tile_rank];
+    };  // Left unset.
     int rank = 0;
 };
 
@@ -96,14 +99,24 @@ template <class Bits>
 struct Copier {
     typedef Bits __attribute__((may_alias)) T;
 
+    typedef Bits Piece __attribute__((vector_size(32), aligned(1), may_alias));
+    static constexpr i64 lanes = sizeof(Piece) / sizeof(Bits);
+
+    // A short line takes less time than a call of memcpy.
+    static void dense(T* to, const T* from, i64 count) {
+        if (count < lanes || count > 8 * lanes) return void(std::memcpy(to, from, size_t(count) * sizeof(T)));
+        for (i64 at = 0; at < count; at += lanes) {
+            const i64 start = std::min(at, count - lanes);
+            *reinterpret_cast<Piece*>(to + start) = *reinterpret_cast<const Piece*>(from + start);
+        }
+    }
+
     template <int Stride>
     static void pick(T* __restrict to, const T* __restrict from, i64 count) {
         for (i64 at = 0; at < count; ++at) to[at] = from[at * Stride];
     }
 
     static void fill(T* to, Bits value, i64 count) {
-        typedef Bits Piece __attribute__((vector_size(32)));
-        constexpr i64 lanes = sizeof(Piece) / sizeof(Bits);
         const Piece piece = Piece{} + value;
         if (count < lanes) return void(std::fill_n(to, count, value));
         for (i64 at = 0; at < count - lanes; at += lanes) std::memcpy(to + at, &piece, sizeof piece);
@@ -114,7 +127,7 @@ struct Copier {
         if (to_stride == 1) {
             switch (from_stride) {
                 case 0: return fill(to, *from, count);
-                case 1: return void(std::memcpy(to, from, size_t(count) * sizeof(T)));
+                case 1: return dense(to, from, count);
                 case 2: return pick<2>(to, from, count);
                 case 3: return pick<3>(to, from, count);
                 case 4: return pick<4>(to, from, count);
@@ -168,9 +181,10 @@ struct Copier {
         const i64 source_stride = levels[0].strides[1] / unit;
         const bool is_near = levels[0].extent >= long_line && source_stride >= 0 && source_stride <= 8 &&
                              (source_stride <= 4 || source_stride == 8);
-        const bool transposes = levels[0].strides[0] == unit && levels[1].strides[1] == unit && !is_near &&
-                                levels[1].extent >= 8;
-        if (!transposes && levels[0].extent < 8 && levels[1].extent > levels[0].extent) std::swap(levels[0], levels[1]);
+        const bool transposes =
+            levels[0].strides[0] == unit && levels[1].strides[1] == unit && !is_near && levels[1].extent >= 8;
+        if (!transposes && levels[0].extent < 8 && levels[1].extent > levels[0].extent)
+            std::swap(levels[0], levels[1]);
         const auto inner = levels[0], outer = levels[1];
         nest.walk(2, [&](const auto& at) {
             T *const to = reinterpret_cast<T*>(at[0]), *const from = reinterpret_cast<T*>(at[1]);

@@ -102,7 +102,9 @@ public:
 
     // Those that vary along a row, or else the others. All that they read is read first.
     void store(bool varying) {
-        const auto is_due = [&](const Value& value) { return value.node->kind >= Kind::store && value.node->varies == varying; };
+        const auto is_due = [&](const Value& value) {
+            return value.node->kind >= Kind::store && value.node->varies == varying;
+        };
         for (Value& value : values) {
             if (is_due(value)) need_operands(value);
         }
@@ -121,7 +123,7 @@ private:
         Mapper mapper;
         std::vector<Array> targets;
         std::vector<Selection> selections;
-        View offsets;
+        Offsets offsets;
         u64 offsets_version = 0;
     };
 
@@ -144,7 +146,9 @@ private:
     }
 
     char* own(Value& value) { return value.own.reserve(arena, value.room * value.bytes); }
-    Value& operand(const Value& value, size_t number) { return values[size_t(value.node->operands.begin()[number])]; }
+    Value& operand(const Value& value, size_t number) {
+        return values[size_t(value.node->operands.begin()[number])];
+    }
 
     template <class F>
     void for_each_of_pass(int pass, F visit) {
@@ -184,13 +188,15 @@ private:
         const Memory& memory = binding.memory[size_t(access.tensor)];
         const SlotSet slots = slots_of(access.axes) & (tiling.outer | tiling.inner);
         i64 offset = 0;
-        for (const Fixed& fixed : access.fixed) offset += fixed.position * memory.strides[slot_of(fixed.axis)];
+        for (const Fixed& fixed : access.fixed)
+            offset += fixed.position * memory.strides[slot_of(fixed.axis)];
         for (SlotSet rest = slots; rest; rest &= rest - 1)
             offset += origin[__builtin_ctzll(rest)] * memory.strides[__builtin_ctzll(rest)];
         View view;
         view.data = memory.is_present ? memory.data + offset * access.bytes : reinterpret_cast<char*>(&zero);
         i64* stride = view.strides;
-        for (const int slot : tiling.box) *stride++ = slots & bit(slot) ? memory.strides[slot] * access.bytes : 0;
+        for (const int slot : tiling.box)
+            *stride++ = slots & bit(slot) ? memory.strides[slot] * access.bytes : 0;
         return view;
     }
 
@@ -207,11 +213,16 @@ private:
             case Kind::size: return set(binding.size(slots_of_list(node.of)));
             case Kind::index: return count_up(value, shape);
             case Kind::map: return value.mapper.run(node.loop, shape, arena, value.room);
-            case Kind::gather: return gather(value.bytes, shape, value.view, locate(*node.accesses.begin()), offsets(value));
+            case Kind::gather:
+                return gather(value.bytes, shape, value.view, locate(*node.accesses.begin()), offsets(value));
             case Kind::scan: return scan(value, shape);
             case Kind::store: return write(value, shape);
             case Kind::scatter: return write_scattered(value, shape);
-            case Kind::load: case Kind::reduce: case Kind::best: case Kind::top_k: case Kind::cutoff: return;
+            case Kind::load:
+            case Kind::reduce:
+            case Kind::best:
+            case Kind::top_k:
+            case Kind::cutoff: return;
         }
     }
 
@@ -224,14 +235,16 @@ private:
     void count_up(Value& value, const Shape& shape) {
         i64 steps[max_slots] = {}, step = 1, first = 0;
         for (const int* axis = value.node->of.end(); axis-- != value.node->of.begin();) {
-            for (int slot = *axis ? slot_of(*axis) : max_rank - 1; slot >= (*axis ? slot_of(*axis) : 0); --slot)
+            for (int slot = *axis ? slot_of(*axis) : max_rank - 1; slot >= (*axis ? slot_of(*axis) : 0);
+                 --slot)
                 steps[slot] = step, first += origin[slot] * step, step *= tiling.extent(slot);
         }
         i64* const positions = reinterpret_cast<i64*>(value.view.data);
         positions[0] = first;
         for (i64 d = 0, done = 1; d < shape.rank; done *= shape.extents[d++]) {
             const i64 apart = steps[tiling.box[size_t(d)]], count = shape.extents[d];
-            for (i64 at = 0, position = first; done == 1 && at < count; ++at, position += apart) positions[at] = position;
+            for (i64 at = 0, position = first; done == 1 && at < count; ++at, position += apart)
+                positions[at] = position;
             for (i64 at = 1; done > 1 && at < count; ++at) {
                 for (i64 i = 0; i < done; ++i) positions[at * done + i] = positions[i] + at * apart;
             }
@@ -254,37 +267,46 @@ private:
         scatter(access.bytes, value.node->add, shape, terms, locate(access), offsets(value));
     }
 
-    const View& offsets(Value& value) {
+    Offsets& offsets(Value& value) {
         const Access& access = *value.node->accesses.begin();
         SlotSet slots = 0;
         u64 version = 0;
-        for (size_t s = 0; s < access.indexed.size(); ++s) slots |= operand(value, s).slots, version += operand(value, s).version;
+        for (size_t s = 0; s < access.indexed.size(); ++s)
+            slots |= operand(value, s).slots, version += operand(value, s).version;
         if (std::exchange(value.offsets_version, version + 1) == version + 1) return value.offsets;
         const Shape shape = shape_of(slots);
-        value.offsets = dense_view(value.partial.reserve(arena, room_for(slots) * i64(sizeof(i64))), shape, sizeof(i64));
-        std::memset(value.offsets.data, 0, size_t(shape.size()) * sizeof(i64));
+        value.offsets.line = nullptr;
+        value.offsets.view =
+            dense_view(value.partial.reserve(arena, room_for(slots) * i64(sizeof(i64))), shape, sizeof(i64));
+        std::memset(value.offsets.view.data, 0, size_t(shape.size()) * sizeof(i64));
         const Memory& memory = binding.memory[size_t(access.tensor)];
         size_t number = 0;
         for (const int axis : access.indexed) {
             const i64 stride = memory.strides[axis ? slot_of(axis) : max_rank - 1] * access.bytes;
-            add_positions(shape, value.offsets, operand(value, number++).view, binding.size(slots_of(bit(axis))), stride);
+            add_positions(shape, value.offsets.view, operand(value, number++).view,
+                          binding.size(slots_of(bit(axis))), stride);
         }
         return value.offsets;
     }
 
     // An operand, with an element for each point of the tile.
-    char* arranged(Value& value, size_t number, const Shape& shape, View (*layout)(const Worker&, const Shape&, i64)) {
+    char* arranged(Value& value, size_t number, const Shape& shape,
+                   View (*layout)(const Worker&, const Shape&, i64)) {
         const Array& array = operand(value, number);
-        return arrange(array, shape, layout(*this, shape, array.bytes), value.arranged[number], arena, room_for(~SlotSet(0)));
+        return arrange(array, shape, layout(*this, shape, array.bytes), value.arranged[number], arena,
+                       room_for(~SlotSet(0)));
     }
 
-    static View as_tiled(const Worker&, const Shape& shape, i64 bytes) { return dense_view(nullptr, shape, bytes); }
+    static View as_tiled(const Worker&, const Shape& shape, i64 bytes) {
+        return dense_view(nullptr, shape, bytes);
+    }
 
     static View row_by_row(const Worker& worker, const Shape& shape, i64 bytes) {
         View view = {};
         for (const SlotSet slots : {worker.tiling.inner, worker.tiling.outer}) {
             for (int d = 0; d < shape.rank; ++d) {
-                if (slots & bit(worker.tiling.box[size_t(d)])) view.strides[d] = bytes, bytes *= shape.extents[d];
+                if (slots & bit(worker.tiling.box[size_t(d)]))
+                    view.strides[d] = bytes, bytes *= shape.extents[d];
             }
         }
         return view;
@@ -292,11 +314,14 @@ private:
 
     // Takes the outermost run of inner dimensions out of the shape.
     Block take_block(Shape& shape) const {
-        const auto is_inner = [&](int d) { return shape.extents[d] > 1 && tiling.inner & bit(tiling.box[size_t(d)]); };
+        const auto is_inner = [&](int d) {
+            return shape.extents[d] > 1 && tiling.inner & bit(tiling.box[size_t(d)]);
+        };
         Block block = {1, 1, 1};
         int d = shape.rank - 1;
         for (; d >= 0 && !is_inner(d); --d) block.outer *= shape.extents[d];
-        for (; d >= 0 && (is_inner(d) || shape.extents[d] == 1); --d) block.length *= std::exchange(shape.extents[d], 1);
+        for (; d >= 0 && (is_inner(d) || shape.extents[d] == 1); --d)
+            block.length *= std::exchange(shape.extents[d], 1);
         for (; d >= 0; --d) block.inner *= shape.extents[d];
         return block.length == 1 ? Block{1, 1, block.outer} : block;
     }
@@ -308,7 +333,8 @@ private:
         for (int round = 0;; ++round) {
             const Block block = take_block(shape);
             if (shape.size() == row_count())
-                return value.node->fold(terms, block, value.partial.reserve(arena, value.room * value.bytes), is_first);
+                return value.node->fold(terms, block, value.partial.reserve(arena, value.room * value.bytes),
+                                        is_first);
             char* const results = value.spare[round % 2].reserve(arena, room_for(~SlotSet(0)) * value.bytes);
             value.node->fold(terms, block, results, true);
             terms = results;
@@ -323,10 +349,13 @@ private:
         value.node->scan(terms, take_block(shape), value.view.data, carried, starts_row);
     }
 
-    i64 wanted(const Node& node) const { return node.kind == Kind::top_k ? tiling.extent(slot_of(*node.of.begin())) : 1; }
+    i64 wanted(const Node& node) const {
+        return node.kind == Kind::top_k ? tiling.extent(slot_of(*node.of.begin())) : 1;
+    }
 
     void clear(Value& value, i64 parts) {
-        if (value.node->kind == Kind::reduce && parts != 1) value.node->fold(own(value), {1, 0, row_count()}, own(value), true);
+        if (value.node->kind == Kind::reduce && parts != 1)
+            value.node->fold(own(value), {1, 0, row_count()}, own(value), true);
         if (value.node->kind != Kind::reduce) value.selections.resize(size_t(value.room));
         for (Selection& selection : value.selections) selection.clear();
     }
@@ -335,13 +364,16 @@ private:
         need_operands(value);
         const Shape shape = shape_of(~SlotSet(0));
         const i64 rows = row_count(), length = shape.size() / rows;
-        const char *const keys = arranged(value, 0, shape, row_by_row), *const others = arranged(value, 1, shape, row_by_row);
+        const char *const keys = arranged(value, 0, shape, row_by_row), *const others = arranged(
+                                                                            value, 1, shape, row_by_row);
         const auto take = [&](const auto* key) {
             for (i64 row = 0; row < rows; ++row, key += length) {
                 Selection& selection = value.selections[size_t(row)];
                 const char* const own = others + row * length * operand(value, 1).bytes;
-                if (value.node->kind == Kind::cutoff) weigh(selection, key, own, operand(value, 1).bytes, length);
-                else TopK(selection, wanted(*value.node)).take(key, reinterpret_cast<const i64*>(own), length);
+                if (value.node->kind == Kind::cutoff)
+                    weigh(selection, key, own, operand(value, 1).bytes, length);
+                else
+                    TopK(selection, wanted(*value.node)).take(key, reinterpret_cast<const i64*>(own), length);
             }
         };
         if (operand(value, 0).bytes == sizeof(i32)) take(reinterpret_cast<const i32*>(keys));
@@ -356,13 +388,19 @@ private:
         if (node.kind == Kind::reduce) return;
         const bool is_stored = node.kind == Kind::top_k;
         if (node.kind == Kind::cutoff) need(operand(value, 2));
-        const View other = is_stored ? locate(*node.accesses.begin()) : node.kind == Kind::cutoff ? operand(value, 2).view : value.view;
+        const View other = is_stored                   ? locate(*node.accesses.begin())
+                           : node.kind == Kind::cutoff ? operand(value, 2).view
+                                                       : value.view;
         const Nest<2> nest(shape, {&value.view, &other});
         Selection* selection = value.selections.data();
         nest.walk(0, [&](const auto& at) {
             i64* const result = reinterpret_cast<i64*>(at[is_stored]);
-            if (node.kind == Kind::cutoff) return void(*result = cutoff_of(*selection++, node.cutoff, at[1], operand(value, 2).bytes));
-            const i64 count = wanted(node), apart = is_stored ? binding.memory[size_t(node.accesses.begin()->tensor)].strides[slot_of(*node.of.begin())] : 0;
+            if (node.kind == Kind::cutoff)
+                return void(*result = cutoff_of(*selection++, node.cutoff, at[1], operand(value, 2).bytes));
+            const i64 count = wanted(node),
+                      apart = is_stored ? binding.memory[size_t(node.accesses.begin()->tensor)]
+                                              .strides[slot_of(*node.of.begin())]
+                                        : 0;
             TopK(*selection, count).finish(result, apart);
             ++selection;
         });

@@ -64,22 +64,22 @@ struct Folder {
     static constexpr int lanes = vector_bytes / sizeof(T);
     using V = Vector<T, lanes>;
 
+    template <class Piece> struct __attribute__((packed, may_alias)) Unaligned {
+        Piece piece;
+    };
+
     template <class Piece>
     OPDSL_DEVICE static Piece load(const T* from) {
-        Piece piece;
-        __builtin_memcpy(&piece, from, sizeof piece);
-        return piece;
+        return reinterpret_cast<const Unaligned<Piece>*>(from)->piece;
     }
 
-    template <int Lanes>
-    OPDSL_DEVICE static T across(Vector<T, Lanes> vector) {
-        if constexpr (Lanes == 2) {
-            return Reducer::combine(T(vector[0]), T(vector[1]));
-        } else {
-            struct Halves { Vector<T, Lanes / 2> low, high; };
-            const Halves halves = bit_cast<Halves>(vector);
-            return across<Lanes / 2>(Reducer::combine(halves.low, halves.high));
-        }
+    // It gathers the numbers of half the lanes in `Low`, and then combines the two halves.
+    template <int Lanes, int... Low>
+    OPDSL_DEVICE static T across(Vector<T, Lanes> whole) {
+        using Half = Vector<T, Lanes / 2>;
+        if constexpr (Lanes == 2) return Reducer::combine(T(whole[0]), T(whole[1]));
+        else if constexpr (sizeof...(Low) < Lanes / 2) return across<Lanes, Low..., sizeof...(Low)>(whole);
+        else return across<Lanes / 2>(Reducer::combine(Half{whole[Low]...}, Half{whole[Low + Lanes / 2]...}));
     }
 
     // Four running vectors hide the latency of each step.
@@ -114,9 +114,11 @@ struct Folder {
         for (int p = 0; p < Count; ++p)
             totals[p] = is_first ? Piece(Piece{} + Reducer::identity) : load<Piece>(results + p * width);
         for (i64 at = 0; at < block.length; ++at, terms += block.inner) {
-            for (int p = 0; p < Count; ++p) totals[p] = Reducer::combine(totals[p], load<Piece>(terms + p * width));
+            for (int p = 0; p < Count; ++p)
+                totals[p] = Reducer::combine(totals[p], load<Piece>(terms + p * width));
         }
-        for (int p = 0; p < Count; ++p) __builtin_memcpy(results + p * width, &totals[p], sizeof(Piece));
+        for (int p = 0; p < Count; ++p)
+            reinterpret_cast<Unaligned<Piece>*>(results + p * width)->piece = totals[p];
     }
 
     static void fold(const char* from, Block block, char* to, bool is_first) {
@@ -131,12 +133,31 @@ struct Folder {
             i64 at = 0;
             for (; at + 4 * lanes <= block.inner; at += 4 * lanes)
                 columns<V, 4>(terms + at, block, results + at, is_first);
-            for (; at + lanes <= block.inner; at += lanes) columns<V, 1>(terms + at, block, results + at, is_first);
+            for (; at + lanes <= block.inner; at += lanes)
+                columns<V, 1>(terms + at, block, results + at, is_first);
             for (; at < block.inner; ++at) columns<T, 1>(terms + at, block, results + at, is_first);
         }
     }
 };
 
 template <class Reducer> constexpr Fold fold = Folder<Reducer>::fold;
+
+// For an extreme that only tells whether a row is constant. Where its first terms differ, an infinity will
+// do.
+template <class T, bool IsMax>
+void fold_bound(const char* from, Block block, char* to, bool is_first) {
+    const T* terms = reinterpret_cast<const T*>(from);
+    T* results = reinterpret_cast<T*>(to);
+    for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+        int is_open = block.length < 4;
+        for (i64 at = 0, apart = block.inner; block.length >= 4 && at < apart; ++at)
+            is_open |= (terms[at] == terms[at + apart]) & (terms[at + 2 * apart] == terms[at + 3 * apart]);
+        for (i64 at = 0; !is_open && at < block.inner; ++at) results[at] = Extreme<T, !IsMax>::identity;
+        if (!is_open) continue;
+        const Block rest = {1, block.length, block.inner};
+        fold<Extreme<T, IsMax>>(reinterpret_cast<const char*>(terms), rest, reinterpret_cast<char*>(results),
+                                is_first);
+    }
+}
 
 }  // namespace opdsl::cpu

@@ -30,11 +30,15 @@ struct Scanner {
 
     OPDSL_DEVICE static T row(T state, const T* a, const T* b, T* results, i64 length) {
         i64 at = IsReversed ? length - 1 : 0;
-        if constexpr (is_float_sum && !IsExclusive) {
+        if constexpr (is_float_sum) {
             // The sums within a group do not wait for the state, which so takes one addition in four.
             for (; length >= 4; length -= 4, at += 4 * step) {
                 T partial = start;
-                for (int i = 0; i < 4; ++i) results[at + i * step] = state + (partial += a[at + i * step]);
+                for (int i = 0; i < 4; ++i) {
+                    const T before = partial;
+                    partial += a[at + i * step];
+                    results[at + i * step] = state + (IsExclusive ? before : partial);
+                }
                 state += partial;
             }
         }
@@ -43,7 +47,8 @@ struct Scanner {
     }
 
     static void scan(const char* const* terms, Block block, char* to, char* carried, bool is_first) {
-        const T *a = reinterpret_cast<const T*>(terms[0]), *b = reinterpret_cast<const T*>(terms[is_recurrence]);
+        const T *a = reinterpret_cast<const T*>(terms[0]),
+                *b = reinterpret_cast<const T*>(terms[is_recurrence]);
         T *results = reinterpret_cast<T*>(to), *states = reinterpret_cast<T*>(carried);
         for (i64 at = 0; is_first && at < block.outer * block.inner; ++at) states[at] = start;
         for (i64 o = 0; o < block.outer; ++o, states += block.inner) {
@@ -51,8 +56,8 @@ struct Scanner {
             if (block.inner == 1) *states = row(*states, a + first, b + first, results + first, block.length);
             for (i64 done = 0; block.inner > 1 && done < block.length; ++done) {
                 const i64 line = first + (IsReversed ? block.length - 1 - done : done) * block.inner;
-                OPDSL_EACH for (i64 at = 0; at < block.inner; ++at)
-                    states[at] = advance(states[at], a, b, results, line + at);
+                OPDSL_EACH for (i64 at = 0; at < block.inner; ++at) states[at] =
+                    advance(states[at], a, b, results, line + at);
             }
         }
     }

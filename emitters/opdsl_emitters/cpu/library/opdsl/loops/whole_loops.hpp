@@ -1,4 +1,5 @@
-// Functions that vectorise only for usual operands, and so take a whole loop: `Each` or `Same` for each operand.
+// Functions that vectorise only for usual operands, and so take a whole loop: `Each` or `Same` for each
+// operand.
 #pragma once
 
 #include "elements.hpp"
@@ -40,7 +41,8 @@ OPDSL_DEVICE void sine_loop(i64 count, Each<f32> results, X x) {
 template <class X> void sin_loop(i64 count, Each<f32> results, X x) { sine_loop<0>(count, results, x); }
 template <class X> void cos_loop(i64 count, Each<f32> results, X x) { sine_loop<1>(count, results, x); }
 
-// For a positive, finite base and a finite exponent. The logarithm is in f64, as the exponent magnifies its error.
+// For a positive, finite base and a finite exponent. The logarithm is in f64, as the exponent magnifies its
+// error.
 OPDSL_DEVICE f32 positive_power(f32 base, f32 exponent) {
     const detail::Binade split = detail::binade_of(base);
     const f64 ratio = (f64(split.fraction) - 1) / (f64(split.fraction) + 1), square = ratio * ratio;
@@ -57,34 +59,65 @@ template <class Base, class Exponent>
 void power_loop(i64 count, Each<f32> results, Base base, Exponent exponent) {
     const auto is_usual = [&](i64 at) {
         const f32 size = abs(exponent[at]);
-        return (base[at] > 0) & (base[at] < infinity<f32>()) & (size < infinity<f32>()) & (size != 1) & (size != 2);
+        return (base[at] > 0) & (base[at] < infinity<f32>()) & (size < infinity<f32>()) & (size != 1) &
+               (size != 2);
     };
     const auto quick = [&](i64 at) { return positive_power(base[at], is_usual(at) ? exponent[at] : 0); };
     mostly(count, results, is_usual, quick, [&](i64 at) { return power(base[at], exponent[at]); });
 }
 
-OPDSL_DEVICE f32 unit_of(u32 word) { return f32(i32(word >> 8)) * 0x1p-24f; }
+// Evaluations of Philox, side by side. They take each round together, which hides the latency of its
+// products.
+struct PhiloxBatch {
+    static constexpr i64 most = 64;
+    u32 words[4][most], keys[2][most];
+
+    OPDSL_DEVICE void start(i64 at, i64 seed, i64 number) {
+        words[0][at] = u32(number), words[1][at] = u32(number >> 32), words[2][at] = words[3][at] = 0;
+        keys[0][at] = u32(seed), keys[1][at] = u32(seed >> 32);
+    }
+
+    void mix(i64 count) {
+        using Block = detail::PhiloxBlock;
+        for (u32 round = 0; round < 10; ++round) {
+            OPDSL_EACH for (i64 at = 0; at < count; ++at) {
+                Block block = {words[0][at], words[1][at], words[2][at], words[3][at]};
+                block.mix<1>(keys[0][at] + round * Block::low_step, keys[1][at] + round * Block::high_step);
+                words[0][at] = block.a, words[1][at] = block.b, words[2][at] = block.c,
+                words[3][at] = block.d;
+            }
+        }
+    }
+
+    OPDSL_DEVICE f32 unit(i64 at, i64 word) const { return f32(i32(words[word][at] >> 8)) * 0x1p-24f; }
+};
 
 // Where the counters follow on, four of them share an evaluation.
 template <class Seed, class Counter>
 void uniform_loop(i64 count, Each<f32> results, Seed seed, Counter counter) {
-    const i64 key = seed[0], first = counter[0];
-    u64 differs = first > highest_integer<i64> - count;
-    for (i64 at = 0; at < count; ++at) differs |= u64(seed[at] ^ key) | (u64(counter[at]) - u64(at) - u64(first));
-    const i64 head = differs ? count : min(count, i64(-u64(first) & 3)), blocks = (count - head) / 4;
-    const auto one_by_one = [&](i64 from, i64 to) {
-        OPDSL_EACH for (i64 at = from; at < to; ++at)
-            results.set(at, unit_of(detail::PhiloxBlock::of(seed[at], counter[at] >> 2).rotated(u32(counter[at])).a));
-    };
-    one_by_one(0, head);
-    OPDSL_EACH for (i64 number = 0; number < blocks; ++number) {
-        const auto block = detail::PhiloxBlock::of(key, ((first + head) >> 2) + number);
-        results.set(head + 4 * number, unit_of(block.a));
-        results.set(head + 4 * number + 1, unit_of(block.b));
-        results.set(head + 4 * number + 2, unit_of(block.c));
-        results.set(head + 4 * number + 3, unit_of(block.d));
+    PhiloxBatch batch;
+    for (i64 done = 0, some; done < count; done += some) {
+        const i64 key = seed[done], first = counter[done], skipped = first & 3;
+        some = min(count - done, 4 * batch.most - skipped);
+        u64 differs = first > highest_integer<i64> - some, expected = u64(first);
+        for (i64 at = done; at < done + some; ++at)
+            differs |= u64(seed[at] ^ key) | (u64(counter[at]) ^ expected++);
+        if (differs) {
+            some = min(some, batch.most);
+            for (i64 at = 0; at < some; ++at) batch.start(at, seed[done + at], counter[done + at] >> 2);
+            batch.mix(some);
+            for (i64 at = 0; at < some; ++at) results.set(done + at, batch.unit(at, counter[done + at] & 3));
+            continue;
+        }
+        const i64 blocks = (skipped + some + 3) / 4;
+        for (i64 at = 0; at < blocks; ++at) batch.start(at, key, (first >> 2) + at);
+        batch.mix(blocks);
+        f32 units[4 * batch.most];
+        for (i64 at = 0; at < blocks; ++at) {
+            for (int word = 0; word < 4; ++word) units[4 * at + word] = batch.unit(at, word);
+        }
+        __builtin_memcpy(results.bits + done, units + skipped, u64(some) * sizeof(f32));
     }
-    one_by_one(head + 4 * blocks, count);
 }
 
 }  // namespace opdsl::cpu
