@@ -23,14 +23,15 @@ def lower(op: Op, instance: Instance, *, unroll: Collection[str] = (), fuse: boo
     """Lowers one instance of an op that has a body.
 
     Short constant axes are unrolled where the body slices them, and so are those in `unroll`. `fuse` is for a
-    back end that has `PartialSums`, and skips a needless `Copy`: it gets fewer passes over memory.
+    back end that has `PartialSums` and `SortedScatter`, and skips a needless `Copy`: it gets fewer passes
+    over memory.
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
     # No step stands for `clamp`, or for a reduction that has a definition.
     op = expand_definitions(op, keep=FUNCTIONS.keys() - {"clamp"})
     temporaries = Temporaries(op)
-    lower_body(graph := Graph(op, instance, temporaries), unroll)
+    lower_body(graph := Graph(op, instance, temporaries, fuse=fuse), unroll)
     steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:

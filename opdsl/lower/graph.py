@@ -21,10 +21,11 @@ _UNIFORM = ("floor_divide", "remainder", "min", "max")
 
 
 class Graph:
-    def __init__(self, op: Op, instance: Instance, temporaries: Temporaries) -> None:
+    def __init__(self, op: Op, instance: Instance, temporaries: Temporaries, *, fuse: bool) -> None:
         self.op = op
         self.instance = instance
         self.temporaries = temporaries
+        self.fuse = fuse
         self.sizes = Sizes(op)
         self.steps: dict[tuple[Any, ...], k.Step] = {}
         self.stores: list[k.Store] = []

@@ -236,6 +236,26 @@ class Scatter(Store):
         return frozenset(self.access.axes).union(*(position.axes for position in self.positions))
 
 
+@frozen(kw_only=True)
+class SortedScatter(Scatter):
+    """Sums the values that name one element, in the same order on every run, and updates that once.
+
+    It is all that its stage stores, and `REPLACE` means that the tensor holds 0. Only a back end that passes
+    `fuse` to `lower` meets it.
+    """
+
+    over: frozenset[str]
+    """The axes along which elements may repeat: the inner ones of its stage."""
+
+    @property
+    def key(self) -> Step:
+        """Stands for each position that is not affine: the row-major position within all their axes.
+
+        It is -1 to skip a write. It loads a temporary whose last axes are those of `over`.
+        """
+        return self.positions[self.affine.index(None)]
+
+
 @frozen
 class WholeStore(Store):
     """A store to a `like` result, which is skipped if that is broadcast. A later stage then sums it."""

@@ -43,10 +43,11 @@ def _joined(kernel: k.Kernel, launch: Launch, stage: k.Stage) -> Launch | None:
 
 
 def _stands_alone(kernel: k.Kernel, stage: k.Stage) -> bool:
-    """These seldom run, or have workgroups that stay for many rows."""
+    """These seldom run, have workgroups that stay for many rows, or take several launches."""
     copies = {each.name for each in kernel.temporaries if each.copy}
     return bool(stage.broadcast) or any(
-        isinstance(store, k.PartialSums) or store.access.tensor in copies for store in stage.stores
+        isinstance(store, k.PartialSums | k.SortedScatter) or store.access.tensor in copies
+        for store in stage.stores
     )
 
 

@@ -51,13 +51,15 @@ def as_value(
     return value, ()
 
 
-def scatter(graph: Graph, target: k.Access, write: Write) -> None:
+def scatter(graph: Graph, target: k.Access, write: Write, *, holds_zeros: bool = False) -> None:
     if not write.adds:
         graph.write(target.tensor, write.positions, write.value)
     elif _is_injective(graph, write, sources := write.sources(target)):
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD)
     elif target.dtype in (DType.I32, DType.I64):
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD_ATOMICALLY)
+    elif graph.fuse:
+        _add_by_key(graph, target, write, sources, k.Update.REPLACE if holds_zeros else k.Update.ADD)
     else:
         _add_sorted(graph, target, write, in_order(graph.op, sources))
 
@@ -72,15 +74,35 @@ def _is_injective(graph: Graph, write: Write, sources: set[str]) -> bool:
     return told == sources
 
 
+def _add_by_key(graph: Graph, target: k.Access, write: Write, sources: set[str], update: k.Update) -> None:
+    keyed = {
+        axis: at
+        for axis in target.axes
+        if (at := write.positions.get(axis)) and not (graph.linear(at) and at.axes.isdisjoint(sources))
+    }
+    key = _if_in_range(graph, keyed, flatten(graph, keyed))
+    axes = (*in_order(graph.op, key.axes - sources), *in_order(graph.op, sources))
+    keys = graph.temporaries.add(DType.I64, axes, axes).tensor
+    graph.write(keys, {}, key)
+    positions = {**write.positions, **dict.fromkeys(keyed, graph.read(keys, {}))}
+    access, computed, affine = graph.subscripts(target, positions)
+    fields = (access, write.value, tuple(computed), tuple(computed.values()), affine, update)
+    graph.stores.append(k.SortedScatter(*fields, over=frozenset(sources)))
+
+
+def _if_in_range(graph: Graph, positions: Mapping[str, k.Step], key: k.Step) -> k.Step:
+    return graph.where_all(
+        (each for axis, at in positions.items() for each in graph.in_range(at, axis)), key, -1
+    )
+
+
 def _add_sorted(graph: Graph, target: k.Access, write: Write, sources: tuple[str, ...]) -> None:
     """Sorts the terms by their element, sums each run, and adds each run's total from its last term."""
     positions = {axis: at for axis, at in write.positions.items() if not at.axes.isdisjoint(sources)}
     key = flatten(graph, positions)
     if isinstance(key, k.Cast) and key.operands[0].dtype is DType.I32:
         key = key.operands[0]  # It sorts faster.
-    key = graph.where_all(
-        (each for axis, at in positions.items() for each in graph.in_range(at, axis)), key, -1
-    )
+    key = _if_in_range(graph, positions, key)
 
     rank = graph.temporaries.add_axis(sources)
     order = graph.make(

@@ -82,6 +82,9 @@ class _Scheduler:
         groups: dict[Hashable, list[k.Store]] = {}
         counts = Counter(store.access.tensor for store in stores)
         for store, turn in zip(stores, self.hazards.turns(stores), strict=True):
+            if isinstance(store, k.SortedScatter):
+                groups[store] = [store]
+                continue
             rows = rows_of(store.value)
             is_whole = type(store) is k.Store and not store.access.fixed and store.axes == store.value.axes
             is_only = self.temporaries.holds(store.access) and counts[store.access.tensor] == 1
@@ -96,6 +99,8 @@ class _Scheduler:
         if isinstance(first, k.PartialSums):
             inner = frozenset(first.access.axes[first.access.axes.index(first.parts) + 1 :])
             return Rows(first.axes - inner, inner)
+        if isinstance(first, k.SortedScatter):
+            return Rows(first.axes - first.over, first.over, first)
         if (own := rows_of(first.value)) and own.owner is first.value:
             return own
         collectives = {step for step in self.steps if rows_of(step)}
@@ -208,7 +213,7 @@ class _Scheduler:
         return sorted(merged, key=order)
 
     def sums_rows(self, draft: _Draft) -> bool:
-        return any(isinstance(store, k.PartialSums) for store in draft.stores)
+        return any(isinstance(store, k.PartialSums | k.SortedScatter) for store in draft.stores)
 
     def computed(self, draft: _Draft) -> list[k.Step]:
         """In order, without those that it loads from the temporaries of others."""

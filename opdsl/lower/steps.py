@@ -91,7 +91,9 @@ class _Lowering:
         for write in self.body.writes:
             subscripted = {axis for axis, _ in write.fixed + write.scattered}
             free = [axis for axis in self.op.parameter(write.tensor).shape.axes if axis not in subscripted]
-            slices = [{}] if write.tensor in self.zeroed else self.stored_slices(write.value, free)
+            # Each slice of a `+=` would sort the positions again.
+            is_whole = write.tensor in self.zeroed or (write.adds and write.scattered)
+            slices = [{}] if is_whole else self.stored_slices(write.value, free)
             yield from ((write, fixed) for fixed in slices)
 
     def run(self) -> None:
@@ -336,7 +338,7 @@ class _Lowering:
                 if value:
                     graph.write(target.tensor, {}, value)
                 for write in left:
-                    scatters.scatter(graph, target, write)
+                    scatters.scatter(graph, target, write, holds_zeros=write is writes[0])
                 value = graph.read(target.tensor, {})
             assert value is not None
             if is_result and (not left or target.tensor != tensor.name):

@@ -56,6 +56,12 @@ def _variants(writer: StageWriter, variants: list[str]) -> str:
     return ", ".join([writer.struct, *(f"Variant::{each}" for each in variants)])
 
 
+def _stage(writer: StageWriter, variants: list[str]) -> str:
+    if writer.sorted:
+        return f"with_span_kernels<{_variants(writer, variants)}>(describe_stage<{writer.struct}>())"
+    return f"describe_stage<{_variants(writer, variants)}>()"
+
+
 def _write_description(
     code: CodeWriter, kernel: k.Kernel, axes: Axes, writers: dict[k.Stage, StageWriter], groups: list[Launch]
 ) -> None:
@@ -68,7 +74,7 @@ def _write_description(
         if members[1:]:
             phases = [f"Phase<{_variants(writer, together)}>" for writer, together, _ in members]
             fusions.append(([f"/*IsDependent=*/{is_dependent}", *phases], len(described)))
-        described += [f"describe_stage<{_variants(writer, own)}>()" for writer, _, own in members]
+        described += [_stage(writer, own) for writer, _, own in members]
         fields = [f"/*stage_count=*/{len(members)}", f"/*is_dependent=*/{is_dependent}"]
         rows.append(f"{{{', '.join(fields)}, /*shared=*/{axes.set(launch.shared or ())}}}")
     if described:

@@ -14,7 +14,7 @@ from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 # The sizes of the arrays in `instance.hpp`.
 _MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
 MAX_ARGUMENT_BYTES = 4096
-_GEOMETRY_BYTES = {4: 160, 8: 280}
+_GEOMETRY_BYTES = {4: 160, 8: 380}
 """By the bytes of an offset. The larger has room for a `SortStep` too."""
 _MAX_RANK = 8
 
@@ -157,6 +157,8 @@ class StageOperands:
 
     def is_per_element(self, item: k.Step | k.Store) -> bool:
         is_selection = isinstance(item, k.Store) and isinstance(item.value, k.TopK)
+        if isinstance(self.stage.stores[0], k.SortedScatter):
+            return True
         return not self.stage.inner or (self.stage.varies(item) and not is_selection)
 
     def view(self, *key: Hashable) -> int:

@@ -9,6 +9,7 @@ from opdsl_emitters.hip.functions import Function
 from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.rows import RowsWriter
+from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
 
 _LONGEST_MINOR_AXIS = 16
 
@@ -19,11 +20,15 @@ class StageWriter:
         self.struct = struct
         self.operands = StageOperands(kernel, stage, axes)
         self.stage = self.operands.stage
-        self.rows = RowsWriter(self.operands) if stage.inner else None
+        is_sorted = isinstance(stage.stores[0], k.SortedScatter)
+        self.sorted = SortedScatterWriter(self.operands) if is_sorted else None
+        self.rows = RowsWriter(self.operands) if stage.inner and not is_sorted else None
         self.is_across_rows = bool(stage.inner) and self.operands.vectors.axis in stage.outer
 
     def variants(self) -> list[str]:
         """The one that serves any call in 32 bits comes first, and then the declared one, if there is one."""
+        if self.sorted:
+            return self.sorted.variants()
         stage, rows = self.stage, self.rows
         tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
@@ -76,6 +81,8 @@ class StageWriter:
                 with code.block(f"struct {operand.struct} : {operand.base} {{", "};"):
                     code.line(*operand.fields())
             code.blank()
+            if self.sorted:
+                return self.sorted.write(code)
             lists: dict[str, Sequence[Operand]] = {"Inputs": operands.inputs, "Outputs": operands.outputs}
             if rows:
                 lists = {"RowInputs": rows.row_inputs, "Inputs": rows.inputs, "RowOutputs": rows.row_outputs}
@@ -100,7 +107,7 @@ class StageWriter:
         code.line(f"static constexpr opdsl::AxisSet {', '.join(shown)};")
         counts = {"width": operands.vectors.width, "view_count": operands.view_count}
         counts["argument_count"] = operands.argument_count
-        for numbers in (counts, operands.ranks, self.anchor()):
+        for numbers in (counts, operands.ranks, {} if self.sorted else self.anchor()):
             if numbers:
                 code.line(
                     f"static constexpr int {', '.join(f'{name} = {n}' for name, n in numbers.items())};"

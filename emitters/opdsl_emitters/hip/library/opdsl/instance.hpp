@@ -74,7 +74,7 @@ struct Kernel {
     int choice;  // If it runs only one of them at a time, which.
 };
 
-enum class Collective { none, reduces, repeats, scans, selects };
+enum class Collective { none, reduces, repeats, scans, selects, sorts_terms };
 
 // Integers that wrap, as the body's do.
 struct Integer {
@@ -116,7 +116,7 @@ struct Stage {
     AxisSet selected;   // and the axis along which it gives the best.
     Kernel kernels[variant_count];
     Kernel fused[variant_count];  // Those that hold all stages of its launch.
-    const void* sort[2];          // For a selection, with offsets of 32 and of 64 bits.
+    const void* sort[2];          // If it sorts: with offsets of 32 and of 64 bits.
 };
 
 // Consecutive stages that one kernel holds.
@@ -155,7 +155,15 @@ enum class Cut {
 
 constexpr int tile_threads = 256;
 template <int Width> constexpr int tile_side = Width >= 4 ? 64 : 32;
-constexpr int sort_threads = 256, sort_tile = 1024, sort_ways = 4;
+constexpr int span_threads = 128;
+
+// A workgroup sorts a tile in shared memory. In a radix sort, it has a work-item for each value of a digit.
+constexpr int most_digit_bits = 9, sort_threads = 1 << most_digit_bits;
+constexpr int sort_bytes_per_thread = 64, sort_tile_bytes = sort_threads * sort_bytes_per_thread;
+constexpr int key_range_bytes = 32;
+constexpr int radix_shared_bytes = sort_tile_bytes + sort_threads * 8 + sort_threads / 32 * key_range_bytes;
+// The most candidates that a selection lists out of order. They must fit in a tile.
+constexpr int most_unordered = 1024;
 
 // A work-item's share of the histogram of a `cutoff`.
 constexpr int bins_per_lane = 4;
@@ -223,14 +231,32 @@ struct Arguments {
     Digit<Word, Views> inner[InnerRank], outer[OuterRank], across[AcrossRank];
 };
 
-// One step of the sort that ends a selection. Its arguments follow those of the stage.
+// One launch of a sort. In a selection, it follows the arguments of the stage.
 struct SortStep {
-    i64 run;  // The length of the runs that are sorted. With 1, whole tiles are sorted in shared memory.
-    i64 tasks, tasks_per_block, blocks_per_row;
-    int segment;  // Within a tile, a power of two that holds a row, if several fit.
-    int is_last;
-    const char* from;
-    char* to;
+    i64 rows, count, pitch, covered;  // As in `SortJob`.
+    i64 tasks, blocks;  // Each workgroup has a task. They go on in the grid's next line after so many.
+    const char* keys;  // Of a scatter.
+    char* lists[2];
+    int threads;
+    int segment;  // A power of two that holds a row, if rows are sorted in shared memory. The rest is for others.
+
+    i64 part_length;
+    int parts, groups, group_size, tasks_per_row;
+    int bits, passes, first_pass, end_pass;
+    bool counts, moves;  // With neither, it sums the counts of each group of parts.
+    u64 highest;         // Of the keys of a scatter.
+    char *digit_counts, *ranges;
+};
+
+// One launch of a sorted scatter, after its sort. It follows the arguments of the stage.
+struct SpanStep {
+    const char* sorted;
+    char* partial_sums;
+    i64 count, pitch;    // Entries in a row of the sorted list, and from one row to the next.
+    i64 length, spans;   // Entries in a span, and spans in a row.
+    i64 units, abreast;  // Chunks of columns in all rows, and those that lie side by side.
+    i64 stride, group;   // In spans, on this level of the tree. A stride of 0 is the pass over the terms.
+    bool is_root;
 };
 
 }  // namespace opdsl

@@ -63,6 +63,7 @@ public:
     }
 
     unsigned thread = 0, block = 0, part = 0;
+    unsigned long long votes = 0;  // The lanes that offered anything but 0 to the latest shuffle.
     std::vector<char> shared;
 
 private:
@@ -116,8 +117,10 @@ private:
             if (shuffling == 0) return;
             if (shuffling != lanes.size())
                 refuse(OPDSL_DEVICE_ERROR, "only part of a wave reached a shuffle");
+            votes = 0;
             for (const unsigned lane : lanes) {
                 WorkItem& item = items[first + lane];
+                votes |= (item.offered ? 1ull : 0) << lane;
                 item.received = items[first + (lane ^ item.mask) % lanes.size()].offered;
                 item.state = State::ready;
             }
@@ -148,6 +151,11 @@ unsigned shuffle_xor(unsigned word, int mask) {
     item.mask = mask;
     sim::running->wait(sim::State::at_shuffle);
     return item.received;
+}
+
+unsigned long long ballot(bool flag) {
+    shuffle_xor(flag, 0);
+    return sim::running->votes;
 }
 
 inline Device current_device() { return sim::device; }

@@ -20,9 +20,9 @@ void trace_write(char* at, const void* piece, int bytes);
 
 inline int leading_zeros(unsigned word) { return word ? __builtin_clz(word) : 32; }
 
-inline bool any_in_wave(bool flag) {
-    for (int mask = 1; mask < wave_size(); mask *= 2) flag |= shuffle_xor(flag, mask);
-    return flag;
-}
+using Lanes = unsigned long long;
+Lanes ballot(bool flag);
+inline int count_ones(Lanes lanes) { return __builtin_popcountll(lanes); }
+inline bool any_in_wave(bool flag) { return ballot(flag) != 0; }
 
 }  // namespace opdsl

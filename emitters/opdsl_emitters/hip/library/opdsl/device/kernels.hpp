@@ -3,7 +3,7 @@
 
 #include "maps.hpp"
 #include "rows.hpp"
-#include "sort.hpp"
+#include "sorted_scatter.hpp"
 
 namespace opdsl {
 

@@ -54,6 +54,16 @@ OPDSL_DEVICE bool any_in_wave(bool flag) { return __builtin_amdgcn_ballot_w32(fl
 #endif
 OPDSL_DEVICE int leading_zeros(u32 word) { return word ? __builtin_clz(word) : 32; }
 
+// A bit for each lane of a wave.
+#if defined(__GFX8__) || defined(__GFX9__)
+using Lanes = u64;
+OPDSL_DEVICE Lanes ballot(bool flag) { return __builtin_amdgcn_ballot_w64(flag); }
+#else
+using Lanes = u32;
+OPDSL_DEVICE Lanes ballot(bool flag) { return Lanes(__builtin_amdgcn_ballot_w64(flag) >> (lane_index() & 32)); }
+#endif
+OPDSL_DEVICE int count_ones(Lanes lanes) { return __builtin_popcountll(lanes); }
+
 OPDSL_DEVICE char* shared_memory() {
     extern __attribute__((shared, aligned(16))) char memory[];
     return memory;
@@ -83,6 +93,10 @@ OPDSL_DEVICE void barrier() { __syncthreads(); }
 OPDSL_DEVICE u32 shuffle_xor(u32 word, int mask) { return __shfl_xor_sync(~0u, word, mask); }
 OPDSL_DEVICE bool any_in_wave(bool flag) { return __any_sync(~0u, flag); }
 OPDSL_DEVICE int leading_zeros(u32 word) { return __clz(word); }
+
+using Lanes = u32;
+OPDSL_DEVICE Lanes ballot(bool flag) { return __ballot_sync(~0u, flag); }
+OPDSL_DEVICE int count_ones(Lanes lanes) { return __popc(lanes); }
 
 OPDSL_DEVICE char* shared_memory() {
     extern __shared__ __align__(16) char memory[];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "selection.hpp"
+#include "sorting.hpp"
 
 namespace opdsl {
 
@@ -103,7 +104,7 @@ private:
     void split(i64 most_parts) {
         const i64 turn = schedule.team * kernel.batch, blocks = divide_up(schedule.units, schedule.units_at_once(stage));
         if (stage.collective == Collective::selects && !schedule.lists_all)
-            most_parts = std::min(most_parts, std::max<i64>(2, sort_tile / std::max<i64>(1, wanted_count())));
+            most_parts = std::min(most_parts, std::max<i64>(2, most_unordered / std::max<i64>(1, wanted_count())));
         const i64 wanted = std::min(most_parts, std::max<i64>(2, 4 * device.compute_units / blocks));
         schedule.part_length = divide_up(divide_up(schedule.length, wanted), turn) * turn;
         schedule.parts = int(divide_up(schedule.length, schedule.part_length));
@@ -126,7 +127,7 @@ private:
         }
         if (stage.collective == Collective::selects) {
             schedule.candidates = schedule.lists_all ? loops.count(Level::inner) : schedule.parts > 1 ? schedule.parts * wanted_count() : 0;
-            schedule.list_bytes = aligned_size(product(product(schedule.units, schedule.candidates), candidate_bytes(stage, schedule)));
+            if (schedule.sorts()) schedule.list_bytes = sort_of_candidates(loops, schedule).workspace_bytes();
         }
         return schedule.shared_bytes <= device.shared_bytes;
     }

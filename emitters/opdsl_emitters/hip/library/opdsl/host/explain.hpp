@@ -22,7 +22,7 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
     }
     if (stage.across) text += join("\n    partial sums: ", loops.count(Level::part), " for each element");
-    if (schedule.sorts()) text += join("\n    sorted: ", schedule.candidates, " candidates for each row");
+    if (schedule.sorts()) text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ", sort_of_candidates(loops, schedule).describe());
     return text + "\n";
 }
 
@@ -40,16 +40,17 @@ inline std::string describe_stage(const Planned& planned) {
     const Loops& loops = planned.loops;
     const Schedule& schedule = planned.schedule;
     const Stage& stage = *loops.stage;
-    constexpr const char* kinds[] = {"pointwise", "reduction", "selection", "scan", "selection"};
+    constexpr const char* kinds[] = {"pointwise", "reduction", "selection", "scan", "selection", "sorted scatter"};
     constexpr const char* cuts[] = {"neighbours", "neighbours, cut where memory is aligned", "elements that lie far apart"};
     std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ", kinds[int(stage.collective)], "\n");
     text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank, "\n");
     text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");
-    if (stage.inner) text += describe_rows(loops, schedule);
+    if (stage.collective == Collective::sorts_terms) text += SortedScatter(loops).describe(schedule);
+    else if (stage.inner) text += describe_rows(loops, schedule);
     for (int o = 0; o < stage.operand_count; ++o) {
         const Operand& operand = loops.operand(o);
         if (is_memory(operand))
-            text += join("    ", operand.role == Role::store ? "store " : "load ", operand.name, ": ", describe_access(loops, schedule, o), "\n");
+            text += join("    ", operand.role == Role::store ? "store " : "load ", operand.name, ": ", describe_access(loops, schedule, o), describe_tally(loops, schedule, o), "\n");
         if (operand.role == Role::store && operand.source >= loops.binding->call.op.tensor_count && loops.is_accessed(o))
             text.insert(text.size() - 1, ", into the workspace");
     }

@@ -16,6 +16,8 @@ public:
         const Loops& loops = plan.stages->loops;
         const Stage& stage = *loops.stage;
         Schedule schedule = plan.stages->schedule;
+        if (stage.collective == Collective::sorts_terms)
+            return SortedScatter(loops).launch(schedule, arguments, write_arguments(loops, schedule, 0, arguments), start);
         for (int pass = 0; schedule.parts > 1 && pass < stage.pass_count; ++pass) one(loops, schedule, pass, schedule.parts);
         // Otherwise all that is left is to add up the parts.
         const bool visits_elements = stage.stores_last || stage.collective == Collective::selects;
@@ -45,27 +47,15 @@ private:
         start(*first.kernel, grid, arguments);
     }
 
-    // Sorts tiles, and then merges them, from one half of the list to the other.
     void sort(const Loops& loops, const Schedule& schedule) {
-        const Stage& stage = *loops.stage;
-        const i64 count = schedule.candidates, covered = std::max(count, loops.binding->count(stage.selected));
         Kernel kernel = *schedule.kernel;
-        kernel.function = stage.sort[schedule.variant == Variant::wide];
-        char* const place = write_arguments(loops, schedule, 0, arguments);
+        kernel.function = loops.stage->sort[schedule.variant == Variant::wide];
+        char* const end = write_arguments(loops, schedule, 0, arguments);
         char* const list = reinterpret_cast<char*>(loops.binding->scratch + schedule.state_bytes);
-        SortStep step = {1, 0, 0, 0, 0, false, list, list};
-        for (; !step.is_last; step.run = step.run == 1 ? sort_tile : step.run * sort_ways) {
-            step.is_last = (step.run == 1 ? sort_tile : step.run * sort_ways) >= count;
-            const i64 length = step.is_last ? covered : count;
-            step.segment = power_of_two_above(length, sort_tile);
-            step.blocks_per_row = divide_up(length, step.run == 1 ? sort_tile : sort_threads);
-            step.tasks = product(divide_up(schedule.units, step.run == 1 ? sort_tile / step.segment : 1), step.blocks_per_row);
-            step.tasks_per_block = divide_up(step.tasks, loops.binding->device.max_blocks);
-            if (step.run > 1) step.from = step.to, step.to = step.to == list ? list + schedule.list_bytes : list;
-            std::memcpy(place, &step, sizeof step);
-            const unsigned tile_bytes = step.run == 1 ? sort_tile * candidate_bytes(stage, schedule) : 0;
-            start(kernel, Grid{unsigned(divide_up(step.tasks, step.tasks_per_block)), 1, sort_threads, tile_bytes}, arguments);
-        }
+        sort_of_candidates(loops, schedule).run(list, nullptr, [&](const SortStep& step, const Grid& grid) {
+            std::memcpy(end, &step, sizeof step);
+            start(kernel, grid, arguments);
+        });
     }
 
     F& start;

@@ -197,7 +197,7 @@ private:
                 is_narrow &= is_small;
             }
         }
-        bool may_cut = is_narrow && !stage->across;
+        bool may_cut = is_narrow && !stage->across && stage->collective != Collective::sorts_terms;
         slot_to_cut = -1;
         for (int view = 0; view < views; ++view) {
             if (in_range >> view & 1) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "search.hpp"
+#include "sorted_scatter.hpp"
 #include "tallies.hpp"
 
 namespace opdsl {
@@ -12,6 +13,7 @@ struct Planned {
     Obstacle obstacle;
 
     bool search(int threads = 0) {
+        if (loops.stage->collective == Collective::sorts_terms) return obstacle = SortedScatter(loops).plan(schedule), true;
         Search search(loops, schedule, threads);
         const bool is_found = search.run();
         obstacle = search.obstacle;

@@ -34,7 +34,7 @@ struct Schedule {
     bool is_resident() const { return is_aligned() && variant != Variant::aligned; }
     bool sorts() const { return lists_all || candidates; }
     i64 turns() const { return divide_up(part_length, team * kernel->batch); }
-    i64 scratch_bytes() const { return state_bytes + list_bytes * (candidates > sort_tile ? 2 : 1); }
+    i64 scratch_bytes() const { return state_bytes + list_bytes; }
 
     // The units that a workgroup takes at once.
     int units_at_once(const Stage& stage) const {

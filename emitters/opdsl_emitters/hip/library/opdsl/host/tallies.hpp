@@ -45,6 +45,13 @@ inline Tally tally_of(const Loops& loops, const Schedule& schedule, int o) {
     return tally;
 }
 
+inline std::string describe_tally(const Loops& loops, const Schedule& schedule, int o) {
+    if (!is_tallied(loops, o)) return "";
+    const Tally tally = tally_of(loops, schedule, o);
+    if (tally.copies) return join(", added up in ", tally.copies, tally.copies > 1 ? " copies" : " copy", " in shared memory");
+    return join(", added atomically", tally.slots ? join(", with ", tally.slots, " elements cached in shared memory") : "");
+}
+
 // Gives the atomic stores of a finished schedule their tables, and its workgroups enough work to pay for those.
 inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize) {
     constexpr int bytes_per_thread = 64, least_additions = 4096, elements_per_addition = 1024;

@@ -1,0 +1,278 @@
+// A stable sort of long rows, by one digit of the keys in each pass, from the lowest on.
+//
+// A workgroup has one part of a row. It counts the digits there, and once all parts have done so, it knows where
+// its entries go. Digits are those of the distance from the highest key, and a selection finds out in its first
+// count which of them differ at all.
+#pragma once
+
+#include "sort_lists.hpp"
+
+namespace opdsl {
+
+template <class K>
+struct KeyRange {
+    K lowest = ~K(0), highest = 0, in_all = ~K(0), in_any = 0;
+
+    OPDSL_DEVICE KeyRange with(const KeyRange& other) const {
+        return {min(lowest, other.lowest), max(highest, other.highest), in_all & other.in_all, in_any | other.in_any};
+    }
+};
+
+// The passes that a row needs.
+struct NeededPasses {
+    u64 highest;
+    int first, last;
+
+    OPDSL_DEVICE bool has(int pass) const { return first <= pass && pass <= last; }
+};
+
+template <class Lists>
+class RadixSort {
+    using Entry = typename Lists::Entry;
+    using Word = typename Lists::Word;
+    using Part = typename Entry::Part;
+    using Range = KeyRange<Part>;
+    static constexpr int held = Lists::held, tile = held * sort_threads;
+
+    const Lists& lists;
+    const SortStep& step;
+    const int thread = thread_index(), lane = thread & (wave_size() - 1), wave = unsigned(thread) / wave_size();
+    const int bins = 1 << step.bits;
+    Word row, first, end;
+    int part, pass;
+    NeededPasses needed;
+
+public:
+    OPDSL_DEVICE explicit RadixSort(const Lists& given) : lists(given), step(given.step) {}
+
+    // A launch does one phase of one pass, or else all of them, where a row has a single part.
+    OPDSL_DEVICE void run(Word task) {
+        row = task / step.tasks_per_row, part = int(task - row * step.tasks_per_row);
+        if (!step.counts && !step.moves) return sum_group();
+        first = part * Word(step.part_length);
+        end = Word(step.count) - first < Word(step.part_length) ? Word(step.count) : first + Word(step.part_length);
+        OPDSL_ROLLED
+        for (pass = step.first_pass; pass < step.end_pass; ++pass) {
+            barrier();
+            needed = known_passes();
+            if (step.counts && needed.has(pass)) count();
+            if (!step.moves) continue;
+            if (Lists::is_selection && pass == 0) barrier(), needed = find_passes();
+            if (needed.has(pass)) barrier(), move();
+        }
+    }
+
+private:
+    OPDSL_DEVICE static int waves() { return sort_threads / wave_size(); }
+
+    // Shared memory holds a tile, or else counters. After those come a word for each bin, and a board.
+    template <class T> OPDSL_DEVICE static T* shared(int offset = 0) { return reinterpret_cast<T*>(shared_memory() + offset); }
+    OPDSL_DEVICE static Word* shifts() { return shared<Word>(sort_tile_bytes); }
+    template <class T> OPDSL_DEVICE static T* board() { return shared<T>(sort_tile_bytes + sort_threads * sizeof(u64)); }
+
+    // A row has the counts of its parts and then those of their groups, and likewise its ranges and its passes.
+    OPDSL_DEVICE char* counts_of(int number, int bin) const {
+        return step.digit_counts + ((u64(row) * (step.parts + step.groups) + number) * bins + bin) * sizeof(Word);
+    }
+    OPDSL_DEVICE char* range_of(int number) const {
+        return step.ranges + (u64(row) * (step.parts + 1) + number) * key_range_bytes;
+    }
+
+    OPDSL_DEVICE int digit(const Entry& entry) const {
+        return int((Part(needed.highest) - entry.key) >> (pass * step.bits)) & (bins - 1);
+    }
+
+    OPDSL_DEVICE NeededPasses known_passes() const {
+        if (Lists::is_selection && pass > 0) return read_state<NeededPasses>(range_of(step.parts));
+        return {step.highest, 0, step.passes - 1};
+    }
+
+    OPDSL_DEVICE NeededPasses find_passes() const {
+        Range range;
+        for (int each = thread; each < step.parts; each += sort_threads) range = range.with(read_state<Range>(range_of(each)));
+        range = of_workgroup(range);
+        const Part spread = step.count ? range.highest - range.lowest : 0, differing = range.in_any & ~range.in_all;
+        NeededPasses found = {range.highest, 0, 0};
+        OPDSL_ROLLED
+        for (int each = 1; each < step.passes && spread >> (each * step.bits); ++each) {
+            found.last = each;
+            if (Part(differing << (8 * sizeof(Part) - each * step.bits)) == 0) found.first = each;
+        }
+        if (part == 0 && thread == 0) write_state(range_of(step.parts), found);
+        return found;
+    }
+
+    OPDSL_DEVICE Range of_workgroup(Range range) const {
+        OPDSL_ROLLED
+        for (int mask = 1; mask < wave_size(); mask *= 2) range = range.with(exchange(range, mask));
+        if (lane == 0) board<Range>()[wave] = range;
+        barrier();
+        OPDSL_ROLLED
+        for (int each = 0; each < waves(); ++each) range = range.with(board<Range>()[each]);
+        return range;
+    }
+
+    OPDSL_DEVICE Word sum_of_earlier_threads(Word total) const {
+        Word before = 0;
+        OPDSL_ROLLED
+        for (int mask = 1; mask < wave_size(); mask *= 2) {
+            const Word other = exchange(total, mask);
+            before += lane & mask ? other : 0, total += other;
+        }
+        if (lane == 0) board<Word>()[wave] = total;
+        barrier();
+        OPDSL_UNROLL
+        for (int each = 0; each < waves(); ++each) before += each < wave ? board<Word>()[each] : 0;
+        return before;
+    }
+
+    OPDSL_DEVICE void count() const {
+        Word* const counters = shared<Word>();
+        counters[thread] = 0;
+        barrier();
+        Range range;
+        OPDSL_ROLLED
+        for (Word at = first + thread; at < end; at += tile) {
+            Entry entries[held];
+            lists.get(entries, pass - needed.first, row, at, sort_threads, end);
+            OPDSL_UNROLL
+            for (int k = 0; k < held; ++k) {
+                if (at + k * sort_threads >= end) continue;
+                const Part key = entries[k].key;
+                add_in_workgroup(counters + digit(entries[k]), Word(1));
+                range = range.with({key, key, key, key});
+            }
+        }
+        barrier();
+        if (thread < bins) write_state(counts_of(part, thread), counters[thread]);
+        if (!Lists::is_selection || pass > 0) return;
+        range = of_workgroup(range);
+        if (thread == 0) write_state(range_of(part), range);
+    }
+
+    // Of one bin, the sum of some counts, and of those among them that come before `own`.
+    OPDSL_DEVICE Both<Word, Word> sum_counts(int bin, int from, int to, int own) const {
+        constexpr int at_once = 64 / sizeof(Word);
+        Both<Word, Word> sums = {0, 0};
+        OPDSL_ROLLED
+        for (; from < to && thread < bins; from += at_once) {
+            const char* const at = counts_of(from, bin);
+            Word found[at_once];
+            OPDSL_UNROLL
+            for (int k = 0; k < at_once; ++k) found[k] = from + k < to ? read_state<Word>(at + k * bins * int(sizeof(Word))) : 0;
+            OPDSL_UNROLL
+            for (int k = 0; k < at_once; ++k) sums.first += found[k], sums.second += from + k < own ? found[k] : 0;
+        }
+        return sums;
+    }
+
+    // Where parts are many, a launch sums their counts by groups, so that no workgroup has to read them all.
+    OPDSL_DEVICE void sum_group() {
+        pass = step.first_pass;
+        if (!known_passes().has(pass) || thread >= bins) return;
+        const int from = part * step.group_size, to = min(from + step.group_size, step.parts);
+        write_state(counts_of(step.parts + part, thread), sum_counts(thread, from, to, 0).first);
+    }
+
+    // The rank of this part's first entry whose digit is the work-item's number.
+    OPDSL_DEVICE Word first_rank() const {
+        // The first count was made before the highest key was known, which has turned its bins round.
+        const int bin = int(thread - (pass == 0 ? needed.highest - step.highest : 0)) & (bins - 1);
+        const int group = part / step.group_size, from = group * step.group_size;
+        const auto near = sum_counts(bin, from, step.groups ? part : step.parts, part);
+        const auto far = sum_counts(bin, step.parts, step.parts + step.groups, step.parts + group);
+        return sum_of_earlier_threads(step.groups ? far.first : near.first) + far.second + near.second;
+    }
+
+    // Past the end of a row, nothing comes last.
+    OPDSL_DEVICE int bin_of(const Entry& entry) const { return entry.exists() ? digit(entry) : bins - 1; }
+
+    // Counts an entry of each lane, and gives its rank among those that the wave has had in the same bin.
+    OPDSL_DEVICE u32 rank_in_wave(int bin, u32* counters) const {
+        Lanes peers = ~Lanes(0) >> (8 * sizeof(Lanes) - wave_size());
+        const auto compare = [&](int bit) {
+            const bool is_set = bin & bit;
+            const Lanes have_it = ballot(is_set);
+            peers &= is_set ? have_it : ~have_it;
+        };
+        OPDSL_UNROLL
+        for (int number = 1; number < most_digit_bits; ++number) compare(bins >> number);
+        if (step.bits == most_digit_bits) compare(1);
+        const u32 earlier = count_ones(peers & ((Lanes(1) << lane) - 1));
+        const u32 before = earlier ? 0 : add_in_workgroup(counters + bin, u32(count_ones(peers)));
+        const int leader = count_ones(~peers & (peers - 1));
+        return shuffle_xor(before, lane ^ leader) + earlier;
+    }
+
+    // Turns each wave's counts into its first ranks within the tile. Gives the start and the size of a bin.
+    OPDSL_DEVICE Both<u32, u32> rank_waves() const {
+        u32 total = 0;
+        for_each_counter([&](u32& counter) { total += counter; });
+        const u32 start = u32(sum_of_earlier_threads(total));
+        u32 next = start;
+        for_each_counter([&](u32& counter) { next += counter, counter = next - counter; });
+        return {start, total};
+    }
+
+    // Those of this work-item's bin, one for each wave.
+    template <class F>
+    OPDSL_DEVICE void for_each_counter(F visit) const {
+        if (thread >= bins) return;
+        OPDSL_UNROLL
+        for (int each = 0; each < waves(); ++each) visit(shared<u32>()[each * sort_threads + thread]);
+    }
+
+    // A tile is put in order in shared memory, so that the entries of each bin are stored together.
+    OPDSL_DEVICE void move() const {
+        const int moves = pass - needed.first;
+        const bool is_last = pass == needed.last;
+        u32* const counters = shared<u32>() + wave * sort_threads;
+        Entry entries[held];
+        const Word own = wave * wave_size() * held + lane;
+        lists.get(entries, moves, row, first + own, wave_size(), end);
+        Word next = first_rank();
+        OPDSL_ROLLED
+        for (Word at = first; at < end; at += tile) {
+            barrier();
+            for_each_counter([](u32& counter) { counter = 0; });
+            barrier();
+            u32 ranks[held];
+            OPDSL_UNROLL
+            for (int k = 0; k < held; ++k) ranks[k] = rank_in_wave(bin_of(entries[k]), counters);
+            barrier();
+            const Both<u32, u32> bin = rank_waves();
+            shifts()[thread] = next - bin.first, next += bin.second;
+            barrier();
+            OPDSL_UNROLL
+            for (int k = 0; k < held; ++k) ranks[k] += counters[bin_of(entries[k])];
+            barrier();
+            OPDSL_UNROLL
+            for (int k = 0; k < held; ++k) shared<Entry>()[ranks[k]] = entries[k];
+            lists.get(entries, moves, row, at + tile + own, wave_size(), end);
+            barrier();
+            store_tile(end - at < tile ? int(end - at) : tile, moves + 1, is_last);
+        }
+        if (is_last) lists.put(moves + 1, true, row, [&](auto put) { pad(put); });
+    }
+
+    template <class F>
+    OPDSL_DEVICE void pad(F put) const {
+        OPDSL_ROLLED
+        for (i64 rank = step.count + part * sort_threads + thread; rank < step.covered; rank += step.parts * sort_threads)
+            put(rank, Entry());
+    }
+
+    OPDSL_DEVICE void store_tile(int size, int moves, bool is_last) const {
+        lists.put(moves, is_last, row, [&](auto put) {
+            OPDSL_UNROLL
+            for (int k = 0; k < held; ++k) {
+                const int i = k * sort_threads + thread;
+                const Entry entry = shared<Entry>()[i];
+                const Word rank = shifts()[digit(entry)] + i;
+                if (i < size) put(rank, entry);
+            }
+        });
+    }
+};
+
+}  // namespace opdsl

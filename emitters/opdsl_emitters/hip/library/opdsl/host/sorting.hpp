@@ -1,0 +1,111 @@
+// The launches and the workspace of a sort.
+#pragma once
+
+#include "schedule.hpp"
+
+namespace opdsl {
+
+struct SortJob {
+    i64 rows, count;
+    i64 pitch;    // Entries from one row of a list to the next.
+    i64 covered;  // The ranks that get a result. From `count` on, that is the empty entry.
+    int entry_bytes, word_bytes;
+    int key_bits;     // 0 if the kernels are to find the range of the keys,
+    u64 highest = 0;  // and otherwise its end.
+};
+
+// Rows that do not fit in shared memory must be listed in the order of their positions.
+class Sort {
+public:
+    Sort(const SortJob& given, const Device& gpu) : job(given), device(gpu), tile(sort_tile_bytes / job.entry_bytes) {
+        step.rows = job.rows, step.count = job.count, step.pitch = job.pitch, step.covered = job.covered;
+        step.highest = job.highest;
+        if (job.covered <= tile) plan_merges();
+        else plan_passes();
+    }
+
+    // The first list comes first.
+    i64 workspace_bytes() const { return list_bytes() * (step.segment ? 1 : 2) + count_bytes() + range_bytes(); }
+    // Where in that the entries of a scatter end up.
+    i64 result_offset() const { return step.passes % 2 * list_bytes(); }
+
+    std::string describe() const {
+        if (step.segment) return "in shared memory";
+        const std::string parts = step.parts > 1 ? join(", by ", step.parts, " workgroups") : "";
+        const std::string groups = step.groups ? join(" in ", step.groups, " groups") : "";
+        return join("in ", job.key_bits ? "" : "up to ", step.passes, step.passes > 1 ? " passes of " : " pass of ", step.bits, " bits", parts, groups);
+    }
+
+    // Gives `start` the step and the grid of each launch.
+    template <class F>
+    void run(char* workspace, const char* keys, F start) {
+        step.keys = keys, step.lists[0] = workspace;
+        if (step.segment) {
+            const int entries = step.threads * held();
+            step.lists[1] = workspace;
+            return launch(divide_up(job.rows, entries / step.segment), (entries + step.threads) * job.entry_bytes, start);
+        }
+        step.lists[1] = moved(workspace, list_bytes()), step.digit_counts = moved(step.lists[1], list_bytes());
+        step.ranges = moved(step.digit_counts, count_bytes());
+        if (step.parts == 1) return phase(0, step.passes, true, true, start);
+        for (int pass = 0; pass < step.passes; ++pass) {
+            phase(pass, pass + 1, true, false, start);
+            if (step.groups) phase(pass, pass + 1, false, false, start);
+            phase(pass, pass + 1, false, true, start);
+        }
+    }
+
+private:
+    // A query has no workspace, and so no object for a pointer to move within.
+    static char* moved(char* from, i64 bytes) { return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(from) + bytes); }
+
+    int held() const { return sort_bytes_per_thread / job.entry_bytes; }
+    i64 list_bytes() const { return aligned_size(product(product(job.rows, job.pitch), job.entry_bytes)); }
+    i64 count_bytes() const { return aligned_size(product(job.rows, i64(step.parts + step.groups) * job.word_bytes << step.bits)); }
+    i64 range_bytes() const { return step.segment || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes); }
+
+    void plan_merges() {
+        step.segment = std::max(held(), power_of_two_above(job.covered, tile));
+        step.threads = std::max(step.segment / held(), job.rows > 1 ? 128 : 64);
+    }
+
+    void plan_passes() {
+        const int key_bits = job.key_bits ? job.key_bits : 4 * job.entry_bytes;
+        step.threads = sort_threads;
+        step.passes = int(divide_up(key_bits, most_digit_bits)), step.bits = int(divide_up(key_bits, step.passes));
+        const i64 tiles = std::max<i64>(1, divide_up(job.count, tile));
+        const i64 tiles_per_part = divide_up(tiles, divide_up(4 * device.compute_units, job.rows));
+        step.part_length = tiles_per_part * tile, step.parts = int(divide_up(tiles, tiles_per_part));
+        // With more parts than this, it takes longer for each to read all counts than a launch takes.
+        const bool has_groups = 2 * step.parts > device.compute_units && step.parts > 2;
+        step.group_size = has_groups ? int(std::ceil(std::sqrt(step.parts))) : step.parts;
+        step.groups = has_groups ? int(divide_up(step.parts, step.group_size)) : 0;
+    }
+
+    template <class F>
+    void phase(int first_pass, int end_pass, bool counts, bool moves, F& start) {
+        step.first_pass = first_pass, step.end_pass = end_pass, step.counts = counts, step.moves = moves;
+        step.tasks_per_row = counts || moves ? step.parts : step.groups;
+        launch(product(job.rows, step.tasks_per_row), radix_shared_bytes, start);
+    }
+
+    template <class F>
+    void launch(i64 tasks, int shared_bytes, F& start) {
+        step.tasks = tasks, step.blocks = std::min(tasks, device.max_blocks);
+        start(step, Grid{unsigned(step.blocks), unsigned(divide_up(tasks, step.blocks)), unsigned(step.threads), unsigned(shared_bytes)});
+    }
+
+    const SortJob job;
+    const Device& device;
+    const int tile;
+    SortStep step = {};
+};
+
+// That of the candidates which a selection lists.
+inline Sort sort_of_candidates(const Loops& loops, const Schedule& schedule) {
+    const i64 count = schedule.candidates, covered = std::max(count, loops.binding->count(loops.stage->selected));
+    const int word = schedule.variant == Variant::wide ? 8 : 4, entry = 2 * std::max(word, loops.stage->key_bytes);
+    return {{schedule.units, count, count, covered, entry, word, 0}, loops.binding->device};
+}
+
+}  // namespace opdsl
