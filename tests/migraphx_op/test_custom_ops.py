@@ -6,7 +6,7 @@ import pytest
 
 from opdsl.api.toolchains import sim_toolchain
 from opdsl.testing import run_emitter
-from opdsl_emitters.hip.targets.building import own_sources
+from opdsl_emitters.hip.targets.building import SIM_HEADERS, own_sources
 from tests.support.toolchains import EXAMPLES, WARNINGS_ARE_ERRORS, run
 
 HERE = Path(__file__).parent
@@ -17,7 +17,7 @@ def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("migraphx_op")
     emitted = run_emitter("migraphx_op", HERE / "ops.opdsl", options={"prefix": "ours"})
     emitted.write_to(folder)
-    for name, text in (own_sources("sim_driver.hpp", "sim_platform.hpp")).items():
+    for name, text in own_sources(*SIM_HEADERS).items():
         (folder / name).write_text(text)
     (folder / "driver.cpp").write_text((HERE / "driver.cpp").read_text())
     toolchain = sim_toolchain(("-O0", f"-I{HERE / 'stand_ins'}", *WARNINGS_ARE_ERRORS))

@@ -10,7 +10,7 @@ import torch
 
 from opdsl.api.toolchains import sim_toolchain
 from opdsl.runtime.cache import cached
-from opdsl_emitters.hip.targets.building import own_sources
+from opdsl_emitters.hip.targets.building import SIM_HEADERS, own_sources
 from tests.support.cli import contents, opdsl
 from tests.support.toolchains import EXAMPLES, WARNINGS_ARE_ERRORS, run
 
@@ -53,9 +53,7 @@ def install(folder, device):
         (copy / "src" / package.name / "_native.abi3.so").replace(copy / "native.so")
 
     sources = {path: text for path, text in files.items() if path.startswith(("csrc/", "building/"))}
-    sources |= {
-        f"csrc/{name}": text for name, text in own_sources("sim_driver.hpp", "sim_platform.hpp").items()
-    }
+    sources |= {f"csrc/{name}": text for name, text in own_sources(*SIM_HEADERS).items()}
     shutil.copy(cached("native.so", sources, sim_toolchain().identity, make), package / "_native.abi3.so")
     return folder / "src"
 

@@ -9,6 +9,7 @@ from opdsl.api.toolchains import Toolchain
 from opdsl.targets import cached, emitted_files, shown_progress
 
 _OWN_SOURCES = Path(__file__).with_name("cpp")
+SIM_HEADERS = ("sim_driver.hpp", "sim_fibre.hpp", "sim_platform.hpp")
 
 
 def own_sources(*names: str) -> dict[str, str]:
@@ -22,7 +23,7 @@ def emitted_sources(op: Op, instance: Instance) -> dict[str, str]:
 
 def build_library(emitted: Mapping[str, str], toolchain: Toolchain) -> Path:
     """`emitted` is the hip or the cpu back end's output for one op. Its files are compiled side by side."""
-    sources = own_sources("entry.cpp", "sim_driver.hpp", "sim_platform.hpp") | dict(emitted)
+    sources = own_sources("entry.cpp", *SIM_HEADERS) | dict(emitted)
     kernels = [path for path in sources if path.endswith((".hip", "_cpu.cpp"))]
     own = [*kernels, "opdsl_ops.cpp"]
     shared = {path: text for path, text in sources.items() if path not in (*own, "opdsl_ops.h")}

@@ -2,13 +2,13 @@
 // A wave runs as far as it can before the next starts, so that a missing barrier shows.
 #pragma once
 
-#include <ucontext.h>
-
 #include <algorithm>
-#include <memory>
+#include <cstring>
 #include <numeric>
 #include <random>
 #include <vector>
+
+#include "sim_fibre.hpp"
 
 namespace opdsl {
 namespace sim {
@@ -17,10 +17,20 @@ inline thread_local Device device = {0, 1, 64, 64 << 10};
 // 0 takes workgroups, waves and lanes in order; any other shuffles them.
 inline thread_local unsigned order_seed = 0;
 
+// What takes the launches of a call, and stands in for its memory.
+struct Observer {
+    virtual void launch(const void* function, const Grid& grid, const void* arguments) = 0;
+    virtual void read(const char* at, void* piece, int bytes) = 0;
+    virtual void write(const char* at, const void* piece, int bytes) = 0;
+    virtual void add(const char* at, int bytes) = 0;
+    virtual ~Observer() = default;
+};
+inline thread_local Observer* observer = nullptr;
+
 enum class State { ready, at_shuffle, at_barrier, done };
 
 struct WorkItem {
-    ucontext_t context;
+    Fibre fibre;
     State state;
     unsigned offered, received;
     int mask;
@@ -35,48 +45,50 @@ public:
         : kernel(reinterpret_cast<void (*)(const void*)>(const_cast<void*>(function))),
           arguments(given),
           grid(shape),
-          items(shape.threads),
-          stacks(new char[shape.threads * stack_bytes]),
+          items(new WorkItem[shape.threads]),
           random(order_seed) {
-        for (unsigned t = 0; t < grid.threads; ++t) prepare(items[t].context, stacks.get() + t * stack_bytes);
+        for (unsigned t = 0; t < grid.threads; ++t) items[t].fibre.start(serve, stack_number(t));
     }
 
     void run() {
-        running = this;
-        for (const unsigned number : order(grid.blocks * grid.parts)) {
-            block = number % grid.blocks;
-            part = number / grid.blocks;
-            // Real shared memory starts as whatever was there, and ends where it was asked to.
-            shared.assign(grid.shared_bytes + guard_bytes, garbage);
-            run_block();
-            if (std::count(shared.end() - guard_bytes, shared.end(), garbage) != guard_bytes) {
-                refuse(OPDSL_DEVICE_ERROR, "a kernel wrote past its shared memory");
-            }
-        }
+        for (const unsigned number : order(grid.blocks * grid.parts)) run_block(number);
     }
 
-    WorkItem& current() { return items[thread]; }
+    void run_block(u64 number) {
+        running = this;
+        block = unsigned(number % grid.blocks), part = unsigned(number / grid.blocks);
+        // Real shared memory starts as whatever was there, and ends where it was asked to.
+        shared.resize(grid.shared_bytes + guard_bytes);
+        std::memset(shared.data(), garbage, shared.size());
+        run_waves();
+        if (std::count(shared.end() - guard_bytes, shared.end(), garbage) != guard_bytes)
+            refuse(OPDSL_DEVICE_ERROR, "a kernel wrote past its shared memory");
+    }
 
     void wait(State state) {
-        current().state = state;
-        swapcontext(&current().context, &scheduler);
+        current->state = state;
+        current->fibre.switch_to(scheduler);
     }
 
+    // Ends the launch from within a kernel.
+    void fail(const char* message) {
+        fault = message;
+        wait(State::done);
+    }
+
+    void check_alignment(const char* at, int alignment) {
+        if (reinterpret_cast<uintptr_t>(at) & (alignment - 1)) fail("a kernel made a misaligned access");
+    }
+
+    WorkItem* current = nullptr;
     unsigned thread = 0, block = 0, part = 0;
-    unsigned long long votes = 0;  // The lanes that offered anything but 0 to the latest shuffle.
+    u64 votes = 0;  // The lanes that offered anything but 0 to the latest shuffle.
+    i64 turns = 0;  // That work-items have had so far.
     std::vector<char> shared;
 
 private:
-    static constexpr size_t stack_bytes = 256 << 10;
     static constexpr int guard_bytes = 256;
     static constexpr char garbage = 0x7b;
-
-    static void prepare(ucontext_t& context, char* stack) {
-        getcontext(&context);
-        context.uc_stack.ss_sp = stack;
-        context.uc_stack.ss_size = stack_bytes;
-        makecontext(&context, serve, 0);
-    }
 
     // A fibre is the same work-item of every workgroup.
     static void serve() {
@@ -93,47 +105,50 @@ private:
         return numbers;
     }
 
-    void run_block() {
-        for (WorkItem& item : items) item.state = State::ready;
+    void run_waves() {
+        WorkItem *const first = items.get(), *const end = first + grid.threads;
+        for (WorkItem* item = first; item != end; ++item) item->state = State::ready;
         const std::vector<unsigned> lanes = order(device.wave_size);
         for (bool is_live = true; is_live;) {
             for (const unsigned wave : order(grid.threads / device.wave_size))
-                run_wave(wave * device.wave_size, lanes);
+                run_wave(wave * device.wave_size, lanes.data(), device.wave_size);
             is_live = false;
-            for (WorkItem& item : items) {
-                if (item.state == State::at_barrier) item.state = State::ready, is_live = true;
+            for (WorkItem* item = first; item != end; ++item) {
+                if (item->state == State::at_barrier) item->state = State::ready, is_live = true;
             }
         }
     }
 
-    void run_wave(unsigned first, const std::vector<unsigned>& lanes) {
-        for (;;) {
+    void run_wave(unsigned first, const unsigned* lanes, unsigned size) {
+        WorkItem* const wave = items.get() + first;
+        for (;; turns += size) {
             unsigned shuffling = 0;
-            for (const unsigned lane : lanes) {
-                thread = first + lane;
-                if (current().state == State::ready) swapcontext(&scheduler, &current().context);
-                shuffling += current().state == State::at_shuffle;
+            for (const unsigned* lane = lanes; lane != lanes + size; ++lane) {
+                thread = first + *lane, current = wave + *lane;
+                if (current->state == State::ready) scheduler.switch_to(current->fibre);
+                if (fault) refuse(OPDSL_DEVICE_ERROR, fault);
+                shuffling += current->state == State::at_shuffle;
             }
-            if (shuffling == 0) return;
-            if (shuffling != lanes.size())
-                refuse(OPDSL_DEVICE_ERROR, "only part of a wave reached a shuffle");
+            if (shuffling == 0) break;
+            if (shuffling != size) refuse(OPDSL_DEVICE_ERROR, "only part of a wave reached a shuffle");
             votes = 0;
-            for (const unsigned lane : lanes) {
-                WorkItem& item = items[first + lane];
-                votes |= (item.offered ? 1ull : 0) << lane;
-                item.received = items[first + (lane ^ item.mask) % lanes.size()].offered;
+            for (unsigned lane = 0; lane < size; ++lane) {
+                WorkItem& item = wave[lane];
+                votes |= u64(item.offered != 0) << lane;
+                item.received = wave[(lane ^ item.mask) & (size - 1)].offered;
                 item.state = State::ready;
             }
         }
+        turns += size;
     }
 
     void (*kernel)(const void*);
     const void* arguments;
     Grid grid;
-    std::vector<WorkItem> items;
-    std::unique_ptr<char[]> stacks;
+    std::unique_ptr<WorkItem[]> items;
     std::minstd_rand random;
-    ucontext_t scheduler;
+    Fibre scheduler;
+    const char* fault = nullptr;
 };
 
 }  // namespace sim
@@ -146,16 +161,36 @@ void barrier() { sim::running->wait(sim::State::at_barrier); }
 char* shared_memory() { return sim::running->shared.data(); }
 
 unsigned shuffle_xor(unsigned word, int mask) {
-    sim::WorkItem& item = sim::running->current();
+    sim::Launch& launch = *sim::running;
+    sim::WorkItem& item = *launch.current;
     item.offered = word;
     item.mask = mask;
-    sim::running->wait(sim::State::at_shuffle);
+    launch.wait(sim::State::at_shuffle);
     return item.received;
 }
 
 unsigned long long ballot(bool flag) {
     shuffle_xor(flag, 0);
     return sim::running->votes;
+}
+
+void trace_read(const char* at, void* piece, int bytes, int alignment) {
+    sim::running->check_alignment(at, alignment);
+    if (sim::observer) sim::observer->read(at, piece, bytes);
+    else std::memcpy(piece, at, bytes);
+}
+
+void trace_write(char* at, const void* piece, int bytes, int alignment) {
+    sim::running->check_alignment(at, alignment);
+    if (sim::observer) sim::observer->write(at, piece, bytes);
+    else std::memcpy(at, piece, bytes);
+}
+
+void trace_addition(char* at, long long value, int bytes) {
+    sim::running->check_alignment(at, bytes);
+    if (sim::observer) sim::observer->add(at, bytes);
+    else if (bytes == 4) *reinterpret_cast<u32*>(at) += u32(value);
+    else *reinterpret_cast<u64*>(at) += u64(value);
 }
 
 inline Device current_device() { return sim::device; }
@@ -166,7 +201,8 @@ inline void launch(const Kernel& kernel, const Grid& grid, void* arguments, void
                           grid.threads <= 1024 && grid.threads % sim::device.wave_size == 0 &&
                           int(grid.shared_bytes) <= sim::device.shared_bytes;
     if (!is_valid) refuse(OPDSL_DEVICE_ERROR, "a GPU would refuse this grid");
-    sim::Launch(kernel.function, grid, arguments).run();
+    if (sim::observer) sim::observer->launch(kernel.function, grid, arguments);
+    else sim::Launch(kernel.function, grid, arguments).run();
 }
 
 }  // namespace opdsl
