@@ -42,6 +42,10 @@ def sum_across_rows(
     return [each for step in steps for each in (loads.get(step), step) if each], partial_sums + stores
 
 
+def _needs_whole_row(step: k.Step) -> bool:
+    return isinstance(step, k.Scan | k.TopK) or (isinstance(step, k.Reduce) and step.function == "cutoff")
+
+
 def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> dict[k.Step, Rows]:
     """Each sum that can be moved, and the rows that take it."""
     # A sum that comes back to the elements, as a mean does, needs a pass of its own before theirs.
@@ -57,6 +61,8 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
     }
     movable = [step for step in rows if step.function == "sum" and users[step].isdisjoint(step.over)]
     order = in_order(temporaries.op, {axis for each in rows.values() for axis in each.domain})
+    # A long row is cut into pieces that each keep their own sums, which these would not allow.
+    whole = {rows_of(step) for step in steps if _needs_whole_row(step)}
     chosen: dict[k.Step, Rows] = {}
     across: dict[Rows, frozenset[str]] = {}
     for step in movable:
@@ -65,7 +71,7 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
             stays = other not in movable or min(map(order.index, other.over)) > min(
                 map(order.index, step.over)
             )
-            crosses = host.domain == rows[step].domain and step.over <= host.outer
+            crosses = host.domain == rows[step].domain and step.over <= host.outer and host not in whole
             if stays and crosses and other not in chosen and across.setdefault(host, step.over) == step.over:
                 chosen.setdefault(step, host)
     return chosen

@@ -72,17 +72,16 @@ def _write_description(
         is_dependent = str(launch.shared is not None).lower()
         members = [(writers[stage], *writers[stage].variants_within(launch)) for stage in launch.stages]
         if members[1:]:
-            phases = [f"Phase<{_variants(writer, together)}>" for writer, together, _ in members]
-            fusions.append(([f"/*IsDependent=*/{is_dependent}", *phases], len(described)))
+            phases = [f"Member<{_variants(writer, together)}>()" for writer, together, _ in members]
+            fusions.append((is_dependent, [f"stages + {len(described)}", *phases]))
         described += [_stage(writer, own) for writer, _, own in members]
         fields = [f"/*stage_count=*/{len(members)}", f"/*is_dependent=*/{is_dependent}"]
         rows.append(f"{{{', '.join(fields)}, /*shared=*/{axes.set(launch.shared or ())}}}")
     if described:
         code.call("static Stage stages[] = {", described, "};")
-    for number, (arguments, first) in enumerate(fusions):
-        code.call(
-            f"[[maybe_unused]] static const bool is_fused{number} = fuse<", arguments, f">(stages + {first});"
-        )
+    for number, (is_dependent, arguments) in enumerate(fusions):
+        call = f"share_launch</*IsDependent=*/{is_dependent}>("
+        code.call(f"[[maybe_unused]] static const bool is_shared{number} = {call}", arguments, ");")
     temporaries = [
         _temporary(code, kernel, axes, number, each) for number, each in enumerate(kernel.temporaries)
     ]

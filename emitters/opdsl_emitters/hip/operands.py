@@ -14,7 +14,7 @@ from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 # The sizes of the arrays in `instance.hpp`.
 _MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
 MAX_ARGUMENT_BYTES = 4096
-_GEOMETRY_BYTES = {4: 160, 8: 380}
+_GEOMETRY_BYTES = {4: 192, 8: 420}
 """By the bytes of an offset. The larger has room for a `SortStep` too."""
 _MAX_RANK = 8
 
@@ -328,9 +328,7 @@ class StageOperands:
             "needs_whole": isinstance(item, k.WholeStore),
         }
         operand.flags = [flag for flag, holds in traits.items() if holds]
-        if isinstance(item, k.PartialSums):
-            operand.update = "partial_sums"
-        elif isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:
+        if isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:
             operand.update = item.update.replace(" ", "_")
 
 

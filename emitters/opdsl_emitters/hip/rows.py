@@ -50,7 +50,7 @@ class RowsWriter:
         self.stage = stage = operands.stage
         self.inputs = [operand for operand in operands.inputs if operand.is_per_element]
         self.row_inputs = [operand for operand in operands.inputs if not operand.is_per_element]
-        self.sums = [operand for operand in operands.outputs if operand.update == "partial_sums"]
+        self.sums = [each for each in operands.outputs if isinstance(each.origin, k.PartialSums)]
         self.outputs = [each for each in operands.outputs if each.is_per_element and each not in self.sums]
         self.row_outputs = [operand for operand in operands.outputs if not operand.is_per_element]
 

@@ -41,25 +41,27 @@ class StageWriter:
             return ["flexible", *aligned, *["staged"] * may_turn]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
+        aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))
+        if rows.sums:
+            return ["strided", *aligned]
         # Several rows of these states would not fit in registers.
-        if rows.collective in ("repeats", "selects") or rows.sums or not stage.outer:
-            flexible, aligned = ["flexible"], aligned * (not self.is_across_rows)
+        if rows.collective in ("repeats", "selects") or not stage.outer:
+            flexible = ["flexible"]
         else:
             flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
-        stays = rows.collective in ("reduces", "scans") and (rows.sweeps > 1 or rows.sums)
-        resident = ["resident", *["resident_single"] * (not rows.sums)] * bool(
-            stays and aligned and not self.is_across_rows
-        )
+        reduces = rows.collective == "reduces" and not self.is_across_rows and not is_seldom
+        stays = reduces and rows.sweeps > 1 and aligned
+        resident = ["resident", "resident_single"] * bool(stays) + ["strided"] * (reduces and bool(stage.outer))
         return [flexible[0], *aligned, *flexible[1:], *resident]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
-        """Those in the kernel that holds all stages of its launch, and those with a kernel of their own."""
+        """Its two in the kernels that hold all stages of its launch, and those with a kernel of their own."""
         variants = self.variants()
         if len(launch.stages) == 1:
             return [], [*variants, "wide"]
         if launch.shared is not None and self.is_minor(launch.shared):
-            return variants[:1], []
-        together = [each for each in variants if each in (variants[0], "aligned")]
+            return [variants[0]] * 2, []
+        together = ["aligned" if "aligned" in variants else variants[0], variants[0]]
         return together, [each for each in variants if each not in together]
 
     def is_minor(self, shared: frozenset[str]) -> bool:

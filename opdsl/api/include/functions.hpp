@@ -10,8 +10,8 @@ namespace opdsl {
 
 template <class T> OPDSL_DEVICE bool equal(T a, T b) { return a == b; }
 template <class T> OPDSL_DEVICE bool not_equal(T a, T b) { return a != b; }
-template <class T> OPDSL_DEVICE bool less(T a, T b) { return a < b && detail::may_be_ordered(a, b); }
-template <class T> OPDSL_DEVICE bool less_equal(T a, T b) { return a <= b && detail::may_be_ordered(a, b); }
+template <class T> OPDSL_DEVICE bool less(T a, T b) { return (a < b) & detail::may_be_ordered(a, b); }
+template <class T> OPDSL_DEVICE bool less_equal(T a, T b) { return (a <= b) & detail::may_be_ordered(a, b); }
 template <class T> OPDSL_DEVICE bool greater(T a, T b) { return less(b, a); }
 template <class T> OPDSL_DEVICE bool greater_equal(T a, T b) { return less_equal(b, a); }
 OPDSL_DEVICE bool logical_and(bool a, bool b) { return a && b; }

@@ -20,7 +20,7 @@ constexpr int max_axes = 32, max_tensors = 64, max_views = 64, max_formulas = 25
 constexpr int max_argument_bytes = 4096;
 
 enum class Role { load, store, index, attribute, size, presence, state };
-enum class Update { replace, add, add_atomically, partial_sums };
+enum class Update { replace, add, add_atomically };
 
 // How an operand moves along the axis that the declared layouts make the fastest.
 enum class Motion { none, vector, reversed, strided };
@@ -55,18 +55,23 @@ enum class Variant {
     aligned,           // Whole, aligned vectors along the declared fastest axis.
     resident,          // The same, and a row stays in registers.
     resident_single,   // The same, with one chunk to a work-item.
+    strided,           // Any strides, one element at a time, and a row stays in registers.
     flexible,          // Any layout. A chunk lies along the row, if there are rows.
     flexible_columns,  // Any layout. A chunk holds one element of several rows.
     staged,            // Operands that lie the other way are turned in shared memory.
     wide,              // Offsets of 64 bits, one element at a time.
 };
-constexpr int variant_count = 7;
+constexpr int variant_count = 8;
 
 struct Kernel {
     const void* function;  // Null if the stage has no kernel of this variant.
+    Variant variant;
     int width;             // Elements per chunk, which a work-item moves at once.
     int batch;             // Chunks that a work-item has in flight.
     int max_threads;
+    int registers;         // Of a work-item, roughly.
+    int kept_bytes;        // Of one chunk of the inputs that a row keeps between its sweeps.
+    int board_bytes;       // What a work-item passes through shared memory at once.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
     // A kernel may hold several stages. This is where the arguments of this one are, among all.
@@ -110,13 +115,11 @@ struct Stage {
     int sweeps;         // Over a row that is not split.
     bool stores_last;   // Whether elements are stored after the last pass.
     int state_bytes;    // What a workgroup leaves for the next launch, per row and pass.
-    int board_bytes;    // What a work-item passes through shared memory at once.
-    int kept_bytes;     // Of one chunk of the inputs that a row keeps between its sweeps.
     int key_bytes;      // For a selection,
     AxisSet selected;   // and the axis along which it gives the best.
     Kernel kernels[variant_count];
-    Kernel fused[variant_count];  // Those that hold all stages of its launch.
-    const void* sort[2];          // If it sorts: with offsets of 32 and of 64 bits.
+    Kernel fused[2];      // These hold all stages of its launch. The second serves any layout.
+    const void* sort[2];  // If it sorts: with offsets of 32 and of 64 bits.
 };
 
 // Consecutive stages that one kernel holds.
@@ -153,8 +156,6 @@ enum class Cut {
     spread,    // Neighbours go to neighbouring lanes, and a chunk's elements lie far apart.
 };
 
-constexpr int tile_threads = 256;
-template <int Width> constexpr int tile_side = Width >= 4 ? 64 : 32;
 constexpr int span_threads = 128;
 
 // A workgroup sorts a tile in shared memory. In a radix sort, it has a work-item for each value of a digit.
@@ -164,6 +165,15 @@ constexpr int key_range_bytes = 32;
 constexpr int radix_shared_bytes = sort_tile_bytes + sort_threads * 8 + sort_threads / 32 * key_range_bytes;
 // The most candidates that a selection lists out of order. They must fit in a tile.
 constexpr int most_unordered = 1024;
+// How the chunks of an operand lie.
+enum class Access {
+    each,       // Its elements are apart.
+    single,     // One element serves the whole chunk.
+    unaligned,  // They are neighbours,
+    vector,     // and start on a boundary.
+};
+
+constexpr int tile_threads = 128, tile_side = 32, tile_batch = 4;
 
 // A work-item's share of the histogram of a `cutoff`.
 constexpr int bins_per_lane = 4;
@@ -179,21 +189,23 @@ OPDSL_EVERYWHERE int sieve_entries(int wanted, int team) { return sieve_capacity
 template <class Word>
 struct Geometry {
     u32 first_block, blocks;  // The workgroups that run this stage.
-    Variant variant;
     int choice, threads;
     Word units, units_per_block;  // Chunks of a map, rows, chunks of rows, or tiles.
 
-    Cut cut;
-    int phase;          // If it is peeled: where in its chunk the anchor starts.
-    Word extent;        // Of the loop that is cut.
-    Word full, longer;  // If it is spread: elements in each chunk, and the chunks that have one more.
+    u32 phase, peel_mask;  // If it is peeled: where in its chunk the anchor starts, and the width less 1.
+    Word limit;            // A chunk at position `p` of its loop has `limit - p` elements,
+    int fewest, most;      // but within these bounds.
+    u32 access[max_views / 16];  // Two bits for each view.
 
     int team;                    // Work-items that share a row.
     int team_shift, rows_shift;  // Its bits of a work-item's number, and those below them.
+    int teams;                   // In a workgroup.
     int board_bytes;             // Of each half of the shared memory that teams reduce through.
     Word length, part_length;    // Chunks in a row, and in the part of it that one workgroup takes.
     Word turns;                  // The batches that this takes.
     int parts, pass;             // With several parts, each pass is a launch.
+    int first_part;              // That of this launch's first workgroups.
+    int is_merging, merged;      // Whether it only merges the parts of its pass, and the passes that have been.
     int stashed;                 // Batches of a row that wait in shared memory for the next sweep.
     int lanes_cross;             // In a tile: whether lanes lie across its lines, and not along them.
     int inner_rank, outer_rank, across_rank;

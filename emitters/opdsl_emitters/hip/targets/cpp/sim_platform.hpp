@@ -18,6 +18,7 @@ char* shared_memory();
 void trace_read(const char* at, void* piece, int bytes);
 void trace_write(char* at, const void* piece, int bytes);
 
+inline bool moves_unaligned_vectors() { return wave_size() == 64; }
 inline int leading_zeros(unsigned word) { return word ? __builtin_clz(word) : 32; }
 
 using Lanes = unsigned long long;

@@ -22,11 +22,31 @@ struct Loaded<O, C, Way::vector> {
             pack.load(start_of_vector<O, C>(at));
         }
     }
-    template <class A>
-    OPDSL_DEVICE void complete(const A& arguments) {
-        if (O::may_broadcast && arguments.steps[O::view] == 0) pack.repeat_first();
+    template <int Batch, class In, class A, class P>
+    OPDSL_DEVICE static void complete(In* inputs, const A& arguments, const P*) {
+        OPDSL_UNROLL
+        for (int k = 0; k < Batch; ++k) {
+            if (O::may_broadcast && arguments.steps[O::view] == 0) static_cast<Loaded&>(inputs[k]).pack.repeat_first();
+        }
     }
     OPDSL_DEVICE Compute<T> value(int i, int member) const { return pack.value(place_in_vector<O, C>(i, member)); }
+};
+
+// The elements of a chunk, each in a register of its own.
+template <class O, int Count>
+struct Elements {
+    using T = typename O::Element;
+    using Bits = Unsigned<sizeof(T)>;
+    Choose<sizeof(T) == 8, u64, u32> bits[Count * O::members];
+
+    template <class A, class C>
+    OPDSL_DEVICE void load(const A& arguments, const Strip<C>& strip) {
+        *this = {};
+        if (strip.mask.is_empty()) return;
+        Addressing<O>::template for_each_element<Count>(arguments, strip, [&](int i, int member, const char* at) {
+            if (strip.mask.bits >> i & 1) bits[i * O::members + member] = bit_cast<Bits>(read<sizeof(T)>(at));
+        });
+    }
 };
 
 // One element at a time, or one for the whole chunk.
@@ -34,93 +54,100 @@ template <class O, class C, Way W>
 struct Loaded {
     using T = typename O::Element;
     static constexpr int count = W == Way::single ? 1 : C::width;
-    Piece<sizeof(T)> elements[count][O::members];
+    Elements<O, count> elements;
 
     template <class A>
-    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip, char* at) {
-        OPDSL_UNROLL
-        for (int i = 0; i < count * O::members; ++i) {
-            const int element = i / O::members, member = i % O::members;
-            const i64 apart = O::members > 1 ? member * arguments.of[O::argument + 1].number : 0;
-            elements[element][member] = {};
-            if (strip.mask.bits >> element & 1)
-                elements[element][member] = read<sizeof(T)>(at + strip.distance(element) + apart);
-        }
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip, char*) { elements.load(arguments, strip); }
+    template <int, class... Any> OPDSL_DEVICE static void complete(const Any&...) {}
+    OPDSL_DEVICE Compute<T> value(int i, int member) const {
+        return widen(bit_cast<T>(Unsigned<sizeof(T)>(elements.bits[i % count * O::members + member])));
     }
-    template <class A> OPDSL_DEVICE void complete(const A&) {}
-    OPDSL_DEVICE Compute<T> value(int i, int member) const { return widen(bit_cast<T>(elements[i % count][member])); }
 };
 
-// In the widest way that each chunk's address allows.
+// In the widest way that the call allows. `start` asks for whole vectors only. The rest take more registers
+// while they are under way, and so `complete` loads them, one operand after another.
 template <class O, class C>
 struct Loaded<O, C, Way::any> {
     using T = typename O::Element;
-    using Vector = Pack<T, C::width>;
-    using Register = Choose<sizeof(T) == 8, u64, u32>;
-    // Narrow elements that start off a boundary are taken from the words around them.
-    static constexpr bool may_shift = sizeof(T) < 4 && sizeof(Vector) >= 8;
-    static constexpr int one_by_one = -1, repeated = -2;
-
-    Register registers[C::width];
-    int shift;  // In bits; or else one of the two above.
-    Compute<T> values[C::width];
+    using Where = Addressing<O>;
+    static constexpr int count = C::width * O::members;
+    using Vector = Pack<T, count>;
+    Vector pack;
 
     template <class A>
-    OPDSL_DEVICE void start(const A&, const Strip<C>& strip, char* at) {
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip, char* at) {
+        pack = {};
+        if (is_one_vector<O>(arguments, strip)) pack.template load<false>(at);
+    }
+
+    template <int Batch, class In, class A, class P>
+    OPDSL_DEVICE static void complete(In* inputs, const A& arguments, const P* places) {
+        const auto pack = [&](int k) -> Vector& { return static_cast<Loaded&>(inputs[k]).pack; };
+        Strip<C> missing[Batch];
+        u32 any_missing = 0;
         OPDSL_UNROLL
-        for (int i = 0; i < C::width; ++i) registers[i] = 0;
-        const bool is_run = strip.step == sizeof(T) && strip.mask.is_whole();
-        shift = 0;
-        if (is_run && low_bits(at) % Vector::bytes == 0) {
-            Vector vector;
-            vector.load(at);
-            OPDSL_UNROLL
-            for (int i = 0; i < (sizeof(T) < 4 ? Vector::word_count : C::width); ++i) {
-                if constexpr (sizeof(T) < 4) registers[i] = vector.word(i);
-                else registers[i] = bit_cast<Register>(vector.element(i));
-            }
-        } else if (may_shift && is_run && strip.has_neighbours) {
-            const u32 excess = low_bits(at) % 4;
-            shift = 8 * excess;
-            OPDSL_UNROLL
-            for (int i = 0; i < (may_shift ? Vector::word_count + 1 : 0); ++i)
-                registers[i] = read<4>(at - excess + 4 * i).words[0];
-        } else if (strip.step == 0 && Addressing<O>::affine == 0) {
-            shift = repeated;
-            if (!strip.mask.is_empty()) registers[0] = bits_at(at);
-        } else {
-            shift = one_by_one;
-            OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) {
-                if (strip.mask.has(i)) registers[i] = bits_at(at + strip.distance(i));
-            }
+        for (int k = 0; k < Batch; ++k) {
+            missing[k] = Where::template strip<C>(arguments, places[k]);
+            if (is_one_vector<O>(arguments, missing[k])) missing[k].mask.bits = 0;
+            any_missing |= missing[k].mask.bits;
         }
+        if (!any_missing) return;
+        if (O::members == 1 && Where::affine == 0 && access_of<O>(arguments) == Access::single)
+            return load_single(pack, arguments, missing);
+        if constexpr (sizeof(T) < 4 && sizeof(Vector) >= 8) {
+            if (!moves_unaligned_vectors() && access_of<O>(arguments) == Access::unaligned)
+                load_shifted(pack, arguments, missing);
+        }
+        load_elements(pack, arguments, missing);
     }
 
-    template <class A>
-    OPDSL_DEVICE void complete(const A&) {
-        if (shift == repeated) {
-            OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) values[i] = widen(bit_cast<T>(Unsigned<sizeof(T)>(registers[0])));
-        } else if (sizeof(T) >= 4 || shift == one_by_one) {
-            OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) values[i] = widen(bit_cast<T>(Unsigned<sizeof(T)>(registers[i])));
-        } else if constexpr (sizeof(T) < 4) {
-            Vector vector;
-            OPDSL_UNROLL
-            for (int i = 0; i < Vector::word_count; ++i) {
-                const u64 both = u64(registers[i + may_shift]) << 32 | registers[i];
-                vector.word(i) = typename Vector::Word(may_shift ? both >> (shift & 31) : registers[i]);
-            }
-            OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) values[i] = vector.value(i);
-        }
-    }
-    OPDSL_DEVICE Compute<T> value(int i, int) const { return values[i]; }
+    OPDSL_DEVICE Compute<T> value(int i, int member) const { return pack.value(i * O::members + member); }
 
 private:
-    OPDSL_DEVICE static Register bits_at(const char* at) {
-        return bit_cast<Unsigned<sizeof(T)>>(read<sizeof(T)>(at));
+    template <class F, class A, int Batch>
+    OPDSL_DEVICE static void load_single(F pack, const A& arguments, const Strip<C> (&missing)[Batch]) {
+        OPDSL_UNROLL
+        for (int k = 0; k < Batch; ++k) {
+            if (!missing[k].mask.is_empty()) pack(k).load_first(Where::address(arguments, missing[k]));
+        }
+        OPDSL_UNROLL
+        for (int k = 0; k < Batch; ++k) pack(k).repeat_first();
+    }
+
+    // Narrow elements that start off a boundary are taken from the words around them.
+    template <class F, class A, int Batch>
+    OPDSL_DEVICE static void load_shifted(F pack, const A& arguments, Strip<C> (&missing)[Batch]) {
+        u32 last_words[Batch] = {}, excess[Batch];
+        OPDSL_UNROLL
+        for (int k = 0; k < Batch; ++k) {
+            char* const at = Where::address(arguments, missing[k]);
+            excess[k] = low_bits(at) % 4;
+            const char* const words = advanced(at, -i64(excess[k]));
+            if (!missing[k].mask.is_whole() || missing[k].margin < 4) continue;
+            OPDSL_UNROLL
+            for (int i = 0; i <= Vector::word_count; ++i)
+                (i < Vector::word_count ? pack(k).word(i) : last_words[k]) = read<4>(words + 4 * i).words[0];
+            missing[k].mask.bits = 0;
+        }
+        OPDSL_UNROLL
+        for (int i = 0; i < Batch * Vector::word_count; ++i) {
+            const int k = i / Vector::word_count, word = i % Vector::word_count;
+            const u64 next = word + 1 < Vector::word_count ? pack(k).word(word + 1) : last_words[k];
+            pack(k).word(word) = u32((next << 32 | pack(k).word(word)) >> 8 * excess[k]);
+        }
+    }
+
+    template <class F, class A, int Batch>
+    OPDSL_DEVICE static void load_elements(F pack, const A& arguments, const Strip<C> (&missing)[Batch]) {
+        // Each chunk is packed only once the next are under way.
+        constexpr int ahead = count > 8 ? 0 : 8 / count;
+        Elements<O, C::width> elements[Batch];
+        OPDSL_UNROLL
+        for (int k = -ahead; k < Batch; ++k) {
+            if (k + ahead < Batch) elements[k + ahead].load(arguments, missing[k + ahead]);
+            if (k >= 0 && !missing[k].mask.is_empty())
+                pack(k) = Vector::of_bits([&](int i) { return elements[k].bits[i]; });
+        }
     }
 };
 
@@ -143,7 +170,7 @@ struct Table {
 // An input that waits for no memory.
 struct Ready {
     static constexpr bool is_load = false, is_kept = false, aims = false;
-    template <class A> OPDSL_DEVICE void complete(const A&) {}
+    template <int, class... Any> OPDSL_DEVICE static void complete(const Any&...) {}
 };
 
 template <class O, class C, Role = O::role, bool Gathers = (Addressing<O>::computed > 0),
@@ -275,7 +302,7 @@ template <class... Operands, class C>
 struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     template <class O> using Of = Input<O, C>;
     template <class O, Which W> static constexpr bool is_in = W == Which::all || Of<O>::is_kept == (W == Which::kept);
-    template <class O> static constexpr int stash_bytes = Of<O>::is_kept * ((sizeof(Of<O>) + 15) & ~15);
+    template <class O> static constexpr int stash_bytes = Of<O>::is_kept * sizeof(Of<O>);
     static constexpr int kept_bytes = (0 + ... + stash_bytes<Operands>);
     static constexpr bool aims = (false || ... || Of<Operands>::aims);
 
@@ -284,9 +311,10 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
         ((is_in<Operands, W> ? Of<Operands>::start(arguments, place) : void()), ...);
     }
 
-    template <Which W = Which::all, class A>
-    OPDSL_DEVICE void complete([[maybe_unused]] const A& arguments) {
-        ((is_in<Operands, W> ? Of<Operands>::complete(arguments) : void()), ...);
+    // For this and the `Batch - 1` that follow it.
+    template <Which W, int Batch = 1, class A, class P>
+    OPDSL_DEVICE void complete([[maybe_unused]] const A& arguments, [[maybe_unused]] const P* places) {
+        ((is_in<Operands, W> ? Of<Operands>::template complete<Batch>(this, arguments, places) : void()), ...);
     }
 
     template <class F>
@@ -314,10 +342,9 @@ OPDSL_DEVICE void start_loads(In (&inputs)[Batch], const A& arguments, const P (
     for (int k = 0; k < Batch; ++k) inputs[k].template start<W>(arguments, places[k]);
 }
 
-template <Which W = Which::all, class In, class A, int Batch>
-OPDSL_DEVICE void complete_loads(In (&inputs)[Batch], const A& arguments) {
-    OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k) inputs[k].template complete<W>(arguments);
+template <Which W = Which::all, class In, class A, class P, int Batch>
+OPDSL_DEVICE void complete_loads(In (&inputs)[Batch], const A& arguments, const P (&places)[Batch]) {
+    inputs[0].template complete<W, Batch>(arguments, places);
 }
 
 }  // namespace opdsl

@@ -1,9 +1,9 @@
 // The kernels of an instance, and what the runtime needs to know of them.
 #pragma once
 
-#include "maps.hpp"
 #include "rows.hpp"
 #include "sorted_scatter.hpp"
+#include "tiles.hpp"
 
 namespace opdsl {
 
@@ -26,18 +26,16 @@ OPDSL_KERNEL((Shape<S, V>::max_threads)) kernel(OPDSL_BY_VALUE(typename Shape<S,
     walk<S, V>(arguments, block_index());
 }
 
-// A stage within a kernel that holds several. The launch chooses among these variants of it.
-template <class S, Variant First, Variant... Others>
+// A stage within a kernel that holds several.
+template <class S, Variant V>
 struct Phase {
-    using Stage = S;
-    typename Shape<S, First>::Arguments arguments;
+    typename Shape<S, V>::Arguments arguments;
 
     OPDSL_DEVICE void run(bool is_dependent) const {
         const u32 block = block_index() - arguments.geometry.first_block;
         if (block >= arguments.geometry.blocks) return;
         if (is_dependent) barrier();
-        if (!((arguments.geometry.variant == Others && (walk<S, Others>(arguments, block), true)) || ...))
-            walk<S, First>(arguments, block);
+        walk<S, V>(arguments, block);
     }
 };
 
@@ -93,7 +91,10 @@ struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>> 
 template <class S, Variant V>
 Kernel describe_kernel(const void* function, int max_threads, int offset, int bytes) {
     using K = Shape<S, V>;
-    return {function, K::width, K::batch, max_threads, K::is_across_rows, may_start_early, offset, bytes, 0};
+    constexpr int kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
+    constexpr int board_bytes = clamped(K::rows * sizeof(typename S::Running), 32, 1 << 20);
+    return {function,    V,           K::width,          K::batch,        max_threads, K::registers_in_all,
+            kept_bytes,  board_bytes, K::is_across_rows, may_start_early, offset,      bytes, 0};
 }
 
 // With a kernel of its own for each of these variants.
@@ -111,8 +112,6 @@ Stage describe_stage() {
     stage.anchor = S::anchor, stage.collective = S::collective;
     stage.pass_count = K::Passes::size + K::scans, stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
     stage.state_bytes = state_bytes<S>;
-    stage.board_bytes = clamped(sizeof(typename S::Running), 32, 1 << 20);
-    stage.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
     ((stage.kernels[int(Variants)] = describe_kernel<S, Variants>(reinterpret_cast<const void*>(&kernel<S, Variants>),
          Shape<S, Variants>::max_threads, 0, sizeof(typename Shape<S, Variants>::Arguments))), ...);
     if constexpr (selects) {
@@ -123,23 +122,29 @@ Stage describe_stage() {
     return stage;
 }
 
-template <class S, Variant... Variants>
-void describe_phase(Stage& stage, const Phase<S, Variants...>* phase, const void* all, int bytes, const void* function) {
-    const int offset = int(reinterpret_cast<const char*>(phase) - static_cast<const char*>(all));
-    ((stage.fused[int(Variants)] = describe_kernel<S, Variants>(function, fused_threads, offset, bytes)), ...);
+// Gives consecutive stages a kernel that holds them all, as their first or their second.
+template <bool IsDependent, class... Stages, Variant... Variants>
+void fuse(Stage* stages, int number, List<Phase<Stages, Variants>...>) {
+    using All = AllPhases<Phase<Stages, Variants>...>;
+    static_assert(sizeof(All) <= max_argument_bytes);
+    const All all = {};
+    const auto offset = [&](const void* phase) { return int((const char*)phase - (const char*)&all); };
+    const auto function = reinterpret_cast<const void*>(&fused_kernel<IsDependent, Phase<Stages, Variants>...>);
+    (((stages++)->fused[number] = describe_kernel<Stages, Variants>(
+          function, fused_threads, offset(static_cast<const Phase<Stages, Variants>*>(&all)), sizeof all)), ...);
 }
 
-// Gives consecutive stages two more kernels, which hold them all.
-template <bool IsDependent, class... Phases>
-bool fuse(Stage* stages) {
-    static_assert(sizeof(AllPhases<Phases...>) <= max_argument_bytes);
-    const AllPhases<Phases...> all = {};
-    const void* const function = reinterpret_cast<const void*>(&fused_kernel<IsDependent, Phases...>);
-    const void* const wide = reinterpret_cast<const void*>(&wide_kernel<typename Phases::Stage...>);
-    int number = 0;
-    ((describe_phase(stages[number], static_cast<const Phases*>(&all), &all, sizeof all, function),
-      stages[number].kernels[int(Variant::wide)] = describe_kernel<typename Phases::Stage, Variant::wide>(wide, 256, 0, 0),
-      stages[number].kernels[int(Variant::wide)].choice = number, ++number), ...);
+// A stage of a launch, with its variant for the declared layouts and its variant for any.
+template <class S, Variant Declared, Variant Any> struct Member {};
+
+template <bool IsDependent, class... Stages, Variant... Declared, Variant... Any>
+bool share_launch(Stage* stages, Member<Stages, Declared, Any>...) {
+    fuse<IsDependent>(stages, 0, List<Phase<Stages, Declared>...>{});
+    fuse<IsDependent>(stages, 1, List<Phase<Stages, Any>...>{});
+    const auto function = reinterpret_cast<const void*>(&wide_kernel<Stages...>);
+    const Kernel kernels[] = {describe_kernel<Stages, Variant::wide>(function, 256, 0, 0)...};
+    for (int s = 0; s < int(sizeof...(Stages)); ++s)
+        (stages[s].kernels[int(Variant::wide)] = kernels[s]).choice = s;
     return true;
 }
 

@@ -12,13 +12,16 @@ struct __attribute__((may_alias, aligned(Bytes))) Piece {
     Word words[Bytes / sizeof(Word)];
 };
 
+// `IsAligned` may be false only if the GPU `moves_unaligned_vectors`.
 #if defined(OPDSL_TRACING)
-template <int Bytes> Piece<Bytes> read(const char* at) {
+template <int Bytes, bool IsAligned = true> Piece<Bytes> read(const char* at) {
     Piece<Bytes> piece;
     trace_read(at, &piece, Bytes);
     return piece;
 }
-template <int Bytes> void write(char* at, Piece<Bytes> piece) { trace_write(at, &piece, Bytes); }
+template <int Bytes, bool IsAligned = true> void write(char* at, Piece<Bytes> piece) {
+    trace_write(at, &piece, Bytes);
+}
 template <class T> void add_atomically(char* at, T value) { trace_write(at, &value, sizeof value); }
 
 #elif defined(__AMDGCN__)
@@ -29,23 +32,32 @@ template <> struct Register<1> { using Type = u8; };
 template <> struct Register<2> { using Type = u16; };
 template <> struct Register<4> { using Type = u32; };
 
-template <int Bytes> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
-    const typename Register<Bytes>::Type found = *(const Global<typename Register<Bytes>::Type>*)at;
+template <int Bytes, bool IsAligned>
+struct __attribute__((packed, may_alias, aligned(IsAligned ? Bytes : 1))) Stored {
+    typename Register<Bytes>::Type bits;
+};
+
+template <int Bytes, bool IsAligned = true> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
+    const typename Register<Bytes>::Type found = ((const Global<Stored<Bytes, IsAligned>>*)at)->bits;
     return bit_cast<Piece<Bytes>>(found);
 }
-template <int Bytes> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
-    *(Global<typename Register<Bytes>::Type>*)at = bit_cast<typename Register<Bytes>::Type>(piece);
+template <int Bytes, bool IsAligned = true> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
+    ((Global<Stored<Bytes, IsAligned>>*)at)->bits = bit_cast<typename Register<Bytes>::Type>(piece);
 }
 template <class T> OPDSL_DEVICE void add_atomically(char* at, T value) {
     __hip_atomic_fetch_add((Global<T>*)at, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
 #else
-template <int Bytes> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
-    return *reinterpret_cast<const Piece<Bytes>*>(at);
+template <int Bytes, bool IsAligned = true> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
+    Piece<Bytes> piece;
+    if (!IsAligned && moves_unaligned_vectors()) __builtin_memcpy(&piece, at, Bytes);
+    else piece = *reinterpret_cast<const Piece<Bytes>*>(at);
+    return piece;
 }
-template <int Bytes> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
-    *reinterpret_cast<Piece<Bytes>*>(at) = piece;
+template <int Bytes, bool IsAligned = true> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
+    if (!IsAligned && moves_unaligned_vectors()) __builtin_memcpy(at, &piece, Bytes);
+    else *reinterpret_cast<Piece<Bytes>*>(at) = piece;
 }
 template <class T> OPDSL_DEVICE void add_atomically([[maybe_unused]] char* at, [[maybe_unused]] T value) {
     using Bits = Unsigned<sizeof(T)>;
@@ -64,6 +76,18 @@ template <class T> OPDSL_DEVICE void write_element(char* at, T element) {
     write(at, bit_cast<Piece<sizeof(T)>>(element));
 }
 
+// The address of the next element. If NVIDIA's compiler saw the sum, it would work out each address anew, in up
+// to eight instructions.
+OPDSL_DEVICE char* advanced(char* at, i64 step) {
+#if OPDSL_PTX
+    asm("add.s64 %0, %0, %1;" : "+l"(at) : "l"(step));
+    __builtin_assume(__isGlobal(at));
+    return at;
+#else
+    return at + step;
+#endif
+}
+
 OPDSL_DEVICE u32 low_bits(const char* at) { return u32(reinterpret_cast<u64>(at)); }
 
 // The widest pieces that make up so many bytes.
@@ -75,13 +99,15 @@ struct Pieces {
     static constexpr int bytes = piece_bytes<sizeof(T)>, count = sizeof(T) / bytes;
     Piece<bytes> at[count];
 
+    template <bool IsAligned = true>
     OPDSL_DEVICE void load(const char* from) {
         OPDSL_UNROLL
-        for (int i = 0; i < count; ++i) at[i] = read<bytes>(from + i * bytes);
+        for (int i = 0; i < count; ++i) at[i] = read<bytes, IsAligned>(from + i * bytes);
     }
+    template <bool IsAligned = true>
     OPDSL_DEVICE void store(char* to) const {
         OPDSL_UNROLL
-        for (int i = 0; i < count; ++i) write(to + i * bytes, at[i]);
+        for (int i = 0; i < count; ++i) write<bytes, IsAligned>(to + i * bytes, at[i]);
     }
 };
 
@@ -130,22 +156,30 @@ struct Pack : Pieces<T[Count]> {
         if constexpr (sizeof(T) == 8) word(1) = first.words[1];
     }
 
+    // `bits(i)` gives each element.
+    template <class F>
+    OPDSL_DEVICE static Pack of_bits(F bits) {
+        Pack pack = {};
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            if constexpr (sizeof(T) < 8) pack.word(i / per_word) |= Word(Word(bits(i)) << shift(i));
+            else pack.word(2 * i) = u32(bits(i)), pack.word(2 * i + 1) = u32(bits(i) >> 32);
+        }
+        return pack;
+    }
+
     // `value(i)` gives each element, yet to be rounded.
     template <class F>
     OPDSL_DEVICE static Pack of(F value) {
-        Pack pack = {};
-        OPDSL_UNROLL
-        for (int i = 0; i < Count; i += per_word > 1 ? 2 : 1) {
-            if constexpr (per_word > 1) {
+        if constexpr (per_word == 1) {
+            return of_bits([&](int i) { return bit_cast<Bits>(narrow<T>(value(i))); });
+        } else {
+            Pack pack = {};
+            OPDSL_UNROLL
+            for (int i = 0; i < Count; i += 2)
                 pack.word(i / per_word) |= Word(narrow_pair<T>(value(i), value(i + 1)) << shift(i));
-            } else if constexpr (sizeof(T) == 8) {
-                const u64 bits = bit_cast<u64>(narrow<T>(value(i)));
-                pack.word(2 * i) = u32(bits), pack.word(2 * i + 1) = u32(bits >> 32);
-            } else {
-                pack.word(i) = bit_cast<Bits>(narrow<T>(value(i)));
-            }
+            return pack;
         }
-        return pack;
     }
 
 private:

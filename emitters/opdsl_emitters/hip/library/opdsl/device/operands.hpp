@@ -80,6 +80,17 @@ struct Addressing<O, List<Subscripts...>> {
         return arguments.of[O::argument].pointer + strip.start + apart;
     }
 
+    // Gives `visit` the number, the member and the address of the first `Count` elements of a chunk.
+    template <int Count, class C, class A, class F>
+    OPDSL_DEVICE static void for_each_element(const A& arguments, const Strip<C>& strip, F visit) {
+        OPDSL_UNROLL
+        for (int member = 0; member < O::members; ++member) {
+            char* at = address(arguments, strip, member);
+            OPDSL_UNROLL
+            for (int i = 0; i < Count; ++i, at = advanced(at, strip.distance(1))) visit(i, member, at);
+        }
+    }
+
 private:
     template <class C>
     OPDSL_DEVICE static void test(Strip<C>& strip, const Strip<C>& position, const Argument*& bound) {
@@ -91,7 +102,8 @@ private:
         } else {
             OPDSL_UNROLL
             for (int i = 0; i < C::width; ++i) strip.mask.bits &= ~(u32(start + i * position.step >= extent) << i);
-            strip.has_neighbours = strip.has_neighbours && start >= 4 && start + C::width + 4 <= extent;
+            if (position.step != 0) strip.margin = min(strip.margin, min(int(start), int(extent - start) - C::width));
+            if (position.step > 1) strip.margin = 0;
         }
     }
 };
@@ -130,10 +142,22 @@ struct Subscripted {
 enum class Way { single, vector, each, any };
 template <class O, class C>
 constexpr Way way = C::width == 1                ? Way::single
-                    : !C::is_aligned             ? (O::members > 1 ? Way::each : Way::any)
+                    : !C::is_aligned             ? (C::has_vectors ? Way::any : Way::each)
                     : O::motion == Motion::none  ? Way::single
                     : O::motion == Motion::strided ? Way::each
                                                    : Way::vector;
+
+template <class O, class A>
+OPDSL_DEVICE Access access_of(const A& arguments) {
+    return Access(arguments.geometry.access[O::view / 16] >> O::view % 16 * 2 & 3);
+}
+
+// Whether one access moves a chunk of `Way::any`.
+template <class O, class C, class A>
+OPDSL_DEVICE bool is_one_vector(const A& arguments, const Strip<C>& strip) {
+    const Access least = moves_unaligned_vectors() ? Access::unaligned : Access::vector;
+    return access_of<O>(arguments) >= least && strip.mask.is_whole();
+}
 
 // Where an element of a chunk lies in its vector.
 template <class O, class C>

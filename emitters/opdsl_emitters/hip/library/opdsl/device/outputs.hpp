@@ -19,28 +19,25 @@ struct Output {
     using Plain = Choose<(O::members > 1), Members<Compute<T>, O::members>, Compute<T>>;
     using Value = Choose<(Where::computed > 0), Scattered<Compute<T>, Where::computed + !Where::computed>, Plain>;
     using Vector = Pack<T, C::width * O::members>;
+    static constexpr bool adds = O::update == Update::add;
     static constexpr bool is_scattered_apart = Where::computed > 0 && (!C::is_aligned || O::positions_vary);
 
     Value values[C::width];
 
-    // Partial sums are stored at first, and after that added to.
     template <class A, class P>
-    OPDSL_DEVICE void store(const A& arguments, const P& place, bool is_first = true) const {
+    OPDSL_DEVICE void store(const A& arguments, const P& place) const {
         const Strip<C> strip = Where::template strip<C>(arguments, place);
-        const bool adds = O::update == Update::add || (O::update == Update::partial_sums && !is_first);
         char* at = Where::address(arguments, strip);
         if constexpr (is_tallied<O>) {
             Tally<O>(arguments).take([&](auto add_at) { for_each_element(arguments, strip, add_at); });
         } else if constexpr (is_scattered_apart) {
-            store_each(arguments, strip, adds);
+            store_each(arguments, strip);
         } else if constexpr (way<O, C> == Way::vector) {
-            if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at), adds);
-        } else if constexpr (way<O, C> == Way::any) {
-            const bool is_vector = strip.step == sizeof(T) && strip.mask.is_whole() && low_bits(at) % Vector::bytes == 0;
-            if (is_vector) store_vector(at, adds);
-            else store_each(arguments, strip, adds);
+            if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at));
+        } else if (way<O, C> == Way::any && is_one_vector<O>(arguments, strip)) {
+            store_vector(at);
         } else {
-            store_each(arguments, strip, adds);
+            store_each(arguments, strip);
         }
     }
 
@@ -62,32 +59,35 @@ private:
         else return Subscripted<Where::computed>::of(arguments, Where::first_computed).follow(values[element].positions, at);
     }
 
-    OPDSL_DEVICE void store_vector(char* at, bool adds) const {
+    OPDSL_DEVICE void store_vector(char* at) const {
         Vector before = {};
-        if (adds) before.load(at);
+        if (adds) before.template load<C::is_aligned>(at);
         Vector::of([&](int i) {
             const int element = i / O::members;
             const bool is_reversed = C::is_aligned && O::motion == Motion::reversed;
             const Compute<T> given = value(is_reversed ? C::width - 1 - element : element, i % O::members);
             return adds ? sum(before.value(i), given) : given;
-        }).store(at);
+        }).template store<C::is_aligned>(at);
     }
 
     template <class A>
-    OPDSL_DEVICE void store_each(const A& arguments, const Strip<C>& strip, bool adds) const {
+    OPDSL_DEVICE void store_each(const A& arguments, const Strip<C>& strip) const {
         for_each_element(arguments, strip, [&](char* at, Compute<T> given) {
-            write_element(at, narrow<T>(adds ? sum(read_element<T>(at), given) : given));
+            write_element(at, narrow_low(adds ? sum(read_element<T>(at), given) : given));
         });
+    }
+
+    // A conversion of two leaves the first where a store wants it.
+    OPDSL_DEVICE static T narrow_low(Compute<T> value) {
+        if constexpr (same<T, bf16>) return {u16(narrow_pair<T>(value, 0))};
+        else return narrow<T>(value);
     }
 
     template <class A, class F>
     OPDSL_DEVICE void for_each_element(const A& arguments, const Strip<C>& strip, F visit) const {
-        OPDSL_UNROLL
-        for (int i = 0; i < C::width * O::members; ++i) {
-            const int element = i / O::members, member = i % O::members;
-            char* at = Where::address(arguments, strip, member) + strip.distance(element);
+        Where::template for_each_element<C::width>(arguments, strip, [&](int element, int member, char* at) {
             if (strip.mask.bits >> element & 1 && follow(arguments, element, at)) visit(at, value(element, member));
-        }
+        });
     }
 };
 
@@ -100,9 +100,8 @@ struct Outputs<List<Operands...>, C> : Output<Operands, C>... {
     }
 
     template <class A, class P>
-    OPDSL_DEVICE void store([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place,
-                            [[maybe_unused]] bool is_first = true) const {
-        (Output<Operands, C>::store(arguments, place, is_first), ...);
+    OPDSL_DEVICE void store([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place) const {
+        (Output<Operands, C>::store(arguments, place), ...);
     }
 
     // For partial sums.

@@ -9,15 +9,17 @@ template <class... Items> struct List {
     static constexpr int size = sizeof...(Items);
 };
 
+OPDSL_DEVICE int count_ones(u32 bits) { return detail::count_ones(bits); }
+
 template <class Word> using Signed = Choose<sizeof(Word) == 4, i32, i64>;
 
 // How a kernel holds a chunk. If it is aligned, the host has shown that every chunk is whole, and that each
-// operand has its declared `Motion`.
-template <class Offset, int Width, bool IsAligned>
+// operand has its declared `Motion`. Without vectors, it moves each element by itself.
+template <class Offset, int Width, bool IsAligned, bool HasVectors = true>
 struct Chunk {
     using Word = Offset;
     static constexpr int width = Width;
-    static constexpr bool is_aligned = IsAligned;
+    static constexpr bool is_aligned = IsAligned, has_vectors = HasVectors;
 };
 
 // Which elements of a chunk exist.
@@ -27,6 +29,7 @@ struct Mask {
     u32 bits;
 
     OPDSL_DEVICE bool has(int element) const { return C::is_aligned ? bits != 0 : bits >> element & 1; }
+    template <int Count> OPDSL_DEVICE int count() const { return count_ones(bits); }
     OPDSL_DEVICE bool is_empty() const { return bits == 0; }
     OPDSL_DEVICE bool is_whole() const { return bits == all; }
 };
@@ -36,7 +39,7 @@ template <class C>
 struct Strip {
     typename C::Word start, step;
     Mask<C> mask;
-    bool has_neighbours;  // The loop goes on beyond both of its ends.
+    int margin;  // The elements by which the loop goes on beyond both of its ends.
 
     OPDSL_DEVICE i64 distance(int element) const { return i64(element) * Signed<typename C::Word>(step); }
 };
@@ -56,11 +59,11 @@ struct Place {
     using Word = typename C::Word;
     Word at[Views];
     Mask<C> mask;
-    bool has_neighbours;
+    int margin;
 
     template <class A>
     OPDSL_DEVICE static Place start(const A& arguments, bool exists) {
-        Place place = {{}, {exists ? Mask<C>::all : 0}, false};
+        Place place = {{}, {exists ? Mask<C>::all : 0}, 0};
         place.move(arguments.starts, 1);
         return place;
     }
@@ -70,28 +73,30 @@ struct Place {
         for (int view = 0; view < Views; ++view) at[view] += distance * strides[view];
     }
 
-    // Finds the elements that exist, once it has arrived at a chunk.
+    // Moves back to where a vector of the anchor starts, if the loop is peeled.
     template <int Anchor, int AnchorBytes, class A>
-    OPDSL_DEVICE void cut(const A& arguments) {
-        if constexpr (!C::is_aligned && C::width > 1) {
+    OPDSL_DEVICE void peel([[maybe_unused]] const A& arguments) {
+        if constexpr (!C::is_aligned && C::has_vectors && C::width > 1) {
             const auto& geometry = arguments.geometry;
-            int first = 0, room = geometry.full + (at[Views - 1] < geometry.longer);
-            if (geometry.cut != Cut::spread) {
-                if (geometry.cut == Cut::peeled)
-                    move(arguments.steps, -((geometry.phase + at[Anchor] / AnchorBytes) % C::width));
-                const int position = int(at[Views - 1]);
-                first = position < 0 ? -position : 0, room = int(geometry.extent) - position;
-                has_neighbours = position >= 4 && room >= C::width + 4;
-            }
-            const int last = room < 0 ? 0 : room < C::width ? room : C::width;
-            mask.bits &= ((1u << last) - 1) & (~0u << first);
+            move(arguments.steps, -((geometry.phase + at[Anchor] / AnchorBytes) & geometry.peel_mask));
+        }
+    }
+
+    // Finds the elements that exist, once it has arrived at a chunk.
+    template <class G>
+    OPDSL_DEVICE void clip([[maybe_unused]] const G& geometry) {
+        if constexpr (!C::is_aligned && C::width > 1) {
+            const int position = int(at[Views - 1]), room = int(geometry.limit) - position;
+            const int end = min(max(room, geometry.fewest), geometry.most);
+            mask.bits &= ~(~0u << end) & ~0u << (C::has_vectors ? max(-position, 0) : 0);
+            margin = min(position, room - C::width);
         }
     }
 
     // `owner` is the view of the operand that asks.
     template <class A>
     OPDSL_DEVICE Strip<C> strip(const A& arguments, int view, int /*owner*/) const {
-        return {at[view], arguments.steps[view], mask, has_neighbours};
+        return {at[view], arguments.steps[view], mask, margin};
     }
 };
 

@@ -26,6 +26,7 @@ namespace opdsl {
 OPDSL_DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
 OPDSL_DEVICE u32 block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 OPDSL_DEVICE int part_index() { return __builtin_amdgcn_workgroup_id_y(); }
+OPDSL_DEVICE bool moves_unaligned_vectors() { return true; }
 
 // The work-items that a shuffle spans. From gfx10 on, `ds_bpermute` may stay within each half of a wave of 64,
 // so such a wave counts as two.
@@ -88,6 +89,7 @@ namespace opdsl {
 OPDSL_DEVICE int thread_index() { return threadIdx.x; }
 OPDSL_DEVICE u32 block_index() { return blockIdx.x; }
 OPDSL_DEVICE int part_index() { return blockIdx.y; }
+OPDSL_DEVICE bool moves_unaligned_vectors() { return false; }
 OPDSL_DEVICE int wave_size() { return 32; }
 OPDSL_DEVICE void barrier() { __syncthreads(); }
 OPDSL_DEVICE u32 shuffle_xor(u32 word, int mask) { return __shfl_xor_sync(~0u, word, mask); }

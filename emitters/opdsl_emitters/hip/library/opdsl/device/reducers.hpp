@@ -41,6 +41,7 @@ template <class T> struct AddingBoth {
 // For the terms of a chunk that is known to have some.
 struct Whole {
     OPDSL_DEVICE bool has(int) const { return true; }
+    template <int Count> OPDSL_DEVICE int count() const { return Count; }
 };
 
 struct OneRound {
@@ -129,59 +130,60 @@ private:
 template <class T, bool WithSquares>
 struct Moments : OneRound {
     using Term = T;
-    T count = 0, pivot = 0, distances = 0, squares = 0;
-    T mean = 0;
+    T mean = 0;  // Until it is shared, that first term.
+    T count = 0, distances = 0, squares = 0;
 
     template <int, bool, int Count, class M>
     OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
         if (count == 0) {
             OPDSL_UNROLL
-            for (int i = Count - 1; i >= 0; --i) pivot = mask.has(i) ? terms[i] : pivot;
-            if (!is_finite(pivot)) pivot = 0;
+            for (int i = Count - 1; i >= 0; --i) mean = mask.has(i) ? terms[i] : mean;
+            mean = finite_or_zero(mean);
         }
-        T total = 0, taken = 0;
+        T total = 0;
         OPDSL_UNROLL
         for (int i = 0; i < Count; ++i) {
-            const T distance = mask.has(i) ? terms[i] - pivot : T(0);
-            total = i ? total + distance : distance, taken += mask.has(i);
+            const T distance = mask.has(i) ? terms[i] - mean : T(0);
+            total = i ? total + distance : distance;
             if constexpr (WithSquares) squares = fma(distance, distance, squares);
         }
-        distances += total, count += taken;
+        distances += total, count += T(mask.template count<Count>());
     }
 
     template <int, bool, class G>
     OPDSL_DEVICE void share(G& team) {
-        // The pivot that is nearest to 0 loses the fewest digits.
+        // The first term that is nearest to 0 loses the fewest digits.
         using Bits = Unsigned<sizeof(T)>;
         constexpr int top = 8 * sizeof(T) - 1;
-        const Bits bits = bit_cast<Bits>(pivot), own = count == 0 ? ~Bits(0) : Bits(bits << 1 | bits >> top);
+        const Bits bits = bit_cast<Bits>(mean), own = count == 0 ? ~Bits(0) : Bits(bits << 1 | bits >> top);
         const Bits least = team.template reduce<Choosing<Bits, false>>(own);
         const T common = least == ~Bits(0) ? T(0) : bit_cast<T>(Bits(least >> 1 | least << top));
-        const Both<T, T> all = team.template reduce<AddingBoth<T>>(Both<T, T>{count, moved_to(common).distances});
-        mean = common + divide(all.second, all.first);
-        const T centre = is_finite(mean) ? mean : T(0);
-        if constexpr (WithSquares) squares = team.template reduce<Adding<T>>(moved_to(centre).squares);
-        count = all.first, distances = fma(common - centre, count, all.second), pivot = centre;
+        const auto all = team.template reduce<AddingBoth<T>>(Both<T, T>{count, about(common).distances});
+        const T centre = finite_or_zero(common + divide(all.second, all.first));
+        if constexpr (WithSquares) squares = team.template reduce<Adding<T>>(about(centre).squares);
+        count = all.first, distances = fma(common - centre, count, all.second), mean = centre;
     }
 
     OPDSL_DEVICE void merge(const Moments& other) {
-        if (count == 0) pivot = other.pivot;
-        const Moments moved = other.moved_to(pivot);
+        if (count == 0) mean = other.mean;
+        const Moments moved = other.about(mean);
         count += moved.count, distances += moved.distances, squares += moved.squares;
     }
 
     OPDSL_DEVICE void close(bool is_empty) {
         // Squares that overflow may have met as inf - inf.
-        if (!is_finite(mean)) squares = is_empty ? T(0) : quiet_nan<T>();
-        else squares = isnan(squares) ? infinity<T>() : squares < 0 ? T(0) : squares;
+        squares = isnan(squares) ? infinity<T>() : squares < 0 ? T(0) : squares;
+        if (!is_finite(distances)) mean = distances, squares = quiet_nan<T>();
+        if (is_empty) mean = quiet_nan<T>();
     }
 
 private:
-    OPDSL_DEVICE static bool is_finite(T x) { return less(abs(x), infinity<T>()); }
+    OPDSL_DEVICE static bool is_finite(T x) { return x - x == 0; }
+    OPDSL_DEVICE static T finite_or_zero(T x) { return is_finite(x) ? x : T(0); }
 
-    OPDSL_DEVICE Moments moved_to(T other) const {
-        const T by = count == 0 ? T(0) : pivot - other, further = fma(by, count, distances);
-        return {{}, count, other, further, fma(by, distances + further, squares), mean};
+    OPDSL_DEVICE Moments about(T other) const {
+        const T by = count == 0 ? T(0) : mean - other, further = fma(by, count, distances);
+        return {{}, other, count, further, fma(by, distances + further, squares)};
     }
 };
 

@@ -12,13 +12,6 @@
 
 namespace opdsl {
 
-template <class... Passes>
-constexpr int largest_state(List<Passes...>) {
-    int most = 0;
-    ((most = int(sizeof(Passes)) > most ? int(sizeof(Passes)) : most), ...);
-    return most;
-}
-
 // The room for one of a row's states, whichever variant leaves it.
 template <class S>
 constexpr int state_bytes = [] {
@@ -32,6 +25,7 @@ struct alignas(4) alignas(T) Together {
     static constexpr int most_bytes = 32;
     T totals[Rows];
 
+    OPDSL_DEVICE static Together identity() { return {}; }
     OPDSL_DEVICE static Together combine(Together a, const Together& b) {
         OPDSL_UNROLL
         for (int r = 0; r < Rows; ++r) a.totals[r].merge(b.totals[r]);
@@ -46,7 +40,7 @@ class RowWalk {
     using Running = typename S::Running;
     static constexpr int width = K::width, batch = K::batch, last_pass = K::Passes::size;
     // A chunk lies along the row, or else holds one element of each of several rows.
-    static constexpr int rows = K::is_across_rows ? width : 1, along = width / rows;
+    static constexpr int rows = K::rows, along = width / rows;
     using RowChunk = Choose<K::is_across_rows, C, Chunk<Word, 1, true>>;
     using Spot = Place<C, S::view_count>;
     using In = Inputs<typename S::Inputs, C>;
@@ -54,21 +48,22 @@ class RowWalk {
     static constexpr bool repeats = S::collective == Collective::repeats || S::collective == Collective::selects;
     // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
     static constexpr bool alternates = K::sweeps > 1 && !repeats && !K::scans;
-    static constexpr bool stashes = alternates && K::is_aligned && !K::is_across_rows && !K::is_resident;
-    // A workgroup that stays for many rows asks for the next while it works on one.
-    static constexpr bool prefetches = K::is_resident && K::has_sums;
+    static constexpr bool stashes = alternates && !K::is_resident;
+    static constexpr bool may_split = !K::is_resident || K::has_sums;
+    // Unless they come as vectors, the weights for a whole batch would take too many registers.
+    static constexpr Which early = K::is_aligned || K::is_across_rows || K::scans || repeats ? Which::all : Which::kept;
+    using RowInputs = Inputs<typename S::RowInputs, RowChunk>;
 
     const typename K::Arguments& arguments;
     const Geometry<Word>& geometry;
-    Team<!K::is_aligned || K::is_across_rows> team;
-    Word unit;  // Its row, or its chunk of rows.
+    Team<(!K::is_aligned && C::has_vectors) || K::is_across_rows> team;
+    Word unit;  // The number of its row, or of its chunk of rows.
     Spot origin;
     typename S::Row row[rows] = {};
     Spot places[batch];
     In chunks[batch];
     Word held;  // The turn whose loads are in `chunks`.
     Sums sums[batch];
-    bool is_first_row = true;
 
 public:
     OPDSL_DEVICE explicit RowWalk(const typename K::Arguments& given)
@@ -76,79 +71,91 @@ public:
 
     OPDSL_DEVICE void run(Word first, Word end) {
         OPDSL_ROLLED
-        for (; first < end; first += team.rows) {
+        for (; first < end; first += geometry.teams) {
             unit = first + team.row;
             origin = located(Spot::start(arguments, unit < end), unit, arguments.outer, geometry.outer_rank);
-            if constexpr (K::is_across_rows) origin.template cut<S::anchor, S::anchor_bytes>(arguments);
+            if constexpr (K::is_across_rows) peel(origin), origin.clip(geometry);
             if constexpr (K::has_sums) {
                 take_rows_in_turn();
             } else {
-                if constexpr (K::is_resident) aim(origin, 0, geometry.length), start_loads(chunks, arguments, places);
-                take_row();
+                RowInputs inputs[1];
+                if constexpr (K::is_resident) aim(origin, 0, geometry.length), start_loads<early>(chunks, arguments, places);
+                inputs[0].start(arguments, row_place(origin));
+                take_row(inputs);
             }
         }
     }
 
 private:
-    OPDSL_DEVICE bool is_split() const { return !K::is_resident && !K::has_sums && geometry.parts > 1; }
+    OPDSL_DEVICE bool is_split() const { return may_split && geometry.parts > 1; }
     OPDSL_DEVICE bool exists() const { return !origin.mask.is_empty(); }
+    OPDSL_DEVICE void peel(Spot& place) const { place.template peel<S::anchor, S::anchor_bytes>(arguments); }
 
-    OPDSL_DEVICE void take_row() {
-        Place<RowChunk, S::view_count> place = row_place();
-        Inputs<typename S::RowInputs, RowChunk> inputs;
-        inputs.start(arguments, place);
-        inputs.complete(arguments);
+    // The part of each row that this workgroup takes, and its chunks.
+    OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
+    OPDSL_DEVICE Word part_start() const { return part() * geometry.part_length; }
+    OPDSL_DEVICE Word part_end() const {
+        const Word left = geometry.length - part_start();
+        return part_start() + (left < geometry.part_length ? left : geometry.part_length);
+    }
+
+    OPDSL_DEVICE void take_row(RowInputs (&inputs)[1]) {
+        const Place<RowChunk, S::view_count> place[] = {row_place(origin)};
+        complete_loads(inputs, arguments, place);
         OPDSL_UNROLL
-        for (int r = decltype(inputs)::aims ? -1 : 0; r < rows; ++r)
-            inputs.pass(r < 0 ? 0 : r, [&](auto... in) { S::begin(row[r < 0 ? 0 : r], in...); }, r < 0);
-        if constexpr (K::is_resident) complete_loads(chunks, arguments);
+        for (int r = RowInputs::aims ? -1 : 0; r < rows; ++r)
+            inputs[0].pass(max(r, 0), [&](auto... in) { S::begin(row[max(r, 0)], in...); }, r < 0);
+        if constexpr (K::is_resident) complete_loads<early>(chunks, arguments, places);
         held = ~Word(0);
         reduce<0>(typename K::Passes{});
     }
 
-    OPDSL_DEVICE Place<RowChunk, S::view_count> row_place() const {
-        Place<RowChunk, S::view_count> place = {{}, {origin.mask.bits & Mask<RowChunk>::all}, origin.has_neighbours};
-        place.move(origin.at, 1);
+    OPDSL_DEVICE static Place<RowChunk, S::view_count> row_place(const Spot& of) {
+        Place<RowChunk, S::view_count> place = {{}, {of.mask.bits & Mask<RowChunk>::all}, of.margin};
+        place.move(of.at, 1);
         return place;
     }
 
-    // For partial sums, the innermost digit of a unit is a part, which takes every so many rows.
+    // For partial sums, the innermost digit of a unit says which rows it takes: every so many from there on.
+    // It asks for the next while it works on one.
     OPDSL_DEVICE void take_rows_in_turn() {
         const Spot home = origin;
-        const Word part = unit % geometry.sum_parts;
-        const auto nth = [&](Word first) {
-            Spot found = located(home, first + part, arguments.across, geometry.across_rank);
-            if (first + part >= geometry.across) found.mask.bits = 0;
-            return found;
+        const Word turn = geometry.sum_parts, own = unit % turn, first_row = unit / turn * geometry.across;
+        Spot coming;
+        In next[batch] = {};
+        RowInputs next_inputs[1] = {};
+        const auto ask_for = [&](Word number) {
+            coming = located(home, number, arguments.across, geometry.across_rank);
+            if (number >= geometry.across) coming.mask.bits = 0;
+            aim(coming, part_start(), part_end());
+            start_loads<Which::kept>(next, arguments, places);
+            next_inputs[0].start(arguments, row_place(coming));
         };
-        In next[prefetches ? batch : 1] = {};
-        if constexpr (prefetches) {
-            OPDSL_UNROLL
-            for (Sums& each : sums) each = {};
-            aim(nth(0), 0, geometry.length), start_loads<Which::kept>(next, arguments, places);
-        }
+        OPDSL_UNROLL
+        for (Sums& each : sums) each = {};
+        ask_for(own);
         OPDSL_ROLLED
-        for (Word first = 0; first < geometry.across; first += geometry.sum_parts) {
-            is_first_row = first == 0;
-            if constexpr (prefetches) {
-                OPDSL_UNROLL
-                for (int k = 0; k < batch; ++k) chunks[k] = next[k];
-                aim(nth(first + geometry.sum_parts), 0, geometry.length), start_loads<Which::kept>(next, arguments, places);
-            }
-            origin = nth(first);
-            if constexpr (prefetches) aim(origin, 0, geometry.length), start_loads<Which::others>(chunks, arguments, places);
-            take_row();
-        }
-        if constexpr (prefetches) {
-            aim(home, 0, geometry.length);
+        for (Word done = 0; done < geometry.across; done += turn) {
+            RowInputs inputs[] = {next_inputs[0]};
             OPDSL_UNROLL
-            for (int k = 0; k < batch; ++k) sums[k].store(arguments, places[k]);
+            for (int k = 0; k < batch; ++k) chunks[k] = next[k];
+            origin = coming, unit = first_row + done + own;
+            ask_for(done + own + turn);
+            aim(origin, part_start(), part_end());
+            if constexpr (early == Which::all) start_loads<Which::others>(chunks, arguments, places);
+            take_row(inputs);
         }
+        if (is_split() && (geometry.is_merging || geometry.pass != last_pass - S::stores_early)) return;
+        aim(home, part_start(), part_end());
+        OPDSL_UNROLL
+        for (int k = 0; k < batch; ++k) sums[k].store(arguments, places[k]);
     }
 
     // Finds this work-item's chunks among those of a row from `first` to `end`. For a scan, each wave takes
     // neighbouring chunks, and across rows each work-item does.
-    OPDSL_DEVICE void aim(const Spot& from, Word first, Word end) {
+    OPDSL_DEVICE void aim(Spot from, Word first, Word end) {
+        constexpr bool peels_once = S::inner_rank == 1;
+        if constexpr (!K::is_across_rows && peels_once) peel(from);
         const int apart = !K::scans ? team.size : K::is_across_rows ? 1 : team.per_wave();
         const int lane = K::scans ? (team.lane & -apart) * batch + (team.lane & (apart - 1)) : team.lane;
         Word indices[batch];
@@ -162,7 +169,10 @@ private:
         locate(places, indices, arguments.inner, geometry.inner_rank);
         if constexpr (!K::is_across_rows) {
             OPDSL_UNROLL
-            for (Spot& place : places) place.template cut<S::anchor, S::anchor_bytes>(arguments);
+            for (Spot& place : places) {
+                if constexpr (!peels_once) peel(place);
+                place.clip(geometry);
+            }
         }
     }
 
@@ -172,8 +182,7 @@ private:
         if constexpr (K::is_resident) {
             visit();
         } else {
-            const Word turn = batch * team.size, first = part_index() * geometry.part_length;
-            const Word end = geometry.length - first < geometry.part_length ? geometry.length : first + geometry.part_length;
+            const Word turn = batch * team.size, first = part_start(), end = part_end();
             const bool is_backwards = alternates && Number % 2 && !is_split();
             OPDSL_ROLLED
             for (Word done = 0; done < geometry.turns; ++done) {
@@ -193,9 +202,9 @@ private:
         const bool is_stashed = stashes && number < Word(geometry.stashed);
         const bool loads = !is_held && !(Number > 0 && is_stashed);
         if (loads) start_loads<Which::kept>(chunks, arguments, places);
-        start_loads<Which::others>(chunks, arguments, places);
-        if (loads) complete_loads<Which::kept>(chunks, arguments);
-        complete_loads<Which::others>(chunks, arguments);
+        if constexpr (early == Which::all) start_loads<Which::others>(chunks, arguments, places);
+        if (loads) complete_loads<Which::kept>(chunks, arguments, places);
+        if constexpr (early == Which::all) complete_loads<Which::others>(chunks, arguments, places);
         held = number;
         if constexpr (stashes) {
             if (!is_stashed || is_held) return;
@@ -204,6 +213,16 @@ private:
             for (int k = 0; k < batch; ++k)
                 chunks[k].template stash<Number == 0>(memory + (number * batch + k) * geometry.threads * In::kept_bytes, geometry.threads);
         }
+    }
+
+    // False if this chunk has no elements.
+    OPDSL_DEVICE bool take_up(int k) {
+        if (places[k].mask.is_empty()) return false;
+        if constexpr (early != Which::all) {
+            chunks[k].template start<Which::others>(arguments, places[k]);
+            chunks[k].template complete<Which::others>(arguments, places + k);
+        }
+        return true;
     }
 
     // `evaluate(k, element, is_aiming)` runs one function of `S`.
@@ -224,27 +243,43 @@ private:
         chunks[k].pass(element, with_inputs, is_aiming);
     }
 
-    OPDSL_DEVICE auto terms_of_row(int k) const {
-        if constexpr (K::is_aligned || K::is_across_rows) return Whole{};
-        else return places[k].mask;
-    }
+    // Only a whole row that is at hand can be swept twice for nothing.
+    static constexpr bool is_at_hand = !may_split;
 
     template <int Number, int Round, class T>
     OPDSL_DEVICE void accumulate(T (&totals)[rows]) {
+        // Reducers that do much for each `add` take a column's whole batch at once.
+        constexpr bool takes_batch = K::is_across_rows && !T::is_plain && S::inner_rank == 1 && !S::is_reversed;
         sweep<Number>([&] {
-            typename T::template Terms<along> terms;
+            typename T::template Terms<takes_batch ? batch : along> terms;
             const auto evaluate = [&](int k, int element, bool is_aiming) {
-                find_terms<Number>(k, element, is_aiming, [&](auto take) { terms.pass(element / rows, take); });
+                const int slot = takes_batch ? k : element / rows;
+                find_terms<Number>(k, element, is_aiming, [&](auto take) { terms.pass(slot, take); });
             };
+            const auto add = [&](int r, auto mask) { totals[r].template add<Round, is_at_hand>(terms, mask); };
             aim_gathers(evaluate);
-            OPDSL_UNROLL
-            for (int k = 0; k < batch; ++k) {
-                if (places[k].mask.is_empty()) continue;
+            if constexpr (takes_batch) {
+                Mask<Chunk<Word, batch, false>> present = {0};
+                OPDSL_UNROLL
+                for (int k = 0; k < batch; ++k) present.bits |= u32(!places[k].mask.is_empty()) << k;
                 OPDSL_UNROLL
                 for (int r = 0; r < rows; ++r) {
+                    if (present.is_empty()) break;
                     OPDSL_UNROLL
-                    for (int i = 0; i < along; ++i) evaluate(k, r + i, false);
-                    totals[r].template add<Round, K::is_resident>(terms, terms_of_row(k));
+                    for (int k = 0; k < batch; ++k) evaluate(k, r, false);
+                    add(r, present);
+                }
+            } else {
+                OPDSL_UNROLL
+                for (int k = 0; k < batch; ++k) {
+                    if (!take_up(k)) continue;
+                    OPDSL_UNROLL
+                    for (int r = 0; r < rows; ++r) {
+                        OPDSL_UNROLL
+                        for (int i = 0; i < along; ++i) evaluate(k, r + i, false);
+                        if constexpr (K::is_aligned || K::is_across_rows) add(r, Whole{});
+                        else add(r, places[k].mask);
+                    }
                 }
             }
             if constexpr (S::stores_early && Number + 1 == last_pass && Round == 0) store_batch();
@@ -255,7 +290,7 @@ private:
     template <int Round, class T>
     OPDSL_DEVICE void share(T (&totals)[rows]) {
         using All = Together<T, rows>;
-        if constexpr (rows > 1 && T::is_plain && sizeof(All) <= All::most_bytes) {
+        if constexpr (T::is_plain && sizeof(All) <= All::most_bytes) {
             All all;
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) all.totals[r] = totals[r];
@@ -264,20 +299,21 @@ private:
             for (int r = 0; r < rows; ++r) totals[r] = all.totals[r];
         } else {
             OPDSL_UNROLL
-            for (T& total : totals) total.template share<Round, K::is_resident>(team);
+            for (T& total : totals) total.template share<Round, is_at_hand>(team);
         }
     }
 
-    // Where a workgroup leaves a state for the next launch.
+    // Where a workgroup leaves a state for a later launch. After those of the parts comes their total.
     OPDSL_DEVICE char* partial(int pass, int part, int r) const {
-        return geometry.scratch + (((u64(pass) * geometry.parts + part) * geometry.units + unit) * rows + r) * state_bytes<S>;
+        const u64 slot = (u64(unit) * (last_pass + K::scans) + pass) * (geometry.parts + 1) + part;
+        return geometry.scratch + (slot * rows + r) * state_bytes<S>;
     }
 
     template <class T>
-    OPDSL_DEVICE void leave(int pass, const T (&states)[rows]) const {
+    OPDSL_DEVICE void leave(int pass, int part, const T (&states)[rows]) const {
         if (team.lane > 0 || !exists()) return;
         OPDSL_UNROLL
-        for (int r = 0; r < rows; ++r) write_state(partial(pass, part_index(), r), states[r]);
+        for (int r = 0; r < rows; ++r) write_state(partial(pass, part, r), states[r]);
     }
 
     template <int Number, class T, class... Later>
@@ -287,17 +323,23 @@ private:
             totals[0].open(team, shared_memory() + 2 * geometry.board_bytes);
             accumulate<Number, 0>(totals);
             while (team.any_in_step(totals[0].asks_again())) accumulate<Number, 1>(totals);
-        } else if (!is_split() || Number == geometry.pass) {
+        } else if (!is_split() || (Number == geometry.pass && !geometry.is_merging)) {
             accumulate<Number, 0>(totals);
-            if constexpr (T::template rounds<K::is_resident> > 1) accumulate<Number, 1>(totals);
-            if (is_split()) return leave(Number, totals);
+            if constexpr (T::template rounds<is_at_hand> > 1) accumulate<Number, 1>(totals);
+            if (is_split()) return leave(Number, part(), totals);
+        } else if (Number < geometry.merged) {
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) {
+                if (exists()) totals[r] = read_state<T>(partial(Number, geometry.parts, r));
+            }
         } else {
             OPDSL_ROLLED
-            for (int part = team.lane; part < geometry.parts && exists(); part += team.size) {
+            for (int each = team.lane; each < geometry.parts && exists(); each += team.size) {
                 OPDSL_UNROLL
-                for (int r = 0; r < rows; ++r) totals[r].merge(read_state<T>(partial(Number, part, r)));
+                for (int r = 0; r < rows; ++r) totals[r].merge(read_state<T>(partial(Number, each, r)));
             }
             share<0>(totals);
+            if (Number == geometry.pass) return leave(Number, geometry.parts, totals);
         }
         OPDSL_UNROLL
         for (int r = 0; r < rows; ++r)
@@ -311,7 +353,7 @@ private:
             select();
         } else {
             const bool is_last_launch = !K::scans || !is_split() || geometry.pass > last_pass;
-            if (S::RowOutputs::size > 0 && is_last_launch && team.lane == 0 && part_index() == 0 && exists()) summarise();
+            if (S::RowOutputs::size > 0 && is_last_launch && team.lane == 0 && part() == 0 && exists()) summarise();
             if constexpr (K::scans) scan(is_last_launch);
             else if constexpr (K::stores_last) sweep<last_pass>([&] { store_batch(); });
         }
@@ -322,7 +364,7 @@ private:
             Outputs<typename S::RowOutputs, RowChunk> outputs;
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) outputs.pass(r, [&](auto&... out) { S::summarise(row[r], out...); });
-            outputs.store(arguments, row_place());
+            outputs.store(arguments, row_place(origin));
         }
     }
 
@@ -344,7 +386,7 @@ private:
         aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, {}, true); });
         OPDSL_UNROLL
         for (int k = 0; k < batch; ++k) {
-            if (places[k].mask.is_empty()) continue;
+            if (!take_up(k)) continue;
             OPDSL_UNROLL
             for (int i = 0; i < width; ++i) {
                 const int element = in_order(i);
@@ -352,8 +394,7 @@ private:
                 evaluate(k, element, around.first, around.second, false);
             }
             outputs.store(arguments, places[k]);
-            if constexpr (prefetches) sums[k].accumulate(terms);
-            else terms.store(arguments, places[k], is_first_row);
+            sums[k].accumulate(terms);
         }
     }
 
@@ -363,51 +404,75 @@ private:
 
     OPDSL_DEVICE static int in_order(int i) { return S::is_reversed && !K::is_across_rows ? width - 1 - i : i; }
 
+    using States = Abreast<Running, rows>;
+
+    // The state at the start of this part of the row.
+    OPDSL_DEVICE States earlier_parts() {
+        States total, carry;
+        const int each = (part() + team.size - 1) / team.size, end = min((team.lane + 1) * each, part());
+        OPDSL_ROLLED
+        for (int earlier = team.lane * each; earlier < end && exists(); ++earlier) {
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r)
+                total.of[r] = total.of[r].then(read_state<Running>(partial(last_pass, earlier, r)));
+        }
+        team.scan_wave(total);
+        team.scan_waves(total, carry);
+        return carry;
+    }
+
     // Without `stores`, it only leaves the total of this part of the row.
     OPDSL_DEVICE void scan(bool stores) {
-        Running carry[rows];
-        for (int part = 0; stores && part < part_index() && exists(); ++part) {
-            OPDSL_UNROLL
-            for (int r = 0; r < rows; ++r) carry[r] = carry[r].then(read_state<Running>(partial(last_pass, part, r)));
-        }
+        States carry = stores && is_split() ? earlier_parts() : States();
+        // Alone on its columns, a work-item needs no totals before it stores.
+        const bool is_alone = K::is_across_rows && team.size == 1 && stores;
         sweep<last_pass>([&] {
             typename Running::Terms terms[batch][width];
             const auto evaluate = [&](int k, int element, bool is_aiming) {
                 find_terms<last_pass>(k, element, is_aiming, [&](auto take) { terms[k][element].pass(take); });
             };
-            const auto with = [&](const Running& state, int k, int element) {
-                return places[k].mask.has(element) ? state.with(terms[k][element]) : state;
+            const auto append = [&](Running& state, int k, int element) {
+                if (K::is_across_rows || places[k].mask.has(element)) state = state.with(terms[k][element]);
             };
             aim_gathers(evaluate);
-            // A run is what a work-item has of one row without a gap: a chunk, or else an element of each.
-            constexpr int runs = rows > 1 || K::is_across_rows ? rows : batch, length = batch * width / runs;
-            Running before[runs], wave;
             OPDSL_UNROLL
-            for (int run = 0; run < runs; ++run) {
-                Running total;
+            for (int i = 0; i < batch * width; ++i) evaluate(i / width, i % width, false);
+
+            // A run is what a work-item has of one row without a gap: a chunk, or else an element of each.
+            constexpr int runs = K::is_across_rows ? rows : batch;
+            Abreast<Running, runs> totals, before;
+            if (!is_alone) {
                 OPDSL_UNROLL
-                for (int i = 0; i < length; ++i) {
-                    const int k = K::is_across_rows ? i : run, element = K::is_across_rows ? run : in_order(i);
-                    evaluate(k, element, false);
-                    total = with(total, k, element);
+                for (int k = 0; k < batch; ++k) {
+                    if (places[k].mask.is_empty()) continue;
+                    OPDSL_UNROLL
+                    for (int i = 0; i < width; ++i) append(totals.of[K::is_across_rows ? i : k], k, in_order(i));
                 }
-                before[run] = team.scan_wave(total);
-                if constexpr (K::is_across_rows) before[run] = team.scan_waves(total, carry[run]).then(before[run]);
-                else before[run] = wave.then(before[run]), wave = wave.then(total);
+                before = team.scan_wave(totals);
             }
-            if constexpr (!K::is_across_rows) {
-                const Running earlier = team.scan_waves(wave, carry[0]);
+            if constexpr (K::is_across_rows) {
+                before = is_alone ? carry : team.scan_waves(totals, carry).then(before);
+            } else {
+                States wave;
                 OPDSL_UNROLL
-                for (Running& each : before) each = earlier.then(each);
+                for (int k = 0; k < batch; ++k) {
+                    before.of[k] = wave.of[0].then(before.of[k]);
+                    wave.of[0] = wave.of[0].then(totals.of[k]);
+                }
+                const States earlier = team.scan_waves(wave, carry);
+                OPDSL_UNROLL
+                for (Running& each : before.of) each = earlier.of[0].then(each);
             }
             if (!stores) return;
             store_batch([&](int k, int element) {
-                Running& state = before[K::is_across_rows ? element : k];
+                Running& state = before.of[K::is_across_rows ? element : k];
                 const Running previous = state;
-                return Both<Running, Running>{previous, state = with(state, k, element)};
+                append(state, k, element);
+                return Both<Running, Running>{previous, state};
             });
+            if constexpr (K::is_across_rows) carry = is_alone ? before : carry;
         });
-        if (!stores) leave(last_pass, carry);
+        if (!stores) leave(last_pass, part(), carry.of);
     }
 
     OPDSL_DEVICE void select() {
@@ -418,7 +483,8 @@ private:
             OPDSL_UNROLL
             for (int i = 0; i < width; ++i) evaluate(k, i, false, terms[i]);
         };
-        TopK<S, K, decltype(team), decltype(row_place())>(arguments, team, row_place(), unit).run([&](auto visit) {
+        const auto place = row_place(origin);
+        TopK<S, K, decltype(team), decltype(place)>(arguments, team, place, unit).run([&](auto visit) {
             sweep<last_pass>([&] {
                 Both<typename S::Selected, i64> unused;
                 aim_gathers([&](int k, int element, bool) { evaluate(k, element, true, unused); });

@@ -30,51 +30,83 @@ struct StageDefaults {
 
 template <int Number> struct Pass {};
 
-// Roughly, the registers that the loads of one chunk fill.
+// The registers that the loads of one chunk fill.
+template <class O, class C>
+constexpr int registers_of = O::role != Role::load         ? 0
+                             : way<O, C> == Way::single    ? O::members * (1 + (sizeof(typename O::Element) > 4))
+                             : way<O, C> == Way::each || Addressing<O>::computed
+                                 ? O::members * C::width * (1 + (sizeof(typename O::Element) > 4))
+                                 : (O::members * C::width * sizeof(typename O::Element) + 3) / 4;
+
 template <class C, class... Operands>
-constexpr int registers(List<Operands...>, bool counts_shared = true) {
-    const auto of = [&](Role role, Way how, int members, int bytes, bool is_shared) {
-        if (role != Role::load || (is_shared && !counts_shared)) return 0;
-        const int each = bytes > 4 ? 2 : 1;
-        return members * (how == Way::single ? each : how == Way::vector ? (C::width * bytes + 3) / 4 : C::width * each);
-    };
-    (void)of;
-    return (0 + ... + of(Operands::role, way<Operands, C>, Operands::members, sizeof(typename Operands::Element), Operands::is_shared));
+constexpr int registers(List<Operands...>, [[maybe_unused]] bool counts_shared = true) {
+    return (0 + ... + (counts_shared || !Operands::is_shared ? registers_of<Operands, C> : 0));
 }
+
+template <class... Passes>
+constexpr int largest_state(List<Passes...>) {
+    int most = 0;
+    ((most = int(sizeof(Passes)) > most ? int(sizeof(Passes)) : most), ...);
+    return most;
+}
+
+template <class... Passes>
+constexpr bool are_plain(List<Passes...>) { return (true && ... && Passes::is_plain); }
 
 constexpr int clamped(int number, int low, int high) { return number < low ? low : number > high ? high : number; }
 
 template <class S, Variant V>
 struct Shape {
     using Word = Choose<V == Variant::wide, u64, u32>;
-    using Arguments = opdsl::Arguments<Word, S::argument_count, S::view_count, S::inner_rank, S::outer_rank, S::across_rank>;
+    using Arguments =
+        opdsl::Arguments<Word, S::argument_count, S::view_count, S::inner_rank, S::outer_rank, S::across_rank>;
     using Passes = typename S::template Passes<Word>;
 
     static constexpr bool has_rows = S::inner != 0, scans = S::Running::size > 0, has_sums = S::Sums::size > 0;
-    static constexpr bool is_resident = V == Variant::resident || V == Variant::resident_single;
-    static constexpr bool is_aligned = V == Variant::aligned || is_resident;
-    static constexpr bool is_across_rows = !has_rows || V == Variant::flexible_columns || (is_aligned && S::is_vector_across_rows);
+    static constexpr bool is_aligned = V <= Variant::resident_single;
+    // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
+    static constexpr bool is_resident = (V > Variant::aligned && V <= Variant::strided) || has_sums;
+    static constexpr bool is_across_rows =
+        !has_rows || V == Variant::flexible_columns || (is_aligned && S::is_vector_across_rows);
+    static constexpr bool has_columns = has_rows && is_across_rows;
     static constexpr bool stores_elements = S::Outputs::size + S::Sums::size > 0;
     static constexpr bool stores_last = stores_elements && !S::stores_early;
     static constexpr int sweeps = Passes::size + stores_last + (S::collective == Collective::selects);
 
-    // Each of a chunk's rows has its own state. A scan gains more from long runs than from wide vectors.
-    static constexpr int widest = has_rows && is_across_rows ? (scans ? 4 : 8) : is_aligned ? 16 : 8;
-    static constexpr int width = V == Variant::wide ? 1 : S::width < widest ? S::width : widest;
-    using C = Chunk<Word, width, is_aligned>;
+    // Each of a chunk's rows has its own state, and all but plain ones cost much to share.
+    static constexpr bool is_plain = !scans && are_plain(Passes{});
+    static constexpr int widest = has_columns && !is_plain ? 4 : is_aligned && !has_columns ? 16 : 8;
+    static constexpr int kept_words = registers<Chunk<Word, 1, true>>(typename S::Inputs{}, false);
+    static constexpr int width = V == Variant::wide      ? 1
+                                 : V == Variant::strided ? (kept_words > 2 || has_sums ? 8 : 16)
+                                                         : S::width < widest ? S::width : widest;
+    static constexpr int rows = has_columns ? width : 1;
+    using C = Chunk<Word, width, is_aligned, V != Variant::strided>;
 
     static constexpr int loaded = clamped(registers<C>(typename S::Inputs{}), 2, 1000);
     static constexpr int batch = V == Variant::resident_single || V == Variant::wide ? 1
-                                 : V == Variant::staged ? tile_side<width> * tile_side<width> / width / tile_threads
-                                 : !has_rows            ? (loaded <= 16 && width < 16 ? 2 : 1)
-                                 : is_resident          ? (has_sums ? 1 + (loaded <= 16) : clamped(36 / loaded, 1, 4))
-                                 : is_aligned           ? clamped(32 / loaded, 1, scans && is_across_rows ? 8 : 4)
-                                                        : clamped(32 / loaded, 1, width < 8 ? 4 : 2);
-    static constexpr int max_threads = !has_rows && has_tallies<S> && V != Variant::staged && V != Variant::wide ? 512
-                                       : !has_rows || is_across_rows ? 256
-                                       : V == Variant::wide        ? 256
-                                       : has_sums || loaded * batch > 36 || S::collective == Collective::repeats ? 512
-                                                                                                                 : 1024;
+                                 : V == Variant::staged     ? tile_batch
+                                 : !has_rows                ? 1 + (loaded <= 16 && width < 16)
+                                 : has_sums                 ? 1 + (loaded <= 16)
+                                 : V == Variant::strided    ? 1 + (kept_words <= 1)
+                                 : has_columns && !is_plain ? clamped(32 / loaded, 1, is_aligned ? 8 : 4)
+                                 : has_columns && !is_aligned ? clamped(16 / loaded, 1, 4)
+                                                            : clamped(36 / loaded, 1, 4);
+
+    // Roughly: for its loads, for those under way one by one, for its sums and states, and for all else.
+    static constexpr int kept = registers<C>(typename S::Inputs{}, false);
+    static constexpr int held = is_aligned || is_across_rows ? batch * loaded : batch * kept + loaded - kept;
+    static constexpr int state_words = (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
+    static constexpr int registers_in_all = held + (V >= Variant::flexible) * (has_rows ? 36 : 16) +
+                                            has_sums * (batch * kept + 16) + rows * state_words +
+                                            batch * width * (S::Sums::size + scans + (V == Variant::staged)) + 24;
+    // The compiler keeps to the registers that so many work-items can have.
+    static constexpr int max_threads = V == Variant::staged || V == Variant::wide ? 256
+                                       : !has_rows                     ? (has_tallies<S> ? 512 : 256)
+                                       : has_sums                      ? 512
+                                       : registers_in_all <= 64        ? 1024
+                                       : registers_in_all <= 84        ? 768
+                                       : registers_in_all <= 140 || !is_across_rows ? 512 : 256;
 };
 
 }  // namespace opdsl

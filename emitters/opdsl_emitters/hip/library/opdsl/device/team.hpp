@@ -34,11 +34,10 @@ public:
         const int thread = thread_index(), shift = MayLieAbreast ? geometry.rows_shift : 0;
         lane = thread >> shift & ((1 << geometry.team_shift) - 1);
         row = (thread >> (shift + geometry.team_shift) << shift) + (thread & (abreast - 1));
-        rows = spans_block() ? abreast : geometry.threads >> geometry.team_shift;
     }
 
     int size, lane;
-    int row, rows;  // Within the workgroup.
+    int row;  // Within the workgroup.
 
     OPDSL_DEVICE bool spans_waves() const { return size > 1 && size * abreast > wave_size(); }
     // Its work-items within one wave.
@@ -50,17 +49,24 @@ public:
     // Gives every member the team's total, for an `Op` that commutes. The whole workgroup must call it.
     template <class Op, class T>
     OPDSL_DEVICE T reduce(T value) {
-        value = butterfly<Op>(value, abreast, abreast * per_wave());
-        if (!spans_waves()) return value;
-        const T* const board = post(value);
-        if constexpr (!MayLieAbreast) {
-            const int span = 1 << (32 - leading_zeros(waves() - 1)), wave = thread_index() & (span - 1);
-            return butterfly<Op>(wave < waves() ? board[wave] : Op::identity(), 1, span);
-        } else {
-            value = board[0];
+        if constexpr (MayLieAbreast) {
+            // Lanes then share out the totals of the waves, and go through the same steps again.
             OPDSL_ROLLED
-            for (int wave = 1; wave < waves(); ++wave) value = Op::combine(value, board[wave * abreast]);
-            return value;
+            for (bool is_done = !spans_waves();; is_done = true) {
+                value = butterfly<Op>(value, abreast, min(size * abreast, wave_size()));
+                if (is_done) return value;
+                const T* const board = post(value);
+                value = Op::identity();
+                OPDSL_ROLLED
+                for (int at = thread_index() & (stride() - 1); at < waves() * abreast; at += stride())
+                    value = Op::combine(value, board[at]);
+            }
+        } else {
+            value = butterfly<Op>(value, 1, min(size, wave_size()));
+            if (!spans_waves()) return value;
+            const T* const board = post(value);
+            const int span = 1 << (32 - leading_zeros(waves() - 1)), at = thread_index() & (span - 1);
+            return steps_below<Op>(at < waves() ? board[at] : Op::identity(), span);
         }
     }
 
@@ -86,12 +92,12 @@ public:
             carry = carry.then(total);
             return before;
         }
-        const State* const board = post(total);
-        const int own = unsigned(thread_index()) / stride();
+        const State* const board = post(total) + (thread_index() & (abreast - 1));
+        const int own = wave();
         OPDSL_ROLLED
-        for (int wave = 0; wave < waves(); ++wave) {
-            if (wave == own) before = carry;
-            carry = carry.then(board[wave * abreast]);
+        for (int each = 0; each < waves(); ++each) {
+            if (each == own) before = carry;
+            carry = carry.then(board[each * abreast]);
         }
         return before;
     }
@@ -112,41 +118,44 @@ private:
         OPDSL_DEVICE static bool combine(bool a, bool b) { return a || b; }
     };
 
-    OPDSL_DEVICE bool spans_block() const { return size > 1 && size * abreast > 32; }
-    OPDSL_DEVICE unsigned stride() const { return MayLieAbreast && abreast > wave_size() ? abreast : wave_size(); }
-    OPDSL_DEVICE int waves() const { return unsigned(size * abreast) / stride(); }
+    OPDSL_DEVICE int stride() const { return MayLieAbreast && abreast > wave_size() ? abreast : wave_size(); }
+    OPDSL_DEVICE int waves() const { return size * abreast >> (31 - leading_zeros(stride())); }
+    OPDSL_DEVICE int wave() const { return thread_index() >> (31 - leading_zeros(stride())); }
 
-    // Leaves each wave's value in shared memory, and gives those of this row. The two halves take turns, so
-    // that one barrier is enough.
+    // Leaves each wave's value for each row in shared memory. The two halves take turns, so that one barrier
+    // is enough.
     template <class T>
     OPDSL_DEVICE const T* post(const T& value) {
         T* const board = reinterpret_cast<T*>(shared_memory() + (half ^= board_bytes));
-        const unsigned thread = thread_index(), within = thread & (stride() - 1);
-        if (within < unsigned(abreast)) board[thread / stride() * abreast + within] = value;
+        const int within = thread_index() & (stride() - 1);
+        if (within < abreast) board[wave() * abreast + within] = value;
         barrier();
-        return board + (thread & (abreast - 1));
+        return board;
     }
 
-    template <class Op, int Mask, class T>
-    OPDSL_DEVICE static T step(const T& value) {
-        return Op::combine(value, word_by_word(value, [](u32 word) { return exchange_xor<Mask>(word); }));
+    // Over each `high` neighbouring lanes.
+    template <class Op, int Bit = 1, class T>
+    OPDSL_DEVICE static T steps_below(const T& value, int high) {
+        if constexpr (Bit < 64) {
+            // Four neighbours agree by then, and a mask of 7 is cheaper than 4 on AMD.
+            const auto partner = [](u32 word) { return exchange_xor<Bit == 4 ? 7 : Bit>(word); };
+            if (Bit < high && Bit < wave_size())
+                return steps_below<Op, 2 * Bit>(Op::combine(value, word_by_word(value, partner)), high);
+        }
+        return value;
     }
 
     // Over the lanes whose numbers differ only in the bits from `low` to below `high`.
     template <class Op, class T>
-    OPDSL_DEVICE static T butterfly(T value, [[maybe_unused]] int low, int high) {
+    OPDSL_DEVICE static T butterfly(T value, int low, int high) {
+        if (low == 1 && high == wave_size()) return steps_below<Op>(value, 64);
         if constexpr (MayLieAbreast) {
             OPDSL_ROLLED
             for (int mask = low; mask < high; mask *= 2) value = Op::combine(value, exchange(value, mask));
-        } else if (high > 1) {
-            value = step<Op, 1>(value);
-            if (high > 2) value = step<Op, 2>(value);
-            if (high > 4) value = step<Op, 7>(value);  // Four neighbours agree by now, and this is cheaper on AMD.
-            if (high > 8) value = step<Op, 8>(value);
-            if (high > 16) value = step<Op, 16>(value);
-            if (wave_size() > 32 && high > 32) value = step<Op, 32>(value);
+            return value;
+        } else {
+            return steps_below<Op>(value, min(high, wave_size() / 2));
         }
-        return value;
     }
 
     int abreast, board_bytes;

@@ -5,6 +5,12 @@
 
 namespace opdsl {
 
+// One of the launches of a stage whose rows are split.
+struct Step {
+    int pass = 0, first_part = 0, merged = 0;
+    bool is_merging = false;
+};
+
 template <class Word>
 class ArgumentWriter {
 public:
@@ -12,8 +18,8 @@ public:
         : loops(given), stage(*given.stage), binding(*given.binding), schedule(chosen), start(target), end(target + sizeof geometry) {}
 
     // Gives the end of what it has written.
-    char* write(int pass) {
-        describe(pass);
+    char* write(const Step& step) {
+        describe(step);
         find_origins();
         std::memset(end, 0, stage.argument_count * sizeof(Argument));
         for (int o = 0; o < stage.operand_count; ++o) write_operand(o, end + loops.operand(o).argument * sizeof(Argument));
@@ -36,17 +42,22 @@ private:
         at += sizeof word;
     }
 
-    void describe(int pass) {
+    void describe(const Step& step) {
         const i64 extent = loops.extent(schedule.along);
         geometry.first_block = u32(schedule.first_block), geometry.blocks = u32(schedule.blocks);
-        geometry.variant = schedule.variant, geometry.threads = schedule.threads;
+        geometry.threads = schedule.threads, geometry.teams = schedule.teams();
         geometry.units = Word(schedule.units), geometry.units_per_block = Word(schedule.units_per_block);
-        geometry.cut = schedule.cut, geometry.extent = Word(extent);
-        geometry.full = Word(extent / schedule.chunks), geometry.longer = Word(extent % schedule.chunks);
+        geometry.limit = Word(extent), geometry.most = schedule.kernel->width;
+        if (schedule.cut == Cut::spread) {
+            geometry.fewest = int(extent / schedule.chunks), geometry.most = geometry.fewest + 1;
+            geometry.limit = Word(extent % schedule.chunks + geometry.fewest);
+        }
+        std::memcpy(geometry.access, schedule.access, sizeof geometry.access);
+        geometry.first_part = step.first_part, geometry.is_merging = step.is_merging, geometry.merged = step.merged;
         geometry.team = schedule.team, geometry.board_bytes = schedule.board_bytes;
         geometry.team_shift = __builtin_ctz(power_of_two_above(schedule.team, 1024)), geometry.rows_shift = __builtin_ctz(schedule.abreast);
         geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length), geometry.turns = Word(schedule.turns());
-        geometry.parts = schedule.parts, geometry.pass = pass, geometry.stashed = schedule.stashed;
+        geometry.parts = schedule.parts, geometry.pass = step.pass, geometry.stashed = schedule.stashed;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
         geometry.lanes_cross = schedule.lanes_cross, geometry.lines = Word(loops.extent(schedule.other)), geometry.turned = schedule.turned;
         geometry.short_row = schedule.short_row;
@@ -67,7 +78,8 @@ private:
         }
         if (schedule.cut != Cut::peeled) return;
         const int anchor = anchor_of(loops);
-        geometry.phase = int(u64(loops.address(anchor) - origins[stage.anchor]) / loops.operand(anchor).bytes % schedule.kernel->width);
+        geometry.peel_mask = schedule.kernel->width - 1;
+        geometry.phase = u32(u64(loops.address(anchor) - origins[stage.anchor]) / loops.operand(anchor).bytes % schedule.kernel->width);
     }
 
     void write_operand(int o, char* at) const {
@@ -117,8 +129,7 @@ private:
     }
 
     void write_tile() {
-        const int side = schedule.kernel->width >= 4 ? tile_side<4> : tile_side<2>;
-        for (const int loop : {schedule.along, schedule.other}) write_digit(loop, divide_up(loops.extent(loop), side), 1);
+        for (const int loop : {schedule.along, schedule.other}) write_digit(loop, divide_up(loops.extent(loop), tile_side), 1);
     }
 
     int write_digits(int room, Level lowest, Level highest) {
@@ -146,9 +157,9 @@ private:
     i64 origins[max_views];
 };
 
-inline char* write_arguments(const Loops& loops, const Schedule& schedule, int pass, char* target) {
-    if (schedule.variant == Variant::wide) return ArgumentWriter<u64>(loops, schedule, target).write(pass);
-    return ArgumentWriter<u32>(loops, schedule, target).write(pass);
+inline char* write_arguments(const Loops& loops, const Schedule& schedule, const Step& step, char* target) {
+    if (schedule.variant == Variant::wide) return ArgumentWriter<u64>(loops, schedule, target).write(step);
+    return ArgumentWriter<u32>(loops, schedule, target).write(step);
 }
 
 }  // namespace opdsl

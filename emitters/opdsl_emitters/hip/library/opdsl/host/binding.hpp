@@ -141,12 +141,14 @@ private:
 
     // As many as there are teams that stay on the GPU together.
     i64 sum_parts(const Stage& stage) const {
-        const Kernel& resident = stage.kernels[int(Variant::resident)];
-        const Kernel& kernel = resident.function ? resident : stage.kernels[int(Variant::flexible)];
-        const i64 wanted = divide_up(count(stage.inner), kernel.width * kernel.batch);
-        const int team = team_size(wanted, 1, summing_threads, device.wave_size);
-        const i64 teams = device.compute_units * (summing_threads / team), rows = count(stage.across);
-        return std::min(divide_up(rows, 2), std::max<i64>(1, teams / std::max<i64>(1, count(stage.outer & ~stage.across))));
+        const Kernel& aligned = stage.kernels[int(Variant::aligned)];
+        const Kernel& kernel = aligned.function ? aligned : stage.kernels[int(Variant::strided)];
+        const i64 batches = divide_up(count(stage.inner), kernel.width * kernel.batch);
+        const int team = tightest_team(batches, kernel.max_threads, device);
+        const int threads = spans_block(team, 1) ? team : 128;
+        const i64 teams = device.compute_units * occupancy(kernel, threads, 0, device) * (threads / team);
+        const i64 pieces = product(divide_up(batches, team), count(stage.outer & ~stage.across));
+        return std::min(divide_up(count(stage.across), 2), std::max<i64>(1, teams / std::max<i64>(1, pieces)));
     }
 
     void place_temporary(Memory& place, const Temporary& temporary) {

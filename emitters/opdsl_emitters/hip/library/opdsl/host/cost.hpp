@@ -1,167 +1,216 @@
-// Estimates a schedule's time, mainly from the lines and sectors of memory that its waves touch.
+// Estimates a schedule's time, from its instructions, the memory that its waves touch, and their latency.
 // Only the order of the estimates matters, so one set of rates serves every GPU.
 #pragma once
 
-#include "schedule.hpp"
+#include "spans.hpp"
 
 namespace opdsl {
 
-// Cycles of one compute unit.
-constexpr double per_line = 1, per_cached_sector = 1.1, per_stored_sector = 1.3, per_memory_sector = 1.7, per_instruction = 0.3;
-constexpr double memory_latency = 700, launch_latency = 3000;
-
-// Some digits of a schedule, each as its loop, its count and what one step of it is worth.
-class Span {
-public:
-    void add(int loop, double count, i64 scale) {
-        if (count > 1 && size < room) digits[size++] = {loop, count, double(scale)};
-    }
-
-    double count() const {
-        double total = 1;
-        for (int d = 0; d < size; ++d) total *= digits[d].count;
-        return total;
-    }
-
-    // The memory that accesses of `bytes` at each of its points cover, as separate runs of one length.
-    struct Runs {
-        double count, bytes, alignment;
-
-        double units_of(double unit) const { return count * std::max(1.0, (bytes + unit - std::min(unit, alignment)) / unit); }
-    };
-
-    Runs runs(const Loops& loops, int o, double bytes, double alignment) const {
-        std::pair<double, double> sorted[room];
-        for (int d = 0; d < size; ++d) {
-            const double stride = std::abs(double(loops.stride(loops.operand(o).view, digits[d].loop))) * digits[d].scale;
-            int at = d;
-            const std::pair<double, double> next = {loops.is_scattered(o, digits[d].loop) ? 1e12 : stride, digits[d].count};
-            for (; at > 0 && next < sorted[at - 1]; --at) sorted[at] = sorted[at - 1];
-            sorted[at] = next;
-        }
-        Runs found = {1, bytes, alignment};
-        for (int d = 0; d < size; ++d) {
-            if (sorted[d].first < found.bytes + 32) found.bytes += sorted[d].first * (sorted[d].second - 1);
-            else found.count *= sorted[d].second;
-        }
-        return found;
-    }
-
-private:
-    static constexpr int room = 10;
-    struct { int loop; double count, scale; } digits[room];
-    int size = 0;
+// Fitted to the times of many schedules on an H200.
+struct Rates {
+    // Cycles of one compute unit.
+    double instruction = 0.33, line = 1, cached_sector = 1.1, stored_sector = 1.3, memory_sector = 1.7;
+    double workgroup = 60, wasted_share = 0.3, lone_unit = 0.5;
+    // Instructions of one wave.
+    double start = 30, row = 50, element = 6, aim = 4, flexible_aim = 14, digit = 8, tile = 60;
+    double vector = 5, flexible_vector = 10, single = 6, shifted = 22, each = 3, edge = 4, turned = 3;
+    double state = 6, step = 4, crossing = 25, entry = 6, heavy = 3, scan_step = 8, scan_entry = 4;
+    // Cycles that one workgroup waits.
+    double memory_latency = 900, cache_latency = 450, operand_latency = 500, barrier = 60, own_instruction = 3;
+    double launch = 2500, overlap = 0.5, lone_overlap = 0.5;
+    double cache_bytes = 180e3;  // For each compute unit.
 };
+constexpr Rates rates;
 
 class Estimate {
 public:
-    Estimate(const Loops& given, const Schedule& chosen) : loops(given), stage(*given.stage), schedule(chosen), width(chosen.kernel->width) {}
+    Estimate(const Loops& given, const Schedule& chosen)
+        : loops(given), stage(*given.stage), device(given.binding->device), schedule(chosen),
+          kernel(*chosen.kernel), width(kernel.width), blocks(double(schedule.blocks) * schedule.parts),
+          at_once(occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units) {}
 
     double time() {
-        const double chunks = schedule.variant == Variant::staged ? cost_tiles() : cost_chunks();
-        const double busiest = std::max({lines, cache, memory, instructions * per_instruction});
-        const double each = busiest + (lines + cache + memory + instructions * per_instruction - busiest) / 4;
-        // Fewer work-items than this cannot keep memory busy.
-        const double units = loops.binding->device.compute_units, blocks = double(schedule.blocks) * schedule.parts;
-        const double active = std::min(units, blocks) * std::min(1.0, std::max(blocks / units, 1.0) * schedule.threads / 384);
-        const double rounds = double(divide_up(schedule.units_per_block, schedule.units_at_once(stage)));
-        const double turns = stage.inner ? double(schedule.turns()) * stage.sweeps : 1;
-        const double launches = schedule.parts > 1 ? stage.pass_count + schedule.sorts() : 0;
-        return each * chunks / 32 / active + std::max(1.0, turns) * rounds * memory_latency / 2 + launches * launch_latency;
+        if (schedule.variant == Variant::staged) cost_tiles();
+        else if (stage.inner) cost_rows();
+        else cost_map();
+        const double rounds = std::floor(blocks / at_once);
+        return rounds * time_of(at_once) + time_of(blocks - rounds * at_once) + launches * rates.launch;
     }
 
 private:
-    // Adds the first `count` points of the loops of some levels, from point `skip` on.
-    void take(Span& span, bool is_inner, double count, double skip = 1) const {
+    // Of some workgroups that run at once.
+    double time_of(double count) const {
+        if (count == 0) return 0;
+        const double share = count / device.compute_units, most = std::ceil(share), waves = schedule.threads / 32.0;
+        const double shared = std::max(share, most * rates.lone_unit) * waves;
+        const double busy[] = {most * waves * instructions * rates.instruction, most * waves * lines * rates.line,
+                               shared * cache, shared * memory, most * rates.workgroup};
+        double squares = 0;
+        for (const double each : busy) squares += each * each * each * each;
+        const double work = std::sqrt(std::sqrt(squares)), wait = latency + instructions * rates.own_instruction;
+        // The fewer workgroups take turns on a unit, the less of their waiting is hidden.
+        const double exposed = rates.overlap + rates.lone_overlap / most, less = std::min(work, wait);
+        return std::max(work, wait) + less * exposed * less / std::max({work, wait, 1.0});
+    }
+
+    // Adds the first `count` points of the loops within a row, or of those outside.
+    void take(Span& span, bool is_inner, double count) const {
+        const Level skipped = stage.across ? Level::part : Level::across;
         for (int d = 0; d < loops.rank && count > 1; ++d) {
             const int loop = schedule.order[d];
-            if ((loops.at[loop].level == Level::inner) != is_inner || loops.at[loop].level == Level::across) continue;
-            const double extent = double(schedule.digit_extent(loops, loop)), taken = std::min(count, extent / skip);
-            // A part stands for the rows that it takes.
-            span.add(loop, taken, schedule.digit_scale(loop) * i64(std::min(skip, extent)));
-            count /= std::max(1.0, taken), skip = std::max(1.0, skip / extent);
+            if ((loops.at[loop].level == Level::inner) != is_inner || loops.at[loop].level == skipped) continue;
+            const double taken = std::min(count, double(schedule.digit_extent(loops, loop)));
+            span.add(loop, taken, schedule.digit_scale(loop));
+            count /= taken;
         }
     }
 
-    double cost_chunks() {
-        Span wave, block;
-        const double rows_at_once = schedule.units_at_once(stage), batch = schedule.kernel->batch;
-        if (stage.inner) {
-            const double abreast = std::min(32, schedule.abreast), lanes = std::min<double>(schedule.team, 32 / abreast);
-            take(wave, true, lanes);
-            if (!stage.across) take(wave, false, 32 / lanes), take(block, false, rows_at_once);
-            take(block, true, 2 * batch * schedule.team);
-        } else {
-            take(wave, false, 32), take(block, false, rows_at_once);
-        }
-        const double turns = double(schedule.turns());
-        const bool reads_again = stage.sweeps > 1 && (turns > 1 + schedule.stashed || schedule.parts > 1);
-        const double chunks_in_block = block.count();
+    double aiming(bool is_inner) const {
+        const auto counts = [&](const Loop& loop) { return (loop.level == Level::inner) == is_inner; };
+        return rates.digit * double(std::max<i64>(1, std::count_if(loops.at, loops.at + loops.rank, counts)) - 1);
+    }
+    double aiming_chunk() const { return aiming(stage.inner) + (schedule.is_aligned() ? rates.aim : rates.flexible_aim); }
+
+    // `times(operand)` is how many of its chunks a work-item moves.
+    template <class F>
+    void cost_operands(const Span& wave, Span block, F times) {
+        const double share = 32 / block.count();
         block.add(schedule.along, double(std::min<i64>(width, loops.extent(schedule.along))), schedule.step_scale());
         for (int o = 0; o < stage.operand_count; ++o) {
-            if (!loops.is_accessed(o)) continue;
-            const bool is_once = stage.inner && !loops.operand(o).is_per_element;
-            const double times = is_once ? 1 / std::max(1.0, turns * batch) : reads_again && loops.operand(o).role == Role::load ? 1 + 0.7 * (stage.sweeps - 1) : 1;
-            cost_operand(o, wave, block, 32 / chunks_in_block, times);
+            if (loops.is_accessed(o)) cost_operand(o, wave, block, share, times(loops.operand(o)));
         }
-        instructions += (schedule.is_aligned() ? 12 : 30) + 8 * width;
-        if (!stage.inner) return double(schedule.units);
-
-        // What is done once for each row, shared among a work-item's chunks.
-        const double states = schedule.kernel->is_across_rows ? width : 1, steps = std::log2(schedule.team);
-        const double exchange = steps * 4 + (spans_block(schedule.team, schedule.abreast) ? 20 : 0);
-        const double each = std::max(1.0, std::ceil(double(schedule.part_length) / schedule.team));
-        instructions += (50 + states * (10 + stage.pass_count * exchange)) / each;
-        const double teams = std::ceil(double(schedule.units) / schedule.abreast) * schedule.abreast;
-        return teams * double(loops.count(Level::across)) / double(loops.count(Level::part)) * schedule.parts * each * schedule.team;
     }
 
-    double cost_tiles() {
-        const int side = width >= 4 ? tile_side<4> : tile_side<2>;
+    void cost_map() {
+        Span wave, block;
+        take(wave, false, 32), take(block, false, schedule.units_at_once(stage));
+        const double chunks = double(schedule.units_per_block) / schedule.threads;
+        cost_operands(wave, block, [&](const Operand&) { return chunks; });
+        instructions += rates.start + chunks * (aiming_chunk() + width * rates.element);
+        latency += std::ceil(chunks / kernel.batch) * load_latency();
+    }
+
+    void cost_rows() {
+        Span wave, block;
+        const double lanes = std::min(schedule.team, 32 / std::min(32, schedule.abreast));
+        take(wave, true, lanes), take(wave, false, 32 / lanes);
+        take(block, true, 2.0 * kernel.batch * schedule.team), take(block, false, schedule.teams());
+        const double rows = double(divide_up(loops.count(Level::across), loops.count(Level::part)) *
+                                   divide_up(schedule.units_per_block, schedule.teams()));
+        const double chunks = double(divide_up(schedule.part_length, schedule.team));
+        const double turns = std::max(1.0, double(schedule.turns()));
+        const bool is_split = schedule.parts > 1, scans = stage.collective == Collective::scans;
+        const double sweeps = stage.sweeps + (scans && is_split) + 4 * (stage.collective == Collective::repeats);
+        const double again = (sweeps - 1) * (is_split ? 1 : (turns - 1 - schedule.stashed) / turns);
+
+        // What is read again comes from the cache, if that holds all that is under way.
+        const double threads = (is_split ? blocks : std::min(blocks, at_once)) * schedule.threads;
+        const double under_way = threads * chunks * kernel.kept_bytes * (is_split ? rows : again / std::max(1.0, sweeps - 1));
+        missed = again * std::max(0.0, 1 - rates.cache_bytes * device.compute_units / std::max(1.0, under_way));
+        loads = 1 + again;
+        cost_operands(wave, block, [&](const Operand& operand) { return rows * (operand.is_per_element ? chunks : 1); });
+        lines += sweeps * schedule.stashed * kernel.batch * kernel.kept_bytes / 4.0;
+
+        const double aims = schedule.is_resident() ? 1 : sweeps * turns;
+        const double walking = aims * kernel.batch * aiming_chunk() + (sweeps + scans) * chunks * width * rates.element;
+        instructions += rates.start + rows * (rates.row + aiming(false) + walking);
+        latency += rows * turns * (load_latency() * (1 + missed) + rates.cache_latency * (again - missed)) / (1 + !!stage.across);
+        cost_sharing(lanes, rows * (stage.pass_count - scans), scans * rows * turns * (1 + is_split));
+        if (is_split) cost_parts(rows);
+    }
+
+    void cost_sharing(double lanes, double reductions, double scans) {
+        const double states = kernel.is_across_rows ? width : 1, weight = stage.state_bytes > 4 ? rates.heavy : 1;
+        const double steps = std::log2(lanes), waves = schedule.team / lanes;
+        const double barriers = waves > 1 ? (stage.state_bytes > 4 ? states * weight : 1) : 0;
+        const double crossing = waves > 1 ? steps * rates.step + std::ceil(waves / lanes) * rates.entry : 0;
+        instructions += reductions * (states * weight * (rates.state + steps * rates.step + crossing) + barriers * rates.crossing);
+        const double runs = kernel.is_across_rows ? width : kernel.batch;
+        instructions += scans * weight * (runs * steps * rates.scan_step + (waves > 1) * states * waves * rates.scan_entry);
+        latency += (reductions * barriers + scans * (waves > 1)) * rates.barrier * std::sqrt(schedule.threads / 32.0);
+    }
+
+    void cost_parts(double rows) {
+        const bool merges_apart = schedule.merges_apart(stage), visits_again = stage.sweeps > 1 || stage.stores_last;
+        launches = stage.pass_count + schedule.sorts() + (merges_apart ? stage.pass_count - !visits_again : 0);
+        const double states = kernel.is_across_rows ? width : 1, sectors = std::ceil(states * stage.state_bytes / 32);
+        const double reads = visits_again && !merges_apart ? double(schedule.parts) / schedule.team : 1.0 / schedule.team;
+        cache += rows * stage.pass_count * 32 * sectors * (rates.stored_sector / schedule.team + reads * rates.cached_sector);
+        if (!visits_again) return;
+        instructions += rates.start + rates.row;
+        latency += rows * std::ceil(reads) * rates.cache_latency;
+        cost_sharing(std::min(schedule.team, 32 / std::min(32, schedule.abreast)), rows * !merges_apart, 0);
+    }
+
+    void cost_tiles() {
         for (int o = 0; o < stage.operand_count; ++o) {
             if (!loops.is_accessed(o)) continue;
             const bool is_turned = schedule.turned >> loops.operand(o).view & 1;
-            const int along = is_turned ? schedule.other : schedule.along, across = is_turned ? schedule.along : schedule.other;
-            Span wave, block;
-            wave.add(across, schedule.lanes_cross ? 32 : width, 1), wave.add(along, schedule.lanes_cross ? 1 : 32 / width, width);
-            block.add(along, double(std::min<i64>(side, loops.extent(along))), 1), block.add(across, double(std::min<i64>(side, loops.extent(across))), 1);
-            cost_operand(o, wave, block, 32.0 * width / side / side, 1);
-            if (is_turned) lines += 2 * width * per_line, instructions += 2 * width;
+            const int along = is_turned ? schedule.other : schedule.along;
+            const int across = is_turned ? schedule.along : schedule.other;
+            const auto side = [&](int loop) { return double(std::min<i64>(tile_side, loops.extent(loop))); };
+            Span wave, tile;
+            wave.add(across, std::min<double>(side(across), schedule.lanes_cross ? 32 : width), 1);
+            wave.add(along, schedule.lanes_cross ? 1 : std::ceil(side(along) / width), width);
+            tile.add(along, side(along), 1), tile.add(across, side(across), 1);
+            cost_operand(o, wave, tile, 32.0 * width / tile_side / tile_side, tile_batch);
+            if (is_turned) lines += 2 * tile_batch * width, instructions += rates.turned * tile_batch * width;
         }
-        instructions += 50 + 8 * width;
-        return double(schedule.units) * side * side / width;
+        instructions += rates.start + rates.tile + tile_batch * (rates.flexible_aim + width * rates.element);
+        latency += load_latency() + 2 * rates.barrier;
     }
 
-    // For one chunk of each lane of a wave, which is a `share` of what its workgroup takes.
+    double load_latency() const { return rates.memory_latency + std::max(0, serial_loads - 1) * rates.operand_latency; }
+
+    // For `times` chunks of each lane of a wave. One is a `share` of the span `block`.
     void cost_operand(int o, const Span& wave, const Span& block, double share, double times) {
         const Operand& operand = loops.operand(o);
-        const Access access = access_of(loops, schedule, o);
-        const int piece = access == Access::vector ? vector_bytes(operand, width) : access == Access::shifted ? 4 : operand.bytes;
-        const double whole = width * operand.members * operand.bytes;
-        const double requests = access == Access::single ? operand.members : whole / piece + (access == Access::shifted);
-        const double alignment = access == Access::vector && schedule.cut != Cut::peeled ? 32 : piece;
-        const Span::Runs asked = wave.runs(loops, o, piece, alignment), held = block.runs(loops, o, operand.members * operand.bytes, alignment);
+        const bool is_load = operand.role == Role::load, is_read_again = is_load && operand.is_per_element;
+        Access access = schedule.access_of(operand);
+        const bool may_shift = is_load && operand.bytes < 4 && operand.bytes * width >= 8 && schedule.variant != Variant::staged;
+        // CDNA, which has the wide waves, moves a vector wherever it starts.
+        if (access == Access::unaligned) access = device.wave_size == 64 ? Access::vector : may_shift ? access : Access::each;
+        const bool is_vector = access == Access::vector, is_shifted = access == Access::unaligned;
+        const int piece = is_vector ? vector_bytes(operand, width) : is_shifted ? 4 : operand.bytes;
+        const double whole = width * operand.members * operand.bytes, bytes = loops.footprint(o) * operand.bytes;
+        const double requests = access == Access::single ? operand.members : whole / piece + is_shifted;
+        const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
+        const Span::Runs asked = wave.runs(loops, o, piece, alignment);
+        const Span::Runs held = block.runs(loops, o, operand.members * operand.bytes, alignment);
+        const bool is_large = bytes * 8 > loops.elements();
+        const double all_times = times * (is_read_again && is_large ? loads : 1);
 
-        lines += times * requests * asked.units_of(128) * per_line;
-        instructions += times * (access == Access::each ? 3 * requests : access == Access::shifted ? 2 * requests + 6 : 3);
+        lines += all_times * requests * asked.units_of(128);
+        const double vector = schedule.is_aligned() ? rates.vector : rates.flexible_vector;
+        const double each = vector + requests * rates.each;
+        instructions += all_times * (is_vector ? vector : is_shifted ? rates.shifted : access == Access::single ? rates.single : each);
         // A wave that holds the end of a row goes both ways.
-        const bool has_ends = !schedule.is_aligned() && (schedule.cut == Cut::peeled || loops.extent(schedule.along) % width || access == Access::shifted);
-        if (has_ends && access != Access::each && access != Access::single)
-            instructions += times * 4 * width * std::min(1.0, 32 / double(schedule.chunks));
+        const bool has_ends = schedule.cut == Cut::peeled || loops.extent(schedule.along) % width || is_shifted;
+        if (has_ends && (is_vector || is_shifted))
+            instructions += all_times * rates.edge * width * std::min(1.0, 32 / double(schedule.chunks));
+        serial_loads += is_load && is_large && schedule.variant > Variant::strided && !is_vector;
 
-        const double bytes = loops.footprint(o) * operand.bytes;
-        if (operand.role == Role::store) cache += times * requests * asked.units_of(32) * per_stored_sector;
-        else if (bytes > 32 << 10) cache += times * share * held.units_of(32) * per_cached_sector;
+        if (!is_load) cache += all_times * requests * asked.units_of(32) * rates.stored_sector;
+        else if (bytes > 32 << 10) cache += all_times * share * held.units_of(32) * rates.cached_sector;
         // Neighbouring workgroups share much of what one wastes.
-        const double needed = bytes / loops.elements() * width, fetched = share * held.units_of(64) * 2;
-        if (bytes > 1 << 20) memory += times * (needed + std::max(0.0, std::min(fetched, 8 * needed) - needed) / 3) * per_memory_sector;
+        const double needed = bytes / loops.elements() * width * (schedule.is_chunked(operand) ? 1 : double(loops.count(Level::inner)) / width);
+        const double used = needed * loops.elements() / width / (blocks * schedule.threads) / std::max(times, 1e-9);
+        const double wasted = std::max(0.0, std::min(share * held.units_of(64) * 2, 8 * needed) - needed);
+        const double sectors = (operand.is_per_element ? used : needed / schedule.team) + wasted * rates.wasted_share;
+        memory += times * (1 + is_read_again * missed) * sectors * rates.memory_sector;
     }
 
     const Loops& loops;
     const Stage& stage;
+    const Device& device;
     const Schedule& schedule;
+    const Kernel& kernel;
     const int width;
-    double lines = 0, cache = 0, memory = 0, instructions = 0;
+    const double blocks, at_once;
+    // For one wave.
+    double instructions = 0, lines = 0, cache = 0, memory = 0, latency = 0;
+    double loads = 1, missed = 0;  // Of each chunk of a row, and how many of the later ones miss the cache.
+    int serial_loads = 0, launches = 0;
 };
 
 }  // namespace opdsl

@@ -6,7 +6,7 @@
 namespace opdsl {
 
 inline const char* variant_name(Variant variant) {
-    constexpr const char* names[variant_count] = {"aligned", "resident", "resident_single", "flexible", "flexible_columns", "staged", "wide"};
+    constexpr const char* names[variant_count] = {"aligned", "resident", "resident_single", "strided", "flexible", "flexible_columns", "staged", "wide"};
     return names[int(variant)];
 }
 
@@ -31,9 +31,9 @@ inline std::string describe_access(const Loops& loops, const Schedule& schedule,
     const Operand& operand = loops.operand(o);
     const int width = schedule.kernel->width;
     const std::string vectors = join("vectors of ", width * operand.members, " (", width * operand.members * operand.bytes, " bytes)");
-    const std::string ways[] = {!schedule.is_chunked(operand) ? "once per row" : width == 1 ? "one element at a time" : "once per chunk",
-                                vectors, vectors + ", shifted into place", "one element at a time"};
-    return ways[int(access_of(loops, schedule, o))] + (schedule.turned >> operand.view & 1 ? ", turned in shared memory" : "");
+    const std::string single = !schedule.is_chunked(operand) ? "once per row" : width == 1 ? "one element at a time" : "once per chunk";
+    const std::string ways[] = {"one element at a time", single, vectors + ", shifted into place", vectors};
+    return ways[int(schedule.access_of(operand))] + (schedule.turned >> operand.view & 1 ? ", turned in shared memory" : "");
 }
 
 inline std::string describe_stage(const Planned& planned) {
@@ -54,7 +54,8 @@ inline std::string describe_stage(const Planned& planned) {
         if (operand.role == Role::store && operand.source >= loops.binding->call.op.tensor_count && loops.is_accessed(o))
             text.insert(text.size() - 1, ", into the workspace");
     }
-    if (const Obstacle& why = planned.obstacle; why && !schedule.is_aligned()) {
+    Schedule unused;
+    if (const Obstacle why = Search(loops, unused).obstacle(); why && !schedule.is_aligned()) {
         const std::string subject = why.operand < 0 ? "" : join("`", loops.operand(why.operand).name, "` ");
         text += join("    why not aligned: ", subject, why.text, "\n");
     }

@@ -15,24 +15,51 @@ public:
         if (plan.count > 1) return together(plan);
         const Loops& loops = plan.stages->loops;
         const Stage& stage = *loops.stage;
-        Schedule schedule = plan.stages->schedule;
+        const Schedule& schedule = plan.stages->schedule;
         if (stage.collective == Collective::sorts_terms)
-            return SortedScatter(loops).launch(schedule, arguments, write_arguments(loops, schedule, 0, arguments), start);
-        for (int pass = 0; schedule.parts > 1 && pass < stage.pass_count; ++pass) one(loops, schedule, pass, schedule.parts);
-        // Otherwise all that is left is to add up the parts.
-        const bool visits_elements = stage.stores_last || stage.collective == Collective::selects;
-        one(loops, schedule, stage.pass_count, visits_elements ? schedule.parts : 1);
+            return SortedScatter(loops).launch(schedule, arguments, write_arguments(loops, schedule, {}, arguments), start);
+        if (schedule.parts > 1) in_parts(loops, schedule);
+        else one(loops, schedule, {stage.pass_count}, 1);
         if (schedule.sorts()) sort(loops, schedule);
     }
 
 private:
     void clear(const Kernel& kernel) { std::memset(arguments, 0, kernel.argument_bytes); }
 
-    void one(const Loops& loops, const Schedule& schedule, int pass, int parts) {
+    void in_parts(const Loops& loops, const Schedule& schedule) {
+        const Stage& stage = *loops.stage;
+        const bool visits_last = stage.stores_last || stage.collective == Collective::selects;
+        const int reductions = stage.pass_count - (stage.collective == Collective::scans);
+        const auto merge = [&](const Step& step) {
+            const Loops apart = loops.with_each_row_apart();
+            Schedule merging = Arrangement::for_merging(apart, schedule);
+            // The loop of the parts, if it is new, is the fastest outside a row.
+            if (apart.rank > loops.rank) {
+                std::copy_n(schedule.order, loops.rank, merging.order + 1);
+                merging.order[0] = u8(loops.rank);
+            }
+            one(apart, merging, step, 1);
+        };
+        Step step;
+        for (; step.pass < stage.pass_count; ++step.pass) {
+            one(loops, schedule, step, schedule.parts);
+            const bool is_needed_again = step.pass < reductions - !visits_last;
+            if (is_needed_again && schedule.merges_apart(stage)) merge({step.pass, 0, step.merged++, true});
+        }
+        if (visits_last) one(loops, schedule, step, schedule.parts);
+        else merge({step.pass, 0, step.merged, true});
+    }
+
+    void one(const Loops& loops, const Schedule& schedule, Step step, int parts) {
+        constexpr int most_parts = 65535;
         const Kernel& kernel = *schedule.kernel;
-        if (&kernel == &loops.stage->fused[int(schedule.variant)]) clear(kernel);
-        write_arguments(loops, schedule, pass, arguments + kernel.argument_offset);
-        start(kernel, Grid{unsigned(schedule.blocks), unsigned(parts), unsigned(schedule.threads), unsigned(schedule.shared_bytes)}, arguments);
+        clear(kernel);
+        for (; step.first_part < parts; step.first_part += most_parts) {
+            write_arguments(loops, schedule, step, arguments + kernel.argument_offset);
+            const Grid grid = {unsigned(schedule.blocks), unsigned(std::min(most_parts, parts - step.first_part)),
+                               unsigned(schedule.threads), unsigned(schedule.shared_bytes)};
+            start(kernel, grid, arguments);
+        }
     }
 
     void together(const Plan& plan) {
@@ -40,7 +67,7 @@ private:
         Grid grid = {0, 1, unsigned(first.threads), 0};
         clear(*first.kernel);
         for (const Planned* each = plan.stages; each != plan.stages + plan.count; ++each) {
-            write_arguments(each->loops, each->schedule, 0, arguments + each->schedule.kernel->argument_offset);
+            write_arguments(each->loops, each->schedule, {}, arguments + each->schedule.kernel->argument_offset);
             grid.blocks = std::max(grid.blocks, unsigned(each->schedule.first_block + each->schedule.blocks));
             grid.shared_bytes = std::max(grid.shared_bytes, unsigned(each->schedule.shared_bytes));
         }
@@ -50,7 +77,7 @@ private:
     void sort(const Loops& loops, const Schedule& schedule) {
         Kernel kernel = *schedule.kernel;
         kernel.function = loops.stage->sort[schedule.variant == Variant::wide];
-        char* const end = write_arguments(loops, schedule, 0, arguments);
+        char* const end = write_arguments(loops, schedule, {}, arguments);
         char* const list = reinterpret_cast<char*>(loops.binding->scratch + schedule.state_bytes);
         sort_of_candidates(loops, schedule).run(list, nullptr, [&](const SortStep& step, const Grid& grid) {
             std::memcpy(end, &step, sizeof step);

@@ -83,6 +83,39 @@ public:
         });
     }
 
+    // The same, with a part of the partial sums for each row.
+    Loops with_each_row_apart() const {
+        Loops apart = *this;
+        if (!stage->across) return apart;
+        Loop* const part = std::find_if(apart.at, apart.at + rank, [](Loop& each) { return each.level == Level::part; });
+        if (part == apart.at + rank) std::fill_n(apart.strides + apart.rank++ * views, views, 0);
+        *part = {count(Level::across), Level::part, 0, 0};
+        apart.counts[int(Level::part)] = part->extent;
+        return apart;
+    }
+
+    // Of all that the choice of a schedule depends on.
+    u64 hash() const {
+        u64 mixed = reinterpret_cast<uintptr_t>(stage);
+        const auto mix = [&](i64 number) { mixed = (mixed ^ u64(number)) * 0x9e3779b97f4a7c15, mixed ^= mixed >> 29; };
+        const Device& device = binding->device;
+        for (const i64 each : {device.compute_units, device.wave_size, device.shared_bytes, int(is_narrow), rank}) mix(each);
+        mix(device.max_blocks), mix(stage->selected ? binding->count(stage->selected) : 0);
+        std::for_each(counts, counts + 5, mix), std::for_each(strides, strides + rank * views, mix);
+        for (int l = 0; l < rank; ++l) mix(at[l].extent), mix(i64(at[l].axes << 3) | int(at[l].level));
+        for (int o = 0; o < stage->operand_count; ++o) {
+            const Operand& each = operand(o);
+            mix(each.role == Role::index ? starts[each.view] : is_accessed(o) ? address(o) & 127 : -1);
+            if (!is_accessed(o)) continue;
+            if (each.members > 1) mix(binding->stride(each.source, each.member_axis));
+            std::for_each(each.subscripts, each.subscripts + each.subscript_count, [&](const Subscript& subscript) {
+                mix(binding->stride(each.source, subscript.axis)), mix(binding->sizes[last_slot(subscript.axis)]);
+                if (subscript.kind == Subscript::affine) mix(first_position(subscript));
+            });
+        }
+        return mixed;
+    }
+
     const Binding* binding;
     const Stage* stage;
     Loop at[max_slots];

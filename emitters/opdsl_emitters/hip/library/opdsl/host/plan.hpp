@@ -10,15 +10,12 @@ namespace opdsl {
 struct Planned {
     Loops loops;
     Schedule schedule;
-    Obstacle obstacle;
 
-    bool search(int threads = 0) {
-        if (loops.stage->collective == Collective::sorts_terms) return obstacle = SortedScatter(loops).plan(schedule), true;
-        Search search(loops, schedule, threads);
-        const bool is_found = search.run();
-        obstacle = search.obstacle;
-        if (is_found) plan_tallies(loops, schedule, threads == 0);
-        return is_found;
+    bool search(Seat seat = {}) {
+        if (loops.stage->collective == Collective::sorts_terms) return SortedScatter(loops).plan(schedule), true;
+        if (!Search(loops, schedule, seat).run()) return false;
+        plan_tallies(loops, schedule, seat.threads == 0);
+        return true;
     }
 };
 
@@ -79,7 +76,7 @@ private:
             const bool is_small = trial.loops.elements() < 256.0 * binding.device.compute_units && stage->collective != Collective::selects;
             if (trial.loops.is_narrow && (is_small || (trial.search() && trial.schedule.parts == 1 && !trial.schedule.sorts()))) {
                 run[count++] = stage;
-                apart += launch_latency + (is_small ? 4 * memory_latency : 1.15 * trial.schedule.time);
+                apart += rates.launch + (is_small ? 4 * rates.memory_latency : 1.15 * trial.schedule.time);
             } else {
                 flush();
                 alone(*stage, whole);
@@ -98,16 +95,17 @@ private:
             if (loops.count(Level::inner) > 32 * threads) threads = 512;
             if (loops.elements() > planned[heaviest].loops.elements()) heaviest = s;
         }
-        for (int s = 0; s < count; ++s) {
-            if (!planned[s].search(threads)) return INFINITY;
-        }
+        const auto all_fit = [&](int fused) {
+            return std::all_of(planned, planned + count, [&](Planned& each) { return each.search({fused, threads}); });
+        };
+        if (!all_fit(0) && !all_fit(1)) return INFINITY;
         if (launch.is_dependent) share_points(planned[heaviest], count);
-        double time = launch_latency;
+        double time = rates.launch;
         i64 blocks = 0;
         for (int s = 0; s < count; ++s) {
             Schedule& schedule = planned[s].schedule;
             if (!launch.is_dependent) schedule.first_block = blocks, blocks += schedule.blocks;
-            time += Estimate(planned[s].loops, schedule).time();
+            time += schedule.time;
         }
         return blocks > binding.device.max_blocks ? INFINITY : time;
     }

@@ -6,20 +6,35 @@
 
 namespace opdsl {
 
-struct Schedule {
+inline bool has_computed(const Operand& operand) {
+    return std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count,
+                       [](const Subscript& each) { return each.kind == Subscript::computed; });
+}
+
+// What a search decides.
+struct Decision {
     Variant variant;
-    const Kernel* kernel;
+    int guide;  // The operand whose layout orders the loops.
     int along;  // The loop that is cut into chunks, or -1.
     Cut cut = Cut::adjacent;
-    u8 order[max_slots];  // Of the loops, the fastest first.
-    int other = -1;       // In a tile, the loop across its lines.
+    int other = -1;  // In a tile, the loop across its lines.
     bool lanes_cross = false;
+    int team = 1;     // The work-items of one workgroup that share a row.
+    int abreast = 1;  // The rows, or chunks of rows, that neighbouring lanes take.
+    int parts = 1;    // The workgroups that share a row.
+    double time = 0;  // An estimate, in cycles.
+};
+
+// And what follows from that.
+struct Schedule : Decision {
+    const Kernel* kernel;
+    u8 order[max_slots];  // Of the loops, the fastest first.
     u64 turned = 0;
+    u32 access[max_views / 16] = {};  // Two bits for each view.
 
     i64 chunks = 1;  // Along that loop.
     i64 units = 0, length = 0;
-    int threads = 0, team = 1, abreast = 1;
-    int parts = 1, stashed = 0;
+    int threads = 0, stashed = 0;
     i64 part_length = 0;
     bool lists_all = false;
     int short_row = 0;
@@ -28,17 +43,21 @@ struct Schedule {
     int board_bytes = 0, shared_bytes = 0;
     int tally_start = 0, tally_room = 0;  // In shared memory, for each store that adds atomically.
     i64 state_bytes = 0, list_bytes = 0;  // In the workspace.
-    double time = 0;                      // An estimate, in cycles.
 
     bool is_aligned() const { return variant <= Variant::resident_single; }
-    bool is_resident() const { return is_aligned() && variant != Variant::aligned; }
+    bool is_resident() const { return variant > Variant::aligned && variant <= Variant::strided; }
     bool sorts() const { return lists_all || candidates; }
     i64 turns() const { return divide_up(part_length, team * kernel->batch); }
     i64 scratch_bytes() const { return state_bytes + list_bytes; }
+    int teams() const { return spans_block(team, abreast) ? abreast : threads / team; }
+
+    // Whether the parts of a row are merged in a launch of their own, and not by each workgroup that needs them.
+    bool merges_apart(const Stage& stage) const { return parts > (stage.across ? 1 : 2 * team); }
 
     // The units that a workgroup takes at once.
     int units_at_once(const Stage& stage) const {
-        return variant == Variant::staged ? 1 : !stage.inner ? threads * kernel->batch : spans_block(team, abreast) ? abreast : threads / team;
+        if (variant == Variant::staged) return threads * tile_batch * kernel->width / (tile_side * tile_side);
+        return stage.inner ? teams() : threads * kernel->batch;
     }
 
     // A loop, as a digit of a flat position.
@@ -48,6 +67,14 @@ struct Schedule {
 
     // Whether an operand is held in chunks, and not one element to a row.
     bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }
+
+    Access access_of(const Operand& operand) const {
+        if (!is_chunked(operand) || kernel->width == 1) return Access::single;
+        if (operand.update == Update::add_atomically || variant == Variant::strided) return Access::each;
+        if (is_aligned() ? operand.motion == Motion::strided || operand.positions_vary : has_computed(operand))
+            return Access::each;
+        return Access(access[operand.view / 16] >> operand.view % 16 * 2 & 3);
+    }
 };
 
 // Why a faster schedule was not taken: `operand` is the subject of `text`, if it is not negative.
@@ -59,15 +86,20 @@ struct Obstacle {
 };
 
 // Why an operand's chunks along a loop would not start on a boundary of `bytes`. With an `anchor`, chunks start
-// where those of that operand do.
+// where those of that operand do; across rows, where they do at the start of each row.
 inline Obstacle hinders_alignment(const Loops& loops, int o, int along, i64 bytes, i64 shift = 0, int anchor = -1) {
     const Operand& operand = loops.operand(o);
-    const auto in_own_bytes = [&](i64 of_anchor) { return wrapping_product(of_anchor / loops.operand(anchor).bytes, operand.bytes); };
-    const auto is_off = [&](i64 own, i64 of_anchor) { return (u64(own) - u64(anchor < 0 ? 0 : in_own_bytes(of_anchor))) & (bytes - 1); };
-    if (is_off(i64(u64(loops.address(o)) + shift), anchor < 0 ? 0 : loops.address(anchor))) return {"does not start on a vector boundary", o};
+    const auto is_off = [&](i64 own, i64 of_anchor) {
+        if (of_anchor) of_anchor = wrapping_product(of_anchor / loops.operand(anchor).bytes, operand.bytes);
+        return (u64(own) - u64(of_anchor)) & (bytes - 1);
+    };
+    if (is_off(i64(u64(loops.address(o)) + shift), anchor < 0 ? 0 : loops.address(anchor)))
+        return {"does not start on a vector boundary", o};
     const char* const apart = "has rows that are not a whole number of vectors apart";
     for (int l = 0; l < loops.rank; ++l) {
-        if (l != along && is_off(loops.stride(operand.view, l), anchor < 0 ? 0 : loops.stride(loops.operand(anchor).view, l))) return {apart, o};
+        const bool follows = anchor >= 0 && (loops.at[l].level != Level::inner || loops.at[along].level == Level::inner);
+        const i64 of_anchor = follows ? loops.stride(loops.operand(anchor).view, l) : 0;
+        if (l != along && is_off(loops.stride(operand.view, l), of_anchor)) return {apart, o};
     }
     for (int s = 0; s < operand.subscript_count; ++s) {
         const Subscript& each = operand.subscripts[s];
@@ -138,30 +170,27 @@ inline int anchor_of(const Loops& loops) {
     return found;
 }
 
-// How a schedule mostly moves an operand's chunk.
-enum class Access { single, vector, shifted, each };
-
-inline bool has_computed(const Operand& operand) {
-    return std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count,
-                       [](const Subscript& each) { return each.kind == Subscript::computed; });
-}
-
-inline Access access_of(const Loops& loops, const Schedule& schedule, int o) {
-    const Operand& operand = loops.operand(o);
-    const int width = schedule.kernel->width, along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
-    const i64 step = loops.stride(operand.view, along);
-    if (!schedule.is_chunked(operand) || width == 1) return Access::single;
-    if (operand.update == Update::add_atomically) return Access::each;
-    if (schedule.is_aligned()) {
-        return operand.motion == Motion::strided || operand.positions_vary ? Access::each : step ? Access::vector : Access::single;
+// Operands that share a view are all moved as the worst placed of them.
+inline void find_access(const Loops& loops, Schedule& schedule) {
+    Access of[max_views];
+    std::fill_n(of, loops.views, Access::vector);
+    const int width = schedule.kernel->width, anchor = schedule.cut == Cut::peeled ? anchor_of(loops) : -1;
+    for (int o = 0; o < loops.stage->operand_count; ++o) {
+        const Operand& operand = loops.operand(o);
+        if (!loops.is_accessed(o) || !schedule.is_chunked(operand)) continue;
+        const int along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
+        const i64 step = wrapping_product(loops.stride(operand.view, along), schedule.step_scale());
+        const bool is_run = step == operand.members * operand.bytes &&
+                            (operand.members == 1 || loops.binding->stride(operand.source, operand.member_axis) == 1);
+        const Access own = step == 0               ? Access::single
+                           : schedule.is_aligned() ? Access::vector
+                           : !is_run               ? Access::each
+                           : hinders_alignment(loops, o, along, vector_bytes(operand, width), 0, anchor)
+                               ? Access::unaligned
+                               : Access::vector;
+        of[operand.view] = std::min(of[operand.view], own);
     }
-    if (has_computed(operand) || operand.members > 1) return Access::each;
-    if (step == 0) return Access::single;
-    if (step * schedule.step_scale() != operand.bytes) return Access::each;
-    if (!hinders_alignment(loops, o, along, vector_bytes(operand, width), 0, schedule.cut == Cut::peeled ? anchor_of(loops) : -1))
-        return Access::vector;
-    const bool may_shift = operand.role == Role::load && operand.bytes < 4 && operand.bytes * width >= 8;
-    return may_shift && schedule.variant != Variant::staged ? Access::shifted : Access::each;
+    for (int view = 0; view < loops.views; ++view) schedule.access[view / 16] |= u32(of[view]) << view % 16 * 2;
 }
 
 }  // namespace opdsl

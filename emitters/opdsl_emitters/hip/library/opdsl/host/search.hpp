@@ -1,47 +1,69 @@
-// Tries a few schedules for one stage, and keeps the one that is estimated to be fastest.
+// Tries the schedules of one stage, and keeps the one that is estimated to be fastest.
 #pragma once
+
+#include <unordered_map>
 
 #include "arrange.hpp"
 #include "cost.hpp"
 
 namespace opdsl {
 
+// Where a stage runs: on its own, or in one of the two kernels that hold its launch, with so many work-items.
+struct Seat {
+    int fused = -1, threads = 0;
+};
+
 class Search {
 public:
-    // With `threads`, it is for a kernel that holds several stages.
-    Search(const Loops& given, Schedule& chosen, int threads = 0)
-        : loops(given), stage(*given.stage), best(chosen), fixed_threads(threads) {}
+    Search(const Loops& given, Schedule& chosen, Seat where = {})
+        : loops(given), stage(*given.stage), best(chosen), seat(where) {}
 
-    // False if there is none, which happens only with `threads`.
+    // False if there is none, which happens only in a kernel that holds several stages.
     bool run() {
-        find_guides();
-        order_by(guides[0]);
-        if (!loops.is_narrow) {
-            if (!fixed_threads) consider(Variant::wide, -1, Cut::adjacent, lies_across(guides[0]) ? 32 : 1);
-            return is_found;
+        // A search takes longer than most kernels do. What it found is checked again, and so is never wrong.
+        static thread_local std::unordered_map<u64, Decision> known;
+        const u64 key = loops.hash() + u64(seat.fused + seat.threads);
+        if (const auto found = known.find(key); found != known.end()) {
+            if (found->second.time == INFINITY && seat.threads) return false;
+            if (prepare(found->second, best) && Arrangement(loops, best, seat.threads).deal()) return true;
         }
-        if (try_aligned(guides[0]) && is_plainly_best()) return true;
-        // Choosing well takes longer than a small call does.
-        const bool is_small = loops.elements() < 1024.0 * loops.binding->device.compute_units;
-        for (int g = 0; g < guide_count && !(is_found && is_small); ++g) {
-            order_by(guides[g]);
-            for (int other = 0; other < guide_count; ++other) {
-                if (g || other) try_aligned(guides[other]);
-            }
-            try_flexible(guides[g], is_small);
-            if (!stage.inner) try_tiles(guides[g]);
-        }
-        // A state may be too large for the shared memory of any but the simplest team.
-        if (!is_found && !fixed_threads) consider(Variant::wide, -1, Cut::adjacent, 1);
+        try_all();
+        if (known.size() >= 1 << 14) known.clear();
+        if (!is_found) best.time = INFINITY;
+        known[key] = best;
         return is_found;
     }
 
-    Obstacle obstacle;
+    // Why the aligned kernel cannot serve.
+    Obstacle obstacle() {
+        const Kernel* const kernel = kernel_for(Variant::aligned);
+        if (!kernel) return {};
+        find_guides();
+        return hinders_aligned(loops, *kernel, fastest(guides[0], kernel->is_across_rows ? Level::outer : Level::inner));
+    }
 
 private:
+    void try_all() {
+        find_guides();
+        if (loops.is_narrow) {
+            for (int g = 0; g < guide_count; ++g) {
+                for (int other = 0; other < guide_count; ++other) try_aligned(guides[g], guides[other]);
+                if (is_found && is_plainly_best()) return;
+                try_flexible(guides[g]);
+                if (!stage.inner) try_tiles(guides[g]);
+            }
+        }
+        // A state may be too large for the shared memory of any but the simplest team.
+        if (!is_found && !seat.threads) try_teams({Variant::wide, guides[0], -1});
+    }
+
     const Kernel* kernel_for(Variant variant) const {
-        const Kernel &own = stage.kernels[int(variant)], &fused = stage.fused[int(variant)];
-        return own.function && !fixed_threads ? &own : fused.function ? &fused : nullptr;
+        if (const Kernel& own = stage.kernels[int(variant)]; own.function && !seat.threads) return &own;
+        for (const int number : {0, 1}) {
+            const Kernel& fused = stage.fused[number];
+            if (fused.function && fused.variant == variant && (!seat.threads || number == seat.fused)) return &fused;
+        }
+        return nullptr;
     }
 
     i64 reach(int o, int loop) const {
@@ -93,7 +115,7 @@ private:
     }
 
     // In the order that suits one operand, and after it the others.
-    void order_by(int guide) {
+    void order_by(int guide, u8* order) const {
         const auto is_faster = [&](int a, int b) {
             if (loops.at[a].level != loops.at[b].level) return loops.at[a].level < loops.at[b].level;
             for (int turn = 0; turn < stage.operand_count && loops.at[a].level != Level::shared; ++turn) {
@@ -109,18 +131,11 @@ private:
         }
     }
 
-    bool try_aligned(int guide) {
-        const Kernel* const kernel = kernel_for(Variant::aligned);
-        if (!kernel) return false;
-        const int along = fastest(guide, kernel->is_across_rows ? Level::outer : Level::inner);
-        const Obstacle found = hinders_aligned(loops, *kernel, along);
-        if (!obstacle) obstacle = found;
-        if (found) return false;
-        if (kernel->is_across_rows) return consider(Variant::aligned, along, Cut::adjacent, 8);
-        const i64 chunks = loops.count(Level::inner) / kernel->width;
-        const bool is_little = loops.elements() / kernel->width <= 1024.0 * loops.binding->device.compute_units;
-        return ((is_little || chunks <= 2) && consider(Variant::resident_single, along, Cut::adjacent, 1)) ||
-               consider(Variant::resident, along, Cut::adjacent, 1) || consider(Variant::aligned, along, Cut::adjacent, 1);
+    void try_aligned(int guide, int of_vector) {
+        for (const Variant variant : {Variant::resident_single, Variant::resident, Variant::aligned}) {
+            if (const Kernel* const kernel = kernel_for(variant))
+                try_teams({variant, guide, fastest(of_vector, kernel->is_across_rows ? Level::outer : Level::inner)});
+        }
     }
 
     // Whether lanes take neighbouring vectors of every operand that matters.
@@ -131,75 +146,110 @@ private:
         return !stage.inner || best.kernel->is_across_rows == lies_across(guides[0]);
     }
 
-    void try_flexible(int guide, bool is_small) {
+    void try_flexible(int guide) {
         for (const bool is_across : {lies_across(guide), !lies_across(guide)}) {
             if (!stage.inner && !is_across) continue;
             const Variant variant = stage.inner && is_across ? Variant::flexible_columns : Variant::flexible;
             const Level level = is_across ? Level::outer : Level::inner;
-            int loops_to_cut[most_guides + 1] = {fastest(guide, level)}, count = 1;
-            for (int g = 0; g <= guide_count && !is_small; ++g) {
+            int to_cut[most_guides + 1], count = 0;
+            for (int g = 0; g <= guide_count; ++g) {
                 const int loop = g < guide_count ? fastest(guides[g], level) : longest(level);
-                if (loop >= 0 && !std::count(loops_to_cut, loops_to_cut + count, loop) && count <= most_guides) loops_to_cut[count++] = loop;
+                if ((loop >= 0 || (g == guide_count && !count)) && !std::count(to_cut, to_cut + count, loop))
+                    to_cut[count++] = loop;
             }
-            for (int i = 0; i < count; ++i) try_cuts(variant, loops_to_cut[i] < 0 ? longest(level) : loops_to_cut[i], is_across);
-            if (is_found && is_small) return;
-        }
-    }
-
-    void try_cuts(Variant variant, int along, bool is_across) {
-        const Kernel* const kernel = kernel_for(variant);
-        if (!kernel) return;
-        const int anchor = anchor_of(loops);
-        const bool may_peel = anchor >= 0 && !stage.across && loops.extent(along) >= 4 * kernel->width &&
-                              loops.stride(stage.anchor, along) == loops.operand(anchor).bytes &&
-                              hinders_alignment(loops, anchor, along, vector_bytes(loops.operand(anchor), kernel->width));
-        // A scan needs its elements in order.
-        const bool may_spread = loops.extent(along) > kernel->width && (is_across || stage.collective != Collective::scans);
-        const bool has_rows_abreast = std::any_of(guides, guides + guide_count, [&](int o) { return lies_across(o); });
-        for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) {
-            if ((cut == Cut::peeled && !may_peel) || (cut == Cut::spread && !may_spread)) continue;
-            if (!stage.inner || !is_across) consider(variant, along, cut, 1);
-            if (stage.inner && (is_across || has_rows_abreast))
-                for (const int abreast : {8, 32}) consider(variant, along, cut, abreast);
+            for (int i = 0; i < count; ++i) {
+                for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) try_teams({variant, guide, to_cut[i], cut});
+                if (!is_across) try_teams({Variant::strided, guide, to_cut[i], Cut::spread});
+            }
         }
     }
 
     void try_tiles(int guide) {
-        for (int g = 0; g < guide_count && kernel_for(Variant::staged); ++g) {
+        for (int g = 0; g < guide_count; ++g) {
             const int own = fastest(guide, Level::outer), theirs = fastest(guides[g], Level::outer);
             if (own == theirs || loops.extent(own) < 8 || loops.extent(theirs) < 8) continue;
-            for (const bool lanes_cross : {false, true}) {
-                Schedule schedule = start(Variant::staged, lanes_cross ? theirs : own, Cut::adjacent);
-                schedule.other = lanes_cross ? own : theirs, schedule.lanes_cross = lanes_cross;
-                u64 stays = 0;
-                for (int o = 0; o < stage.operand_count; ++o) {
-                    if (!loops.is_accessed(o)) continue;
-                    const bool prefers_theirs = reach(o, theirs) && reach(o, theirs) < reach(o, own);
-                    (prefers_theirs && loops.operand(o).may_turn ? schedule.turned : stays) |= u64(1) << loops.operand(o).view;
-                }
-                if (schedule.turned &= ~stays) finish(schedule, 1);
+            try_teams({Variant::staged, guide, own, Cut::adjacent, theirs, false});
+            try_teams({Variant::staged, guide, theirs, Cut::adjacent, own, true});
+        }
+    }
+
+    void try_teams(const Decision& decision) {
+        Schedule cut;
+        if (!prepare(decision, cut)) return;
+        consider(cut, 1, 1);
+        if (!stage.inner) return;
+        const bool any_across = std::any_of(guides, guides + guide_count, [&](int o) { return lies_across(o); });
+        const bool may_lie_abreast = cut.kernel->is_across_rows || (any_across && cut.variant > Variant::strided);
+        const int most = seat.threads ? seat.threads : std::min(cut.kernel->max_threads, cut.kernel->is_across_rows ? 512 : 1024);
+        for (int abreast = 1; abreast < (may_lie_abreast ? most : 2) && abreast / 2 < cut.units; abreast *= 2) {
+            for (int team = 2; team * abreast <= most; team *= 2) {
+                const int size = team * abreast;
+                // Teams that lie abreast fill half a wave of 64, or else a workgroup of a good size.
+                if (abreast > 1 && size != 32 && size < 128) continue;
+                if (team / 2 >= cut.length && size > 32) break;
+                const i64 batches = divide_up(cut.length, cut.kernel->batch);
+                const bool may_tighten = abreast == 1 && team > 64 && batches > team / 2 && !seat.threads;
+                consider(cut, may_tighten ? tightest_team(batches, team, loops.binding->device) : team, abreast);
             }
         }
     }
 
-    Schedule start(Variant variant, int along, Cut cut) const {
+    // With each row in one workgroup, and in several if that leaves the GPU idle.
+    void consider(const Schedule& cut, int team, int abreast) {
         Schedule schedule;
-        schedule.variant = variant, schedule.kernel = kernel_for(variant), schedule.along = along, schedule.cut = cut;
-        std::copy_n(order, loops.rank, schedule.order);
-        return schedule;
+        const auto is_possible = [&](i64 parts) {
+            schedule = cut, schedule.team = team, schedule.abreast = abreast, schedule.parts = int(parts);
+            if (!Arrangement(loops, schedule, seat.threads).deal()) return false;
+            schedule.time = Estimate(loops, schedule).time();
+            if (!is_found || schedule.time < best.time) best = schedule;
+            return is_found = true;
+        };
+        const bool may_split = stage.inner && !stage.across && (team == 1 || team * abreast > 64);
+        if (!is_possible(1) || !may_split || schedule.turns() < 2) return;
+        const Device& device = loops.binding->device;
+        const i64 blocks = schedule.blocks, turns = schedule.turns();
+        const i64 room = occupancy(*cut.kernel, schedule.threads, 0, device) * device.compute_units;
+        for (const i64 wanted : {room / 2, room, 2 * room}) {
+            if (wanted / blocks > 1) is_possible(std::min(wanted / blocks, turns));
+            if (wanted / blocks >= turns) break;
+        }
     }
 
-    bool consider(Variant variant, int along, Cut cut, int abreast) {
-        if (!kernel_for(variant)) return false;
-        Schedule schedule = start(variant, along, cut);
-        return finish(schedule, abreast);
+    // False if the call does not allow it, whatever the teams.
+    bool prepare(const Decision& decision, Schedule& schedule) const {
+        schedule = {};
+        static_cast<Decision&>(schedule) = decision;
+        const Kernel* const kernel = schedule.kernel = kernel_for(decision.variant);
+        if (!kernel || (!loops.is_narrow && decision.variant != Variant::wide)) return false;
+        if (schedule.is_aligned() && hinders_aligned(loops, *kernel, decision.along)) return false;
+        if (decision.cut == Cut::peeled && !may_peel(decision.along, kernel->width)) return false;
+        // A scan needs its elements in order.
+        const bool may_spread = kernel->is_across_rows || stage.collective != Collective::scans;
+        const bool differs = loops.extent(decision.along) > kernel->width || decision.variant == Variant::strided;
+        if (decision.cut == Cut::spread && !(may_spread && differs)) return false;
+        if (decision.variant == Variant::staged && !(schedule.turned = turned_views(decision))) return false;
+        order_by(decision.guide, schedule.order);
+        Arrangement(loops, schedule, seat.threads).cut();
+        return has_narrow_steps(schedule);
     }
 
-    bool finish(Schedule& schedule, int abreast) {
-        if (!Arrangement(loops, schedule, fixed_threads).run(abreast) || !has_narrow_steps(schedule)) return false;
-        schedule.time = Estimate(loops, schedule).time();
-        if (!is_found || schedule.time < best.time) best = schedule;
-        return is_found = true;
+    bool may_peel(int along, int width) const {
+        const int anchor = anchor_of(loops);
+        return anchor >= 0 && !stage.across && loops.extent(along) >= 4 * width &&
+               loops.stride(stage.anchor, along) == loops.operand(anchor).bytes &&
+               hinders_alignment(loops, anchor, along, vector_bytes(loops.operand(anchor), width));
+    }
+
+    // Those that lie across the direction in which the lanes of a tile go.
+    u64 turned_views(const Decision& tile) const {
+        const int own = tile.lanes_cross ? tile.other : tile.along, theirs = tile.lanes_cross ? tile.along : tile.other;
+        u64 turned = 0, stays = 0;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            if (!loops.is_accessed(o)) continue;
+            const bool prefers_theirs = reach(o, theirs) && reach(o, theirs) < reach(o, own);
+            (prefers_theirs && loops.operand(o).may_turn ? turned : stays) |= u64(1) << loops.operand(o).view;
+        }
+        return turned & ~stays;
     }
 
     bool has_narrow_steps(const Schedule& schedule) const {
@@ -215,10 +265,9 @@ private:
     const Loops& loops;
     const Stage& stage;
     Schedule& best;
-    const int fixed_threads;
+    const Seat seat;
     bool is_found = false;
     int guides[most_guides] = {}, guide_count = 0;
-    u8 order[max_slots];
 };
 
 }  // namespace opdsl

@@ -1,14 +1,11 @@
-// The sizes that a team of work-items can have.
+// The sizes that a team of work-items can have, and how many of them a compute unit holds.
 #pragma once
 
 #include <algorithm>
 
-#include "failure.hpp"
+#include "driver.hpp"
 
 namespace opdsl {
-
-// The work-items of one compute unit in a stage with partial sums. They have many registers each.
-constexpr int summing_threads = 512;
 
 inline int power_of_two_above(i64 number, int most) {
     int power = 1;
@@ -19,11 +16,18 @@ inline int power_of_two_above(i64 number, int most) {
 // Whether a team that lies beside others, `abreast` in all, fills its workgroup.
 inline bool spans_block(int team, int abreast) { return team > 1 && team * abreast > 32; }
 
-inline int team_size(i64 wanted, int abreast, int max_threads, int wave_size) {
-    const int team = power_of_two_above(wanted, max_threads / abreast);
-    if (!spans_block(team, abreast)) return team;
-    if (abreast > 1) return std::max(team, wave_size / abreast);
-    return int(std::min<i64>(max_threads, divide_up(wanted, wave_size) * wave_size));
+// The smallest team that takes `batches` in as few turns as one of `most` work-items does.
+inline int tightest_team(i64 batches, int most, const Device& device) {
+    const i64 wanted = divide_up(batches, std::max<i64>(1, divide_up(batches, most)));
+    if (wanted <= 32) return power_of_two_above(wanted, 32);
+    return int(divide_up(wanted, device.wave_size) * device.wave_size);
+}
+
+// The workgroups that run at once on one compute unit.
+inline int occupancy(const Kernel& kernel, int threads, int shared_bytes, const Device& device) {
+    const int registers = std::clamp(kernel.registers, 32, (64 << 10) / kernel.max_threads);
+    const int fit = std::min((64 << 10) / registers / threads, device.shared_bytes / std::max(1, shared_bytes));
+    return std::clamp(fit, 1, 32);
 }
 
 }  // namespace opdsl

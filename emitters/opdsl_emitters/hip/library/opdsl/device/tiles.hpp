@@ -1,0 +1,131 @@
+// Walks a stage without rows whose operands disagree on the fastest loop. A few lanes take one square tile, and
+// turn some operands over in shared memory.
+#pragma once
+
+#include "maps.hpp"
+
+namespace opdsl {
+
+// A chunk of a tile, whose lines run along `inner[0]`. A turned operand takes it along the other side.
+template <class C, int Views>
+struct TilePlace {
+    Place<C, Views> corner;
+    int line, start;
+    Mask<C> masks[2];  // The second is for turned operands.
+
+    template <class A>
+    OPDSL_DEVICE static bool is_turned(const A& arguments, int view) {
+        return arguments.geometry.turned >> view & 1;
+    }
+
+    // For a tile that has this much room along its lines and across them.
+    OPDSL_DEVICE Mask<C> within(int length, int lines) const {
+        return {line < lines ? ~(~0u << min(max(length - start, 0), C::width)) : 0};
+    }
+
+    template <class A>
+    OPDSL_DEVICE Strip<C> strip(const A& arguments, int view, int owner) const {
+        const bool turned = is_turned(arguments, owner);
+        const u32 along = arguments.inner[0].strides[view], across = arguments.inner[1].strides[view];
+        const u32 step = turned ? across : along, offset = line * (turned ? along : across) + start * step;
+        return {corner.at[view] + offset, step, {turned ? masks[1].bits : masks[0].bits}, 0};
+    }
+};
+
+template <class O>
+constexpr bool may_turn = O::role <= Role::store && O::members == 1 && Addressing<O>::computed == 0;
+
+// Each `word(k, i)` goes to the mirror image of its place, where `take(k, words)` finds it. One spare column
+// keeps the banks of shared memory apart.
+template <class Word, int Width, class P, class Give, class Take>
+OPDSL_DEVICE void turn(const P (&places)[tile_batch], Give word, Take take) {
+    constexpr int pitch = tile_side + 1, lanes = tile_side * tile_side / tile_batch / Width;
+    Word* const tile = reinterpret_cast<Word*>(shared_memory()) + thread_index() / lanes * tile_side * pitch;
+    barrier();
+    OPDSL_UNROLL
+    for (int k = 0; k < tile_batch; ++k) {
+        OPDSL_UNROLL
+        for (int i = 0; i < Width; ++i) tile[places[k].line * pitch + places[k].start + i] = word(k, i);
+    }
+    barrier();
+    OPDSL_UNROLL
+    for (int k = 0; k < tile_batch; ++k)
+        take(k, [&](int i) { return tile[(places[k].start + i) * pitch + places[k].line]; });
+}
+
+template <class O, class C, class In, class A, class P>
+OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[tile_batch], [[maybe_unused]] const A& arguments,
+                             [[maybe_unused]] const P (&places)[tile_batch]) {
+    if constexpr (may_turn<O>) {
+        using Vector = typename Loaded<O, C>::Vector;
+        const auto pack = [&](int k) -> Vector& { return static_cast<Loaded<O, C>&>(inputs[k]).pack; };
+        if (!P::is_turned(arguments, O::view)) return;
+        turn<Choose<sizeof(typename O::Element) == 8, u64, u32>, C::width>(
+            places, [&](int k, int i) { return bit_cast<typename Vector::Bits>(pack(k).element(i)); },
+            [&](int k, auto words) { pack(k) = Vector::of_bits(words); });
+    }
+}
+
+template <class O, class C, class Out, class A, class P>
+OPDSL_DEVICE void turn_output([[maybe_unused]] Out (&outputs)[tile_batch], [[maybe_unused]] const A& arguments,
+                              [[maybe_unused]] const P (&places)[tile_batch]) {
+    if constexpr (may_turn<O>) {
+        const auto values = [&](int k) -> auto& { return static_cast<Output<O, C>&>(outputs[k]).values; };
+        if (!P::is_turned(arguments, O::view)) return;
+        turn<decltype(+values(0)[0]), C::width>(
+            places, [&](int k, int i) { return values(k)[i]; },
+            [&](int k, auto words) {
+                OPDSL_UNROLL
+                for (int i = 0; i < C::width; ++i) values(k)[i] = words(i);
+            });
+    }
+}
+
+template <class S, class C, class A, class P, class... Ins, class... Outs>
+OPDSL_DEVICE void take_tile(const A& arguments, const P (&places)[tile_batch], List<Ins...>, List<Outs...>) {
+    Inputs<typename S::Inputs, C> inputs[tile_batch];
+    Outputs<typename S::Outputs, C> outputs[tile_batch];
+    start_loads(inputs, arguments, places);
+    complete_loads(inputs, arguments, places);
+    (turn_input<Ins, C>(inputs, arguments, places), ...);
+    OPDSL_UNROLL
+    for (int i = 0; i < tile_batch * C::width; ++i)
+        compute_element<S>(inputs[i / C::width], outputs[i / C::width], i % C::width);
+    (turn_output<Outs, C>(outputs, arguments, places), ...);
+    OPDSL_UNROLL
+    for (int k = 0; k < tile_batch; ++k) outputs[k].store(arguments, places[k]);
+}
+
+template <class S, class K>
+OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, u32 end) {
+    using C = typename K::C;
+    using Corner = Place<C, S::view_count>;
+    constexpr unsigned per_line = tile_side / C::width, lanes = tile_side * per_line / tile_batch;
+    const auto& geometry = arguments.geometry;
+    OPDSL_ROLLED
+    for (; first < end; first += tile_threads / lanes) {
+        u32 index = first + thread_index() / lanes;
+        const bool exists = index < end;
+        const u32 along = split_off(index, arguments.inner[0]) * tile_side;
+        const u32 across = split_off(index, arguments.inner[1]) * tile_side;
+        Corner corner = located(Corner::start(arguments, true), index, arguments.outer, geometry.outer_rank);
+        corner.move(arguments.inner[0].strides, along);
+        corner.move(arguments.inner[1].strides, across);
+        const int length = exists ? geometry.limit - along : 0, lines = geometry.lines - across;
+
+        TilePlace<C, S::view_count> places[tile_batch];
+        OPDSL_UNROLL
+        for (int k = 0; k < tile_batch; ++k) {
+            // Neighbouring lanes take the chunks of a line, or else one chunk of each line.
+            const unsigned number = k * lanes + thread_index() % lanes;
+            auto& place = places[k];
+            place.corner = corner;
+            place.line = geometry.lanes_cross ? number % tile_side : number / per_line;
+            place.start = (geometry.lanes_cross ? number / tile_side : number % per_line) * C::width;
+            place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
+        }
+        take_tile<S, C>(arguments, places, typename S::Inputs{}, typename S::Outputs{});
+    }
+}
+
+}  // namespace opdsl

@@ -1,0 +1,51 @@
+// The memory that some work-items of a schedule touch together.
+#pragma once
+
+#include "schedule.hpp"
+
+namespace opdsl {
+
+// Some digits of a schedule, each as its loop, its count and what one step of it is worth.
+class Span {
+public:
+    void add(int loop, double count, i64 scale) {
+        if (count > 1 && size < room) digits[size++] = {loop, count, double(scale)};
+    }
+
+    double count() const {
+        double total = 1;
+        for (int d = 0; d < size; ++d) total *= digits[d].count;
+        return total;
+    }
+
+    // The memory that accesses of `bytes` at each of its points cover, as separate runs of one length.
+    struct Runs {
+        double count, bytes, alignment;
+
+        double units_of(double unit) const { return count * std::max(1.0, (bytes + unit - std::min(unit, alignment)) / unit); }
+    };
+
+    Runs runs(const Loops& loops, int o, double bytes, double alignment) const {
+        std::pair<double, double> sorted[room];
+        for (int d = 0; d < size; ++d) {
+            const double stride = std::abs(double(loops.stride(loops.operand(o).view, digits[d].loop))) * digits[d].scale;
+            int at = d;
+            const std::pair<double, double> next = {loops.is_scattered(o, digits[d].loop) ? 1e12 : stride, digits[d].count};
+            for (; at > 0 && next < sorted[at - 1]; --at) sorted[at] = sorted[at - 1];
+            sorted[at] = next;
+        }
+        Runs found = {1, bytes, alignment};
+        for (int d = 0; d < size; ++d) {
+            if (sorted[d].first < found.bytes + 32) found.bytes += sorted[d].first * (sorted[d].second - 1);
+            else found.count *= sorted[d].second;
+        }
+        return found;
+    }
+
+private:
+    static constexpr int room = 10;
+    struct { int loop; double count, scale; } digits[room];
+    int size = 0;
+};
+
+}  // namespace opdsl
