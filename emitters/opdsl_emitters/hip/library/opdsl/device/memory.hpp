@@ -49,16 +49,27 @@ template <class T> OPDSL_DEVICE void add_atomically(char* at, T value) {
 }
 
 #else
-template <int Bytes, bool IsAligned = true> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
+#if defined(OPDSL_PLATFORM)
+// A CPU takes any address, and so must be told where the GPU that it stands for would fault.
+template <int Bytes, bool IsAligned> void require_alignment(const char* at) {
+    if ((IsAligned || !moves_unaligned_vectors()) && reinterpret_cast<u64>(at) % Bytes) __builtin_trap();
+}
+template <int Bytes, bool IsAligned = true> Piece<Bytes> read(const char* at) {
     Piece<Bytes> piece;
-    if (!IsAligned && moves_unaligned_vectors()) __builtin_memcpy(&piece, at, Bytes);
-    else piece = *reinterpret_cast<const Piece<Bytes>*>(at);
+    require_alignment<Bytes, IsAligned>(at), __builtin_memcpy(&piece, at, Bytes);
     return piece;
 }
-template <int Bytes, bool IsAligned = true> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
-    if (!IsAligned && moves_unaligned_vectors()) __builtin_memcpy(at, &piece, Bytes);
-    else *reinterpret_cast<Piece<Bytes>*>(at) = piece;
+template <int Bytes, bool IsAligned = true> void write(char* at, Piece<Bytes> piece) {
+    require_alignment<Bytes, IsAligned>(at), __builtin_memcpy(at, &piece, Bytes);
 }
+#else
+template <int Bytes, bool = true> OPDSL_DEVICE Piece<Bytes> read(const char* at) {
+    return *reinterpret_cast<const Piece<Bytes>*>(at);
+}
+template <int Bytes, bool = true> OPDSL_DEVICE void write(char* at, Piece<Bytes> piece) {
+    *reinterpret_cast<Piece<Bytes>*>(at) = piece;
+}
+#endif
 template <class T> OPDSL_DEVICE void add_atomically([[maybe_unused]] char* at, [[maybe_unused]] T value) {
     using Bits = Unsigned<sizeof(T)>;
 #if OPDSL_PTX

@@ -12,6 +12,8 @@ struct Device {
     int shared_bytes;  // The most that a workgroup can have.
     // AMD counts a grid's work-items in 32 bits.
     i64 max_blocks = 1 << 21;
+    // With this, a simulated GPU gets any of the schedules that are possible, and not the fastest.
+    u32 schedule_seed = 0;
 };
 
 // A kernel gets this much shared memory without asking.

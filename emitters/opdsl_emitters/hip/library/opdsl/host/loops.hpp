@@ -100,7 +100,7 @@ public:
         const auto mix = [&](i64 number) { mixed = (mixed ^ u64(number)) * 0x9e3779b97f4a7c15, mixed ^= mixed >> 29; };
         const Device& device = binding->device;
         for (const i64 each : {device.compute_units, device.wave_size, device.shared_bytes, int(is_narrow), rank}) mix(each);
-        mix(device.max_blocks), mix(stage->selected ? binding->count(stage->selected) : 0);
+        mix(device.max_blocks), mix(device.schedule_seed), mix(stage->selected ? binding->count(stage->selected) : 0);
         std::for_each(counts, counts + 5, mix), std::for_each(strides, strides + rank * views, mix);
         for (int l = 0; l < rank; ++l) mix(at[l].extent), mix(i64(at[l].axes << 3) | int(at[l].level));
         for (int o = 0; o < stage->operand_count; ++o) {

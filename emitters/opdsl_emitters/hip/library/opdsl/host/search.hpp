@@ -16,7 +16,7 @@ struct Seat {
 class Search {
 public:
     Search(const Loops& given, Schedule& chosen, Seat where = {})
-        : loops(given), stage(*given.stage), best(chosen), seat(where) {}
+        : loops(given), stage(*given.stage), best(chosen), seat(where), drawn(given.binding->device.schedule_seed) {}
 
     // False if there is none, which happens only in a kernel that holds several stages.
     bool run() {
@@ -48,7 +48,7 @@ private:
         if (loops.is_narrow) {
             for (int g = 0; g < guide_count; ++g) {
                 for (int other = 0; other < guide_count; ++other) try_aligned(guides[g], guides[other]);
-                if (is_found && is_plainly_best()) return;
+                if (is_found && is_plainly_best() && !loops.binding->device.schedule_seed) return;
                 try_flexible(guides[g]);
                 if (!stage.inner) try_tiles(guides[g]);
             }
@@ -201,6 +201,7 @@ private:
             schedule = cut, schedule.team = team, schedule.abreast = abreast, schedule.parts = int(parts);
             if (!Arrangement(loops, schedule, seat.threads).deal()) return false;
             schedule.time = Estimate(loops, schedule).time();
+            if (loops.binding->device.schedule_seed) schedule.time = (drawn = drawn * 747796405 + 2891336453) >> 8;
             if (!is_found || schedule.time < best.time) best = schedule;
             return is_found = true;
         };
@@ -266,6 +267,7 @@ private:
     const Stage& stage;
     Schedule& best;
     const Seat seat;
+    u32 drawn;
     bool is_found = false;
     int guides[most_guides] = {}, guide_count = 0;
 };
