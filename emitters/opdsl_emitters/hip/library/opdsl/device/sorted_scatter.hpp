@@ -141,7 +141,7 @@ private:
                 ends_run[k] = key(k) != key(k + 1) && key(k) != shared && places[k].mask.bits;
                 if (adds && ends_run[k]) before[k].load(element_of(key(k)));
             }
-            complete_loads(inputs, arguments);
+            complete_loads(inputs, arguments, places);
             OPDSL_UNROLL
             for (int k = 0; k < (In::aims ? batch : 0); ++k) term(inputs[k], 0, true);
             OPDSL_UNROLL
@@ -209,7 +209,7 @@ template <class S, Variant V>
 Kernel describe_span_kernel() {
     using K = SpanShape<S, V>;
     const void* const function = reinterpret_cast<const void*>(&span_kernel<S, K>);
-    return {function, K::width, K::batch, span_threads, true, may_start_early, 0, sizeof(typename K::Arguments), 0};
+    return {function, V, K::width, K::batch, span_threads, 0, 0, 0, true, may_start_early, 0, sizeof(typename K::Arguments), 0};
 }
 
 // Gives a stage that has no kernels yet those of these variants, and those that sort its keys.

@@ -12,13 +12,13 @@ public:
         : loops(given), stage(*given.stage), binding(*given.binding), count(given.count(Level::inner)),
           keys(0), target(stage.operand_count - 1) {}
 
-    // Gives the reason why it does not move vectors, if there is one.
-    Obstacle plan(Schedule& schedule) const {
+    void plan(Schedule& schedule) const {
         schedule = {};
         order_loops(schedule);
-        const Obstacle obstacle = choose_variant(schedule);
+        choose_variant(schedule);
         schedule.kernel = &stage.kernels[int(schedule.variant)];
         schedule.chunks = loops.extent(schedule.along) / schedule.kernel->width;
+        find_access(loops, schedule);
 
         // The columns that share their keys lie side by side. Spans are long enough to keep the partial sums few.
         const i64 units = units_of(schedule), batch = schedule.kernel->batch;
@@ -33,7 +33,6 @@ public:
         const i64 total_bytes = schedule.kernel->width * std::max(4, loops.operand(target).bytes);
         if (levels_of(schedule)) schedule.state_bytes = aligned_size(product(units, spans_of(schedule) * total_bytes));
         schedule.list_bytes = sort_of(schedule).workspace_bytes();
-        return obstacle;
     }
 
     // `arguments` holds those of the stage, up to `end`.
@@ -115,18 +114,17 @@ private:
         }
     }
 
-    Obstacle choose_variant(Schedule& schedule) const {
+    void choose_variant(Schedule& schedule) const {
         const bool is_narrow = loops.is_narrow && key_range() <= UINT32_MAX;
         schedule.variant = is_narrow ? Variant::flexible : Variant::wide, schedule.along = -1;
         const Kernel& aligned = stage.kernels[int(Variant::aligned)];
-        if (!is_narrow || !aligned.function || loops.rank == 0 || reach(keys, schedule.order[0]) > 0) return {};
+        if (!is_narrow || !aligned.function || loops.rank == 0 || reach(keys, schedule.order[0]) > 0) return;
         const int along = schedule.order[0];
-        if (const Obstacle obstacle = hinders_aligned(loops, aligned, along)) return obstacle;
+        if (hinders_aligned(loops, aligned, along)) return;
         for (int view = 0; view < loops.views; ++view) {
-            if (loops.stride(view, along) != i32(loops.stride(view, along))) return {};
+            if (loops.stride(view, along) != i32(loops.stride(view, along))) return;
         }
         schedule.variant = Variant::aligned, schedule.along = along;
-        return {};
     }
 
     const Loops& loops;
