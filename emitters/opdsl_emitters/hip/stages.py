@@ -51,7 +51,9 @@ class StageWriter:
             flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
         reduces = rows.collective == "reduces" and not self.is_across_rows and not is_seldom
         stays = reduces and rows.sweeps > 1 and aligned
-        resident = ["resident", "resident_single"] * bool(stays) + ["strided"] * (reduces and bool(stage.outer))
+        resident = ["resident", "resident_single"] * bool(stays) + ["strided"] * (
+            reduces and bool(stage.outer)
+        )
         return [flexible[0], *aligned, *flexible[1:], *resident]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
