@@ -9,8 +9,6 @@ template <class... Items> struct List {
     static constexpr int size = sizeof...(Items);
 };
 
-OPDSL_DEVICE int count_ones(u32 bits) { return detail::count_ones(bits); }
-
 template <class Word> using Signed = Choose<sizeof(Word) == 4, i32, i64>;
 
 // How a kernel holds a chunk. If it is aligned, the host has shown that every chunk is whole, and that each
