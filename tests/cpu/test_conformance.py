@@ -14,7 +14,7 @@ from tests.support.random_ops import model_of, random_op
 from tests.support.toolchains import EXAMPLES, IS_FULL
 
 SCALE = int(os.environ.get("OPDSL_TEST_SCALE", "1"))
-SERVING = opdsl.load(EXAMPLES / "serving.opdsl").ops
+SERVING = opdsl.load(EXAMPLES / "serving.opdsl").ops[:: 1 if IS_FULL else 3]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def test_every_row_that_it_claims_is_printed():
 
 @pytest.mark.parametrize("check", conformance_checks("cpu", full=IS_FULL), ids=str)
 def test_conformance(on_cpu, check):
-    assert check.run(on_cpu(check.op), elements=1 << 17)
+    assert check.run(on_cpu(check.op), elements=1 << (17 if IS_FULL else 15))
 
 
 def check_layouts(on_cpu, op, small, large):

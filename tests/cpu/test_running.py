@@ -65,6 +65,17 @@ def test_a_mean_is_exact_on_constant_rows_beside_others():
     np.testing.assert_allclose(OPS.center(x)[0], REFERENCE.center(x)[0], atol=2e-3)
 
 
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])
+@pytest.mark.parametrize("shape", [(70_001, 37), (9, 4099), (300, 3)])
+def test_narrow_floats_are_folded_as_they_lie_in_memory(shape, dtype):
+    x = np.round(noise(*shape) * 4).astype(dtype)
+    x[1], x[2, 2], x[3], x[4], x[4, 1], x[5, 0] = 3, -np.nan, -0.0, 0.0, -0.0, -np.inf
+    for view in (x, x.T, x[::2, 1:]):
+        (*extremes, centered), (*expected, exact) = OPS.summarize(view), REFERENCE.summarize(view)
+        assert [list(map(str, each)) for each in extremes] == [list(map(str, each)) for each in expected]
+        np.testing.assert_allclose(centered, exact, rtol=1e-6, atol=1e-6)
+
+
 @pytest.mark.parametrize("target", ["cpu", "reference"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
 def test_it_returns_the_kind_of_tensor_that_it_was_given(target, dtype):

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
 from opdsl.api import LEADING, CodeWriter, DType, Namer, c_fields, literal, stored_type
@@ -100,7 +100,10 @@ class Graph:
 
     def _loop_ends(self) -> Iterator[tuple[Hashable, k.Step, frozenset[str]]]:
         wanted = [
-            each for step in self.stage.steps if not isinstance(step, POINTWISE) for each in _operands(step)
+            each
+            for step in self.stage.steps
+            if not isinstance(step, POINTWISE)
+            for each in _operands(step, self._bounds)
         ]
         wanted += (
             each for store in self.stage.stores if isinstance(store, k.Scatter) for each in _scattered(store)
@@ -128,7 +131,11 @@ class Graph:
 
     def _add_step(self, step: k.Step) -> None:
         numbers = self.numbers
-        operands = [] if isinstance(step, POINTWISE) else [self._array_of(each) for each in _operands(step)]
+        operands = (
+            []
+            if isinstance(step, POINTWISE)
+            else [self._array_of(each) for each in _operands(step, self._bounds)]
+        )
         match step:
             case k.Immediate():
                 pass
@@ -175,11 +182,18 @@ class Graph:
             self._add_array(step, "cutoff", source, **fields, cutoff=facts)
         elif step.function in _KEYS:
             self._add_array(step, "best", None, **fields)
-        elif step in self._bounds:
-            fold = f"fold_bound<{stored_type(step.dtype)}, {str(step.function == 'amax').lower()}>"
-            self._add_array(step, "reduce", None, **fields, fold=fold)
         else:
-            self._add_array(step, "reduce", None, **fields, fold=f"fold<{_reducer(step)}>")
+            is_max = str(step.function == "amax").lower()
+            opening = (
+                f"fold_bound<{stored_type(step.dtype)}, {is_max}"
+                if step in self._bounds
+                else f"fold<{_reducer(step)}"
+            )
+            narrow = _narrow_terms(step, self._bounds)
+            widening = narrow and f"{opening}, {stored_type(narrow)}>"
+            if narrow and step.function in ("amax", "amin") and step not in self._bounds:
+                widening = f"fold_narrow<{stored_type(narrow)}, {is_max}>"
+            self._add_array(step, "reduce", None, **fields, fold=f"{opening}>", widening_fold=widening)
 
     def _array_of(self, output: Output) -> int:
         """The node that holds a step in that form."""
@@ -204,7 +218,7 @@ class Graph:
         step = output.step
         operands, loop = self._loop(step.name or getattr(step, "function", "value"), [output])
         varies = self.stage.varies(step)
-        return self._add("map", "", step.axes, varies, bytes=output.dtype.size, operands=operands, loop=loop)
+        return self._add("map", "", step.axes, varies, bytes=output.dtype.size, operands=operands, **loop)
 
     def _add_scatter(self, store: k.Scatter) -> None:
         operands = [self._array_of(each) for each in _scattered(store)]
@@ -227,10 +241,10 @@ class Graph:
             self.numbers.access(each.access, is_whole=isinstance(each, k.WholeStore)) for each in stores
         ]
         varies = self.stage.varies(stores[0])
-        self._add("store", "", stores[0].axes, varies, operands=operands, accesses=accesses, loop=loop)
+        self._add("store", "", stores[0].axes, varies, operands=operands, accesses=accesses, **loop)
 
-    def _loop(self, purpose: str, outputs: Sequence[Output]) -> tuple[list[int], str]:
-        """The nodes that it reads, and its name."""
+    def _loop(self, purpose: str, outputs: Sequence[Output]) -> tuple[list[int], dict[str, str]]:
+        """The nodes that it reads, and the fields that name it."""
         wanted = [output.step for output in outputs]
         used = {
             *wanted,
@@ -238,8 +252,10 @@ class Graph:
         }
         read = self.stage.in_order(step for step in used if step in self._arrays)
         name = self._names.fresh(f"loop_{purpose.strip('_')}")
-        write_loop(self._code, name, self.stage, {step: self._arrays[step][1] for step in read}, outputs)
-        return [self._arrays[step][0] for step in read], name
+        fields = write_loop(
+            self._code, name, self.stage, {step: self._arrays[step][1] for step in read}, outputs
+        )
+        return [self._arrays[step][0] for step in read], fields
 
 
 def _tests_for_constant_rows(stage: k.Stage) -> set[k.Step]:
@@ -263,7 +279,7 @@ def _plain(step: k.Step) -> Output:
     return Output(step, step.dtype)
 
 
-def _operands(step: k.Step) -> list[Output]:
+def _operands(step: k.Step, bounds: Container[k.Step]) -> list[Output]:
     """In the form in which the runtime takes them."""
     outputs = [_plain(operand) for operand in step.operands]
     if isinstance(step, k.TopK) or (isinstance(step, k.Reduce) and step.function in _KEYS):
@@ -271,7 +287,21 @@ def _operands(step: k.Step) -> list[Output]:
         outputs[0] = Output(
             values, DType.I64 if values.dtype.size == 8 else DType.I32, _KEYS[function], "keys"
         )
-    return outputs
+    narrow = _narrow_terms(step, bounds)
+    return [Output(step.operands[0], narrow)] if narrow else outputs
+
+
+def _narrow_terms(step: k.Step, bounds: Container[k.Step]) -> DType | None:
+    """The dtype of a fold's terms, if it can take them as they lie in memory, though they are narrow."""
+    match step:
+        case k.Reduce(operands=(k.Load(access=access) | k.Gather(access=access),), function=function):
+            is_extreme = function in ("amax", "amin") and step not in bounds
+            return (
+                access.dtype
+                if access.dtype is DType.BF16 or (access.dtype is DType.F16 and is_extreme)
+                else None
+            )
+    return None
 
 
 def _scattered(store: k.Scatter) -> list[Output]:

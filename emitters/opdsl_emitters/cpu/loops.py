@@ -21,7 +21,7 @@ POINTWISE = (k.Apply, k.Cast, k.ToBits, k.FromBits)
 _WHOLE_LOOPS = ("sin", "cos", "power", "uniform")
 _ALWAYS_SCALAR = ("floor_divide", "remainder", "power", "atan2")
 _TRANSCENDENTAL = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "sigmoid")
-_OWN_NAMES = ("count", "data", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH")
+_OWN_NAMES = ("count", "data", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH", "IsOneRow")
 
 
 class Input(NamedTuple):
@@ -82,14 +82,24 @@ def computed_apart(stage: k.Stage, ends: Sequence[tuple[Hashable, k.Step, frozen
 
 def write_loop(
     code: CodeWriter, name: str, stage: k.Stage, inputs: Mapping[k.Step, Input], outputs: Sequence[Output]
-) -> None:
+) -> dict[str, str]:
+    """Gives the fields of its node."""
     names, known = Namer(_OWN_NAMES), {}
+    written = [output.step for output in outputs]
+    is_along_row = any(map(stage.varies, written))
+    per_row = {step for step in inputs if is_along_row and step.axes and not stage.varies(step)}
+    if not per_row.isdisjoint(written):  # Such a one is copied as it lies in memory.
+        per_row.clear()
+    fields = {"loop": f"{name}<false>", "row_loop": f"{name}<true>"} if per_row else {"loop": name}
     code.blank()
+    code.line(*["template <bool IsOneRow>"] * bool(per_row))
     with code.block(f"void {name}(i64 count, char* const* data) {{"):
         arrays = {}
         for number, (step, source) in enumerate(inputs.items()):
             arrays[step] = array = names.fresh(cpp_identifier(_name_of(step), _OWN_NAMES))
             each = f"cpu::Each<{stored_type(source.dtype)}>"
+            if step in per_row:
+                each = f"cpu::PerRow<{stored_type(source.dtype)}, IsOneRow>"
             if step.axes:
                 code.line(f"const {each} {array}(data[{number}]);")
                 known[step] = _converted(source.conversion, f"{array}[at]")
@@ -104,9 +114,10 @@ def write_loop(
         if isinstance(first, k.Apply) and first not in inputs and _takes_whole_loop(first, inputs):
             operands = (arrays[each] if each.axes else _same(each, known) for each in first.operands)
             code.call(f"cpu::{first.function}_loop(", ["count", results[0], *operands], ");")
-            return
+            return fields
         with code.block("OPDSL_EACH for (i64 at = 0; at < count; ++at) {"):
             _write_steps(code, StepPrinter(stage, code, names, known), results, outputs, inputs, arrays)
+    return fields
 
 
 def _write_steps(

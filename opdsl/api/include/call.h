@@ -29,10 +29,12 @@ typedef struct {
     OpdslRefusal refusal;
 } OpdslCall;
 
-static inline bool opdsl_view(OpdslCall* call, int t, const DLTensor* tensor, OpdslDType dtype, OpdslView* view) {
+static inline bool opdsl_view(OpdslCall* call, int t, const DLTensor* tensor, OpdslDType dtype,
+                              OpdslView* view) {
     const char* name = call->plan->tensors[t].name;
     view->is_passed = tensor != NULL;
-    if (!tensor) return call->plan->tensors[t].is_optional || OPDSL_REFUSE(&call->refusal, "`%s` is missing", name);
+    if (!tensor)
+        return call->plan->tensors[t].is_optional || OPDSL_REFUSE(&call->refusal, "`%s` is missing", name);
     if (tensor->dtype.code != dtype.code || tensor->dtype.bits != dtype.bits || tensor->dtype.lanes != 1)
         return OPDSL_REFUSE(&call->refusal, "`%s` must be %s", name, dtype.name);
     view->address = tensor->data ? (uintptr_t)tensor->data + tensor->byte_offset : 0;
@@ -66,12 +68,14 @@ static inline bool opdsl_start(OpdslCall* call, const OpdslPlan* plan, OpdslOper
             return OPDSL_REFUSE(&call->refusal, "`%s` is not in the CPU's memory", name);
         operands[t].data = (char*)views[t].address;
         opdsl_strides(&plan->tensors[t], &footprints[t], &call->extents, operands[t].strides);
-        for (int slot = 0; slot < OPDSL_MAX_SLOTS; ++slot) operands[t].strides[slot] *= views[t].element_bytes;
+        for (int slot = 0; slot < OPDSL_MAX_SLOTS; ++slot)
+            operands[t].strides[slot] *= views[t].element_bytes;
     }
     if (!opdsl_check_overlaps(plan, views, footprints, &call->refusal)) return false;
     call->sizes[0] = 1;
     for (int slot = 0; slot < OPDSL_MAX_RANK; ++slot) call->sizes[0] *= call->extents.of[slot];
-    for (int axis = 1; axis <= plan->axis_count; ++axis) call->sizes[axis] = call->extents.of[OPDSL_SLOT(axis)];
+    for (int axis = 1; axis <= plan->axis_count; ++axis)
+        call->sizes[axis] = call->extents.of[OPDSL_SLOT(axis)];
     call->status = OPDSL_OK;
     return true;
 }
@@ -110,7 +114,8 @@ static inline char* opdsl_row(const OpdslCall* call, const OpdslOperand* operand
 static inline OpdslStatus opdsl_finish(OpdslCall* call, OpdslError* error) {
     while (call->count > call->plan->tensor_count) free(call->operands[--call->count].data);
     if (call->status && error)
-        snprintf(error->message, sizeof error->message, "%.100s: %.400s", call->plan->name, call->refusal.message);
+        snprintf(error->message, sizeof error->message, "%.100s: %.400s", call->plan->name,
+                 call->refusal.message);
     return call->status;
 }
 

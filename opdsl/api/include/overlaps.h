@@ -63,7 +63,8 @@ typedef struct {
     long long reach, divisor; /* Of this and all smaller strides. */
 } OpdslAddend;
 
-/* Whether a number is a sum of strides, each taken at most so many times. A search that grows long gives up. */
+/* Whether a number is a sum of strides, each taken at most so many times. A search that grows long gives up.
+ */
 typedef struct {
     OpdslAddend addends[2 * OPDSL_MAX_RANK + 3]; /* The largest first. */
     int count, effort;
@@ -77,7 +78,8 @@ static inline void opdsl_allow(OpdslSearch* search, long long stride, long long 
     if (stride == 0 || most == 0) return;
     while (at < search->count && search->addends[at].stride > llabs(stride)) ++at;
     if (at == search->count || search->addends[at].stride != llabs(stride)) {
-        for (int later = search->count++; later > at; --later) search->addends[later] = search->addends[later - 1];
+        for (int later = search->count++; later > at; --later)
+            search->addends[later] = search->addends[later - 1];
         search->addends[at].stride = llabs(stride), search->addends[at].most = 0;
     }
     search->addends[at].most += most;
@@ -85,13 +87,16 @@ static inline void opdsl_allow(OpdslSearch* search, long long stride, long long 
 
 /* It looks only for the sum that prefers large strides, so none in which some of the next stride could be
  * traded for more of this one. That keeps the search short however long the dimensions are. */
-static inline bool opdsl_search(OpdslSearch* search, const OpdslAddend* own, long long target, long long most) {
+static inline bool opdsl_search(OpdslSearch* search, const OpdslAddend* own, long long target,
+                                long long most) {
     const OpdslAddend* next = own + 1;
     if (target <= 0 || target > own->reach || target % own->divisor) return target == 0;
     const long long common = opdsl_gcd(own->stride, next->stride);
-    for (long long times = opdsl_least(most, target / own->stride); times >= 0 && --search->effort >= 0; --times) {
+    for (long long times = opdsl_least(most, target / own->stride); times >= 0 && --search->effort >= 0;
+         --times) {
         const bool can_trade = times + next->stride / common <= own->most;
-        const long long most_next = can_trade ? opdsl_least(next->most, own->stride / common - 1) : next->most;
+        const long long most_next =
+            can_trade ? opdsl_least(next->most, own->stride / common - 1) : next->most;
         const long long rest = target - times * own->stride;
         if (rest > most_next * next->stride + next[1].reach) break;
         if (opdsl_search(search, next, rest, most_next)) return true;
@@ -163,16 +168,19 @@ static inline bool opdsl_check_overlaps(const OpdslPlan* plan, const OpdslView* 
         const char* name = plan->tensors[w].name;
         OpdslAnswer answer = opdsl_overlaps_itself(&footprints[w]);
         if (answer == OPDSL_YES)
-            return OPDSL_REFUSE(refusal, "`%s` is written, but some of its elements share their memory", name);
+            return OPDSL_REFUSE(refusal, "`%s` is written, but some of its elements share their memory",
+                                name);
         if (answer == OPDSL_CANNOT_TELL)
-            return OPDSL_REFUSE(refusal, "`%s` is written, and its elements may share their memory%s", name, doubt);
+            return OPDSL_REFUSE(refusal, "`%s` is written, and its elements may share their memory%s", name,
+                                doubt);
         const int* may_be = plan->tensors[w].may_be;
         for (int t = 0; t < plan->tensor_count; ++t) {
             const bool may_share = may_be && *may_be == t;
             if (may_share) ++may_be;
             if (t == w || !views[t].is_passed) continue;
             if (may_share && opdsl_is_same_view(&footprints[w], &footprints[t])) continue;
-            const char *other = plan->tensors[t].name, *hint = may_share ? " without being the very same view" : "";
+            const char *other = plan->tensors[t].name,
+                       *hint = may_share ? " without being the very same view" : "";
             answer = opdsl_overlap(&footprints[w], &footprints[t]);
             if (answer == OPDSL_YES)
                 return OPDSL_REFUSE(refusal, "`%s` is written, but overlaps `%s`%s", name, other, hint);

@@ -16,7 +16,8 @@ OPDSL_DEVICE f32 polynomial([[maybe_unused]] f32 x, f32 first, Rest... rest) {
 
 // For |x| <= 0.5.
 OPDSL_DEVICE f32 exp2_near_zero(f32 x) {
-    return polynomial(x, 1.0f, 0.693147182f, 0.240226492f, 0.0555035733f, 0.00961823761f, 0.00133907353f, 0.000154035079f);
+    return polynomial(x, 1.0f, 0.693147182f, 0.240226492f, 0.0555035733f, 0.00961823761f, 0.00133907353f,
+                      0.000154035079f);
 }
 
 // Subnormal results are 0, as on a GPU.
@@ -43,7 +44,8 @@ OPDSL_DEVICE Binade binade_of(f32 x) {
 OPDSL_DEVICE f32 polynomial_log2(f32 x) {
     const Binade split = binade_of(x);
     const f32 rest = split.fraction - 1;
-    const f32 slope = polynomial(rest, 1.44269502f, -0.721347332f, 0.480910629f, -0.360703677f, 0.287916243f, -0.238944948f, 0.21571584f, -0.207268938f, 0.125835374f);
+    const f32 slope = polynomial(rest, 1.44269502f, -0.721347332f, 0.480910629f, -0.360703677f, 0.287916243f,
+                                 -0.238944948f, 0.21571584f, -0.207268938f, 0.125835374f);
     const f32 usual = __builtin_fmaf(rest, slope, f32(split.exponent));
     const f32 special = x == 0 ? -infinity<f32>() : x < 0 ? quiet_nan<f32>() : x;
     return bit_cast<u32>(x) - 1 < 0x7f7fffff ? usual : special;

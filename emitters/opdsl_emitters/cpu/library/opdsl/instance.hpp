@@ -78,7 +78,9 @@ struct Node {
     List<int> of = {};  // The axes of a size or an index; the attribute; the tensor; the axis of a top_k.
     int pass = 0;       // The one over the row in which it is reduced, counting from 1.
     Loop loop = nullptr;
+    Loop row_loop = nullptr;  // The same, if it is given only one element of each operand that does not vary.
     Fold fold = nullptr;
+    Fold widening_fold = nullptr;  // For the operand, if that is narrower than the results.
     Scan scan = nullptr;
     Add add = nullptr;
     Cutoff cutoff = {};

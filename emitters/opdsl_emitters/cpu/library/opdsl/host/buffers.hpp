@@ -41,7 +41,8 @@ struct Array {
     View view;
     int bytes = 0;
     bool is_scalar = false;
-    u64 version = 0;  // It rises whenever they, or the tile's extents, change.
+    bool is_per_row = false;  // It has axes, but none along a row.
+    u64 version = 0;          // It rises whenever they, or the tile's extents, change.
 };
 
 // Room for a tile's worth of elements, which is taken when it is first needed.

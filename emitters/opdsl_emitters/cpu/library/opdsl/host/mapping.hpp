@@ -13,7 +13,7 @@ public:
         bool is_result;
         Buffer buffer = {};
 
-        enum class Mode { direct, repeated, staged } mode = Mode::direct;
+        enum class Mode { direct, repeated, single, staged } mode = Mode::direct;
         View view = {};  // Where the runs start.
         const char* repeats = nullptr;
     };
@@ -23,12 +23,13 @@ public:
     }
 
     // `room` is the size of the largest shape that it will be given.
-    void run(Loop loop, const Shape& shape, Arena& arena, i64 room) {
+    void run(const Node& node, const Shape& shape, Arena& arena, i64 room) {
         i64 length = 1;
         int rank = 0;
         for (Port& port : ports) port.mode = port.array->view.data ? Mode::direct : Mode::staged;
         while (rank < shape.rank && extend(rank, shape.extents[rank], length))
             length *= shape.extents[rank++];
+        const Loop loop = choose_loop(node);
         i64 piece = length;
         for (Port& port : ports) {
             port.repeats = nullptr;
@@ -52,6 +53,15 @@ public:
 private:
     using Mode = Port::Mode;
     static constexpr i64 longest_repeat = 512;
+
+    Loop choose_loop(const Node& node) {
+        const auto varies = [](const Port& port) {
+            return port.array->is_per_row && port.mode != Mode::repeated;
+        };
+        if (!node.row_loop || std::any_of(ports.begin(), ports.end(), varies)) return node.loop;
+        for (Port& port : ports) port.mode = port.array->is_per_row ? Mode::single : port.mode;
+        return node.row_loop;
+    }
 
     static bool is_written_back(const Port& port) {
         return port.is_result && port.mode == Mode::staged && port.array->view.data;
@@ -104,7 +114,9 @@ private:
             char** pointer = pointers.data();
             for (Port& port : ports) {
                 if (port.mode != Mode::repeated) {
-                    *pointer++ = port.view.data + (port.array->is_scalar ? 0 : done * port.array->bytes);
+                    *pointer++ =
+                        port.view.data +
+                        (port.array->is_scalar || port.mode == Mode::single ? 0 : done * port.array->bytes);
                     continue;
                 }
                 if (port.repeats != port.view.data)

@@ -157,8 +157,12 @@ private:
 
     void choose_tile() {
         // A long body has many arrays.
-        const i64 shrink = 1 + i64(stage.nodes.size()) / 64, budget = usual_size / shrink + 1;
-        cover_lines(4 * budget);
+        const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = usual_size / shrink + 1;
+        cover_lines(4 * usual);
+        // Folds of plain loads make no arrays for the cache to hold.
+        const auto makes_arrays = [](const Node& node) { return node.varies && node.kind != Kind::load; };
+        const bool only_folds = std::none_of(stage.nodes.begin(), stage.nodes.end(), makes_arrays);
+        const i64 budget = only_folds && stage.pass_count ? max_tile_size : usual;
         const bool rereads = stage.pass_count > 1 || (stage.pass_count && stores_along_rows);
         const i64 row = binding.size(inner);
         const bool takes_whole_rows = rereads && row <= longest_kept_row / shrink / tile_size(outer);
@@ -185,8 +189,13 @@ private:
         }
         // Vectors cannot run along a short row, nor across a few rows.
         const SlotSet innermost = box.empty() ? 0 : inner & bit(box[0]) ? inner : outer;
-        if (tile_size(innermost) < short_line && tile_size(~innermost) >= short_line)
-            std::stable_partition(box.begin(), box.end(), [&](int slot) { return !(innermost & bit(slot)); });
+        if (tile_size(innermost) >= short_line || tile_size(~innermost) < short_line) return;
+        box.clear();
+        for (const SlotSet slots : {~innermost, innermost}) {
+            for (const int slot : order) {
+                if (tile[slot] > 1 && slots & bit(slot)) box.push_back(slot);
+            }
+        }
     }
 
     std::vector<int> order;  // The innermost first.

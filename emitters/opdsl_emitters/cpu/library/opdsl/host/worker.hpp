@@ -163,6 +163,7 @@ private:
         value.room = room_for(value.slots);
         value.bytes = node.bytes;
         value.is_scalar = node.axes == 0;
+        value.is_per_row = node.axes != 0 && !node.varies;
         if (!node.loop) return;
         for (const int number : node.operands) value.mapper.add(values[size_t(number)], false);
         value.targets.resize(node.accesses.size());
@@ -212,7 +213,7 @@ private:
             case Kind::present: return set(binding.memory[size_t(*node.of.begin())].is_present);
             case Kind::size: return set(binding.size(slots_of_list(node.of)));
             case Kind::index: return count_up(value, shape);
-            case Kind::map: return value.mapper.run(node.loop, shape, arena, value.room);
+            case Kind::map: return value.mapper.run(node, shape, arena, value.room);
             case Kind::gather:
                 return gather(value.bytes, shape, value.view, locate(*node.accesses.begin()), offsets(value));
             case Kind::scan: return scan(value, shape);
@@ -257,7 +258,7 @@ private:
             target->bytes = access.bytes;
             (target++)->view = binding.is_written(access) ? locate(access) : View{};
         }
-        value.mapper.run(value.node->loop, shape, arena, value.room);
+        value.mapper.run(*value.node, shape, arena, value.room);
     }
 
     void write_scattered(Value& value, const Shape& shape) {
@@ -332,11 +333,12 @@ private:
         const char* terms = arranged(value, 0, shape, as_tiled);
         for (int round = 0;; ++round) {
             const Block block = take_block(shape);
+            const Fold take =
+                round == 0 && value.node->widening_fold ? value.node->widening_fold : value.node->fold;
             if (shape.size() == row_count())
-                return value.node->fold(terms, block, value.partial.reserve(arena, value.room * value.bytes),
-                                        is_first);
+                return take(terms, block, value.partial.reserve(arena, value.room * value.bytes), is_first);
             char* const results = value.spare[round % 2].reserve(arena, room_for(~SlotSet(0)) * value.bytes);
-            value.node->fold(terms, block, results, true);
+            take(terms, block, results, true);
             terms = results;
         }
     }

@@ -17,6 +17,16 @@ struct Each {
     OPDSL_DEVICE void set(i64 at, Compute<T> value) const { bits[at] = bit_cast<Bits>(narrow<T>(value)); }
 };
 
+// An operand that does not vary along a row. In a loop that stays within one row, it has one element.
+template <class T, bool IsOneRow>
+struct PerRow {
+    Each<T> each;
+    Compute<T> first;
+
+    OPDSL_DEVICE explicit PerRow(const char* data) : each(data), first(each[0]) {}
+    OPDSL_DEVICE Compute<T> operator[](i64 at) const { return IsOneRow ? first : each[at]; }
+};
+
 // One value for every element.
 template <class T>
 struct Same {

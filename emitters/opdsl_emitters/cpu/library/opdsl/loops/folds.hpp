@@ -58,7 +58,8 @@ struct Extreme {
 template <class T> using Max = Extreme<T, true>;
 template <class T> using Min = Extreme<T, false>;
 
-template <class Reducer>
+// The terms are its own elements, or bf16, which it widens as it reads them.
+template <class Reducer, class Term>
 struct Folder {
     using T = typename Reducer::Element;
     static constexpr int lanes = vector_bytes / sizeof(T);
@@ -73,6 +74,19 @@ struct Folder {
         return reinterpret_cast<const Unaligned<Piece>*>(from)->piece;
     }
 
+    template <class Piece>
+    OPDSL_DEVICE static Piece load(const bf16* from) {
+        if constexpr (same<Piece, T>) return widen(*from);
+        else return widened<>(reinterpret_cast<const Unaligned<Vector<u16, lanes>>*>(from)->piece);
+    }
+
+    // Lane by lane, since gcc converts a whole vector in two halves.
+    template <int... Lanes>
+    OPDSL_DEVICE static V widened(Vector<u16, lanes> bits) {
+        if constexpr (sizeof...(Lanes) < lanes) return widened<Lanes..., sizeof...(Lanes)>(bits);
+        else return bit_cast<V>(Vector<u32, lanes>{bits[Lanes]...} << 16);
+    }
+
     // It gathers the numbers of half the lanes in `Low`, and then combines the two halves.
     template <int Lanes, int... Low>
     OPDSL_DEVICE static T across(Vector<T, Lanes> whole) {
@@ -83,7 +97,7 @@ struct Folder {
     }
 
     // Four running vectors hide the latency of each step.
-    OPDSL_DEVICE static T row(const T* terms, i64 length) {
+    OPDSL_DEVICE static T row(const Term* terms, i64 length) {
         T total = Reducer::identity;
         i64 at = 0;
         if (length >= lanes) {
@@ -102,13 +116,13 @@ struct Folder {
             for (; at + lanes <= length; at += lanes) a = Reducer::combine(a, load<V>(terms + at));
             total = Reducer::combine(total, across<lanes>(a));
         }
-        for (; at < length; ++at) total = Reducer::combine(total, terms[at]);
+        for (; at < length; ++at) total = Reducer::combine(total, load<T>(terms + at));
         return total;
     }
 
     // Takes `Count` pieces, side by side, down their columns.
     template <class Piece, int Count>
-    OPDSL_DEVICE static void columns(const T* terms, Block block, T* results, bool is_first) {
+    OPDSL_DEVICE static void columns(const Term* terms, Block block, T* results, bool is_first) {
         constexpr int width = sizeof(Piece) / sizeof(T);
         Piece totals[Count];
         for (int p = 0; p < Count; ++p)
@@ -122,7 +136,7 @@ struct Folder {
     }
 
     static void fold(const char* from, Block block, char* to, bool is_first) {
-        const T* terms = reinterpret_cast<const T*>(from);
+        const Term* terms = reinterpret_cast<const Term*>(from);
         T* results = reinterpret_cast<T*>(to);
         for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
             if (block.inner == 1) {
@@ -140,23 +154,61 @@ struct Folder {
     }
 };
 
-template <class Reducer> constexpr Fold fold = Folder<Reducer>::fold;
+template <class Reducer, class Term = typename Reducer::Element>
+constexpr Fold fold = Folder<Reducer, Term>::fold;
 
-// For an extreme that only tells whether a row is constant. Where its first terms differ, an infinity will
-// do.
-template <class T, bool IsMax>
+// An extreme of 16-bit floats compares them as integers, and widens only what it finds.
+template <class Term, bool IsMax>
+void fold_narrow(const char* from, Block block, char* to, bool is_first) {
+    constexpr i16 infinite = same<Term, f16> ? 0x7c00 : 0x7f80, flip = IsMax ? 0 : -0x8000;
+    constexpr i64 most = 256;
+    const auto in_order = [](i16 bits) { return i16(bits ^ (bits >> 15 & 0x7fff)); };
+    const auto key = [&](i16 bits) {
+        return i16(bits & 0x7fff) > infinite ? i16(0x7fff) : in_order(bits ^ flip);
+    };
+    const i16* terms = reinterpret_cast<const i16*>(from);
+    f32* results = reinterpret_cast<f32*>(to);
+    for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+        for (i64 first = 0; first < block.inner; first += most) {
+            const i64 count = min(most, block.inner - first);
+            i16 best[most];
+            for (i64 at = 0; at < count; ++at) best[at] = key(terms[first + at]);
+            if (block.inner == 1) {
+                i16 found = best[0];
+                for (i64 at = 0; at < block.length; ++at)
+                    found = key(terms[at]) > found ? key(terms[at]) : found;
+                best[0] = found;
+            }
+            for (i64 line = 1; block.inner > 1 && line < block.length; ++line) {
+                OPDSL_EACH for (i64 at = 0; at < count; ++at) {
+                    const i16 next = key(terms[line * block.inner + first + at]);
+                    best[at] = next > best[at] ? next : best[at];
+                }
+            }
+            OPDSL_EACH for (i64 at = 0; at < count; ++at) {
+                const f32 found = widen(Term{u16(in_order(best[at]) ^ flip)});
+                results[first + at] =
+                    is_first ? found : Extreme<f32, IsMax>::combine(results[first + at], found);
+            }
+        }
+    }
+}
+
+// For an extreme that only tells whether a row is constant. Where the first terms differ, it is infinite.
+template <class T, bool IsMax, class Term = T>
 void fold_bound(const char* from, Block block, char* to, bool is_first) {
-    const T* terms = reinterpret_cast<const T*>(from);
+    const Term* terms = reinterpret_cast<const Term*>(from);
     T* results = reinterpret_cast<T*>(to);
     for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+        const Each<Term> term(reinterpret_cast<const char*>(terms));
         int is_open = block.length < 4;
         for (i64 at = 0, apart = block.inner; block.length >= 4 && at < apart; ++at)
-            is_open |= (terms[at] == terms[at + apart]) & (terms[at + 2 * apart] == terms[at + 3 * apart]);
+            is_open |= (term[at] == term[at + apart]) & (term[at + 2 * apart] == term[at + 3 * apart]);
         for (i64 at = 0; !is_open && at < block.inner; ++at) results[at] = Extreme<T, !IsMax>::identity;
         if (!is_open) continue;
         const Block rest = {1, block.length, block.inner};
-        fold<Extreme<T, IsMax>>(reinterpret_cast<const char*>(terms), rest, reinterpret_cast<char*>(results),
-                                is_first);
+        fold<Extreme<T, IsMax>, Term>(reinterpret_cast<const char*>(terms), rest,
+                                      reinterpret_cast<char*>(results), is_first);
     }
 }
 

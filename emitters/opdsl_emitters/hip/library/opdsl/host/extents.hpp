@@ -25,9 +25,11 @@ void require(Check check, Arguments... arguments) {
 
 inline OpdslView view_of(const DLTensor* tensor) {
     if (!tensor) return {};
-    const uintptr_t address = tensor->data ? reinterpret_cast<uintptr_t>(tensor->data) + tensor->byte_offset : 0;
+    const uintptr_t address =
+        tensor->data ? reinterpret_cast<uintptr_t>(tensor->data) + tensor->byte_offset : 0;
     const DLDataType type = tensor->dtype;
-    return {true, address, tensor->ndim, type.bits / 8, type.code << 8 | type.bits, tensor->shape, tensor->strides};
+    return {true,          address,        tensor->ndim, type.bits / 8, type.code << 8 | type.bits,
+            tensor->shape, tensor->strides};
 }
 
 struct Extents : OpdslExtents {

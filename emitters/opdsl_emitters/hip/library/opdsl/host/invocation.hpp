@@ -22,7 +22,8 @@ public:
     Invocation(const Invocation&) = delete;
 
     // No strides mean row-major.
-    void pass(int t, void* data, DLDevice device, DType dtype, std::vector<int64_t> shape, std::vector<int64_t> strides = {}) {
+    void pass(int t, void* data, DLDevice device, DType dtype, std::vector<int64_t> shape,
+              std::vector<int64_t> strides = {}) {
         Held& own = held[size_t(t)] = {{}, std::move(shape), std::move(strides)};
         int64_t* const steps = own.strides.empty() ? nullptr : own.strides.data();
         own.tensor = {data, device, int(own.shape.size()), dlpack_type(dtype), own.shape.data(), steps, 0};
@@ -44,7 +45,10 @@ public:
         return of_attributes - op.tensor_count;
     }
 
-    bool is_needed(int t) const { return op.tensors[t].like >= 0 ? tensors[size_t(op.tensors[t].like)] != nullptr : !op.tensors[t].is_optional; }
+    bool is_needed(int t) const {
+        return op.tensors[t].like >= 0 ? tensors[size_t(op.tensors[t].like)] != nullptr
+                                       : !op.tensors[t].is_optional;
+    }
 
     std::vector<int64_t> shape_of(int t, const Extents& extents) const {
         i64 shape[max_rank];
@@ -58,7 +62,9 @@ public:
     void checked(F function) const {
         OpdslError error;
         if (const OpdslStatus status = function(&error))
-            refuse(status, std::string(error.message).substr(std::min(std::string(op.name).size() + 2, std::string(error.message).size())));
+            refuse(status,
+                   std::string(error.message)
+                       .substr(std::min(std::string(op.name).size() + 2, std::string(error.message).size())));
     }
 
     const Op& op;

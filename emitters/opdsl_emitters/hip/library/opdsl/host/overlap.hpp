@@ -11,7 +11,8 @@ using Footprint = OpdslFootprint;
 // Fills in the footprints of the passed tensors, and checks their data, alignment and overlaps.
 inline void locate(const Op& op, const Extents& extents, Footprint* footprints) {
     for (int t = 0; t < op.tensor_count; ++t) {
-        if (extents.views[t].is_passed) require(opdsl_locate, op.tensors[t].name, &extents.views[t], &footprints[t]);
+        if (extents.views[t].is_passed)
+            require(opdsl_locate, op.tensors[t].name, &extents.views[t], &footprints[t]);
     }
     require(opdsl_check_overlaps, &op, +extents.views, footprints);
 }
