@@ -51,9 +51,9 @@ def test_in_the_interpreter(tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("part", range(14))
+@pytest.mark.parametrize("part", range(7))
 def test_on_the_gpu(tmp_path, part):
-    assert_passes(tmp_path, "cuda", CHECKS[part::14])
+    assert_passes(tmp_path, "cuda", CHECKS[part::7])
 
 
 @pytest.mark.parametrize(
