@@ -7,9 +7,10 @@ import pytest
 FAST = re.compile(
     r"""plugins/opdsl-markdown
     | tests/(
-        authors | language | lower
-      | host/test_(?!extensions|install|manual|new_plugin|nothing_lost|plain_c_plugin|tutorial)
-      | runtime/test_(?!building|manual)
+        authors | lower/test_against_reference
+      | language/test_(?!limits|properties)
+      | host/test_(?!ci|extensions|install|manual|new_plugin|nothing_lost|plain_c_plugin|tutorial)
+      | runtime/test_(?!building|manual)(?!.*\[cpu)
       | verify/test_(cases|conformance|constructs|testing)
       | (aiter|ck_tile|hip|tablegen/dialect)/test_files
       | migraphx/test_(output|planner|settings)

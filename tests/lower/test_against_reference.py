@@ -5,18 +5,19 @@ import collections
 import pytest
 from attrs import evolve
 
-import opdsl
 from opdsl.api import BASIC_FUNCTIONS
 from opdsl.lower import kernel as k
 from opdsl.lower import lower
 from opdsl.lower.hazards import Hazards
 from opdsl.model import DType
+from opdsl.testing import conformance_checks
 from opdsl.verify.case import judge
 from tests.support.random_cases import assert_agrees, random_cases
 from tests.support.random_ops import DRAWN_FUNCTIONS, model_of, random_op, random_source
 from tests.support.stage_executor import lowered_function
-from tests.support.toolchains import EXAMPLES
 
+SCALARS = ["functions_*", "narrowing_*", "widening_*", "nan_*", "exact_*"]
+"""Their long lists of values would take long row by row, and the kernels run them."""
 RACES = {
     "swapped halves": "op f(mut x: f32[..., (h: 2, d)]) { x[h = 0] = x[h = 1]  x[h = 1] = x[h = 0] }",
     "a slice too long to unroll": "op f(mut x: f32[n, h: 9]) { x = x + x[h = 4] }",
@@ -35,11 +36,10 @@ def check(op, count, elements=24):
     return [assert_agrees(case, function) for case in random_cases(op, 0, count, elements=elements)]
 
 
-@pytest.mark.parametrize(
-    "op", opdsl.load(EXAMPLES / "llm.opdsl", EXAMPLES / "binary.opdsl").ops, ids=lambda op: op.name
-)
-def test_examples(op):
-    check(op, 6, elements=100)
+@pytest.mark.parametrize("check", conformance_checks("migraphx", without=SCALARS), ids=str)
+def test_conformance(check):
+    """As for a back end that has no `Construct`. The cpu back end runs the others through the lowering."""
+    assert check.run(lowered_function(check.op), elements=24)
 
 
 @pytest.mark.parametrize("name", RACES)
@@ -74,7 +74,7 @@ def test_random_ops_reach_every_part_of_the_lowered_form():
             seen.update(getattr(step, "function", type(step)) for step in stage.steps)
     steps = [k.Immediate, k.Attribute, k.Present, k.Size, k.Index, k.Load, k.Gather, k.Cast]
     wanted = ["temporary", "chained", "slice write", *steps, *DRAWN_FUNCTIONS, *BASIC_FUNCTIONS - {"mean"}]
-    assert [each for each in wanted if not seen[each]] == []
+    assert [each for each in wanted if not seen[each]] == ["clamp"]  # It is lowered to `min` and `max`.
 
 
 def without_dependencies(op, instance):

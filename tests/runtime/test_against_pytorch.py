@@ -105,6 +105,8 @@ def pytorch_function(name, operands):
     a, b = operands[0], operands[-1]
     if name == "softplus":
         return torch.logaddexp(a, torch.zeros_like(a))
+    if name == "clamp":
+        return torch.minimum(torch.maximum(*operands[:2]), operands[2])
     if name == "fma":
         return operands[0] * operands[1] + b
     function = getattr(torch, TORCH_NAMES.get(name, name))
@@ -146,7 +148,7 @@ def test_every_function(name):
             limits = torch.finfo(expected.dtype) if expected.is_floating_point() else None
             tolerance = {"rtol": 4 * limits.eps, "atol": limits.tiny} if limits else {}
             torch.testing.assert_close(torch.from_numpy(found), expected, equal_nan=True, **tolerance)
-        elif function.name in ("min", "max", "sign", "remainder"):
+        elif function.name in ("min", "max", "clamp", "sign", "remainder"):
             np.testing.assert_array_equal(
                 found, expected.numpy()
             )  # PyTorch has no fixed sign for their zeros.

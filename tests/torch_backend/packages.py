@@ -60,7 +60,8 @@ def install(folder, device):
 
 def _install_by_pip(folder, files):
     def make(copy):
-        run(*PIP, "install", *OFFLINE, "--target", copy / "site", copy)
+        # The flag is for the package's CPU kernels, which these tests do not call.
+        run("env", "CXXFLAGS=-O0", *PIP, "install", *OFFLINE, "--target", copy / "site", copy)
         shutil.make_archive(copy / "site", "zip", copy / "site")
 
     platform = f"{torch.__version__} {torch.cuda.get_device_name()}"

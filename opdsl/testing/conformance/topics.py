@@ -92,7 +92,7 @@ def bodies() -> Iterator[Topic]:
 
 def _call(function: Function) -> str:
     special = {Rule.LOGIC: ["(x > 0)", "(y > 1)"], Rule.SELECT: ["x < y", "x", "y"]}
-    operands = special.get(function.rule, ["x", "y", "x"])[: function.arity]
+    operands = special.get(function.rule, ["x", "y", "(x + 1)"])[: function.arity]
     if function.operator is None:
         return f"{function.name}({', '.join(operands)})"
     return " ".join([*operands[:-1], function.operator, operands[-1]])
