@@ -157,6 +157,7 @@ enum class Cut {
 };
 
 constexpr int span_threads = 128;
+constexpr unsigned spare_tally_slots = 32;
 
 // A workgroup sorts a tile in shared memory. In a radix sort, it has a work-item for each value of a digit.
 constexpr int most_digit_bits = 9, sort_threads = 1 << most_digit_bits;

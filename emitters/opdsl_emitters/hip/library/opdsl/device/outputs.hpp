@@ -29,7 +29,9 @@ struct Output {
         const Strip<C> strip = Where::template strip<C>(arguments, place);
         char* at = Where::address(arguments, strip);
         if constexpr (is_tallied<O>) {
-            Tally<O>(arguments).take([&](auto add_at) { for_each_element(arguments, strip, add_at); });
+            const Tally<O> tally(arguments);
+            if (tally.mirrors()) tally.add(arguments, strip, values);
+            else for_each_element(arguments, strip, [&](char* element, T given) { tally.add(element, given); });
         } else if constexpr (is_scattered_apart) {
             store_each(arguments, strip);
         } else if constexpr (way<O, C> == Way::vector) {

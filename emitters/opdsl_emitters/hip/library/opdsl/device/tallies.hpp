@@ -35,12 +35,13 @@ OPDSL_DEVICE u64 set_if_zero_in_workgroup(u64* at, u64 value) {
 template <class O>
 class Tally {
     using Sum = Unsigned<sizeof(typename O::Element)>;
+    using Where = Addressing<O>;
 
 public:
     // Its arguments follow those of the store's subscripts.
     template <class A>
     OPDSL_DEVICE explicit Tally(const A& arguments) : threads(arguments.geometry.threads) {
-        const Argument* const own = arguments.of + Addressing<O>::first_computed + 2 * Addressing<O>::computed;
+        const Argument* const own = arguments.of + Where::first_computed + 2 * Where::computed;
         mirrored = own[0].pointer, table = shared_memory() + int(own[1].number);
         slots = u32(own[2].number), copies = u32(own[3].number);
     }
@@ -51,21 +52,40 @@ public:
         for (u32 i = thread_index(); i < words; i += threads) reinterpret_cast<u32*>(table)[i] = 0;
     }
 
-    // Gives `visit` a function that adds a value at an address.
-    template <class F>
-    OPDSL_DEVICE void take(F visit) const {
-        if (copies) {
-            const u32 own = (thread_index() & (copies - 1)) * u32(sizeof(Sum)) - low_bits(mirrored) * copies;
-            visit([&](char* at, Sum value) {
-                add_in_workgroup(reinterpret_cast<Sum*>(table + (low_bits(at) * copies + own)), value);
-            });
-        } else {
-            visit([&](char* at, Sum value) {
-                const u32 slot = low_bits(at) / sizeof(Sum) & (slots - 1);
-                if (slots && claim(slot, reinterpret_cast<u64>(at))) add_in_workgroup(sums() + slot, value);
-                else add_atomically(at, value);
-            });
+    OPDSL_DEVICE bool mirrors() const { return copies != 0; }
+
+    // Adds a chunk to a mirror, where 32 bits hold any extent. What must be skipped goes to a spare slot, which
+    // costs less than a branch.
+    template <class A, class C, class Value>
+    OPDSL_DEVICE void add(const A& arguments, const Strip<C>& strip, const Value (&values)[C::width]) const {
+        const u32 spare = (slots * copies + thread_index() % spare_tally_slots) * u32(sizeof(Sum));
+        const u32 own = (thread_index() & (copies - 1)) * u32(sizeof(Sum));
+        const u32 first = (low_bits(Where::address(arguments, strip)) - low_bits(mirrored)) * copies + own;
+        OPDSL_UNROLL
+        for (int i = 0; i < C::width; ++i) {
+            u32 offset = first + (C::is_aligned && O::motion == Motion::none ? 0 : i * u32(strip.step) * copies);
+            bool is_inside = strip.mask.bits >> i & 1;
+            Sum value;
+            if constexpr (Where::computed > 0) {
+                const auto subscripts = Subscripted<Where::computed>::of(arguments, Where::first_computed);
+                OPDSL_UNROLL
+                for (int s = 0; s < Where::computed; ++s) {
+                    is_inside &= u64(values[i].positions[s]) < u32(subscripts.extents[s]);
+                    offset += u32(values[i].positions[s]) * (u32(subscripts.strides[s]) * copies);
+                }
+                value = values[i].value;
+            } else {
+                value = values[i];
+            }
+            add_in_workgroup(reinterpret_cast<Sum*>(table + (is_inside ? offset : spare)), value);
         }
+    }
+
+    // Adds one element of a tensor that it does not mirror.
+    OPDSL_DEVICE void add(char* at, Sum value) const {
+        const u32 slot = low_bits(at) / sizeof(Sum) & (slots - 1);
+        if (slots && claim(slot, reinterpret_cast<u64>(at))) add_in_workgroup(sums() + slot, value);
+        else add_atomically(at, value);
     }
 
     // What lies between the elements of a strided tensor has a sum of 0, and is left alone.

@@ -34,13 +34,14 @@ inline Tally tally_of(const Loops& loops, const Schedule& schedule, int o) {
         below += std::max(0.0, -reach), span += std::abs(reach);
     }
     const double own_additions = additions(loops, o) / double(schedule.blocks);
-    if (span * operand.bytes <= schedule.tally_room) {
+    const int room = schedule.tally_room / operand.bytes - int(spare_tally_slots);
+    if (span <= room) {
         tally.mirrored = memory.address - i64(below) * operand.bytes, tally.slots = int(span);
         // Each copy must be cleared and read, and 32 give every lane a bank of its own.
-        const double most = std::min({32.0, schedule.tally_room / operand.bytes / span, own_additions / 4 / span});
+        const double most = std::min({32.0, room / span, own_additions / 4 / span});
         for (tally.copies = 1; 2 * tally.copies <= most;) tally.copies *= 2;
-    } else {
-        tally.slots = schedule.tally_room / 16;  // Each has an address and a sum.
+    } else if (schedule.tally_room) {
+        tally.slots = 1 << (31 - __builtin_clz(schedule.tally_room / 16));  // Each has an address and a sum.
     }
     return tally;
 }
@@ -67,9 +68,9 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
     if (may_resize && !stage.inner && schedule.variant != Variant::staged)
         schedule.threads = schedule.kernel->max_threads;
     schedule.tally_start = int(divide_up(schedule.shared_bytes, 16) * 16);
-    const int room = std::min(schedule.threads * bytes_per_thread, device.shared_bytes - schedule.tally_start) / count;
-    if (room < 16) return;
-    schedule.tally_room = 1 << (31 - __builtin_clz(room));
+    const int wanted_room = schedule.threads * bytes_per_thread + spare_tally_slots * 8;
+    const int room = std::min(wanted_room, device.shared_bytes / 2 - schedule.tally_start);
+    schedule.tally_room = std::max(0, room) / count / 16 * 16;
 
     if (schedule.parts == 1 && !stage.across) {
         // A mirror serves any number of additions, so the workgroups that fit on the GPU together take them all.
