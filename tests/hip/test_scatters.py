@@ -98,7 +98,7 @@ def test_rows_add_to_a_mirror_too(machine):
         (9, 15, 8, ["kernel: aligned", "partial sums: 0"]),
         (40, 333, 264, ["kernel: aligned", "positions, in shared memory", "partial sums: 1"]),
         (40, 333, 67, ["stage 2.*\n *kernel: flexible"]),
-        (300, 4200, 4, ["1 pass of 9 bits, by 2 workgroups", "partial sums: 2"]),
+        (300, 4200, 4, ["1 pass of 9 bits, by \\d workgroups", "partial sums: 2"]),
         (3000, 4097, 1, ["2 passes of 6 bits"]),
     ],
 )
@@ -185,7 +185,7 @@ def test_short_rows_are_merged(machine, rows, length, count):
 def test_each_long_row_takes_the_passes_that_it_needs(machine):
     steps = np.random.default_rng(0).integers(0, 200, 4200)
     rows = [floats(1, 4200)[0], np.ones(4200), 1 + (steps + 150) * 2.0**-23, steps, 1 + steps * 2.0**-15]
-    check_order(machine, np.array(rows, np.float32), 4300, "up to 4 passes of 8 bits, by 2 workgroups")
+    check_order(machine, np.array(rows, np.float32), 4300, "up to 4 passes of 8 bits, by \\d workgroups")
 
 
 def test_long_rows_of_wide_keys(machine):

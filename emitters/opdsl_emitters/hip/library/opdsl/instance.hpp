@@ -254,6 +254,7 @@ struct SortStep {
     int segment;  // A power of two that holds a row, if rows are sorted in shared memory. The rest is for others.
 
     i64 part_length;
+    int taken;  // The entries of a tile that one work-item takes.
     int parts, groups, group_size, tasks_per_row;
     int bits, passes, first_pass, end_pass;
     bool counts, moves;  // With neither, it sums the counts of each group of parts.

@@ -72,7 +72,7 @@ private:
 
     // A row has the counts of its parts and then those of their groups, and likewise its ranges and its passes.
     OPDSL_DEVICE char* counts_of(int number, int bin) const {
-        return step.digit_counts + ((u64(row) * (step.parts + step.groups) + number) * bins + bin) * sizeof(Word);
+        return step.digit_counts + ((u64(row) * (step.parts + step.groups) + number) * sort_threads + bin) * sizeof(Word);
     }
     OPDSL_DEVICE char* range_of(int number) const {
         return step.ranges + (u64(row) * (step.parts + 1) + number) * key_range_bytes;
@@ -159,7 +159,7 @@ private:
             const char* const at = counts_of(from, bin);
             Word found[at_once];
             OPDSL_UNROLL
-            for (int k = 0; k < at_once; ++k) found[k] = from + k < to ? read_state<Word>(at + k * bins * int(sizeof(Word))) : 0;
+            for (int k = 0; k < at_once; ++k) found[k] = from + k < to ? read_state<Word>(at + k * sort_threads * sizeof(Word)) : 0;
             OPDSL_UNROLL
             for (int k = 0; k < at_once; ++k) sums.first += found[k], sums.second += from + k < own ? found[k] : 0;
         }
@@ -228,8 +228,13 @@ private:
         const bool is_last = pass == needed.last;
         u32* const counters = shared<u32>() + wave * sort_threads;
         Entry entries[held];
-        const Word own = wave * wave_size() * held + lane;
-        lists.get(entries, moves, row, first + own, wave_size(), end);
+        // A wave takes neighbouring entries. A short part gives each work-item fewer than it could hold.
+        const int taken = step.taken, share = wave_size() * taken;
+        const auto get = [&](Word at) {
+            const Word start = at + wave * share;
+            lists.get(entries, moves, row, start + lane, wave_size(), min(Word(start + share), end));
+        };
+        get(first);
         Word next = first_rank();
         OPDSL_ROLLED
         for (Word at = first; at < end; at += tile) {
@@ -238,7 +243,7 @@ private:
             barrier();
             u32 ranks[held];
             OPDSL_UNROLL
-            for (int k = 0; k < held; ++k) ranks[k] = rank_in_wave(bin_of(entries[k]), counters);
+            for (int k = 0; k < held; ++k) ranks[k] = k < taken ? rank_in_wave(bin_of(entries[k]), counters) : 0;
             barrier();
             const Both<u32, u32> bin = rank_waves();
             shifts()[thread] = next - bin.first, next += bin.second;
@@ -247,8 +252,10 @@ private:
             for (int k = 0; k < held; ++k) ranks[k] += counters[bin_of(entries[k])];
             barrier();
             OPDSL_UNROLL
-            for (int k = 0; k < held; ++k) shared<Entry>()[ranks[k]] = entries[k];
-            lists.get(entries, moves, row, at + tile + own, wave_size(), end);
+            for (int k = 0; k < held; ++k) {
+                if (k < taken) shared<Entry>()[ranks[k]] = entries[k];
+            }
+            if (at + tile < end) get(at + tile);
             barrier();
             store_tile(end - at < tile ? int(end - at) : tile, moves + 1, is_last);
         }
@@ -266,6 +273,7 @@ private:
         lists.put(moves, is_last, row, [&](auto put) {
             OPDSL_UNROLL
             for (int k = 0; k < held; ++k) {
+                if (k % 2 == 0 && k * sort_threads >= size) return;
                 const int i = k * sort_threads + thread;
                 const Entry entry = shared<Entry>()[i];
                 const Word rank = shifts()[digit(entry)] + i;

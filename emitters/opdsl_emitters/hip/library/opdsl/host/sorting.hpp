@@ -61,7 +61,7 @@ private:
 
     int held() const { return sort_bytes_per_thread / job.entry_bytes; }
     i64 list_bytes() const { return aligned_size(product(product(job.rows, job.pitch), job.entry_bytes)); }
-    i64 count_bytes() const { return aligned_size(product(job.rows, i64(step.parts + step.groups) * job.word_bytes << step.bits)); }
+    i64 count_bytes() const { return aligned_size(product(job.rows, i64(step.parts + step.groups) * sort_threads * job.word_bytes)); }
     i64 range_bytes() const { return step.segment || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes); }
 
     void plan_merges() {
@@ -73,11 +73,15 @@ private:
         const int key_bits = job.key_bits ? job.key_bits : 4 * job.entry_bytes;
         step.threads = sort_threads;
         step.passes = int(divide_up(key_bits, most_digit_bits)), step.bits = int(divide_up(key_bits, step.passes));
-        const i64 tiles = std::max<i64>(1, divide_up(job.count, tile));
-        const i64 tiles_per_part = divide_up(tiles, divide_up(4 * device.compute_units, job.rows));
-        step.part_length = tiles_per_part * tile, step.parts = int(divide_up(tiles, tiles_per_part));
         // With more parts than this, it takes longer for each to read all counts than a launch takes.
-        const bool has_groups = 2 * step.parts > device.compute_units && step.parts > 2;
+        const int few_parts = std::max(2, device.compute_units / 2);
+        // A small job is spread over that many, since its time is that of one tile.
+        const i64 spread = divide_up(job.count, sort_threads * std::max<i64>(1, std::min<i64>(few_parts, device.compute_units / job.rows)));
+        step.taken = int(std::clamp<i64>(spread, 1, held()));
+        const i64 tile_length = step.taken * sort_threads, tiles = std::max<i64>(1, divide_up(job.count, tile_length));
+        const i64 tiles_per_part = divide_up(tiles, divide_up(4 * device.compute_units, job.rows));
+        step.part_length = tiles_per_part * tile_length, step.parts = int(divide_up(tiles, tiles_per_part));
+        const bool has_groups = step.parts > few_parts;
         step.group_size = has_groups ? int(std::ceil(std::sqrt(step.parts))) : step.parts;
         step.groups = has_groups ? int(divide_up(step.parts, step.group_size)) : 0;
     }
