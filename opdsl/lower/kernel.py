@@ -172,7 +172,8 @@ class Scan(_Step):
 class TopK(_Step):
     """Along `along`, the second operand at the largest values of the first; -1 past the end of the row.
 
-    The second is a distinct position, which breaks ties. It is all that its stage stores, into a temporary.
+    The second is a distinct position, which breaks ties. It is all that its stage stores, into a temporary;
+    with `fuse`, that stage may also store reductions of the same rows.
     """
 
     over: frozenset[str]

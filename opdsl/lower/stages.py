@@ -74,7 +74,11 @@ class _Scheduler:
         while True:
             self.save_foreign_collectives()
             drafts = self.merge(self.assign_levels())
-            if not self.save_repeated_collectives(drafts) and not self.save_racing_gathers(drafts):
+            if self.save_repeated_collectives(drafts):
+                continue
+            if self.fuse:
+                self.join_selections(drafts)
+            if not self.save_racing_gathers(drafts):
                 return self.finish(drafts)
 
     def group(self, stores: list[k.Store]) -> Iterator[_Draft]:
@@ -211,6 +215,35 @@ class _Scheduler:
             return draft.level, is_late, -len(draft.rows.domain) * is_late
 
         return sorted(merged, key=order)
+
+    def join_selections(self, drafts: list[_Draft]) -> None:
+        """A selection takes over the reductions of its rows, unless a stage before it needs them."""
+        for selection in [each for each in drafts if isinstance(each.rows.owner, k.TopK)]:
+            for draft in [each for each in drafts if each.rows == selection.rows._replace(owner=None)]:
+                waiting = drafts[drafts.index(draft) + 1 : drafts.index(selection)]
+                if (
+                    draft.level <= selection.level
+                    and self.only_saves_reductions(draft)
+                    and not any(self.loads_from(each, draft) for each in waiting)
+                    and not self.loads_from(evolve(selection, stores=selection.stores + draft.stores), draft)
+                ):
+                    selection.stores += draft.stores
+                    drafts.remove(draft)
+
+    def only_saves_reductions(self, draft: _Draft) -> bool:
+        """Each in one sweep."""
+        is_saved = (self.saved.get(s.value) is s and s.axes == draft.rows.outer for s in draft.stores)
+        return all(is_saved) and not any(
+            isinstance(step, k.Scan) or (isinstance(step, k.Reduce) and step.function == "cutoff")
+            for step in self.collectives(draft)
+        )
+
+    def loads_from(self, reader: _Draft, writer: _Draft) -> bool:
+        leaves = self.leaves(reader.stores)
+        steps = reached(reader.stores, leaves)
+        loaded = {step.access.tensor for step in steps if isinstance(step, k.Load | k.Gather)}
+        loaded.update(self.saved[step].access.tensor for step in steps & leaves)
+        return any(store.access.tensor in loaded for store in writer.stores)
 
     def sums_rows(self, draft: _Draft) -> bool:
         return any(isinstance(store, k.PartialSums | k.SortedScatter) for store in draft.stores)

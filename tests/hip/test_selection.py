@@ -12,13 +12,16 @@ from tests.support.arrays import assert_same
 from tests.support.random_ops import model_of
 
 MODEL = model_of("""
-op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (places: i64[m, k: count]) { places = argtopk(x, n, k) }
+op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (at: i64[m, k: count]) { at = argtopk(x, n, k) }
+op weighed(x: f32[m, h, n], count: i32) -> (shares: f32[m, h, k: count]) {
+    shares = (x - amax(x, n))[n = argtopk(x - amin(x, n), n, k)]
+}
 op extremes<T: bf16 | i64>(x: T[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
 }
-op limits<T: f32 | f64>(x: T[m, n], w: T[m, n], mass: T[m], k: i64[m]) -> (by_mass: T[m], by_rank: T[m]) {
-    by_mass = cutoff(x, w, n, mass)
+op limits<T: f32 | f64>(x: T[m, n], w: T[m, n], p: T[m], k: i64[m]) -> (by_mass: T[m], by_rank: T[m]) {
+    by_mass = cutoff(x, w, n, p)
     by_rank = cutoff(x, 1, n, k)
 }
 """)
@@ -91,6 +94,12 @@ def test_a_team_pauses_to_raise_its_bar(wave_size, length, count):
 @pytest.mark.parametrize("length", [24, 1500])
 def test_the_best_of_rows_that_lie_side_by_side(machine, length):
     check(machine, "best", np.tile(hard_rows(length, "f32"), (3, 1)), order=(1, 0), count=3)
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 40), (3, 2, 2000), (1, 2, 60_000), (2, 1, 1000)])
+def test_a_selection_shares_its_stage_with_reductions(machine, shape):
+    x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    check(machine, "weighed", x, order=(1, 0, 2), count=300 if shape[-1] == 1000 else 5)
 
 
 @pytest.mark.parametrize("row", range(6))

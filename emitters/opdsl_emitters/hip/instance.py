@@ -32,9 +32,11 @@ def instance_text(op: Op, instance: Instance, prefix: str) -> str:
     definitions = CodeWriter()
     bits = (f"{axes.constant(axis)} = 1ull << {number}" for number, axis in enumerate(axes.names))
     definitions.call("enum : opdsl::AxisSet {", bits, "};")
-    for writer in writers.values():
-        definitions.blank()
-        writer.write(definitions)
+    groups = list(launches(kernel, fits))
+    for launch in groups:
+        for stage in launch.stages:
+            definitions.blank()
+            writers[stage].write(definitions, launch)
     chosen = {each.name for each in op.parameters + op.results} | {
         step.name for s in writers for step in s.steps
     }
@@ -48,7 +50,7 @@ def instance_text(op: Op, instance: Instance, prefix: str) -> str:
     with code.block(
         f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {instance_symbol(prefix, op, instance)}() {{'
     ):
-        _write_description(code, kernel, axes, writers, list(launches(kernel, fits)))
+        _write_description(code, kernel, axes, writers, groups)
     return code.text()
 
 

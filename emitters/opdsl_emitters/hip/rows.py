@@ -52,7 +52,8 @@ class RowsWriter:
         self.row_inputs = [operand for operand in operands.inputs if not operand.is_per_element]
         self.sums = [each for each in operands.outputs if isinstance(each.origin, k.PartialSums)]
         self.outputs = [each for each in operands.outputs if each.is_per_element and each not in self.sums]
-        self.row_outputs = [operand for operand in operands.outputs if not operand.is_per_element]
+        self.ranked = [each for each in operands.outputs if isinstance(each.origin.operands[0], k.TopK)]
+        self.row_outputs = [o for o in operands.outputs if not o.is_per_element and o not in self.ranked]
 
         self.depths, self.passes = reducers(stage, ("softmax", "moments"))
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
@@ -170,7 +171,6 @@ class RowsWriter:
             self.write_finish(code, number, folds)
         if self.selection:
             self.write_terms(code, len(self.passes), [_term("select", self.selection.operands)])
-            return
         if self.scans:
             self.write_terms(
                 code, len(self.passes), [_term(scan.function, scan.operands) for scan in self.scans]

@@ -61,25 +61,29 @@ class StageWriter:
         variants = self.variants()
         if len(launch.stages) == 1:
             return [], [*variants, "wide"]
-        if launch.shared is not None and self.is_minor(launch.shared):
+        if self.is_minor(launch):
             return [variants[0]] * 2, []
         together = ["aligned" if "aligned" in variants else variants[0], variants[0]]
         return together, [each for each in variants if each not in together]
 
-    def is_minor(self, shared: frozenset[str]) -> bool:
+    def is_minor(self, launch: Launch) -> bool:
         """Whether it has only a few elements for each point that the stages of its launch share."""
+        if launch.shared is None or self.sorted:
+            return False
         op = self.kernel.op
         chosen = {
             step.along for stage in self.kernel.stages for step in stage.steps if isinstance(step, k.TopK)
         }
         chosen -= {axis.name for axis in self.kernel.derived_axes}
-        own = set(self.stage.outer + self.stage.inner) - shared - chosen
+        own = set(self.stage.outer + self.stage.inner) - launch.shared - chosen
         return all(0 < (op.constant_extent(axis) or 0) <= _LONGEST_MINOR_AXIS for axis in own)
 
-    def write(self, code: CodeWriter) -> None:
+    def write(self, code: CodeWriter, launch: Launch) -> None:
         operands, rows = self.operands, self.rows
         with code.block(f"struct {self.struct} : opdsl::StageDefaults {{", "};"):
             self.write_traits(code)
+            if self.is_minor(launch):
+                code.line("static constexpr bool is_minor = true;")
             for operand in operands.inputs + operands.outputs:
                 code.blank()
                 with code.block(f"struct {operand.struct} : {operand.base} {{", "};"):
@@ -90,7 +94,7 @@ class StageWriter:
             lists: dict[str, Sequence[Operand]] = {"Inputs": operands.inputs, "Outputs": operands.outputs}
             if rows:
                 lists = {"RowInputs": rows.row_inputs, "Inputs": rows.inputs, "RowOutputs": rows.row_outputs}
-                lists |= {"Outputs": rows.outputs, "Sums": rows.sums}
+                lists |= {"Outputs": rows.outputs, "Sums": rows.sums, "Ranked": rows.ranked}
             for alias in filter(lists.__getitem__, lists):
                 code.call(f"using {alias} = opdsl::List<", (each.struct for each in lists[alias]), ">;")
             operands.formulas.write(code)

@@ -164,8 +164,6 @@ constexpr int most_digit_bits = 9, sort_threads = 1 << most_digit_bits;
 constexpr int sort_bytes_per_thread = 64, sort_tile_bytes = sort_threads * sort_bytes_per_thread;
 constexpr int key_range_bytes = 32;
 constexpr int radix_shared_bytes = sort_tile_bytes + sort_threads * 8 + sort_threads / 32 * key_range_bytes;
-// The most candidates that a selection lists out of order. They must fit in a tile.
-constexpr int most_unordered = 1024;
 // How the chunks of an operand lie.
 enum class Access {
     each,       // Its elements are apart.
@@ -177,7 +175,7 @@ enum class Access {
 constexpr int tile_threads = 128, tile_side = 32, tile_batch = 4;
 
 // A work-item's share of the histogram of a `cutoff`.
-constexpr int bins_per_lane = 4;
+constexpr int bins_per_lane = 4, histogram_bytes = bins_per_lane * sizeof(u64);
 
 // The chunks that a work-item holds of a row whose best are drawn in rounds.
 OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }

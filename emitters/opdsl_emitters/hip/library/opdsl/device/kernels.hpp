@@ -29,6 +29,7 @@ OPDSL_KERNEL((Shape<S, V>::max_threads)) kernel(OPDSL_BY_VALUE(typename Shape<S,
 // A stage within a kernel that holds several.
 template <class S, Variant V>
 struct Phase {
+    static constexpr bool is_lean = Shape<S, V>::registers_in_all <= 64;
     typename Shape<S, V>::Arguments arguments;
 
     OPDSL_DEVICE void run(bool is_dependent) const {
@@ -42,8 +43,10 @@ struct Phase {
 template <class... Phases> struct AllPhases : Phases... {};
 constexpr int fused_threads = 512;
 
+// Stages that wait for each other need many workgroups on a unit. A larger bound leaves each fewer registers.
 template <bool IsDependent, class... Phases>
-OPDSL_KERNEL(fused_threads) fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
+OPDSL_KERNEL((fused_threads << (IsDependent && ... && Phases::is_lean)))
+fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
     await_earlier_kernels();
     (static_cast<const Phases&>(phases).run(IsDependent), ...);
 }
@@ -80,12 +83,13 @@ constexpr Operand describe_operand(bool is_per_element) {
             may_turn<O>, O::needs_whole, describe_subscripts(typename O::Subscripts{}), O::Subscripts::size};
 }
 
-template <class RowInputs, class Inputs, class RowOutputs, class Outputs, class Sums> struct OperandTable;
-template <class... A, class... B, class... C, class... D, class... E>
-struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>> {
-    static constexpr int size = sizeof...(A) + sizeof...(B) + sizeof...(C) + sizeof...(D) + sizeof...(E);
-    static constexpr Operand rows[] = {describe_operand<A>(false)..., describe_operand<B>(true)..., describe_operand<C>(false)...,
-                                       describe_operand<D>(true)..., describe_operand<E>(true)...};
+template <class... Lists> struct OperandTable;
+template <class... A, class... B, class... C, class... D, class... E, class... F>
+struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>, List<F...>> {
+    static constexpr Operand rows[] = {describe_operand<A>(false)..., describe_operand<B>(true)...,
+                                       describe_operand<C>(false)..., describe_operand<D>(true)...,
+                                       describe_operand<E>(true)...,  describe_operand<F>(false)...};
+    static constexpr int size = sizeof rows / sizeof(Operand);
 };
 
 template <class S, Variant V>
@@ -100,7 +104,8 @@ Kernel describe_kernel(const void* function, int max_threads, int offset, int by
 // With a kernel of its own for each of these variants.
 template <class S, Variant... Variants>
 Stage describe_stage() {
-    using Table = OperandTable<typename S::RowInputs, typename S::Inputs, typename S::RowOutputs, typename S::Outputs, typename S::Sums>;
+    using Table = OperandTable<typename S::RowInputs, typename S::Inputs, typename S::RowOutputs,
+                               typename S::Outputs, typename S::Sums, typename S::Ranked>;
     using K = Shape<S, Variant::aligned>;
     constexpr bool selects = S::collective == Collective::selects;
     Stage stage = {};

@@ -45,13 +45,11 @@ class RowWalk {
     using Spot = Place<C, S::view_count>;
     using In = Inputs<typename S::Inputs, C>;
     using Sums = Outputs<typename S::Sums, C>;
-    static constexpr bool repeats = S::collective == Collective::repeats || S::collective == Collective::selects;
-    // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
-    static constexpr bool alternates = K::sweeps > 1 && !repeats && !K::scans;
-    static constexpr bool stashes = alternates && !K::is_resident;
+    static constexpr bool repeats = S::collective == Collective::repeats, selects = S::collective == Collective::selects;
+    static constexpr bool stashes = !K::is_resident && (repeats || (K::sweeps > 1 && !selects && !K::scans));
     static constexpr bool may_split = !K::is_resident || K::has_sums;
     // Unless they come as vectors, the weights for a whole batch would take too many registers.
-    static constexpr Which early = K::is_aligned || K::is_across_rows || K::scans || repeats ? Which::all : Which::kept;
+    static constexpr Which early = K::is_aligned || K::is_across_rows || K::scans || selects ? Which::all : Which::kept;
     using RowInputs = Inputs<typename S::RowInputs, RowChunk>;
 
     const typename K::Arguments& arguments;
@@ -183,7 +181,8 @@ private:
             visit();
         } else {
             const Word turn = batch * team.size, first = part_start(), end = part_end();
-            const bool is_backwards = alternates && Number % 2 && !is_split();
+            // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
+            const bool is_backwards = Number > 0 && !K::scans && held == geometry.turns - 1;
             OPDSL_ROLLED
             for (Word done = 0; done < geometry.turns; ++done) {
                 const Word number = is_backwards ? geometry.turns - 1 - done : done;
@@ -198,7 +197,7 @@ private:
     // shared memory.
     template <int Number>
     OPDSL_DEVICE void fetch(Word number) {
-        const bool is_held = (Number > 0 || repeats) && number == held;
+        const bool is_held = Number > 0 && number == held;
         const bool is_stashed = stashes && number < Word(geometry.stashed);
         const bool loads = !is_held && !(Number > 0 && is_stashed);
         if (loads) start_loads<Which::kept>(chunks, arguments, places);
@@ -208,7 +207,7 @@ private:
         held = number;
         if constexpr (stashes) {
             if (!is_stashed || is_held) return;
-            char* const memory = shared_memory() + 2 * geometry.board_bytes;
+            char* const memory = shared_memory() + 2 * geometry.board_bytes + repeats * geometry.threads * histogram_bytes;
             OPDSL_UNROLL
             for (int k = 0; k < batch; ++k)
                 chunks[k].template stash<Number == 0>(memory + (number * batch + k) * geometry.threads * In::kept_bytes, geometry.threads);
@@ -250,7 +249,7 @@ private:
     OPDSL_DEVICE void accumulate(T (&totals)[rows]) {
         // Reducers that do much for each `add` take a column's whole batch at once.
         constexpr bool takes_batch = K::is_across_rows && !T::is_plain && S::inner_rank == 1 && !S::is_reversed;
-        sweep<Number>([&] {
+        sweep<Number + Round>([&] {
             typename T::template Terms<takes_batch ? batch : along> terms;
             const auto evaluate = [&](int k, int element, bool is_aiming) {
                 const int slot = takes_batch ? k : element / rows;
@@ -349,7 +348,8 @@ private:
 
     template <int>
     OPDSL_DEVICE void reduce(List<>) {
-        if constexpr (S::collective == Collective::selects) {
+        if constexpr (selects) {
+            if (team.lane == 0 && part() == 0 && exists() && !geometry.is_merging) summarise();
             select();
         } else {
             const bool is_last_launch = !K::scans || !is_split() || geometry.pass > last_pass;
@@ -484,12 +484,14 @@ private:
             for (int i = 0; i < width; ++i) evaluate(k, i, false, terms[i]);
         };
         const auto place = row_place(origin);
-        TopK<S, K, decltype(team), decltype(place)>(arguments, team, place, unit).run([&](auto visit) {
-            sweep<last_pass>([&] {
+        TopK<S, K, decltype(team), decltype(place)>(arguments, team, place, unit).run([&](auto is_one_batch, auto visit) {
+            const auto offer = [&] {
                 Both<typename S::Selected, i64> unused;
                 aim_gathers([&](int k, int element, bool) { evaluate(k, element, true, unused); });
                 visit([&](int k) { return places[k].mask; }, fill);
-            });
+            };
+            if constexpr (is_one_batch.value) aim(origin, 0, geometry.length), fetch<last_pass>(0), offer();
+            else sweep<last_pass>(offer);
         });
     }
 };

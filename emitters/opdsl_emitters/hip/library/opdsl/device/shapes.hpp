@@ -16,13 +16,15 @@ struct StageDefaults {
     static constexpr bool is_vector_across_rows = false;  // Whether the declared fastest axis is an outer one.
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
     static constexpr bool stores_early = false;           // Whether its elements are stored during the last pass.
+    static constexpr bool is_minor = false;               // Whether it is a small part of the work of its launch.
     static constexpr Collective collective = Collective::none;
     static constexpr Formulas formulas = nullptr;
     using RowInputs = List<>;
     using RowOutputs = List<>;
     using Inputs = List<>;
     using Outputs = List<>;
-    using Sums = List<>;  // Partial sums across rows.
+    using Sums = List<>;    // Partial sums across rows.
+    using Ranked = List<>;  // Where a selection stores its positions.
     template <class Word> using Passes = List<>;
     using Running = Scans<>;
     using Selected = void;  // The type of the values that a selection orders.
@@ -77,14 +79,14 @@ struct Shape {
     static constexpr bool is_plain = !scans && are_plain(Passes{});
     static constexpr int widest = has_columns && !is_plain ? 4 : is_aligned && !has_columns ? 16 : 8;
     static constexpr int kept_words = registers<Chunk<Word, 1, true>>(typename S::Inputs{}, false);
-    static constexpr int width = V == Variant::wide      ? 1
+    static constexpr int width = V == Variant::wide || S::is_minor ? 1
                                  : V == Variant::strided ? (kept_words > 2 || has_sums ? 8 : 16)
                                                          : S::width < widest ? S::width : widest;
     static constexpr int rows = has_columns ? width : 1;
     using C = Chunk<Word, width, is_aligned, V != Variant::strided>;
 
     static constexpr int loaded = clamped(registers<C>(typename S::Inputs{}), 2, 1000);
-    static constexpr int batch = V == Variant::resident_single || V == Variant::wide ? 1
+    static constexpr int batch = V == Variant::resident_single || V == Variant::wide || (S::is_minor && has_rows) ? 1
                                  : V == Variant::staged     ? tile_batch
                                  : !has_rows                ? 1 + (loaded <= 16 && width < 16)
                                  : has_sums                 ? 1 + (loaded <= 16)
@@ -96,8 +98,10 @@ struct Shape {
     // Roughly: for its loads, for those under way one by one, for its sums and states, and for all else.
     static constexpr int kept = registers<C>(typename S::Inputs{}, false);
     static constexpr int held = is_aligned || is_across_rows ? batch * loaded : batch * kept + loaded - kept;
-    static constexpr int state_words = (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
-    static constexpr int registers_in_all = held + (V >= Variant::flexible) * (has_rows ? 36 : 16) +
+    static constexpr int state_words = S::collective == Collective::repeats || S::collective == Collective::selects
+                                           ? 16
+                                           : (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
+    static constexpr int registers_in_all = held + (V >= Variant::flexible && !S::is_minor) * (has_rows ? 36 : 16) +
                                             has_sums * (batch * kept + 16) + rows * state_words +
                                             batch * width * (S::Sums::size + scans + (V == Variant::staged)) + 24;
     // The compiler keeps to the registers that so many work-items can have.

@@ -17,36 +17,43 @@ public:
 
     OPDSL_DEVICE void hold(int slot, T value, u32 position, bool exists) {
         values[slot] = value;
-        words[slot] = exists ? (leading_key(value) | positions) - position : 0;
-        is_doubtful |= isnan(value);
+        words[slot] = exists ? (leading_key(value) | positions) ^ position : 0;
     }
 
-    // Gives `take` each rank below `wanted` with its position, on one member of the team.
+    // Gives `take` each rank below `wanted` with its position, on one member of a team that lies within a wave.
     template <class G, class F>
-    OPDSL_DEVICE void draw(G& team, int wanted, F take) {
-        u32 last = 0;
-        bool has_tie = false;
+    OPDSL_DEVICE void draw(G& team, int wanted, F take) const {
+        u32 last = 0, closest = ~0u;
         const auto next_word = [&] {
             // Counted from the last one, the words below it wrap round to the top.
             u32 greatest[2] = {};
             OPDSL_UNROLL
             for (int i = 0; i < Count; ++i) greatest[i % 2] = max(greatest[i % 2], words[i] - last);
-            const u32 word = last + team.template reduce<Choosing<u32, true>>(max(greatest[0], greatest[1]));
-            has_tie |= (word ^ last) <= positions;
+            const u32 word = last + greatest_of(team, max(greatest[0], greatest[1]));
+            closest = min(closest, word ^ last);
             return ~(last = word) & positions;
         };
         deal(team, wanted, next_word, take);
         if (wanted < length) next_word();
-        if (has_tie) {
+        bool has_nan = false, has_dropped = false;
+        OPDSL_UNROLL
+        for (const T value : values) has_nan |= isnan(value);
+        if (closest <= positions) {
             OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i) is_doubtful |= drops_bits(values[i]);
+            for (const T value : values) has_dropped |= drops_bits(value);
         }
-        if (team.any_in_step(team.spans_waves() ? team.template reduce<Choosing<bool, true>>(is_doubtful)
-                                                : is_doubtful))
-            draw_exactly(team, wanted, take);
+        if (any_in_wave(has_nan | has_dropped)) draw_exactly(team, wanted, take);
     }
 
 private:
+    template <class G>
+    OPDSL_DEVICE static u32 greatest_of(const G& team, u32 word) {
+#if OPDSL_PTX >= 800
+        if (team.size == wave_size()) return __reduce_max_sync(~0u, word);
+#endif
+        return team.template reduce_in_wave<Choosing<u32, true>>(word);
+    }
+
     OPDSL_DEVICE u32 leading_key(T value) const {
         if constexpr (is_float<T>) {
             // The sum turns -0 into +0.
@@ -80,7 +87,7 @@ private:
                 const Entry entry = {words[i] & positions, key_of(values[i])};
                 if (entry.exists() && last > entry) best = Entry::combine(best, entry);
             }
-            last = team.template reduce<Entry>(best);
+            last = team.template reduce_in_wave<Entry>(best);
             return ~u32(last.place) & positions;
         };
         deal(team, wanted, next_entry, take);
@@ -103,7 +110,6 @@ private:
     const u32 positions;  // The mask of those bits. They are 0 only where there is no element.
     T values[Count] = {};
     u32 words[Count] = {};
-    bool is_doubtful = false;
 };
 
 }  // namespace opdsl

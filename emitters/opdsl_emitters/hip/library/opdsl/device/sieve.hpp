@@ -21,6 +21,7 @@ public:
           list(reinterpret_cast<Entry*>(memory) + team.row * sieve_entries(wanted, team.size)) {
         team.sync();
         if (team.lane == 0) count() = 0, best()[wanted - 1] = {};
+        team.sync();
     }
 
     OPDSL_DEVICE bool has_bar() const { return batches > 0; }

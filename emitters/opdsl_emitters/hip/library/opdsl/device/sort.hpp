@@ -35,7 +35,7 @@ OPDSL_KERNEL(sort_bound) sort_kernel(OPDSL_BY_VALUE(WithStep<typename K::Argumen
     await_earlier_kernels();
     const auto& arguments = given.stage;
     const auto give = [&](Word row, i64 rank, const Entry& entry) {
-        Outputs<typename S::RowOutputs, Single> output;
+        Outputs<typename S::Ranked, Single> output;
         output.pass(0, [&](auto& out) { out = {entry.position(), {rank}}; });
         const auto start = Place<Single, S::view_count>::start(arguments, true);
         output.store(arguments, located(start, row, arguments.outer, arguments.geometry.outer_rank));

@@ -70,6 +70,10 @@ public:
         }
     }
 
+    // The same, for a team that is known to lie within a wave.
+    template <class Op, class T>
+    OPDSL_DEVICE T reduce_in_wave(T value) const { return butterfly<Op>(value, abreast, size * abreast); }
+
     // Gives the total of the earlier members within this wave, and leaves in `total` that of them all.
     template <class State>
     OPDSL_DEVICE State scan_wave(State& total) const {

@@ -7,6 +7,8 @@
 
 namespace opdsl {
 
+template <bool Value> struct IsOneBatch { static constexpr bool value = Value; };
+
 template <class S, class K, class G, class P>
 class TopK {
     using T = typename S::Selected;
@@ -24,15 +26,17 @@ public:
     OPDSL_DEVICE TopK(const typename K::Arguments& given, G& members, const P& place, Word number)
         : arguments(given), geometry(given.geometry), team(members), row(place), unit(number) {}
 
-    // `sweep(visit)` calls `visit(mask_of, fill)` for each batch. Those give the mask of chunk `k`, and its terms.
+    // `sweep(is_one_batch, visit)` calls `visit(mask_of, fill)` for each batch. Those give a chunk's mask and terms.
     template <class Sweep>
     OPDSL_DEVICE void run(Sweep sweep) {
         if (geometry.wanted == 0) return;
         if constexpr (sizeof(Word) == 4) {
-            if (geometry.short_row) return sweep([&](auto mask_of, auto fill) { draw(mask_of, fill); });
+            if (geometry.short_row)
+                return sweep(IsOneBatch<true>{}, [&](auto mask_of, auto fill) { draw(mask_of, fill); });
         }
         if constexpr (!K::is_aligned) {
-            if (geometry.lists_all) return sweep([&](auto mask_of, auto fill) { list_all(mask_of, fill); });
+            if (geometry.lists_all)
+                return sweep(IsOneBatch<false>{}, [&](auto mask_of, auto fill) { list_all(mask_of, fill); });
         }
         sift(sweep);
     }
@@ -50,15 +54,18 @@ private:
     }
 
     OPDSL_DEVICE void store(int rank, i64 position) const {
-        Outputs<typename S::RowOutputs, Chunk<Word, 1, true>> output;
+        Outputs<typename S::Ranked, Chunk<Word, 1, true>> output;
         output.pass(0, [&](auto& out) { out = {position, {rank}}; });
         output.store(arguments, row);
     }
 
-    // For the next launch.
+    // Where a candidate waits for the next launch.
+    OPDSL_DEVICE char* listed(i64 slot) const {
+        return geometry.listed + (u64(unit) * geometry.candidates + slot) * sizeof(Entry);
+    }
+
     OPDSL_DEVICE void leave(i64 slot, const Entry& entry) const {
-        if (row.mask.is_empty()) return;
-        write_state(geometry.listed + (u64(unit) * geometry.candidates + slot) * sizeof(Entry), entry);
+        if (!row.mask.is_empty()) write_state(listed(slot), entry);
     }
 
     template <class Masks, class Fill>
@@ -68,7 +75,7 @@ private:
         for_each_chunk<chunks>(mask_of, fill, [&](const auto& terms, auto mask, int k) {
             OPDSL_UNROLL
             for (int i = 0; i < K::width; ++i)
-                held.hold(k * K::width + i, terms[i].first, position_in<u32>(terms, i), mask.has(i));
+                held.hold(k * K::width + i, terms[i].first, u32(terms[i].second), mask.has(i));
         });
         held.draw(team, int(geometry.wanted), [&](int rank, int position) { store(rank, position); });
     }
@@ -103,7 +110,13 @@ private:
             });
         };
         do {
-            sweep([&](auto mask_of, auto fill) {
+            // A launch that merges the parts of a row has no batches, and takes what those have left.
+            OPDSL_ROLLED
+            for (Word slot = team.lane; geometry.is_merging && slot < geometry.candidates; slot += team.size) {
+                const Entry entry = row.mask.is_empty() ? Entry() : read_state<Entry>(listed(slot));
+                if (entry.exists()) sieve.offer(entry);
+            }
+            sweep(IsOneBatch<false>{}, [&](auto mask_of, auto fill) {
                 if (!sieve.has_bar()) sieve.start(best_of_batch(mask_of, fill));
                 sieve.begin_batch();
                 for_each_chunk<K::batch>(mask_of, fill, offer_chunk);

@@ -53,7 +53,8 @@ private:
             geometry.limit = Word(extent % schedule.chunks + geometry.fewest);
         }
         std::memcpy(geometry.access, schedule.access, sizeof geometry.access);
-        geometry.first_part = step.first_part, geometry.is_merging = step.is_merging, geometry.merged = step.merged;
+        geometry.first_part = step.first_part, geometry.merged = step.merged;
+        geometry.is_merging = step.is_merging || schedule.merges_candidates;
         geometry.team = schedule.team, geometry.board_bytes = schedule.board_bytes;
         geometry.team_shift = __builtin_ctz(power_of_two_above(schedule.team, 1024)), geometry.rows_shift = __builtin_ctz(schedule.abreast);
         geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length), geometry.turns = Word(schedule.turns());

@@ -28,7 +28,7 @@ public:
         schedule.part_length = schedule.length;
         schedule.threads = fixed_threads ? fixed_threads : 128;
         if (schedule.variant == Variant::staged) tiles();
-        if (stage.inner && !(form_teams() && split() && suits_selection(loops, schedule) && reserve())) return false;
+        if (stage.inner && !(form_teams() && split() && reserve())) return false;
 
         // Little work is spread thin, since its time is latency.
         const bool is_map = !stage.inner && schedule.variant != Variant::staged;
@@ -54,8 +54,6 @@ public:
     }
 
 private:
-    i64 wanted_count() const { return loops.binding->count(stage.selected); }
-
     void tiles() {
         const i64 length = loops.extent(schedule.along), lines = loops.extent(schedule.other);
         schedule.threads = tile_threads;
@@ -80,12 +78,8 @@ private:
         const i64 turn = schedule.team * kernel.batch;
         i64 parts = stage.across ? divide_up(schedule.length, turn) : schedule.parts;
         if (stage.collective == Collective::selects) {
-            const TeamRange range = choose_selection(loops, schedule);
-            if (schedule.lists_all && (schedule.is_aligned() || fixed_threads)) return false;
-            const bool is_large = schedule.team / 2 >= range.most && !(fixed_threads && range.least > 32);
-            if (schedule.team < std::min<i64>(range.least, 256) || is_large) return false;
-            if (schedule.short_row) parts = 1;
-            if (!schedule.lists_all) parts = std::min(parts, std::max<i64>(2, most_unordered / std::max<i64>(1, wanted_count())));
+            parts = std::min(parts, choose_selection(loops, schedule));
+            if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;
         }
         schedule.parts = 1;
         if (schedule.is_resident() && !stage.across) return parts == 1 && schedule.length <= turn;
@@ -100,8 +94,8 @@ private:
         if (spans_block(schedule.team, schedule.abreast))
             schedule.board_bytes = std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
-        const bool may_stash = stage.sweeps > 1 && stage.collective == Collective::reduces && kernel.kept_bytes;
-        if (may_stash && schedule.parts == 1 && !fixed_threads && schedule.turns() > 1) {
+        const bool may_stash = stage.collective == Collective::repeats || (stage.sweeps > 1 && stage.collective == Collective::reduces);
+        if (may_stash && kernel.kept_bytes && schedule.parts == 1 && !fixed_threads && schedule.turns() > 1) {
             // No more than its share of the compute unit, or fewer workgroups would fit.
             const int room = device.shared_bytes / occupancy(kernel, schedule.threads, 0, device) - 1024;
             const int batch_bytes = schedule.threads * kernel.batch * kernel.kept_bytes;
@@ -114,8 +108,9 @@ private:
             schedule.state_bytes = aligned_size(product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
         }
         if (stage.collective == Collective::selects) {
-            schedule.candidates = schedule.lists_all ? loops.count(Level::inner) : schedule.parts > 1 ? schedule.parts * wanted_count() : 0;
-            if (schedule.sorts()) schedule.list_bytes = sort_of_candidates(loops, schedule).workspace_bytes();
+            schedule.candidates = schedule.lists_all ? loops.count(Level::inner) : schedule.parts > 1 ? schedule.parts * wanted_count(loops) : 0;
+            const i64 listed = product(product(schedule.units, schedule.candidates), candidate_bytes(stage, schedule));
+            schedule.list_bytes = schedule.lists_all ? sort_of_candidates(loops, schedule).workspace_bytes() : listed;
         }
         return schedule.shared_bytes <= device.shared_bytes;
     }

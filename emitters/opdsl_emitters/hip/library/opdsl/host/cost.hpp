@@ -2,6 +2,7 @@
 // Only the order of the estimates matters, so one set of rates serves every GPU.
 #pragma once
 
+#include "selection.hpp"
 #include "spans.hpp"
 
 namespace opdsl {
@@ -100,7 +101,7 @@ private:
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double turns = std::max(1.0, double(schedule.turns()));
         const bool is_split = schedule.parts > 1, scans = stage.collective == Collective::scans;
-        const double sweeps = stage.sweeps + (scans && is_split) + 4 * (stage.collective == Collective::repeats);
+        const double sweeps = stage.sweeps + (scans && is_split) + (1 + (schedule.team < 256)) * (stage.collective == Collective::repeats);
         const double again = (sweeps - 1) * (is_split ? 1 : (turns - 1 - schedule.stashed) / turns);
 
         // What is read again comes from the cache, if that holds all that is under way.
@@ -116,6 +117,8 @@ private:
         instructions += rates.start + rows * (rates.row + aiming(false) + walking);
         latency += rows * turns * (load_latency() * (1 + missed) + rates.cache_latency * (again - missed)) / (1 + !!stage.across);
         cost_sharing(lanes, rows * (stage.pass_count - scans), scans * rows * turns * (1 + is_split));
+        const SelectionCost selecting(loops, schedule);
+        instructions += rows * selecting.instructions, latency += rows * selecting.latency;
         if (is_split) cost_parts(rows);
     }
 
@@ -132,7 +135,7 @@ private:
 
     void cost_parts(double rows) {
         const bool merges_apart = schedule.merges_apart(stage), visits_again = stage.sweeps > 1 || stage.stores_last;
-        launches = stage.pass_count + schedule.sorts() + (merges_apart ? stage.pass_count - !visits_again : 0);
+        launches = stage.pass_count + (schedule.candidates > 0) + (merges_apart ? stage.pass_count - !visits_again : 0);
         const double states = kernel.is_across_rows ? width : 1, sectors = std::ceil(states * stage.state_bytes / 32);
         const double reads = visits_again && !merges_apart ? double(schedule.parts) / schedule.team : 1.0 / schedule.team;
         cache += rows * stage.pass_count * 32 * sectors * (rates.stored_sector / schedule.team + reads * rates.cached_sector);

@@ -22,7 +22,11 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
     }
     if (stage.across) text += join("\n    partial sums: ", loops.count(Level::part), " for each element");
-    if (schedule.sorts()) text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ", sort_of_candidates(loops, schedule).describe());
+    if (stage.selected && !schedule.lists_all) {
+        const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
+        text += schedule.short_row ? "\n    drawn: in rounds, from registers" : join("\n    sifted: ", source);
+    }
+    if (schedule.lists_all) text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ", sort_of_candidates(loops, schedule).describe());
     return text + "\n";
 }
 

@@ -20,7 +20,7 @@ public:
             return SortedScatter(loops).launch(schedule, arguments, write_arguments(loops, schedule, {}, arguments), start);
         if (schedule.parts > 1) in_parts(loops, schedule);
         else one(loops, schedule, {stage.pass_count}, 1);
-        if (schedule.sorts()) sort(loops, schedule);
+        if (schedule.lists_all) sort(loops, schedule);
     }
 
 private:

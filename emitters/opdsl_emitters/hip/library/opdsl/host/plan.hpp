@@ -1,6 +1,8 @@
 // Plans a call: a schedule for each stage that is needed, and which of them share a launch.
 #pragma once
 
+#include <optional>
+
 #include "search.hpp"
 #include "sorted_scatter.hpp"
 #include "tallies.hpp"
@@ -54,31 +56,53 @@ private:
         }
         if (!only.search()) refuse(OPDSL_DEVICE_ERROR, "this GPU has too little shared memory");
         visit(Plan{&only, 1});
+        if (only.schedule.leaves_candidates()) merge_alone(only);
     }
 
-    // A stage that splits its rows or sorts them ends a run of stages that share a launch.
+    void merge_alone(Planned& split) {
+        split.schedule = merging_candidates(split.loops, split.schedule, *split.schedule.kernel, 256);
+        visit(Plan{&split, 1});
+    }
+
+    // A stage that splits its rows or sorts them ends a run of stages that share a launch. If it leaves the best
+    // of each part, merging those starts the next run.
     void together(const Launch& launch, const Stage* stages) {
         const Box whole(binding);
         const Stage* run[max_phases];
         int count = 0;
         double apart = 0;
+        std::optional<Schedule> split;
         const auto flush = [&] {
-            if (count > 1 && fuse(launch, run, count) < apart) visit(Plan{planned, count});
-            else std::for_each(run, run + count, [&](const Stage* stage) { alone(*stage, whole); });
-            count = 0, apart = 0;
+            if (count > 1 && fuse(launch, run, count, split) < apart) {
+                visit(Plan{planned, count});
+            } else {
+                if (split) {
+                    planned[0].loops.build(binding, *run[0], whole, launch.shared), planned[0].schedule = *split;
+                    merge_alone(planned[0]);
+                }
+                std::for_each(run + bool(split), run + count, [&](const Stage* stage) { alone(*stage, whole); });
+            }
+            count = 0, apart = 0, split.reset();
         };
         for (const Stage* stage = stages; stage != stages + launch.stage_count; ++stage) {
             if (!binding.is_needed(*stage)) continue;
-            Planned& trial = planned[0];
-            trial.loops.build(binding, *stage, whole);
+            const bool selects = stage->collective == Collective::selects;
+            Planned& trial = planned[max_phases];
+            trial.loops.build(binding, *stage, whole, selects ? launch.shared : 0);
             if (trial.loops.is_idle()) continue;
             // A small stage takes less time than a launch, or than finding out how long it takes.
-            const bool is_small = trial.loops.elements() < 256.0 * binding.device.compute_units && stage->collective != Collective::selects;
-            if (trial.loops.is_narrow && (is_small || (trial.search() && trial.schedule.parts == 1 && !trial.schedule.sorts()))) {
+            const bool is_small = trial.loops.elements() < 256.0 * binding.device.compute_units && !selects;
+            const bool is_planned = trial.loops.is_narrow && !is_small && trial.search();
+            if (is_planned ? trial.schedule.parts == 1 && !trial.schedule.lists_all : trial.loops.is_narrow && is_small) {
                 run[count++] = stage;
                 apart += rates.launch + (is_small ? 4 * rates.memory_latency : 1.15 * trial.schedule.time);
+                continue;
+            }
+            flush();
+            if (is_planned && trial.schedule.leaves_candidates() && trial.schedule.variant != Variant::wide) {
+                visit(Plan{&trial, 1});
+                run[count++] = stage, apart += rates.launch, split = trial.schedule;
             } else {
-                flush();
                 alone(*stage, whole);
             }
         }
@@ -86,7 +110,7 @@ private:
     }
 
     // Schedules stages for one kernel, and gives the time of that.
-    double fuse(const Launch& launch, const Stage* const* stages, int count) {
+    double fuse(const Launch& launch, const Stage* const* stages, int count, const std::optional<Schedule>& split) {
         const Box whole(binding);
         int threads = 256, heaviest = 0;
         for (int s = 0; s < count; ++s) {
@@ -96,7 +120,8 @@ private:
             if (loops.elements() > planned[heaviest].loops.elements()) heaviest = s;
         }
         const auto all_fit = [&](int fused) {
-            return std::all_of(planned, planned + count, [&](Planned& each) { return each.search({fused, threads}); });
+            if (split) planned[0].schedule = merging_candidates(planned[0].loops, *split, stages[0]->fused[fused], threads);
+            return std::all_of(planned + bool(split), planned + count, [&](Planned& each) { return each.search({fused, threads}); });
         };
         if (!all_fit(0) && !all_fit(1)) return INFINITY;
         if (launch.is_dependent) share_points(planned[heaviest], count);
@@ -128,7 +153,7 @@ private:
 
     const Binding& binding;
     F& visit;
-    Planned planned[max_phases];
+    Planned planned[max_phases + 1];  // The last is for trials.
 };
 
 // Gives `visit` each `Plan`, in the order in which they run.

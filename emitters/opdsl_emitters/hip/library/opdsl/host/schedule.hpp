@@ -36,7 +36,7 @@ struct Schedule : Decision {
     i64 units = 0, length = 0;
     int threads = 0, stashed = 0;
     i64 part_length = 0;
-    bool lists_all = false;
+    bool lists_all = false, merges_candidates = false;
     int short_row = 0;
     i64 candidates = 0;
     i64 units_per_block = 0, first_block = 0, blocks = 0;
@@ -46,7 +46,7 @@ struct Schedule : Decision {
 
     bool is_aligned() const { return variant <= Variant::resident_single; }
     bool is_resident() const { return variant > Variant::aligned && variant <= Variant::strided; }
-    bool sorts() const { return lists_all || candidates; }
+    bool leaves_candidates() const { return candidates && parts > 1 && !lists_all; }
     i64 turns() const { return divide_up(part_length, team * kernel->batch); }
     i64 scratch_bytes() const { return state_bytes + list_bytes; }
     int teams() const { return spans_block(team, abreast) ? abreast : threads / team; }

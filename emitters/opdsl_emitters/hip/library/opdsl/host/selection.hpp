@@ -1,49 +1,90 @@
-// How a stage finds the best few of each row, and the shared memory that selections take.
+// How a stage finds the best few of each row, and what that and `cutoff` take in memory and time.
 #pragma once
 
 #include "schedule.hpp"
 
 namespace opdsl {
 
+inline i64 wanted_count(const Loops& loops) { return loops.binding->count(loops.stage->selected); }
+
 inline int candidate_bytes(const Stage& stage, const Schedule& schedule) {
     return stage.key_bytes == 4 && schedule.variant != Variant::wide ? 8 : 16;
 }
 
-// The least and the most work-items that should share a row.
-struct TeamRange {
-    i64 least, most;
-};
-
-// Chooses between rounds over a row in registers, a sieve, and a sort.
-inline TeamRange choose_selection(const Loops& loops, Schedule& schedule) {
-    constexpr i64 most_rounds = 64, most_sifted = 256, widest_short_team = 32;
-    const i64 count = loops.count(Level::inner), wanted = loops.binding->count(loops.stage->selected);
-    const i64 holders = divide_up(schedule.length, short_row_chunks(schedule.kernel->width, schedule.kernel->batch));
-    if (schedule.variant != Variant::wide && count > 0 && holders <= widest_short_team && wanted <= most_rounds) {
+// Chooses between rounds over a row in registers, a sieve, and a sort. Gives the most workgroups that may then
+// share a row, which is 0 if the team does not suit it.
+inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
+    constexpr i64 most_rounds = 64, most_sifted = 256, most_merged = 4096;
+    const i64 count = loops.count(Level::inner), wanted = wanted_count(loops);
+    const i64 held = schedule.team * short_row_chunks(schedule.kernel->width, schedule.kernel->batch);
+    const bool is_short = count > 0 && schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
+    if (is_short && wanted <= most_rounds && schedule.variant != Variant::wide) {
         schedule.short_row = int(count);
-        return {holders, widest_short_team};
+        return 1;
     }
     schedule.lists_all = wanted > most_sifted || (wanted > most_rounds && wanted > count / 8);
-    if (schedule.lists_all) return {1, INT32_MAX};
-    // A sieve's first bar comes from one element of each member. It is cheap only if many batches follow.
-    const i64 least = std::min(schedule.length, std::max<i64>(16, 2 * wanted));
-    return {least, std::max(least, loops.binding->device.compute_units * 2048 / schedule.units)};
-}
-
-// Whether a team, as it was formed in the end, suits that choice.
-inline bool suits_selection(const Loops& loops, const Schedule& schedule) {
-    if (loops.stage->collective != Collective::selects || schedule.lists_all) return true;
-    const Kernel& kernel = *schedule.kernel;
-    if (schedule.short_row) return schedule.length <= schedule.team * short_row_chunks(kernel.width, kernel.batch);
-    return schedule.team >= std::min(schedule.length, loops.binding->count(loops.stage->selected));
+    if (schedule.lists_all) return schedule.is_aligned() ? 0 : INT32_MAX;
+    // A sieve's first bar comes from one element of each member.
+    return schedule.team < std::min(schedule.length, wanted) ? 0 : most_merged / std::max<i64>(1, wanted);
 }
 
 inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) {
     const Stage& stage = *loops.stage;
-    if (stage.collective == Collective::repeats) return schedule.threads * bins_per_lane * int(sizeof(u64));
+    if (stage.collective == Collective::repeats) return schedule.threads * histogram_bytes;
     if (stage.collective != Collective::selects || schedule.short_row || schedule.lists_all) return 0;
-    const int entries = sieve_entries(int(loops.binding->count(stage.selected)), schedule.team);
-    return schedule.threads / schedule.team * entries * candidate_bytes(stage, schedule);
+    return schedule.teams() * sieve_entries(int(wanted_count(loops)), schedule.team) * candidate_bytes(stage, schedule);
 }
+
+// For the launch that sifts what the parts of split rows have left. It numbers the rows as they did.
+inline Schedule merging_candidates(const Loops& loops, Schedule schedule, const Kernel& kernel, int threads) {
+    schedule.kernel = &kernel, schedule.variant = kernel.variant, schedule.merges_candidates = true;
+    schedule.threads = schedule.team = threads, schedule.abreast = schedule.parts = 1;
+    schedule.part_length = 0, schedule.time = 0;
+    schedule.board_bytes = threads / 32 * kernel.board_bytes;
+    schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
+    schedule.units_per_block = divide_up(schedule.units, loops.binding->device.max_blocks);
+    schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
+    return schedule;
+}
+
+// What one wave spends on a row beyond its sweeps, counted roughly from the machine code.
+struct SelectionCost {
+    double instructions = 0, latency = 0;
+
+    SelectionCost(const Loops& loops, const Schedule& schedule) : team(schedule.team), width(schedule.kernel->width) {
+        const double chunks = double(divide_up(schedule.part_length, schedule.team));
+        const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
+        if (loops.stage->collective == Collective::repeats) weigh(chunks);
+        else if (schedule.short_row) draw(wanted, short_row_chunks(schedule.kernel->width, schedule.kernel->batch));
+        else if (loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, double(schedule.turns()));
+    }
+
+private:
+    static constexpr double exchange_latency = 25, barrier_latency = 150;
+
+    void weigh(double chunks) {
+        const double rounds = 3 + 8 / (1 + std::log2(team));
+        instructions = 16 * chunks * width + rounds * (120 + 25 * std::log2(team));
+    }
+
+    void draw(double wanted, int chunks) {
+        instructions = (wanted + 1) * (chunks * width + 4 * std::log2(team) + 8) + 25 * std::ceil(wanted / team);
+        latency = (wanted + 1) * std::log2(team) * exchange_latency;
+    }
+
+    void sift(double wanted, double chunks, double turns) {
+        const double ratio = wanted <= 32 ? 4 : 2, pauses = std::floor(std::log(std::max(1.0, turns - 1)) / std::log(ratio));
+        // A small team has a low first bar.
+        const double listed = wanted * std::min(turns, ratio) * (1 + wanted / team);
+        const double passing = listed * (1 + pauses) * 32 / team, visits = std::min(passing, chunks + passing / 8);
+        const auto ranking = [&](double count) { return 4 * count * std::ceil(count / team); };
+        const double ranks = ranking(std::min(team, 2 * wanted + 8)) + (1 + pauses) * ranking(listed);
+        instructions = 200 + 4 * width * chunks / std::max(1.0, turns) + visits * (45 + 2 * width) +
+                       ranks * std::min(1.0, (listed + 32) / team);
+        latency = 2 * ranks + (5 + 3 * pauses) * (team > 32 ? barrier_latency : exchange_latency);
+    }
+
+    const double team, width;
+};
 
 }  // namespace opdsl
