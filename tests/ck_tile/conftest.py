@@ -8,6 +8,7 @@ from tests.ck_tile.driver import Device, driver_source
 from tests.ck_tile.sample import AT_WAVE_32, WITH_EXAMPLE, sample_model
 from tests.support.amd_on_cpu import device_ir, host_object, link_for_cpu
 from tests.support.shared_builds import first_to_make, shared_folder
+from tests.support.toolchains import IS_FULL
 
 
 @pytest.fixture(scope="session")
@@ -44,8 +45,9 @@ def device(sample, architecture, model):
     library = sample.with_name(f"on_{architecture}.{architecture}.so")
     with first_to_make(library) as is_first:
         if is_first:
-            names = [op.name for op in model.ops if architecture == "gfx942" or op.name in AT_WAVE_32]
+            few = [f"{name}/{name}_api.cpp" for name in AT_WAVE_32]
+            included = [sample.name] if architecture == "gfx942" or IS_FULL else few
             kernels = sample.with_name(f"on_{architecture}.cpp")
-            kernels.write_text("".join(f'#include "{name}/{name}_api.cpp"\n' for name in names))
+            kernels.write_text("".join(f'#include "{path}"\n' for path in included))
             link_for_cpu(sample.with_suffix(".o"), device_ir(kernels, architecture), architecture)
     return Device(library, model)
