@@ -84,7 +84,7 @@ def measure(
         step = "timing the floor"
         floor = timing.gpu_floor(size) if is_gpu else timing.cpu_floor(size)
     return Measurement(
-        size, floor, time, theirs, tuple(obstacles(call) if time > AT_THE_FLOOR * floor else ()), plan
+        size, floor, time, theirs, tuple(obstacles(call, target) if time > AT_THE_FLOOR * floor else ()), plan
     )
 
 

@@ -92,6 +92,10 @@ class Target(abc.ABC):
         """How it would run the call, in words. `bench` shows them."""
         return ""
 
+    def obstacles(self, call: Call) -> list[str] | None:
+        """What costs a call of `TensorLayout`s memory traffic, in sentences. For None, `bench` guesses."""
+        return None
+
     def shortcut(self, op: Op) -> Shortcut | None:
         return None
 

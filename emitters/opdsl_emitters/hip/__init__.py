@@ -41,4 +41,6 @@ EMITTER = Emitter(
     features=frozenset(Feature) - {Feature.DECLARATIONS},
 )
 
-EXPLAIN = Command("opdsl_emitters.hip.explain", "print the kernels that the hip output launches for a call")
+EXPLAIN = Command(
+    "opdsl_emitters.hip.explain", "print the hip output's launches and memory traffic for a call"
+)

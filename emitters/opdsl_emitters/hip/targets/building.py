@@ -23,7 +23,7 @@ def emitted_sources(op: Op, instance: Instance) -> dict[str, str]:
 
 def build_library(emitted: Mapping[str, str], toolchain: Toolchain) -> Path:
     """`emitted` is the hip or the cpu back end's output for one op. Its files are compiled side by side."""
-    sources = own_sources("entry.cpp", *SIM_HEADERS) | dict(emitted)
+    sources = own_sources("entry.cpp", "sim_trace.hpp", *SIM_HEADERS) | dict(emitted)
     kernels = [path for path in sources if path.endswith((".hip", "_cpu.cpp"))]
     own = [*kernels, "opdsl_ops.cpp"]
     shared = {path: text for path, text in sources.items() if path not in (*own, "opdsl_ops.h")}

@@ -12,6 +12,7 @@ from opdsl.targets import Call
 from opdsl.targets.tensors import TorchTarget
 from opdsl_emitters.hip.targets.library import Library, View
 from opdsl_emitters.hip.targets.shortcut import NativeShortcut, has_shortcut, start_module
+from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from opdsl_emitters.hip.targets.target import NativeTarget
 from opdsl_emitters.torch.runtime.compiler import untraced
 from opdsl_emitters.torch.runtime.framework import DTYPE_NAMES, framework_for
@@ -69,6 +70,13 @@ class GpuTarget(TorchTarget, NativeTarget):
     def explain(self, call: Call) -> str:
         with _on_device_of(call):
             return self.prepare(call.op, call.instance).explain(self.arguments(call))
+
+    def obstacles(self, call: Call) -> list[str]:
+        from opdsl_emitters.hip.targets.planning import Planner  # Few callers need what that imports.
+
+        card = torch.cuda.get_device_properties()
+        shared_bytes = getattr(card, "shared_memory_per_block_optin", 0) or card.shared_memory_per_block
+        return Planner(SimulatedGpu(card.multi_processor_count, shared_bytes), card.warp_size).obstacles(call)
 
     def untraced(self, function: Any) -> Any:
         return untraced(function)

@@ -96,20 +96,20 @@ class Library:
 
     def workspace_size(self, arguments: Arguments) -> int:
         size = ctypes.c_size_t()
-        self._call("OpdslWorkspaceSize", arguments, ctypes.byref(size))
+        self.call("OpdslWorkspaceSize", arguments, ctypes.byref(size))
         return size.value
 
     def run(self, arguments: Arguments, workspace: int, size: int, stream: int = 0) -> None:
-        self._call(
+        self.call(
             "OpdslRun", arguments, ctypes.c_void_p(workspace), ctypes.c_size_t(size), ctypes.c_void_p(stream)
         )
 
     def explain(self, arguments: Arguments) -> str:
         text = ctypes.create_string_buffer(_PLAN_BYTES)
-        self._call("OpdslExplain", arguments, text, ctypes.c_size_t(_PLAN_BYTES))
+        self.call("OpdslExplain", arguments, text, ctypes.c_size_t(_PLAN_BYTES))
         return text.value.decode()
 
-    def _call(self, function: str, arguments: Arguments, *rest: Any) -> None:
+    def call(self, function: str, arguments: Arguments, *rest: Any) -> None:
         message = ctypes.create_string_buffer(_MESSAGE_BYTES)
         if status := getattr(self.functions, function)(ctypes.byref(arguments), *rest, message):
             # Without the op's name, which our caller adds.

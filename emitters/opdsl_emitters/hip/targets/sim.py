@@ -44,3 +44,8 @@ class SimTarget(NumpyTarget, NativeTarget):
 
     def explain(self, call: Call) -> str:
         return self.prepare(call.op, call.instance).explain(self.arguments(call))
+
+    def obstacles(self, call: Call) -> list[str]:
+        from opdsl_emitters.hip.targets.planning import Planner  # Few callers need what that imports.
+
+        return Planner(self.gpu, self.wave_size, self.toolchain).obstacles(call)

@@ -36,3 +36,7 @@ OPDSL_EXPORT int OpdslExplain(const OpdslArguments* given, char* text, size_t ca
     return opdsl::explain(given->call(), text, capacity, error);
 }
 }
+
+#if defined(OPDSL_DRIVER)
+#include "sim_trace.hpp"
+#endif

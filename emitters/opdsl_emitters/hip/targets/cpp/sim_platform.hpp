@@ -5,6 +5,7 @@
 #define OPDSL_BY_VALUE(...) const __VA_ARGS__&
 #define OPDSL_UNROLL
 #define OPDSL_ROLLED
+#define OPDSL_TRACING
 
 namespace opdsl {
 
@@ -15,8 +16,9 @@ int wave_size();
 void barrier();
 unsigned shuffle_xor(unsigned word, int mask);
 char* shared_memory();
-void trace_read(const char* at, void* piece, int bytes);
-void trace_write(char* at, const void* piece, int bytes);
+void trace_read(const char* at, void* piece, int bytes, int alignment);
+void trace_write(char* at, const void* piece, int bytes, int alignment);
+void trace_addition(char* at, long long value, int bytes);
 
 inline bool moves_unaligned_vectors() { return wave_size() == 64; }
 inline int leading_zeros(unsigned word) { return word ? __builtin_clz(word) : 32; }

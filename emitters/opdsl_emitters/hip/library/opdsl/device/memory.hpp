@@ -14,15 +14,16 @@ struct __attribute__((may_alias, aligned(Bytes))) Piece {
 
 // `IsAligned` may be false only if the GPU `moves_unaligned_vectors`.
 #if defined(OPDSL_TRACING)
+// The simulated GPU checks each access, and can count them.
 template <int Bytes, bool IsAligned = true> Piece<Bytes> read(const char* at) {
     Piece<Bytes> piece;
-    trace_read(at, &piece, Bytes);
+    trace_read(at, &piece, Bytes, !IsAligned && moves_unaligned_vectors() ? 1 : Bytes);
     return piece;
 }
 template <int Bytes, bool IsAligned = true> void write(char* at, Piece<Bytes> piece) {
-    trace_write(at, &piece, Bytes);
+    trace_write(at, &piece, Bytes, !IsAligned && moves_unaligned_vectors() ? 1 : Bytes);
 }
-template <class T> void add_atomically(char* at, T value) { trace_write(at, &value, sizeof value); }
+template <class T> void add_atomically(char* at, T value) { trace_addition(at, value, sizeof value); }
 
 #elif defined(__AMDGCN__)
 // Without the address space, a pointer that comes in a struct may get the slower flat instructions.
