@@ -1,6 +1,7 @@
 """The lowering, run in an order that exposes races, against the reference."""
 
 import collections
+import functools
 
 import pytest
 from attrs import evolve
@@ -13,10 +14,11 @@ from opdsl.model import DType
 from opdsl.testing import conformance_checks
 from opdsl.verify.case import judge
 from tests.support.random_cases import assert_agrees, random_cases
+from tests.support.random_constructs import random_composed_op
 from tests.support.random_ops import DRAWN_FUNCTIONS, model_of, random_op, random_source
 from tests.support.stage_executor import lowered_function
 
-SCALARS = ["functions_*", "narrowing_*", "widening_*", "nan_*", "exact_*"]
+SCALARS = ["functions_*", "narrowing_*", "widening_*", "nan_*", "exact_*", "*_bits*"]
 """Their long lists of values would take long row by row, and the kernels run them."""
 RACES = {
     "swapped halves": "op f(mut x: f32[..., (h: 2, d)]) { x[h = 0] = x[h = 1]  x[h = 1] = x[h = 0] }",
@@ -31,15 +33,35 @@ RACES = {
 }
 
 
-def check(op, count, elements=24):
-    function = lowered_function(op)
+FUSED = functools.partial(lower, fuse=True)
+LOWERINGS = pytest.mark.parametrize("lowering", [lower, FUSED], ids=["plain", "fused"])
+RARE = {
+    "a norm's derivative": """op f(g: f32[..., d], x: f32[..., d]) -> (dx: f32[..., d], dw: f32[d]) {
+        dx = g - x * mean(g * x, d)  dw = sum(g * x, ...) }""",
+    "both margins": "op f(x: i32[b, m, n]) -> (r: i32[b, m], c: i32[b, n]) { r = sum(x, n)  c = sum(x, m) }",
+    "a scan from the end": """op f(x: i32[m, n]) -> (y: i32[m, n]) {
+        y = cumsum(x[n = size(n) - 1 - index(n)], n)[n = size(n) - 1 - index(n)] }""",
+    "the terms before": "op f(x: i32[m, n]) -> (y: i32[m, n]) { y = cumsum(x, n)[n = index(n) - 1] }",
+    "sliced sums into a broadcast result": """op f(x: f32[..., h: 2], y: f32[..., h]) -> (dy: like(y)) {
+        dy[h = 0] = x[h = 1]  dy[h = 1] = x[h = 0] * y[h = 1] }""",
+}
+
+
+def check(op, count, elements=24, lowering=lower):
+    function = lowered_function(op, lowering=lowering)
     return [assert_agrees(case, function) for case in random_cases(op, 0, count, elements=elements)]
 
 
-@pytest.mark.parametrize("check", conformance_checks("migraphx", without=SCALARS), ids=str)
+@pytest.mark.parametrize("check", conformance_checks("hip", without=SCALARS), ids=str)
 def test_conformance(check):
-    """As for a back end that has no `Construct`. The cpu back end runs the others through the lowering."""
-    assert check.run(lowered_function(check.op), elements=24)
+    """The cpu back end runs these through the plain lowering."""
+    assert check.run(lowered_function(check.op, lowering=FUSED), elements=24)
+
+
+@LOWERINGS
+@pytest.mark.parametrize("name", RARE)
+def test_forms_that_random_ops_seldom_have(name, lowering):
+    check(model_of(RARE[name]).ops[0], 15, lowering=lowering)
 
 
 @pytest.mark.parametrize("name", RACES)
@@ -61,6 +83,33 @@ def test_random_ops(first, dtypes):
         verdicts += check(model_of(source).ops[0], 3, elements=16)
     exact = sum(verdict.exact for verdict in verdicts)
     assert exact > 3 * sum(verdict.bounded + verdict.unjudged for verdict in verdicts)
+
+
+COMPOSED_SEEDS = range(60)
+
+
+@LOWERINGS
+def test_random_ops_of_composed_constructs(lowering):
+    verdicts = []
+    for seed in COMPOSED_SEEDS:
+        print(source := random_composed_op(seed))
+        verdicts += check(model_of(source).ops[0], 2, elements=12, lowering=lowering)
+    assert sum(verdict.exact for verdict in verdicts) > 3 * sum(verdict.unjudged for verdict in verdicts)
+
+
+def test_the_composed_and_the_rare_ops_reach_every_further_part():
+    seen = set()
+    for source in (*map(random_composed_op, COMPOSED_SEEDS), *RARE.values()):
+        (op,) = model_of(source).ops
+        kernel = FUSED(op, next(op.instances()))
+        seen.update("copy" for each in kernel.temporaries if each.copy)
+        for stage in kernel.stages:
+            seen.update(type(each) for each in stage.steps + stage.stores)
+            seen.update(getattr(each, "update", None) for each in stage.stores)
+            seen.update(flag for flag in ("reverse", "exclusive") for s in stage.steps if getattr(s, flag, 0))
+    steps = [k.FlatIndex, k.ToBits, k.FromBits, k.Scan, k.TopK, "reverse", "exclusive"]
+    stores = [k.Scatter, k.SortedScatter, k.WholeStore, k.PartialSums, *k.Update, "copy"]
+    assert [each for each in steps + stores if each not in seen] == []
 
 
 def test_random_ops_reach_every_part_of_the_lowered_form():
