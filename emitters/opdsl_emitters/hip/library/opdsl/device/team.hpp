@@ -11,10 +11,11 @@ OPDSL_DEVICE T word_by_word(const T& value, F move) {
     if constexpr (same<T, bool>) {
         return move(u32(value));
     } else {
-        struct Words { u32 at[sizeof(T) / 4]; } words = bit_cast<Words>(value);
+        struct alignas(alignof(T) < 4 ? 4 : alignof(T)) Padded { T value; };
+        struct Words { u32 at[sizeof(Padded) / 4]; } words = bit_cast<Words>(Padded{value});
         OPDSL_UNROLL
         for (u32& word : words.at) word = move(word);
-        return bit_cast<T>(words);
+        return bit_cast<Padded>(words).value;
     }
 }
 
