@@ -97,7 +97,8 @@ def test_rows_add_to_a_mirror_too(machine):
     [
         (9, 15, 8, ["kernel: aligned", "partial sums: 0"]),
         (40, 333, 264, ["kernel: aligned", "positions, in shared memory", "partial sums: 1"]),
-        (40, 333, 67, ["stage 2.*\n *kernel: flexible"]),
+        (40, 333, 67, ["sorted scatter\n *kernel: strided"]),
+        (40, 333, 3, ["sorted scatter\n *kernel: flexible"]),
         (300, 4200, 4, ["1 pass of 9 bits, by \\d workgroups", "partial sums: 2"]),
         (3000, 4097, 1, ["2 passes of 6 bits"]),
     ],
@@ -142,7 +143,7 @@ def test_batches_with_two_positions_over_two_axes(machine, order):
     wanted = np.zeros((3, 5, 7, 16), np.float32)
     for b, s, t in np.argwhere((rows >= 0) & (rows < len(w)) & (columns >= 0) & (columns < 7)):
         wanted[b, rows[b, s, t], columns[t]] += x[b, s, t] * w[rows[b, s, t]]
-    says = ["sorted scatter\n *kernel: " + ("flexible" if order else "aligned")]
+    says = ["sorted scatter\n *kernel: " + ("strided" if order else "aligned")]
     found = run(machine, "pool", x, rows, columns, w, says=says, layouts={0: lay_out(x.shape, order=order)})
     assert_same(found, wanted)
 

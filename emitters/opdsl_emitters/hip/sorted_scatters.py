@@ -21,7 +21,8 @@ class SortedScatterWriter:
 
     def variants(self) -> list[str]:
         has_vectors = self.target.motion is Motion.VECTOR and self.keys.motion is Motion.NONE
-        return ["flexible", *["aligned"] * has_vectors]
+        has_columns = not self.store.key.axes.issuperset(self.operands.stage.outer)
+        return ["flexible", *["aligned"] * has_vectors, *["strided"] * has_columns]
 
     def write(self, code: CodeWriter) -> None:
         code.line("static constexpr opdsl::Collective collective = opdsl::Collective::sorts_terms;")

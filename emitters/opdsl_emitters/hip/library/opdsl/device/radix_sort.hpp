@@ -103,12 +103,15 @@ private:
     }
 
     OPDSL_DEVICE Range of_workgroup(Range range) const {
-        OPDSL_ROLLED
-        for (int mask = 1; mask < wave_size(); mask *= 2) range = range.with(exchange(range, mask));
+        range = of_lanes(range, wave_size());
         if (lane == 0) board<Range>()[wave] = range;
         barrier();
+        return of_lanes(board<Range>()[lane & (waves() - 1)], waves());
+    }
+
+    OPDSL_DEVICE static Range of_lanes(Range range, int count) {
         OPDSL_ROLLED
-        for (int each = 0; each < waves(); ++each) range = range.with(board<Range>()[each]);
+        for (int mask = 1; mask < count; mask *= 2) range = range.with(exchange(range, mask));
         return range;
     }
 

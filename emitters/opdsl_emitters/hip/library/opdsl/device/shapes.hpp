@@ -86,8 +86,11 @@ struct Shape {
     using C = Chunk<Word, width, is_aligned, V != Variant::strided>;
 
     static constexpr int loaded = clamped(registers<C>(typename S::Inputs{}), 2, 1000);
+    // Such a map has few workgroups, and each needs more loads under way.
+    static constexpr bool is_tallying = !has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8;
     static constexpr int batch = V == Variant::resident_single || V == Variant::wide || (S::is_minor && has_rows) ? 1
                                  : V == Variant::staged     ? tile_batch
+                                 : is_tallying              ? 4
                                  : !has_rows                ? 1 + (loaded <= 16 && width < 16)
                                  : has_sums                 ? 1 + (loaded <= 16)
                                  : V == Variant::strided    ? 1 + (kept_words <= 1)

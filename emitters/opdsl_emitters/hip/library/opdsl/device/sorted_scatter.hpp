@@ -10,14 +10,43 @@
 
 namespace opdsl {
 
+// A chunk is a vector, or columns that lie far apart if it is strided, or else a single element.
 template <class S, Variant V>
 struct SpanShape {
     using Word = typename Shape<S, V>::Word;
     using Arguments = typename Shape<S, V>::Arguments;
-    static constexpr int width = V == Variant::aligned ? clamped(S::width, 1, 8) : 1;
-    using C = Chunk<Word, width, V == Variant::aligned>;
+    static constexpr int each = registers<Chunk<Word, 1, true>>(typename S::Inputs{});
+    static constexpr int width = V == Variant::aligned   ? clamped(S::width, 1, 8)
+                                 : V == Variant::strided ? (each <= 2 ? 8 : 4)
+                                                         : 1;
+    using C = Chunk<Word, width, V == Variant::aligned, false>;
     static constexpr int loaded = registers<C>(typename S::Inputs{});
-    static constexpr int batch = V == Variant::wide || loaded > 12 ? 2 : width == 1 && loaded <= 3 ? 8 : 4;
+    static constexpr int batch = V == Variant::strided || V == Variant::wide || loaded > 12 ? 2
+                                 : width == 1 && loaded <= 3 ? 8 : 4;
+};
+
+// A chunk of the target. One that is not a vector has a register for each element, so that no load waits.
+template <class T, class C>
+struct Updated {
+    static constexpr int count = C::is_aligned ? 1 : C::width, length = C::width / count;
+    Pack<T, length> before[count] = {};
+
+    OPDSL_DEVICE void load(const Strip<C>& strip, const char* at) {
+        OPDSL_UNROLL
+        for (int i = 0; i < count; ++i) {
+            if (count == 1 || strip.mask.has(i)) before[i].load(at + strip.distance(i));
+        }
+    }
+
+    // `value` takes the number of an element, and what was loaded for it.
+    template <class F>
+    OPDSL_DEVICE void store(const Strip<C>& strip, char* at, F value) const {
+        OPDSL_UNROLL
+        for (int i = 0; i < count; ++i) {
+            const auto after = Pack<T, length>::of([&](int j) { return value(i + j, before[i].value(j)); });
+            if (count == 1 || strip.mask.has(i)) after.store(at + strip.distance(i));
+        }
+    }
 };
 
 template <class S, class K>
@@ -29,7 +58,7 @@ class SpanWalk {
     using Target = typename S::Target;
     using Where = Addressing<Target>;
     using T = typename Target::Element;
-    using Vector = Pack<T, K::width>;
+    using Columns = Updated<T, typename K::C>;
     static constexpr int width = K::width, batch = K::batch;
     static constexpr bool adds = Target::update == Update::add;  // Or else the target is known to hold 0.
 
@@ -42,6 +71,7 @@ class SpanWalk {
     Word unit, span;
     Spot origin;
     const char* list;
+    Strip<typename K::C> strip;  // Of the target, which has this address where the key is 1.
     char* target;
     Word previous_key, last_key, next_key;  // At the ends of the span before its own, of that, and of the next.
     Total total = nothing();
@@ -57,7 +87,8 @@ public:
         unit = strip_number * Word(step.abreast) + (number - line * Word(step.abreast));
         if (unit >= Word(step.units)) return;
         origin = located(Spot::start(arguments, true), unit, arguments.outer, arguments.geometry.outer_rank);
-        const auto strip = Where::template strip<typename K::C>(arguments, origin);
+        origin.clip(arguments.geometry);
+        strip = Where::template strip<typename K::C>(arguments, origin);
         if (strip.mask.is_empty()) return;
         target = Where::address(arguments, strip);
         const Word row = origin.at[S::Keys::view] / Word(sizeof(i64)) / count;
@@ -106,8 +137,8 @@ private:
         return at + i64(flat * subscripts.strides[0]);
     }
 
-    OPDSL_DEVICE void finish(char* at, const Vector& before) {
-        Vector::of([&](int i) { return adds ? add(before.value(i), total.at[i]) : total.at[i]; }).store(at);
+    OPDSL_DEVICE void finish(char* at, const Columns& columns) {
+        columns.store(strip, at, [&](int i, Compute<T> before) { return adds ? add(before, total.at[i]) : total.at[i]; });
         total = nothing();
     }
 
@@ -128,18 +159,18 @@ private:
             for (int k = 0; k < batch; ++k) {
                 const bool is_taken = lowest <= key(k) && key(k) <= highest;
                 places[k] = origin, positions[k] = is_taken ? Word(own.at[k].position()) : 0;
-                places[k].mask.bits = is_taken ? origin.mask.all : 0;
+                places[k].mask.bits = !is_taken ? 0 : K::C::is_aligned || width == 1 ? origin.mask.all : origin.mask.bits;
             }
             locate(places, positions, arguments.inner, arguments.geometry.inner_rank);
             In inputs[batch];
             start_loads(inputs, arguments, places);
 
             bool ends_run[batch];
-            Vector before[batch] = {};
+            Columns before[batch];
             OPDSL_UNROLL
             for (int k = 0; k < batch; ++k) {
                 ends_run[k] = key(k) != key(k + 1) && key(k) != shared && places[k].mask.bits;
-                if (adds && ends_run[k]) before[k].load(element_of(key(k)));
+                if (adds && ends_run[k]) before[k].load(strip, element_of(key(k)));
             }
             complete_loads(inputs, arguments, places);
             OPDSL_UNROLL
@@ -189,8 +220,8 @@ private:
             }
         }
         if (!step.is_root) return write_state(partial_sum(span), total);
-        Vector before = {};
-        if (adds) before.load(element_of(last_key));
+        Columns before;
+        if (adds) before.load(strip, element_of(last_key));
         finish(element_of(last_key), before);
     }
 };

@@ -17,14 +17,14 @@ public:
         order_loops(schedule);
         choose_variant(schedule);
         schedule.kernel = &stage.kernels[int(schedule.variant)];
-        schedule.chunks = loops.extent(schedule.along) / schedule.kernel->width;
+        schedule.chunks = divide_up(loops.extent(schedule.along), schedule.kernel->width);
         find_access(loops, schedule);
 
         // The columns that share their keys lie side by side. Spans are long enough to keep the partial sums few.
         const i64 units = units_of(schedule), batch = schedule.kernel->batch;
-        const i64 wanted_spans = divide_up(binding.device.compute_units * 2048, units);
+        const i64 wanted_spans = divide_up(binding.device.compute_units * 2048, units), least_length = 8;
         schedule.abreast = int(std::min<i64>(units / key_rows(), 64));
-        schedule.length = count, schedule.part_length = std::max<i64>(2, divide_up(count, wanted_spans * batch)) * batch;
+        schedule.length = count, schedule.part_length = divide_up(std::max(least_length, divide_up(count, wanted_spans)), batch) * batch;
         schedule.units = product(divide_up(units, schedule.abreast) * schedule.abreast, spans_of(schedule));
         schedule.threads = span_threads;
         schedule.units_per_block = span_threads * std::max<i64>(1, divide_up(schedule.units, span_threads * binding.device.max_blocks));
@@ -78,7 +78,7 @@ private:
 
     i64 key_rows() const { return binding.count(loops.operand(keys).axes & ~stage.inner); }
     i64 pitch() const { return divide_up(count, 8) * 8; }
-    i64 units_of(const Schedule& schedule) const { return loops.rows() / schedule.kernel->width; }
+    i64 units_of(const Schedule& schedule) const { return loops.rows() / loops.extent(schedule.along) * schedule.chunks; }
     i64 spans_of(const Schedule& schedule) const { return divide_up(count, schedule.part_length); }
 
     // The elements that a key can name.
@@ -117,14 +117,22 @@ private:
     void choose_variant(Schedule& schedule) const {
         const bool is_narrow = loops.is_narrow && key_range() <= UINT32_MAX;
         schedule.variant = is_narrow ? Variant::flexible : Variant::wide, schedule.along = -1;
-        const Kernel& aligned = stage.kernels[int(Variant::aligned)];
-        if (!is_narrow || !aligned.function || loops.rank == 0 || reach(keys, schedule.order[0]) > 0) return;
+        if (!is_narrow || loops.rank == 0 || reach(keys, schedule.order[0]) > 0) return;
         const int along = schedule.order[0];
-        if (hinders_aligned(loops, aligned, along)) return;
-        for (int view = 0; view < loops.views; ++view) {
-            if (loops.stride(view, along) != i32(loops.stride(view, along))) return;
+        const Kernel &aligned = stage.kernels[int(Variant::aligned)], &strided = stage.kernels[int(Variant::strided)];
+        if (aligned.function && !hinders_aligned(loops, aligned, along) && has_narrow_steps(along, 1)) {
+            schedule.variant = Variant::aligned, schedule.along = along;
+        } else if (strided.function && loops.extent(along) > 4 &&
+                   has_narrow_steps(along, divide_up(loops.extent(along), strided.width))) {
+            schedule.variant = Variant::strided, schedule.along = along, schedule.cut = Cut::spread;
         }
-        schedule.variant = Variant::aligned, schedule.along = along;
+    }
+
+    bool has_narrow_steps(int loop, i64 scale) const {
+        for (int view = 0; view < loops.views; ++view) {
+            if (std::abs(double(loops.stride(view, loop)) * double(scale)) > INT32_MAX) return false;
+        }
+        return true;
     }
 
     const Loops& loops;

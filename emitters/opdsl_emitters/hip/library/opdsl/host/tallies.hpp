@@ -78,7 +78,8 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
         const i64 resident = device.compute_units * std::max(1, (stage.inner ? 2048 : 1024) / schedule.threads);
         double blocks = double(tally.copies ? resident : device.max_blocks);
         if (!stage.inner) blocks = std::min(blocks, std::ceil(most / std::max(least_additions, 2 * tally.slots)));
-        const i64 at_once = schedule.units_at_once(stage), wanted = divide_up(schedule.units, i64(blocks));
+        const i64 at_once = stage.inner || schedule.variant == Variant::staged ? schedule.units_at_once(stage) : schedule.threads;
+        const i64 wanted = divide_up(schedule.units, i64(blocks));
         schedule.units_per_block = std::max(schedule.units_per_block, divide_up(wanted, at_once) * at_once);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
     }
