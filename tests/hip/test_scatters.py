@@ -183,10 +183,13 @@ def test_short_rows_are_merged(machine, rows, length, count):
     check_order(machine, floats(rows, length), count, "in shared memory")
 
 
-def test_each_long_row_takes_the_passes_that_it_needs(machine):
+@pytest.mark.parametrize("together", [2, 6], ids=["counted by the pass before", "counted by a launch"])
+def test_each_long_row_takes_the_passes_that_it_needs(machine, together):
     steps = np.random.default_rng(0).integers(0, 200, 4200)
     rows = [floats(1, 4200)[0], np.ones(4200), 1 + (steps + 150) * 2.0**-23, steps, 1 + steps * 2.0**-15]
-    check_order(machine, np.array(rows, np.float32), 4300, "up to 4 passes of 8 bits, by \\d workgroups")
+    for first in range(0, len(rows), together):
+        x = np.array(rows[first : first + together], np.float32)
+        check_order(machine, x, 4300, r"up to 4 passes of 8 bits, by \d workgroups")
 
 
 def test_long_rows_of_wide_keys(machine):

@@ -253,9 +253,10 @@ struct SortStep {
 
     i64 part_length;
     int taken;  // The entries of a tile that one work-item takes.
-    int parts, groups, group_size, tasks_per_row;
+    int parts, groups, group_size, tasks_per_row, counts_per_row;
     int bits, passes, first_pass, end_pass;
     bool counts, moves;  // With neither, it sums the counts of each group of parts.
+    bool counts_ahead;   // Whether each move makes the counts of the next pass.
     u64 highest;         // Of the keys of a scatter.
     char *digit_counts, *ranges;
 };

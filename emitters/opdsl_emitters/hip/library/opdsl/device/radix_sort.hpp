@@ -47,18 +47,19 @@ public:
 
     // A launch does one phase of one pass, or else all of them, where a row has a single part.
     OPDSL_DEVICE void run(Word task) {
-        row = task / step.tasks_per_row, part = int(task - row * step.tasks_per_row);
+        row = task / step.tasks_per_row, part = int(task - row * step.tasks_per_row), pass = step.first_pass;
+        needed = {step.highest, 0, step.passes - 1};
+        if (Lists::is_selection && pass > 0) needed = read_state<NeededPasses>(range_of(step.parts));
         if (!step.counts && !step.moves) return sum_group();
-        first = part * Word(step.part_length);
-        end = Word(step.count) - first < Word(step.part_length) ? Word(step.count) : first + Word(step.part_length);
+        first = part * Word(step.part_length), end = first + min(Word(step.count) - first, Word(step.part_length));
+        bool counts = step.counts, moves = step.moves;
         OPDSL_ROLLED
-        for (pass = step.first_pass; pass < step.end_pass; ++pass) {
-            barrier();
-            needed = known_passes();
-            if (step.counts && needed.has(pass)) count();
-            if (!step.moves) continue;
+        for (int end_pass = step.end_pass; pass < end_pass; ++pass) {
+            if (counts && needed.has(pass)) barrier(), count();
+            if (!moves) continue;
             if (Lists::is_selection && pass == 0) barrier(), needed = find_passes();
             if (needed.has(pass)) barrier(), move();
+            else if (step.counts_ahead && pass + 1 == needed.first) counts = true, moves = false, ++end_pass;
         }
     }
 
@@ -70,21 +71,18 @@ private:
     OPDSL_DEVICE static Word* shifts() { return shared<Word>(sort_tile_bytes); }
     template <class T> OPDSL_DEVICE static T* board() { return shared<T>(sort_tile_bytes + sort_threads * sizeof(u64)); }
 
-    // A row has the counts of its parts and then those of their groups, and likewise its ranges and its passes.
-    OPDSL_DEVICE char* counts_of(int number, int bin) const {
-        return step.digit_counts + ((u64(row) * (step.parts + step.groups) + number) * sort_threads + bin) * sizeof(Word);
+    // A row has the counts of its parts, and then those of their groups, or of the parts in the later passes.
+    OPDSL_DEVICE char* counts_of(int number, int bin, int passes_on = 0) const {
+        if (step.counts_ahead) number += (pass + passes_on) * step.parts;
+        return step.digit_counts + ((u64(row) * step.counts_per_row + number) * sort_threads + bin) * sizeof(Word);
     }
+    // And it has the ranges of its parts, and then its `NeededPasses`.
     OPDSL_DEVICE char* range_of(int number) const {
         return step.ranges + (u64(row) * (step.parts + 1) + number) * key_range_bytes;
     }
 
-    OPDSL_DEVICE int digit(const Entry& entry) const {
-        return int((Part(needed.highest) - entry.key) >> (pass * step.bits)) & (bins - 1);
-    }
-
-    OPDSL_DEVICE NeededPasses known_passes() const {
-        if (Lists::is_selection && pass > 0) return read_state<NeededPasses>(range_of(step.parts));
-        return {step.highest, 0, step.passes - 1};
+    OPDSL_DEVICE int digit(const Entry& entry, int passes_on = 0) const {
+        return int((Part(needed.highest) - entry.key) >> ((pass + passes_on) * step.bits)) & (bins - 1);
     }
 
     OPDSL_DEVICE NeededPasses find_passes() const {
@@ -148,6 +146,9 @@ private:
         }
         barrier();
         if (thread < bins) write_state(counts_of(part, thread), counters[thread]);
+        OPDSL_ROLLED
+        for (int later = 1; step.counts_ahead && pass == 0 && later < step.passes; ++later)
+            write_state(counts_of(part, thread, later), Word(0));
         if (!Lists::is_selection || pass > 0) return;
         range = of_workgroup(range);
         if (thread == 0) write_state(range_of(part), range);
@@ -170,9 +171,8 @@ private:
     }
 
     // Where parts are many, a launch sums their counts by groups, so that no workgroup has to read them all.
-    OPDSL_DEVICE void sum_group() {
-        pass = step.first_pass;
-        if (!known_passes().has(pass) || thread >= bins) return;
+    OPDSL_DEVICE void sum_group() const {
+        if (!needed.has(pass) || thread >= bins) return;
         const int from = part * step.group_size, to = min(from + step.group_size, step.parts);
         write_state(counts_of(step.parts + part, thread), sum_counts(thread, from, to, 0).first);
     }
@@ -260,9 +260,21 @@ private:
             }
             if (at + tile < end) get(at + tile);
             barrier();
-            store_tile(end - at < tile ? int(end - at) : tile, moves + 1, is_last);
+            const int size = int(min(Word(end - at), Word(tile)));
+            store_tile(size, moves + 1, is_last);
+            if (step.counts_ahead && !is_last) count_ahead(size);
         }
         if (is_last) lists.put(moves + 1, true, row, [&](auto put) { pad(put); });
+    }
+
+    // In a small sort, this takes less time than a launch that counts, and none if the next pass is not needed.
+    OPDSL_DEVICE void count_ahead(int size) const {
+        OPDSL_ROLLED
+        for (int i = thread; i < size; i += sort_threads) {
+            const Entry entry = shared<Entry>()[i];
+            const u32 rank = u32(shifts()[digit(entry)] + i);
+            add_atomically(counts_of(rank / u32(step.part_length), digit(entry, 1), 1), Word(1));
+        }
     }
 
     template <class F>

@@ -49,7 +49,7 @@ public:
         step.ranges = moved(step.digit_counts, count_bytes());
         if (step.parts == 1) return phase(0, step.passes, true, true, start);
         for (int pass = 0; pass < step.passes; ++pass) {
-            phase(pass, pass + 1, true, false, start);
+            if (pass == 0 || !step.counts_ahead) phase(pass, pass + 1, true, false, start);
             if (step.groups) phase(pass, pass + 1, false, false, start);
             phase(pass, pass + 1, false, true, start);
         }
@@ -61,7 +61,7 @@ private:
 
     int held() const { return sort_bytes_per_thread / job.entry_bytes; }
     i64 list_bytes() const { return aligned_size(product(product(job.rows, job.pitch), job.entry_bytes)); }
-    i64 count_bytes() const { return aligned_size(product(job.rows, i64(step.parts + step.groups) * sort_threads * job.word_bytes)); }
+    i64 count_bytes() const { return aligned_size(product(job.rows, i64(step.counts_per_row) * sort_threads * job.word_bytes)); }
     i64 range_bytes() const { return step.segment || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes); }
 
     void plan_merges() {
@@ -84,6 +84,8 @@ private:
         const bool has_groups = step.parts > few_parts;
         step.group_size = has_groups ? int(std::ceil(std::sqrt(step.parts))) : step.parts;
         step.groups = has_groups ? int(divide_up(step.parts, step.group_size)) : 0;
+        step.counts_ahead = step.parts > 1 && !has_groups && job.rows * tiles <= device.compute_units;
+        step.counts_per_row = step.counts_ahead ? step.parts * step.passes : step.parts + step.groups;
     }
 
     template <class F>
