@@ -36,6 +36,12 @@ public:
         std::copy_n(extents.of, slot_count = extents.slot_count, sizes);
         for (int d = 0; d < instance.derived_axis_count; ++d) sizes[slot_count] = count(instance.derived_axes[d]), ++slot_count;
 
+        for (int t = 0; t < call.op.tensor_count; ++t) {
+            const DLTensor* const tensor = call.tensors[t];
+            if (!tensor || can_reach(device, tensor->device)) continue;
+            if (std::count(tensor->shape, tensor->shape + tensor->ndim, 0) == 0)
+                refuse(OPDSL_VALUE_ERROR, "`", call.op.tensors[t].name, "` is not on the current device");
+        }
         Footprint footprints[max_tensors];
         locate(call.op, extents, footprints);
         for (int t = 0; t < call.op.tensor_count; ++t) {
@@ -94,8 +100,6 @@ private:
     void place_tensor(int t, const Footprint& footprint, const Extents& extents) {
         const OpdslTensor& parameter = call.op.tensors[t];
         const DLTensor& tensor = *call.tensors[t];
-        if (!footprint.is_empty && !can_reach(device, tensor.device))
-            refuse(OPDSL_VALUE_ERROR, "`", parameter.name, "` is not on the current device");
         memory[t].address = footprint.address;
         memory[t].is_huge = footprint.last - footprint.first >= i64(1) << 30;
         opdsl_strides(&parameter, &footprint, &extents, memory[t].strides);
