@@ -45,6 +45,7 @@ def hard_rows(length, dtype):
     else:
         rows += [
             1 + rng.integers(0, 50, length) * 2.0**-23,
+            normal.round(1) * (1 + rng.integers(0, 3, length) * 2.0**-22),
             np.where(rng.random(length) < 3 / max(length, 6), np.copysign(np.nan, normal), normal),
             np.full(length, np.nan),
             np.where(places >= length - 3, normal, -np.inf),

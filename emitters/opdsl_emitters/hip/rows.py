@@ -29,6 +29,9 @@ STATES = {
 }
 """The library's state for each reducer and scan, from the types of its terms."""
 
+_MOST_NEVER_SORTED = 64
+"""`most_rounds` in `host/selection.hpp`."""
+
 
 def _state(function: str, terms: tuple[k.Step, ...], results: int = 1) -> str:
     types = (compute_type(term.dtype) for term in terms)
@@ -58,6 +61,8 @@ class RowsWriter:
         self.depths, self.passes = reducers(stage, ("softmax", "moments"))
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
         self.selection = next((step for step in self.depths if isinstance(step, k.TopK)), None)
+        wanted = self.selection and operands.op.constant_extent(self.selection.along)
+        self.may_sort = bool(self.selection) and not 0 < (wanted or 0) <= _MOST_NEVER_SORTED
         self.repeats = any(fold.function == "cutoff" for folds in self.passes for fold in folds)
         stored = (step for store in stage.stores if stage.varies(store) for step in store.operands)
         waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
@@ -141,6 +146,7 @@ class RowsWriter:
     def write_traits(self, code: CodeWriter) -> None:
         code.line(f"static constexpr opdsl::Collective collective = opdsl::Collective::{self.collective};")
         flags = {"stores_early": self.stores_early, "is_reversed": any(scan.reverse for scan in self.scans)}
+        flags["may_sort"] = self.may_sort
         code.line(*(f"static constexpr bool {flag} = true;" for flag, holds in flags.items() if holds))
         states = (
             (_state(fold.function, fold.terms, len(fold.results)) for fold in each) for each in self.passes

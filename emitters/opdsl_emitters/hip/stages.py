@@ -54,16 +54,21 @@ class StageWriter:
         resident = ["resident", "resident_single"] * bool(stays) + ["strided"] * (
             reduces and bool(stage.outer)
         )
+        resident += ["resident"] * bool(rows.selection and aligned)
         return [flexible[0], *aligned, *flexible[1:], *resident]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
-        """Its two in the kernels that hold all stages of its launch, and those with a kernel of their own."""
+        """Its three in the kernels that hold all stages of its launch, and those with a kernel of their own."""
         variants = self.variants()
         if len(launch.stages) == 1:
             return [], [*variants, "wide"]
         if self.is_minor(launch):
-            return [variants[0]] * 2, []
-        together = ["aligned" if "aligned" in variants else variants[0], variants[0]]
+            selects = any(isinstance(step, k.TopK) for stage in launch.stages for step in stage.steps)
+            is_held = selects and self.rows and self.rows.collective in ("reduces", "selects")
+            return ["strided" if is_held else variants[0], variants[0], variants[0]], []
+        declared = "aligned" if "aligned" in variants else variants[0]
+        short = "resident" if self.rows and self.rows.selection and "resident" in variants else declared
+        together = [short, declared, variants[0]]
         return together, [each for each in variants if each not in together]
 
     def is_minor(self, launch: Launch) -> bool:

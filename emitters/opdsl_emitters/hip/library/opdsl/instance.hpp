@@ -118,7 +118,7 @@ struct Stage {
     int key_bytes;      // For a selection,
     AxisSet selected;   // and the axis along which it gives the best.
     Kernel kernels[variant_count];
-    Kernel fused[2];      // These hold all stages of its launch. The second serves any layout.
+    Kernel fused[3];      // These hold all stages of its launch. The last serves any layout.
     const void* sort[2];  // If it sorts: with offsets of 32 and of 64 bits.
 };
 

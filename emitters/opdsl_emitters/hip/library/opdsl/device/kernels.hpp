@@ -29,7 +29,7 @@ OPDSL_KERNEL((Shape<S, V>::max_threads)) kernel(OPDSL_BY_VALUE(typename Shape<S,
 // A stage within a kernel that holds several.
 template <class S, Variant V>
 struct Phase {
-    static constexpr bool is_lean = Shape<S, V>::registers_in_all <= 64;
+    static constexpr int registers = Shape<S, V>::registers_in_all;
     typename Shape<S, V>::Arguments arguments;
 
     OPDSL_DEVICE void run(bool is_dependent) const {
@@ -45,8 +45,13 @@ constexpr int fused_threads = 512;
 
 // Stages that wait for each other need many workgroups on a unit. A larger bound leaves each fewer registers.
 template <bool IsDependent, class... Phases>
-OPDSL_KERNEL((fused_threads << (IsDependent && ... && Phases::is_lean)))
-fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
+constexpr int fused_bound = !IsDependent                        ? fused_threads
+                            : ((Phases::registers <= 64) && ...) ? 1024
+                            : ((Phases::registers <= 84) && ...) ? 768
+                                                                 : fused_threads;
+
+template <bool IsDependent, class... Phases>
+OPDSL_KERNEL((fused_bound<IsDependent, Phases...>)) fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
     await_earlier_kernels();
     (static_cast<const Phases&>(phases).run(IsDependent), ...);
 }
@@ -119,15 +124,15 @@ Stage describe_stage() {
     stage.state_bytes = state_bytes<S>;
     ((stage.kernels[int(Variants)] = describe_kernel<S, Variants>(reinterpret_cast<const void*>(&kernel<S, Variants>),
          Shape<S, Variants>::max_threads, 0, sizeof(typename Shape<S, Variants>::Arguments))), ...);
-    if constexpr (selects) {
-        stage.key_bytes = sizeof(Key<typename S::Selected>), stage.selected = S::selected;
+    if constexpr (selects) stage.key_bytes = sizeof(Key<typename S::Selected>), stage.selected = S::selected;
+    if constexpr (S::may_sort) {
         stage.sort[0] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::flexible>>);
         stage.sort[1] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::wide>>);
     }
     return stage;
 }
 
-// Gives consecutive stages a kernel that holds them all, as their first or their second.
+// Gives consecutive stages a kernel that holds them all, as their `fused[number]`.
 template <bool IsDependent, class... Stages, Variant... Variants>
 void fuse(Stage* stages, int number, List<Phase<Stages, Variants>...>) {
     using All = AllPhases<Phase<Stages, Variants>...>;
@@ -139,13 +144,15 @@ void fuse(Stage* stages, int number, List<Phase<Stages, Variants>...>) {
           function, fused_threads, offset(static_cast<const Phase<Stages, Variants>*>(&all)), sizeof all)), ...);
 }
 
-// A stage of a launch, with its variant for the declared layouts and its variant for any.
-template <class S, Variant Declared, Variant Any> struct Member {};
+// A stage of a launch, with its variants for short rows in the declared layouts, for any rows in them, and for
+// any layout. Only selections tell the first two apart.
+template <class S, Variant Short, Variant Declared, Variant Any> struct Member {};
 
-template <bool IsDependent, class... Stages, Variant... Declared, Variant... Any>
-bool share_launch(Stage* stages, Member<Stages, Declared, Any>...) {
-    fuse<IsDependent>(stages, 0, List<Phase<Stages, Declared>...>{});
-    fuse<IsDependent>(stages, 1, List<Phase<Stages, Any>...>{});
+template <bool IsDependent, class... Stages, Variant... Short, Variant... Declared, Variant... Any>
+bool share_launch(Stage* stages, Member<Stages, Short, Declared, Any>...) {
+    if constexpr (((Short != Declared) || ...)) fuse<IsDependent>(stages, 0, List<Phase<Stages, Short>...>{});
+    fuse<IsDependent>(stages, 1, List<Phase<Stages, Declared>...>{});
+    fuse<IsDependent>(stages, 2, List<Phase<Stages, Any>...>{});
     const auto function = reinterpret_cast<const void*>(&wide_kernel<Stages...>);
     const Kernel kernels[] = {describe_kernel<Stages, Variant::wide>(function, 256, 0, 0)...};
     for (int s = 0; s < int(sizeof...(Stages)); ++s)

@@ -349,7 +349,7 @@ private:
     template <int>
     OPDSL_DEVICE void reduce(List<>) {
         if constexpr (selects) {
-            if (team.lane == 0 && part() == 0 && exists() && !geometry.is_merging) summarise();
+            if (team.lane == 0 && part() == 0 && exists() && !(may_split && geometry.is_merging)) summarise();
             select();
         } else {
             const bool is_last_launch = !K::scans || !is_split() || geometry.pass > last_pass;
@@ -490,8 +490,8 @@ private:
                 aim_gathers([&](int k, int element, bool) { evaluate(k, element, true, unused); });
                 visit([&](int k) { return places[k].mask; }, fill);
             };
-            if constexpr (is_one_batch.value) aim(origin, 0, geometry.length), fetch<last_pass>(0), offer();
-            else sweep<last_pass>(offer);
+            if constexpr (K::is_resident || !is_one_batch.value) sweep<last_pass>(offer);
+            else aim(origin, 0, geometry.length), fetch<last_pass>(0), offer();
         });
     }
 };

@@ -30,7 +30,7 @@ OPDSL_DEVICE T value_of(Key<T> key) {
 
 // Of equal keys, the lower position is the greater candidate. All zeros is none, and is below all others.
 template <class K, class Word>
-struct Candidate {
+struct alignas(8) Candidate {
     using Part = Choose<sizeof(K) == 4 && sizeof(Word) == 4, u32, u64>;
     Part place = 0, key = 0;
 

@@ -17,6 +17,7 @@ struct StageDefaults {
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
     static constexpr bool stores_early = false;           // Whether its elements are stored during the last pass.
     static constexpr bool is_minor = false;               // Whether it is a small part of the work of its launch.
+    static constexpr bool may_sort = false;               // Whether its selection may want more than a few.
     static constexpr Collective collective = Collective::none;
     static constexpr Formulas formulas = nullptr;
     using RowInputs = List<>;
@@ -91,6 +92,7 @@ struct Shape {
     static constexpr int batch = V == Variant::resident_single || V == Variant::wide || (S::is_minor && has_rows) ? 1
                                  : V == Variant::staged     ? tile_batch
                                  : is_tallying              ? 4
+                                 : is_resident && S::selected ? short_row_chunks(width, clamped(36 / loaded, 1, 4))
                                  : !has_rows                ? 1 + (loaded <= 16 && width < 16)
                                  : has_sums                 ? 1 + (loaded <= 16)
                                  : V == Variant::strided    ? 1 + (kept_words <= 1)

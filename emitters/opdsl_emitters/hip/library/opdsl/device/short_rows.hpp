@@ -1,8 +1,8 @@
 // Draws the best few of a row that is in registers, one in each round.
 //
 // An element is one word: the leading bits of its key, and below them its position. A round then takes a
-// subtraction and a maximum for each. If the bits that were dropped could have decided, it starts again with
-// whole keys.
+// subtraction and a maximum for each. Where the bits that were dropped could have decided, those ranks are
+// drawn again with whole keys.
 #pragma once
 
 #include "selection.hpp"
@@ -23,14 +23,14 @@ public:
     // Gives `take` each rank below `wanted` with its position, on one member of a team that lies within a wave.
     template <class G, class F>
     OPDSL_DEVICE void draw(G& team, int wanted, F take) const {
-        u32 last = 0, closest = ~0u;
+        u32 last = 0, first_tie = 0, last_tie = 0;
         const auto next_word = [&] {
             // Counted from the last one, the words below it wrap round to the top.
             u32 greatest[2] = {};
             OPDSL_UNROLL
             for (int i = 0; i < Count; ++i) greatest[i % 2] = max(greatest[i % 2], words[i] - last);
             const u32 word = last + greatest_of(team, max(greatest[0], greatest[1]));
-            closest = min(closest, word ^ last);
+            if ((word ^ last) <= positions) first_tie = max(first_tie, last_tie = word);
             return ~(last = word) & positions;
         };
         deal(team, wanted, next_word, take);
@@ -38,11 +38,13 @@ public:
         bool has_nan = false, has_dropped = false;
         OPDSL_UNROLL
         for (const T value : values) has_nan |= isnan(value);
-        if (closest <= positions) {
+        if (first_tie) {
             OPDSL_UNROLL
             for (const T value : values) has_dropped |= drops_bits(value);
         }
-        if (any_in_wave(has_nan | has_dropped)) draw_exactly(team, wanted, take);
+        if (!any_in_wave(has_nan | has_dropped)) return;
+        if (any_in_wave(has_nan)) first_tie = ~0u, last_tie = 0;
+        draw_exactly(team, wanted, last_tie & ~positions, first_tie | positions, take);
     }
 
 private:
@@ -76,21 +78,29 @@ private:
         else return bit_cast<Key<T>>(value) & ((Key<T>(positions + 1) << (8 * sizeof(T) - 32)) - 1);
     }
 
+    // The ranks of the words from `low` to `high`.
     template <class G, class F>
-    OPDSL_DEVICE void draw_exactly(G& team, int wanted, F take) const {
+    OPDSL_DEVICE void draw_exactly(G& team, int wanted, u32 low, u32 high, F take) const {
         using Entry = Candidate<Key<T>, u32>;
-        Entry last = Entry::highest();
-        const auto next_entry = [&] {
+        Entry entries[Count], last = Entry::highest();
+        Both<int, int> counts = {};  // Of the words above them, and of those down to their end.
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            const bool is_above = words[i] > high, is_reached = words[i] >= max(low, 1u);
+            counts.first += is_above, counts.second += is_reached;
+            if (is_reached && !is_above) entries[i] = {words[i] & positions, key_of(values[i])};
+        }
+        counts = team.template reduce_in_wave<AddingBoth<int>>(counts);
+        const int end = min(counts.second, wanted);
+        sync_wave();  // These stores replace those of other members.
+        OPDSL_ROLLED
+        for (int rank = counts.first; any_in_wave(rank < end); ++rank) {
             Entry best;
             OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i) {
-                const Entry entry = {words[i] & positions, key_of(values[i])};
-                if (entry.exists() && last > entry) best = Entry::combine(best, entry);
-            }
+            for (const Entry& entry : entries) best = last > entry ? Entry::combine(best, entry) : best;
             last = team.template reduce_in_wave<Entry>(best);
-            return ~u32(last.place) & positions;
-        };
-        deal(team, wanted, next_entry, take);
+            if (team.lane == 0 && rank < end) take(rank, int(~u32(last.place) & positions));
+        }
     }
 
     // Each member takes one of the positions that `next` gives, so that they are stored together.

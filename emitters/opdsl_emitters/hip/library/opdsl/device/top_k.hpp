@@ -30,15 +30,15 @@ public:
     template <class Sweep>
     OPDSL_DEVICE void run(Sweep sweep) {
         if (geometry.wanted == 0) return;
-        if constexpr (sizeof(Word) == 4) {
-            if (geometry.short_row)
+        if constexpr (K::is_resident || (!K::is_aligned && sizeof(Word) == 4)) {
+            if (K::is_resident || geometry.short_row)
                 return sweep(IsOneBatch<true>{}, [&](auto mask_of, auto fill) { draw(mask_of, fill); });
         }
-        if constexpr (!K::is_aligned) {
+        if constexpr (S::may_sort && !K::is_resident && !K::is_aligned) {
             if (geometry.lists_all)
                 return sweep(IsOneBatch<false>{}, [&](auto mask_of, auto fill) { list_all(mask_of, fill); });
         }
-        sift(sweep);
+        if constexpr (!K::is_resident) sift(sweep);
     }
 
 private:

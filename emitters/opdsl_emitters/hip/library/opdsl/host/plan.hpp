@@ -120,10 +120,11 @@ private:
             if (loops.elements() > planned[heaviest].loops.elements()) heaviest = s;
         }
         const auto all_fit = [&](int fused) {
+            if (!stages[0]->fused[fused].function) return false;
             if (split) planned[0].schedule = merging_candidates(planned[0].loops, *split, stages[0]->fused[fused], threads);
             return std::all_of(planned + bool(split), planned + count, [&](Planned& each) { return each.search({fused, threads}); });
         };
-        if (!all_fit(0) && !all_fit(1)) return INFINITY;
+        if ((split || !all_fit(0)) && !all_fit(1) && !all_fit(2)) return INFINITY;
         if (launch.is_dependent) share_points(planned[heaviest], count);
         double time = rates.launch;
         i64 blocks = 0;

@@ -59,7 +59,7 @@ private:
 
     const Kernel* kernel_for(Variant variant) const {
         if (const Kernel& own = stage.kernels[int(variant)]; own.function && !seat.threads) return &own;
-        for (const int number : {0, 1}) {
+        for (const int number : {0, 1, 2}) {
             const Kernel& fused = stage.fused[number];
             if (fused.function && fused.variant == variant && (!seat.threads || number == seat.fused)) return &fused;
         }

@@ -18,10 +18,12 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
     const i64 count = loops.count(Level::inner), wanted = wanted_count(loops);
     const i64 held = schedule.team * short_row_chunks(schedule.kernel->width, schedule.kernel->batch);
     const bool is_short = count > 0 && schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
-    if (is_short && wanted <= most_rounds && schedule.variant != Variant::wide) {
+    const bool has_rounds = schedule.is_resident() || schedule.variant == Variant::flexible;
+    if (has_rounds && is_short && wanted <= most_rounds) {
         schedule.short_row = int(count);
         return 1;
     }
+    if (schedule.is_resident()) return 0;
     schedule.lists_all = wanted > most_sifted || (wanted > most_rounds && wanted > count / 8);
     if (schedule.lists_all) return schedule.is_aligned() ? 0 : INT32_MAX;
     // A sieve's first bar comes from one element of each member.
@@ -55,7 +57,7 @@ struct SelectionCost {
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
         if (loops.stage->collective == Collective::repeats) weigh(chunks);
-        else if (schedule.short_row) draw(wanted, short_row_chunks(schedule.kernel->width, schedule.kernel->batch));
+        else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
         else if (loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, double(schedule.turns()));
     }
 
@@ -67,9 +69,12 @@ private:
         instructions = 16 * chunks * width + rounds * (120 + 25 * std::log2(team));
     }
 
-    void draw(double wanted, int chunks) {
-        instructions = (wanted + 1) * (chunks * width + 4 * std::log2(team) + 8) + 25 * std::ceil(wanted / team);
-        latency = (wanted + 1) * std::log2(team) * exchange_latency;
+    void draw(double wanted, const Schedule& schedule, const Device& device) {
+        const double words = width * short_row_chunks(schedule.kernel->width, schedule.kernel->batch);
+        // NVIDIA has an instruction for the maximum of a whole wave.
+        const double exchanges = schedule.team == device.wave_size ? 1 : std::log2(team);
+        instructions = (wanted + 1) * (words + 4 * exchanges + 8) + 25 * std::ceil(wanted / team);
+        latency = (wanted + 1) * exchanges * exchange_latency;
     }
 
     void sift(double wanted, double chunks, double turns) {
