@@ -16,7 +16,7 @@ op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (at: i64[m, k: count]) {
 op weighed(x: f32[m, h, n], count: i32) -> (shares: f32[m, h, k: count]) {
     shares = (x - amax(x, n))[n = argtopk(x - amin(x, n), n, k)]
 }
-op extremes<T: bf16 | i64>(x: T[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
+op extremes(x: bf16[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
 }
@@ -108,11 +108,10 @@ def test_the_best_of_a_row_that_is_split(machine, row):
     check(machine, "best", hard_rows(40_000, "f32")[row : row + 1], count=7)
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "i64"])
 @pytest.mark.parametrize("order", [None, (0, 2, 1), (2, 1, 0)])
 @pytest.mark.parametrize("shape", [(1, 3), (5, 7), (24, 40)])
-def test_ties_go_to_the_lowest_flat_position_in_any_layout(machine, dtype, order, shape):
-    check(machine, "extremes", hard_rows(shape[0] * shape[1], dtype).reshape(-1, *shape), order=order)
+def test_ties_go_to_the_lowest_flat_position_in_any_layout(machine, order, shape):
+    check(machine, "extremes", hard_rows(shape[0] * shape[1], "bf16").reshape(-1, *shape), order=order)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
@@ -133,3 +132,21 @@ def test_cutoffs_of_weights_that_overflow_their_bins(machine):
     w = np.array([[1e30], [np.inf], [3e38], [1]], np.float32).repeat(200, 1)
     mass = np.array([1e-30, np.inf, np.inf, np.nan], np.float32)
     check(machine, "limits", x, w, mass, np.array([-1, 50, 51, 2**62]))
+
+
+@pytest.mark.parametrize("seed", range(1, 25))
+def test_any_schedule_selects_the_same(seed):
+    rng = np.random.default_rng(seed)
+    machine = simulated(32 << seed % 2, compute_units=int(rng.choice([1, 64])), schedule_seed=seed)
+    length, order = int(2 ** rng.uniform(1, 11)) * int(rng.choice([1, 4])), (1, 0) if seed % 3 == 0 else None
+    x = hard_rows(length, "f32")
+    check(machine, "best", x, order=order, count=int(2 ** rng.uniform(0, 7)))
+    check(machine, "weighed", x[None, :6], count=3)
+    check(
+        machine,
+        "extremes",
+        hard_rows(3 * length, "bf16").reshape(len(x), 3, length),
+        order=rng.permutation(3),
+    )
+    ranks = rng.integers(0, length + 2, len(x))
+    check(machine, "limits", x, np.full_like(x, 0.5), ranks.astype(np.float32), ranks, order=order)

@@ -58,7 +58,7 @@ class StageWriter:
         return [flexible[0], *aligned, *flexible[1:], *resident]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
-        """Its three in the kernels that hold all stages of its launch, and those with a kernel of their own."""
+        """Its three in the kernels that hold all stages of its launch, and those in kernels of their own."""
         variants = self.variants()
         if len(launch.stages) == 1:
             return [], [*variants, "wide"]
