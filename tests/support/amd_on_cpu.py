@@ -65,8 +65,9 @@ def retarget(ir):
     ]
     # The host side has a handle of the same name as each kernel.
     ir = re.sub(r"(amdgpu_kernel void @)", r"\1device.", ir)
-    for name in re.findall(r"^(@\S+) = external .*addrspace\(3\)", ir, re.MULTILINE):
-        ir = ir.replace(name, "@dynamic_shared_memory")
+    for line, name in re.findall(r"^((@\S+) = external .*addrspace\(3\).*)", ir, re.MULTILINE):
+        ir = ir.replace(line, "").replace(name, "@dynamic_shared_memory")
+    ir += "@dynamic_shared_memory = external global [0 x i8], align 16\n"
     ir = _DROPPED_WORDS.sub("", _DROPPED_LINES.sub("", ir))
     ir = ir.replace('asm "", "=v,0"', 'asm "", "=x,0"')  # `opdsl::rounded`, in a register of the CPU.
     ir = re.sub(r"\baddrspacecast\b", "bitcast", ir)
