@@ -18,13 +18,31 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
             if step.approximate:
                 # Another stage may divide so, and the bits must agree.
                 chosen[step] = "opdsl::Reciprocal"
-            elif is_shared and step not in needs_every_bit:
+            elif is_shared and (step not in needs_every_bit or _is_moderate(step)):
                 chosen[step] = "opdsl::CorrectedReciprocal"
     return chosen
 
 
+def _is_moderate(division: k.Apply) -> bool:
+    """Whether each quotient is 0, or in the range in which the corrected reciprocal is exact."""
+    dividend, divisor = division.operands
+    return (
+        isinstance(dividend, k.Cast | k.Load)
+        and _source(dividend) in (DType.U8, DType.I8, DType.I16, DType.I32)
+        and isinstance(divisor, k.Immediate)
+        and 2**-20 <= abs(divisor.value) <= 2**20
+    )
+
+
+def _source(step: k.Step) -> DType:
+    if isinstance(step, k.Cast) and step.to is DType.F32:
+        return _source(step.operands[0])
+    return step.access.dtype if isinstance(step, k.Load) else step.dtype
+
+
 def _quantises(dtype: DType) -> bool:
-    return dtype.is_integer or (dtype.is_float and dtype.size == 1)
+    """Whether it tells no quotients apart that are below 2^-30, or above 2^64."""
+    return dtype.is_integer or dtype is DType.F16 or (dtype.is_float and dtype.size == 1)
 
 
 def _adds(store: k.Store) -> bool:
@@ -32,7 +50,7 @@ def _adds(store: k.Store) -> bool:
 
 
 def _seen_whole(stage: k.Stage) -> set[k.Step]:
-    """The values that have any use but to be rounded, clamped and narrowed to an integer or to 8 bits."""
+    """The values that have any use but to be rounded, clamped and narrowed to a dtype of little range."""
     found = {store.value for store in stage.stores if not _quantises(store.access.dtype) or _adds(store)}
     found.update(position for store in stage.stores for position in store.operands[1:])
     for step in reversed(stage.steps):

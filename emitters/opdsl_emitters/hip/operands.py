@@ -107,6 +107,8 @@ class StageOperands:
         self.argument_count = 0
         self.depths = stage.depths()
 
+        sums = next((store for store in stage.stores if isinstance(store, k.PartialSums)), None)
+        self.across = tuple(axis for axis in stage.outer if sums and axis in sums.over)
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
         others = filter(None, map(self.other_input, stage.steps))
         self.inputs = [*map(self.memory, self.grouped(loads)), *others]
@@ -117,8 +119,6 @@ class StageOperands:
             words = [word for word in each.variable.split("_") if word not in ("", "new", role)]
             each.struct = names.fresh("_".join([role, *(words or ["value"])]))
 
-        sums = next((store for store in stage.stores if isinstance(store, k.PartialSums)), None)
-        self.across = tuple(axis for axis in stage.outer if sums and axis in sums.over)
         self.parts_axis = sums.parts if sums else None
         self.ranks = {
             # A tile has two loops of its own.
@@ -322,6 +322,7 @@ class StageOperands:
             "is_shared": not is_store
             and operand.is_per_element
             and not item.axes.issuperset(self.stage.outer)
+            and item.axes.isdisjoint(self.across)
             and bool(self.stage.inner),
             "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
             "positions_vary": positions_vary,

@@ -50,12 +50,8 @@ class StageWriter:
         else:
             flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
         reduces = rows.collective == "reduces" and not self.is_across_rows and not is_seldom
-        stays = reduces and rows.sweeps > 1 and aligned
-        resident = ["resident", "resident_single"] * bool(stays) + ["strided"] * (
-            reduces and bool(stage.outer)
-        )
-        resident += ["resident"] * bool(rows.selection and aligned)
-        return [flexible[0], *aligned, *flexible[1:], *resident]
+        resident = ["resident"] * bool(aligned and (rows.selection or (reduces and rows.sweeps > 1)))
+        return [flexible[0], *aligned, *flexible[1:], *resident, *["ragged"] * (reduces and bool(stage.outer))]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
         """Its three in the kernels that hold all stages of its launch, and those in kernels of their own."""

@@ -54,8 +54,8 @@ struct Operand {
 enum class Variant {
     aligned,           // Whole, aligned vectors along the declared fastest axis.
     resident,          // The same, and a row stays in registers.
-    resident_single,   // The same, with one chunk to a work-item.
-    strided,           // Any strides, one element at a time, and a row stays in registers.
+    ragged,            // Rows of neighbours that start and end anywhere. Their ends go one element at a time.
+    strided,           // Any strides, one element at a time. It stands in for `flexible` beside partial sums.
     flexible,          // Any layout. A chunk lies along the row, if there are rows.
     flexible_columns,  // Any layout. A chunk holds one element of several rows.
     staged,            // Operands that lie the other way are turned in shared memory.
@@ -172,7 +172,7 @@ enum class Access {
     vector,     // and start on a boundary.
 };
 
-constexpr int tile_threads = 128, tile_side = 32, tile_batch = 4;
+constexpr int tile_threads = 128, tile_side = 32;
 
 // A work-item's share of the histogram of a `cutoff`.
 constexpr int bins_per_lane = 4, histogram_bytes = bins_per_lane * sizeof(u64);

@@ -27,12 +27,12 @@ OPDSL_DEVICE void walk_map(const typename K::Arguments& arguments, typename K::W
         }
         locate(places, indices, arguments.outer, geometry.outer_rank);
         OPDSL_UNROLL
-        for (P& place : places) place.template peel<S::anchor, S::anchor_bytes>(arguments), place.clip(geometry);
+        for (P& place : places) place.template peel<S>(arguments), place.clip(geometry);
 
         Inputs<typename S::Inputs, C> inputs[K::batch];
         Outputs<typename S::Outputs, C> outputs;
         start_loads(inputs, arguments, places);
-        complete_loads(inputs, arguments, places);
+        complete_loads(inputs, arguments);
         if constexpr (Inputs<typename S::Inputs, C>::aims) {
             OPDSL_UNROLL
             for (auto& chunk : inputs) compute_element<S>(chunk, outputs, 0, true);

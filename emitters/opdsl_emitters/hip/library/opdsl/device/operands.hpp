@@ -99,11 +99,9 @@ private:
         bound += 2;
         if constexpr (C::is_aligned && O::motion != Motion::strided) {
             if (start >= extent) strip.mask.bits = 0;
-        } else {
+        } else if (start >= extent || start + (C::width - 1) * position.step >= extent) {
             OPDSL_UNROLL
             for (int i = 0; i < C::width; ++i) strip.mask.bits &= ~(u32(start + i * position.step >= extent) << i);
-            if (position.step != 0) strip.margin = min(strip.margin, min(int(start), int(extent - start) - C::width));
-            if (position.step > 1) strip.margin = 0;
         }
     }
 };
@@ -142,21 +140,21 @@ struct Subscripted {
 enum class Way { single, vector, each, any };
 template <class O, class C>
 constexpr Way way = C::width == 1                ? Way::single
-                    : !C::is_aligned             ? (C::has_vectors ? Way::any : Way::each)
+                    : !C::is_aligned             ? (C::lie == Lie::apart ? Way::each : Way::any)
                     : O::motion == Motion::none  ? Way::single
                     : O::motion == Motion::strided ? Way::each
                                                    : Way::vector;
 
-template <class O, class A>
-OPDSL_DEVICE Access access_of(const A& arguments) {
-    return Access(arguments.geometry.access[O::view / 16] >> O::view % 16 * 2 & 3);
-}
+template <class O, class C>
+constexpr bool may_be_apart = C::lie != Lie::whole || Addressing<O>::affine > 0;
 
-// Whether one access moves a chunk of `Way::any`.
+// How one chunk of `Way::any` is moved.
 template <class O, class C, class A>
-OPDSL_DEVICE bool is_one_vector(const A& arguments, const Strip<C>& strip) {
-    const Access least = moves_unaligned_vectors() ? Access::unaligned : Access::vector;
-    return access_of<O>(arguments) >= least && strip.mask.is_whole();
+OPDSL_DEVICE Access access_of(const A& arguments, const Strip<C>& strip) {
+    const Access access = Access(arguments.geometry.access[O::view / 16] >> O::view % 16 * 2 & 3);
+    if (may_be_apart<O, C> && (!strip.mask.is_whole() || (O::members > 1 && access == Access::single)))
+        return Access::each;
+    return moves_unaligned_vectors() && access == Access::unaligned ? Access::vector : access;
 }
 
 // Where an element of a chunk lies in its vector.

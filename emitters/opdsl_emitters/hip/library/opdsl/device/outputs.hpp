@@ -36,8 +36,12 @@ struct Output {
             store_each(arguments, strip);
         } else if constexpr (way<O, C> == Way::vector) {
             if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at));
-        } else if (way<O, C> == Way::any && is_one_vector<O>(arguments, strip)) {
-            store_vector(at);
+        } else if constexpr (way<O, C> == Way::any && !adds) {
+            if (strip.mask.is_empty()) return;
+            const Access access = access_of<O>(arguments, strip);
+            if (access == Access::vector) store_vector(at);
+            else if (!may_be_apart<O, C> || access == Access::unaligned) store_unaligned(at);
+            else store_each(arguments, strip);
         } else {
             store_each(arguments, strip);
         }
@@ -63,13 +67,31 @@ private:
 
     OPDSL_DEVICE void store_vector(char* at) const {
         Vector before = {};
-        if (adds) before.template load<C::is_aligned>(at);
+        if (adds) before.load(at);
         Vector::of([&](int i) {
             const int element = i / O::members;
             const bool is_reversed = C::is_aligned && O::motion == Motion::reversed;
             const Compute<T> given = value(is_reversed ? C::width - 1 - element : element, i % O::members);
             return adds ? sum(before.value(i), given) : given;
         }).template store<C::is_aligned>(at);
+    }
+
+    // Elements of two bytes go in pairs, but for one at each end if the pairs are out of step.
+    OPDSL_DEVICE void store_unaligned(char* at) const {
+        constexpr int count = C::width * O::members;
+        const Vector vector = Vector::of([&](int i) { return value(i / O::members, i % O::members); });
+        if constexpr (sizeof(T) != 2) {
+            OPDSL_UNROLL
+            for (int i = 0; i < count; ++i) write_element(at + i * sizeof(T), vector.element(i));
+        } else if (low_bits(at) % 4 == 0) {
+            OPDSL_UNROLL
+            for (int i = 0; i < count / 2; ++i) write_element(at + 4 * i, vector.word(i));
+        } else {
+            write_element(at, vector.element(0)), write_element(at + 2 * (count - 1), vector.element(count - 1));
+            OPDSL_UNROLL
+            for (int i = 1; i < count / 2; ++i)
+                write_element(at + 4 * i - 2, u32(vector.word(i - 1) >> 16 | vector.word(i) << 16));
+        }
     }
 
     template <class A>

@@ -11,13 +11,20 @@ template <class... Items> struct List {
 
 template <class Word> using Signed = Choose<sizeof(Word) == 4, i32, i64>;
 
-// How a kernel holds a chunk. If it is aligned, the host has shown that every chunk is whole, and that each
-// operand has its declared `Motion`. Without vectors, it moves each element by itself.
-template <class Offset, int Width, bool IsAligned, bool HasVectors = true>
+// What the host has shown about the chunks of a kernel.
+enum class Lie {
+    declared,  // They are whole and aligned, and each operand has its declared `Motion`.
+    whole,     // They are whole, and no operand without subscripts has its elements apart.
+    any,
+    apart,  // Nothing, and it moves each element by itself.
+};
+
+template <class Offset, int Width, Lie L = Lie::declared>
 struct Chunk {
     using Word = Offset;
     static constexpr int width = Width;
-    static constexpr bool is_aligned = IsAligned, has_vectors = HasVectors;
+    static constexpr Lie lie = L;
+    static constexpr bool is_aligned = L == Lie::declared, is_whole = L <= Lie::whole || Width == 1;
 };
 
 // Which elements of a chunk exist.
@@ -26,7 +33,7 @@ struct Mask {
     static constexpr u32 all = (1u << C::width) - 1;
     u32 bits;
 
-    OPDSL_DEVICE bool has(int element) const { return C::is_aligned ? bits != 0 : bits >> element & 1; }
+    OPDSL_DEVICE bool has(int element) const { return C::is_whole ? bits != 0 : bits >> element & 1; }
     template <int Count> OPDSL_DEVICE int count() const { return count_ones(bits); }
     OPDSL_DEVICE bool is_empty() const { return bits == 0; }
     OPDSL_DEVICE bool is_whole() const { return bits == all; }
@@ -37,7 +44,6 @@ template <class C>
 struct Strip {
     typename C::Word start, step;
     Mask<C> mask;
-    int margin;  // The elements by which the loop goes on beyond both of its ends.
 
     OPDSL_DEVICE i64 distance(int element) const { return i64(element) * Signed<typename C::Word>(step); }
 };
@@ -57,11 +63,10 @@ struct Place {
     using Word = typename C::Word;
     Word at[Views];
     Mask<C> mask;
-    int margin;
 
     template <class A>
     OPDSL_DEVICE static Place start(const A& arguments, bool exists) {
-        Place place = {{}, {exists ? Mask<C>::all : 0}, 0};
+        Place place = {{}, {exists ? Mask<C>::all : 0}};
         place.move(arguments.starts, 1);
         return place;
     }
@@ -71,30 +76,39 @@ struct Place {
         for (int view = 0; view < Views; ++view) at[view] += distance * strides[view];
     }
 
-    // Moves back to where a vector of the anchor starts, if the loop is peeled.
-    template <int Anchor, int AnchorBytes, class A>
-    OPDSL_DEVICE void peel([[maybe_unused]] const A& arguments) {
-        if constexpr (!C::is_aligned && C::has_vectors && C::width > 1) {
-            const auto& geometry = arguments.geometry;
-            move(arguments.steps, -((geometry.phase + at[Anchor] / AnchorBytes) & geometry.peel_mask));
-        }
+    // The same spot, for chunks of another kind.
+    template <class Other>
+    OPDSL_DEVICE Place<Other, Views> as() const {
+        Place<Other, Views> place = {{}, {mask.bits & Mask<Other>::all}};
+        place.move(at, 1);
+        return place;
+    }
+
+    // The elements since a vector of the anchor started, if the loop is peeled.
+    template <class S, class G>
+    OPDSL_DEVICE Word phase(const G& geometry) const {
+        return (geometry.phase + at[S::anchor] / S::anchor_bytes) & geometry.peel_mask;
+    }
+
+    template <class S, class A>
+    OPDSL_DEVICE void peel(const A& arguments) {
+        if (C::lie == Lie::any && C::width > 1) move(arguments.steps, -phase<S>(arguments.geometry));
     }
 
     // Finds the elements that exist, once it has arrived at a chunk.
     template <class G>
     OPDSL_DEVICE void clip([[maybe_unused]] const G& geometry) {
-        if constexpr (!C::is_aligned && C::width > 1) {
-            const int position = int(at[Views - 1]), room = int(geometry.limit) - position;
-            const int end = min(max(room, geometry.fewest), geometry.most);
-            mask.bits &= ~(~0u << end) & ~0u << (C::has_vectors ? max(-position, 0) : 0);
-            margin = min(position, room - C::width);
+        if constexpr (!C::is_whole) {
+            const int position = int(at[Views - 1]), first = C::lie == Lie::any ? max(-position, 0) : 0;
+            const int end = min(max(int(geometry.limit) - position, geometry.fewest), geometry.most);
+            mask.bits &= ~(~0u << end) & ~0u << first;
         }
     }
 
     // `owner` is the view of the operand that asks.
     template <class A>
     OPDSL_DEVICE Strip<C> strip(const A& arguments, int view, int /*owner*/) const {
-        return {at[view], arguments.steps[view], mask, margin};
+        return {at[view], arguments.steps[view], mask};
     }
 };
 

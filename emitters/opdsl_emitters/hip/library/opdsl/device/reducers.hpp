@@ -33,6 +33,9 @@ template <class T, bool Greatest> struct Choosing {
 
 template <class A, class B> struct Both { A first; B second; };
 
+template <class Term> constexpr bool has_position = false;
+template <class T> constexpr bool has_position<Both<T, i64>> = true;
+
 template <class T> struct AddingBoth {
     OPDSL_DEVICE static Both<T, T> identity() { return {0, 0}; }
     OPDSL_DEVICE static Both<T, T> combine(Both<T, T> a, Both<T, T> b) { return {a.first + b.first, a.second + b.second}; }
@@ -191,7 +194,7 @@ private:
 template <class... Reducers>
 struct Totals {
     template <bool> static constexpr int rounds = 1;
-    static constexpr bool repeats = false, is_plain = true;
+    static constexpr bool repeats = false, is_plain = true, takes_positions = false;
 
     template <int Count>
     struct Terms {
@@ -216,6 +219,7 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     static constexpr int rounds = own<IsResident> > 1 ? own<IsResident> : Others::template rounds<IsResident>;
     static constexpr bool repeats = own<false> == 0 || Others::repeats;
     static constexpr bool is_plain = is_fold<First> && Others::is_plain;
+    static constexpr bool takes_positions = has_position<typename First::Term> || Others::takes_positions;
     First first;
 
     // What `Count` elements contribute to each reducer.

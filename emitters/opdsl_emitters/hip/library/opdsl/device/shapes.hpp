@@ -33,17 +33,22 @@ struct StageDefaults {
 
 template <int Number> struct Pass {};
 
-// The registers that the loads of one chunk fill.
+// The registers that the load of one chunk fills while it is under way, and then once it has arrived.
 template <class O, class C>
-constexpr int registers_of = O::role != Role::load         ? 0
-                             : way<O, C> == Way::single    ? O::members * (1 + (sizeof(typename O::Element) > 4))
-                             : way<O, C> == Way::each || Addressing<O>::computed
-                                 ? O::members * C::width * (1 + (sizeof(typename O::Element) > 4))
-                                 : (O::members * C::width * sizeof(typename O::Element) + 3) / 4;
+constexpr int registers_of(bool is_under_way) {
+    constexpr int bytes = sizeof(typename O::Element), count = O::members * (way<O, C> == Way::single ? 1 : C::width);
+    constexpr int packed = (count * bytes + 3) / 4, unpacked = bytes > 4 ? packed : count;
+    constexpr bool gathers_apart = Addressing<O>::computed > 0 && (!C::is_aligned || O::positions_vary);
+    if (O::role != Role::load) return 0;
+    if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single) return unpacked;
+    if (way<O, C> == Way::vector || !is_under_way) return packed;
+    return may_be_apart<O, C> || bytes != 2 ? unpacked : packed + 1;
+}
 
 template <class C, class... Operands>
-constexpr int registers(List<Operands...>, [[maybe_unused]] bool counts_shared = true) {
-    return (0 + ... + (counts_shared || !Operands::is_shared ? registers_of<Operands, C> : 0));
+constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::all,
+                        [[maybe_unused]] bool is_under_way = true) {
+    return (0 + ... + (which & (Operands::is_shared ? Which::shared : Which::kept) ? registers_of<Operands, C>(is_under_way) : 0));
 }
 
 template <class... Passes>
@@ -66,55 +71,59 @@ struct Shape {
     using Passes = typename S::template Passes<Word>;
 
     static constexpr bool has_rows = S::inner != 0, scans = S::Running::size > 0, has_sums = S::Sums::size > 0;
-    static constexpr bool is_aligned = V <= Variant::resident_single;
+    static constexpr bool selects = S::collective == Collective::selects, repeats = S::collective == Collective::repeats;
+    static constexpr bool is_aligned = V <= Variant::resident;
     // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
-    static constexpr bool is_resident = (V > Variant::aligned && V <= Variant::strided) || has_sums;
+    static constexpr bool is_resident = V == Variant::resident || has_sums;
     static constexpr bool is_across_rows =
         !has_rows || V == Variant::flexible_columns || (is_aligned && S::is_vector_across_rows);
     static constexpr bool has_columns = has_rows && is_across_rows;
-    static constexpr bool stores_elements = S::Outputs::size + S::Sums::size > 0;
-    static constexpr bool stores_last = stores_elements && !S::stores_early;
-    static constexpr int sweeps = Passes::size + stores_last + (S::collective == Collective::selects);
+    static constexpr bool may_lie_abreast = has_columns || V >= Variant::flexible;
+    static constexpr bool stores_last = S::Outputs::size + S::Sums::size > 0 && !S::stores_early;
+    static constexpr int sweeps = Passes::size + stores_last + selects;
 
     // Each of a chunk's rows has its own state, and all but plain ones cost much to share.
     static constexpr bool is_plain = !scans && are_plain(Passes{});
     static constexpr int widest = has_columns && !is_plain ? 4 : is_aligned && !has_columns ? 16 : 8;
-    static constexpr int kept_words = registers<Chunk<Word, 1, true>>(typename S::Inputs{}, false);
     static constexpr int width = V == Variant::wide || S::is_minor ? 1
-                                 : V == Variant::strided ? (kept_words > 2 || has_sums ? 8 : 16)
-                                                         : S::width < widest ? S::width : widest;
+                                 : V == Variant::strided           ? 8
+                                                                   : clamped(S::width, 1, widest);
     static constexpr int rows = has_columns ? width : 1;
-    using C = Chunk<Word, width, is_aligned, V != Variant::strided>;
+    using C = Chunk<Word, width,
+                    is_aligned              ? Lie::declared
+                    : V == Variant::ragged  ? Lie::whole
+                    : V == Variant::strided ? Lie::apart
+                                            : Lie::any>;
 
-    static constexpr int loaded = clamped(registers<C>(typename S::Inputs{}), 2, 1000);
+    // One by one, the weights for a whole batch would take too many registers, and so each chunk loads its own.
+    static constexpr bool loads_weights_late = V == Variant::flexible && has_rows && !scans && !selects;
+    static constexpr int weights = registers<C>(typename S::Inputs{}, Which::shared);
+    static constexpr int own = registers<C>(typename S::Inputs{}, Which::kept);
+    static constexpr int loaded = clamped(own + !loads_weights_late * weights, 2, 1000);
     // Such a map has few workgroups, and each needs more loads under way.
     static constexpr bool is_tallying = !has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8;
-    static constexpr int batch = V == Variant::resident_single || V == Variant::wide || (S::is_minor && has_rows) ? 1
-                                 : V == Variant::staged     ? tile_batch
+    static constexpr int batch = V == Variant::wide || (S::is_minor && has_rows) ? 1
+                                 : V == Variant::staged     ? (loaded <= 8 || width < 4 ? 4 : 2)
                                  : is_tallying              ? 4
                                  : is_resident && S::selected ? short_row_chunks(width, clamped(36 / loaded, 1, 4))
                                  : !has_rows                ? 1 + (loaded <= 16 && width < 16)
                                  : has_sums                 ? 1 + (loaded <= 16)
-                                 : V == Variant::strided    ? 1 + (kept_words <= 1)
-                                 : has_columns && !is_plain ? clamped(32 / loaded, 1, is_aligned ? 8 : 4)
-                                 : has_columns && !is_aligned ? clamped(16 / loaded, 1, 4)
-                                                            : clamped(36 / loaded, 1, 4);
+                                 : is_resident && selects   ? short_row_chunks(width, clamped(36 / loaded, 1, 4))
+                                 : has_columns && !is_plain ? clamped(32 / loaded, 1, 8)
+                                                            : clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
 
-    // Roughly: for its loads, for those under way one by one, for its sums and states, and for all else.
-    static constexpr int kept = registers<C>(typename S::Inputs{}, false);
-    static constexpr int held = is_aligned || is_across_rows ? batch * loaded : batch * kept + loaded - kept;
-    static constexpr int state_words = S::collective == Collective::repeats || S::collective == Collective::selects
-                                           ? 16
-                                           : (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
-    static constexpr int registers_in_all = held + (V >= Variant::flexible && !S::is_minor) * (has_rows ? 36 : 16) +
-                                            has_sums * (batch * kept + 16) + rows * state_words +
-                                            batch * width * (S::Sums::size + scans + (V == Variant::staged)) + 24;
+    // Roughly: for its loads and their places, for its sums and states, and for all else.
+    static constexpr int state_words =
+        repeats || selects ? 16 : (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
+    static constexpr int registers_in_all =
+        batch * loaded + loads_weights_late * weights + (!is_aligned && !S::is_minor) * (V == Variant::ragged ? 16 : 8 + 3 * batch) +
+        has_sums * (batch * own + 24) + rows * state_words +
+        batch * width * (S::Sums::size + scans + (V == Variant::staged && S::Outputs::size > 1)) + 24;
     // The compiler keeps to the registers that so many work-items can have.
-    static constexpr int max_threads = V == Variant::staged || V == Variant::wide ? 256
-                                       : !has_rows                     ? (has_tallies<S> ? 512 : 256)
-                                       : has_sums                      ? 512
-                                       : registers_in_all <= 64        ? 1024
-                                       : registers_in_all <= 84        ? 768
+    static constexpr int max_threads = V == Variant::wide        ? 256
+                                       : has_sums                ? 512
+                                       : registers_in_all <= 64  ? (has_rows || !is_aligned ? 1024 : 512)
+                                       : registers_in_all <= 84  ? 768
                                        : registers_in_all <= 140 || !is_across_rows ? 512 : 256;
 };
 

@@ -31,7 +31,7 @@ template <class S, class K>
 OPDSL_KERNEL(sort_bound) sort_kernel(OPDSL_BY_VALUE(WithStep<typename K::Arguments, SortStep>) given) {
     using Word = typename K::Word;
     using Entry = Candidate<Key<typename S::Selected>, Word>;
-    using Single = Chunk<Word, 1, true>;
+    using Single = Chunk<Word, 1>;
     await_earlier_kernels();
     const auto& arguments = given.stage;
     const auto give = [&](Word row, i64 rank, const Entry& entry) {

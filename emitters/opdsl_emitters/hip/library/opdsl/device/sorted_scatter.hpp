@@ -15,11 +15,11 @@ template <class S, Variant V>
 struct SpanShape {
     using Word = typename Shape<S, V>::Word;
     using Arguments = typename Shape<S, V>::Arguments;
-    static constexpr int each = registers<Chunk<Word, 1, true>>(typename S::Inputs{});
+    static constexpr int each = registers<Chunk<Word, 1>>(typename S::Inputs{});
     static constexpr int width = V == Variant::aligned   ? clamped(S::width, 1, 8)
                                  : V == Variant::strided ? (each <= 2 ? 8 : 4)
                                                          : 1;
-    using C = Chunk<Word, width, V == Variant::aligned, false>;
+    using C = Chunk<Word, width, V == Variant::aligned ? Lie::declared : Lie::apart>;
     static constexpr int loaded = registers<C>(typename S::Inputs{});
     static constexpr int batch = V == Variant::strided || V == Variant::wide || loaded > 12 ? 2
                                  : width == 1 && loaded <= 3 ? 8 : 4;
@@ -172,7 +172,7 @@ private:
                 ends_run[k] = key(k) != key(k + 1) && key(k) != shared && places[k].mask.bits;
                 if (adds && ends_run[k]) before[k].load(strip, element_of(key(k)));
             }
-            complete_loads(inputs, arguments, places);
+            complete_loads(inputs, arguments);
             OPDSL_UNROLL
             for (int k = 0; k < (In::aims ? batch : 0); ++k) term(inputs[k], 0, true);
             OPDSL_UNROLL

@@ -28,7 +28,7 @@ struct TilePlace {
         const bool turned = is_turned(arguments, owner);
         const u32 along = arguments.inner[0].strides[view], across = arguments.inner[1].strides[view];
         const u32 step = turned ? across : along, offset = line * (turned ? along : across) + start * step;
-        return {corner.at[view] + offset, step, {turned ? masks[1].bits : masks[0].bits}, 0};
+        return {corner.at[view] + offset, step, {turned ? masks[1].bits : masks[0].bits}};
     }
 };
 
@@ -37,28 +37,28 @@ constexpr bool may_turn = O::role <= Role::store && O::members == 1 && Addressin
 
 // Each `word(k, i)` goes to the mirror image of its place, where `take(k, words)` finds it. One spare column
 // keeps the banks of shared memory apart.
-template <class Word, int Width, class P, class Give, class Take>
-OPDSL_DEVICE void turn(const P (&places)[tile_batch], Give word, Take take) {
-    constexpr int pitch = tile_side + 1, lanes = tile_side * tile_side / tile_batch / Width;
+template <class Word, int Width, class P, int Batch, class Give, class Take>
+OPDSL_DEVICE void turn(const P (&places)[Batch], Give word, Take take) {
+    constexpr int pitch = tile_side + 1, lanes = tile_side * tile_side / Batch / Width;
     Word* const tile = reinterpret_cast<Word*>(shared_memory()) + thread_index() / lanes * tile_side * pitch;
     barrier();
     OPDSL_UNROLL
-    for (int k = 0; k < tile_batch; ++k) {
+    for (int k = 0; k < Batch; ++k) {
         OPDSL_UNROLL
         for (int i = 0; i < Width; ++i) tile[places[k].line * pitch + places[k].start + i] = word(k, i);
     }
     barrier();
     OPDSL_UNROLL
-    for (int k = 0; k < tile_batch; ++k)
+    for (int k = 0; k < Batch; ++k)
         take(k, [&](int i) { return tile[(places[k].start + i) * pitch + places[k].line]; });
 }
 
-template <class O, class C, class In, class A, class P>
-OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[tile_batch], [[maybe_unused]] const A& arguments,
-                             [[maybe_unused]] const P (&places)[tile_batch]) {
+template <class O, class C, class In, class A, class P, int Batch>
+OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[Batch], [[maybe_unused]] const A& arguments,
+                             [[maybe_unused]] const P (&places)[Batch]) {
     if constexpr (may_turn<O>) {
         using Vector = typename Loaded<O, C>::Vector;
-        const auto pack = [&](int k) -> Vector& { return static_cast<Loaded<O, C>&>(inputs[k]).pack; };
+        const auto pack = [&](int k) -> Vector& { return static_cast<Loaded<O, C>&>(inputs[k]).held; };
         if (!P::is_turned(arguments, O::view)) return;
         turn<Choose<sizeof(typename O::Element) == 8, u64, u32>, C::width>(
             places, [&](int k, int i) { return bit_cast<typename Vector::Bits>(pack(k).element(i)); },
@@ -66,41 +66,39 @@ OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[tile_batch], [[maybe_
     }
 }
 
-template <class O, class C, class Out, class A, class P>
-OPDSL_DEVICE void turn_output([[maybe_unused]] Out (&outputs)[tile_batch], [[maybe_unused]] const A& arguments,
-                              [[maybe_unused]] const P (&places)[tile_batch]) {
+template <class O, class C, class Out, class A, class P, int Batch>
+OPDSL_DEVICE void turn_and_store(Out (&outputs)[Batch], const A& arguments, const P (&places)[Batch]) {
+    const auto output = [&](int k) -> Output<O, C>& { return outputs[k]; };
     if constexpr (may_turn<O>) {
-        const auto values = [&](int k) -> auto& { return static_cast<Output<O, C>&>(outputs[k]).values; };
-        if (!P::is_turned(arguments, O::view)) return;
-        turn<decltype(+values(0)[0]), C::width>(
-            places, [&](int k, int i) { return values(k)[i]; },
-            [&](int k, auto words) {
-                OPDSL_UNROLL
-                for (int i = 0; i < C::width; ++i) values(k)[i] = words(i);
-            });
+        const auto give = [&](int k, int i) { return output(k).values[i]; };
+        const auto take = [&](int k, auto words) {
+            OPDSL_UNROLL
+            for (int i = 0; i < C::width; ++i) output(k).values[i] = words(i);
+        };
+        if (P::is_turned(arguments, O::view)) turn<decltype(+give(0, 0)), C::width>(places, give, take);
     }
+    OPDSL_UNROLL
+    for (int k = 0; k < Batch; ++k) output(k).store(arguments, places[k]);
 }
 
-template <class S, class C, class A, class P, class... Ins, class... Outs>
-OPDSL_DEVICE void take_tile(const A& arguments, const P (&places)[tile_batch], List<Ins...>, List<Outs...>) {
-    Inputs<typename S::Inputs, C> inputs[tile_batch];
-    Outputs<typename S::Outputs, C> outputs[tile_batch];
+template <class S, class C, class A, class P, int Batch, class... Ins, class... Outs>
+OPDSL_DEVICE void take_tile(const A& arguments, const P (&places)[Batch], List<Ins...>, List<Outs...>) {
+    Inputs<typename S::Inputs, C> inputs[Batch];
+    Outputs<typename S::Outputs, C> outputs[Batch];
     start_loads(inputs, arguments, places);
-    complete_loads(inputs, arguments, places);
+    complete_loads(inputs, arguments);
     (turn_input<Ins, C>(inputs, arguments, places), ...);
     OPDSL_UNROLL
-    for (int i = 0; i < tile_batch * C::width; ++i)
+    for (int i = 0; i < Batch * C::width; ++i)
         compute_element<S>(inputs[i / C::width], outputs[i / C::width], i % C::width);
-    (turn_output<Outs, C>(outputs, arguments, places), ...);
-    OPDSL_UNROLL
-    for (int k = 0; k < tile_batch; ++k) outputs[k].store(arguments, places[k]);
+    (turn_and_store<Outs, C>(outputs, arguments, places), ...);
 }
 
 template <class S, class K>
 OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, u32 end) {
     using C = typename K::C;
     using Corner = Place<C, S::view_count>;
-    constexpr unsigned per_line = tile_side / C::width, lanes = tile_side * per_line / tile_batch;
+    constexpr unsigned per_line = tile_side / C::width, lanes = tile_side * per_line / K::batch;
     const auto& geometry = arguments.geometry;
     OPDSL_ROLLED
     for (; first < end; first += tile_threads / lanes) {
@@ -113,9 +111,9 @@ OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, 
         corner.move(arguments.inner[1].strides, across);
         const int length = exists ? geometry.limit - along : 0, lines = geometry.lines - across;
 
-        TilePlace<C, S::view_count> places[tile_batch];
+        TilePlace<C, S::view_count> places[K::batch];
         OPDSL_UNROLL
-        for (int k = 0; k < tile_batch; ++k) {
+        for (int k = 0; k < K::batch; ++k) {
             // Neighbouring lanes take the chunks of a line, or else one chunk of each line.
             const unsigned number = k * lanes + thread_index() % lanes;
             auto& place = places[k];

@@ -54,7 +54,7 @@ private:
     }
 
     OPDSL_DEVICE void store(int rank, i64 position) const {
-        Outputs<typename S::Ranked, Chunk<Word, 1, true>> output;
+        Outputs<typename S::Ranked, Chunk<Word, 1>> output;
         output.pass(0, [&](auto& out) { out = {position, {rank}}; });
         output.store(arguments, row);
     }

@@ -17,6 +17,7 @@ public:
     void cut() {
         const i64 extent = loops.extent(schedule.along);
         schedule.chunks = divide_up(extent + (schedule.cut == Cut::peeled ? kernel.width - 1 : 0), kernel.width);
+        if (schedule.variant == Variant::ragged) schedule.chunks = extent / kernel.width;
         schedule.units = kernel.is_across_rows ? loops.rows() / extent * schedule.chunks : loops.rows();
         schedule.length = loops.count(Level::inner);
         if (!kernel.is_across_rows) schedule.length = schedule.length / extent * schedule.chunks;
@@ -82,7 +83,7 @@ private:
             if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;
         }
         schedule.parts = 1;
-        if (schedule.is_resident() && !stage.across) return parts == 1 && schedule.length <= turn;
+        if (schedule.is_resident()) return parts == 1 && schedule.length <= turn;
         if (parts <= 1 || schedule.length == 0) return true;
         schedule.part_length = divide_up(divide_up(schedule.length, parts), turn) * turn;
         parts = divide_up(schedule.length, schedule.part_length);

@@ -14,10 +14,10 @@ struct Rates {
     double workgroup = 60, wasted_share = 0.3, lone_unit = 0.5;
     // Instructions of one wave.
     double start = 30, row = 50, element = 6, aim = 4, flexible_aim = 14, digit = 8, tile = 60;
-    double vector = 5, flexible_vector = 10, single = 6, shifted = 22, each = 3, edge = 4, turned = 3;
+    double vector = 5, flexible_vector = 10, single = 6, shifted = 22, each = 3, edge = 4, turned = 3, end = 30;
     double state = 6, step = 4, crossing = 25, entry = 6, heavy = 3, scan_step = 8, scan_entry = 4;
     // Cycles that one workgroup waits.
-    double memory_latency = 900, cache_latency = 450, operand_latency = 500, barrier = 60, own_instruction = 3;
+    double memory_latency = 900, cache_latency = 450, end_latency = 200, barrier = 60, own_instruction = 3;
     double launch = 2500, overlap = 0.5, lone_overlap = 0.5;
     double cache_bytes = 180e3;  // For each compute unit.
 };
@@ -70,7 +70,7 @@ private:
         const auto counts = [&](const Loop& loop) { return (loop.level == Level::inner) == is_inner; };
         return rates.digit * double(std::max<i64>(1, std::count_if(loops.at, loops.at + loops.rank, counts)) - 1);
     }
-    double aiming_chunk() const { return aiming(stage.inner) + (schedule.is_aligned() ? rates.aim : rates.flexible_aim); }
+    double aiming_chunk() const { return aiming(stage.inner) + (schedule.variant <= Variant::ragged ? rates.aim : rates.flexible_aim); }
 
     // `times(operand)` is how many of its chunks a work-item moves.
     template <class F>
@@ -88,7 +88,7 @@ private:
         const double chunks = double(schedule.units_per_block) / schedule.threads;
         cost_operands(wave, block, [&](const Operand&) { return chunks; });
         instructions += rates.start + chunks * (aiming_chunk() + width * rates.element);
-        latency += std::ceil(chunks / kernel.batch) * load_latency();
+        latency += std::ceil(chunks / kernel.batch) * rates.memory_latency;
     }
 
     void cost_rows() {
@@ -115,10 +115,15 @@ private:
         const double aims = schedule.is_resident() ? 1 : sweeps * turns;
         const double walking = aims * kernel.batch * aiming_chunk() + (sweeps + scans) * chunks * width * rates.element;
         instructions += rates.start + rows * (rates.row + aiming(false) + walking);
-        latency += rows * turns * (load_latency() * (1 + missed) + rates.cache_latency * (again - missed)) / (1 + !!stage.across);
+        latency += rows * turns * (rates.memory_latency * (1 + missed) + rates.cache_latency * (again - missed)) / (1 + !!stage.across);
         cost_sharing(lanes, rows * (stage.pass_count - scans), scans * rows * turns * (1 + is_split));
         const SelectionCost selecting(loops, schedule);
         instructions += rows * selecting.instructions, latency += rows * selecting.latency;
+        if (schedule.variant == Variant::ragged) {
+            const bool is_even = schedule.cut != Cut::peeled && loops.extent(schedule.along) % width == 0;
+            const double ends = is_even ? 0 : std::ceil(double(width) / schedule.team) * sweeps * rows;
+            instructions += ends * rates.end * std::min(1.0, 32.0 / schedule.team), latency += ends * rates.end_latency;
+        }
         if (is_split) cost_parts(rows);
     }
 
@@ -156,27 +161,24 @@ private:
             wave.add(across, std::min<double>(side(across), schedule.lanes_cross ? 32 : width), 1);
             wave.add(along, schedule.lanes_cross ? 1 : std::ceil(side(along) / width), width);
             tile.add(along, side(along), 1), tile.add(across, side(across), 1);
-            cost_operand(o, wave, tile, 32.0 * width / tile_side / tile_side, tile_batch);
-            if (is_turned) lines += 2 * tile_batch * width, instructions += rates.turned * tile_batch * width;
+            cost_operand(o, wave, tile, 32.0 * width / tile_side / tile_side, kernel.batch);
+            if (is_turned) lines += 2 * kernel.batch * width, instructions += rates.turned * kernel.batch * width;
         }
-        instructions += rates.start + rates.tile + tile_batch * (rates.flexible_aim + width * rates.element);
-        latency += load_latency() + 2 * rates.barrier;
+        instructions += rates.start + rates.tile + kernel.batch * (rates.flexible_aim + width * rates.element);
+        latency += rates.memory_latency + 2 * rates.barrier;
     }
-
-    double load_latency() const { return rates.memory_latency + std::max(0, serial_loads - 1) * rates.operand_latency; }
 
     // For `times` chunks of each lane of a wave. One is a `share` of the span `block`.
     void cost_operand(int o, const Span& wave, const Span& block, double share, double times) {
         const Operand& operand = loops.operand(o);
         const bool is_load = operand.role == Role::load, is_read_again = is_load && operand.is_per_element;
         Access access = schedule.access_of(operand);
-        const bool may_shift = is_load && operand.bytes < 4 && operand.bytes * width >= 8 && schedule.variant != Variant::staged;
         // CDNA, which has the wide waves, moves a vector wherever it starts.
-        if (access == Access::unaligned) access = device.wave_size == 64 ? Access::vector : may_shift ? access : Access::each;
+        if (access == Access::unaligned && device.wave_size == 64) access = Access::vector;
         const bool is_vector = access == Access::vector, is_shifted = access == Access::unaligned;
-        const int piece = is_vector ? vector_bytes(operand, width) : is_shifted ? 4 : operand.bytes;
+        const int piece = is_vector ? vector_bytes(operand, width) : is_shifted && operand.bytes == 2 ? 4 : operand.bytes;
         const double whole = width * operand.members * operand.bytes, bytes = loops.footprint(o) * operand.bytes;
-        const double requests = access == Access::single ? operand.members : whole / piece + is_shifted;
+        const double requests = access == Access::single ? operand.members : whole / piece + (is_shifted && operand.bytes == 2);
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
         const Span::Runs asked = wave.runs(loops, o, piece, alignment);
         const Span::Runs held = block.runs(loops, o, operand.members * operand.bytes, alignment);
@@ -188,10 +190,9 @@ private:
         const double each = vector + requests * rates.each;
         instructions += all_times * (is_vector ? vector : is_shifted ? rates.shifted : access == Access::single ? rates.single : each);
         // A wave that holds the end of a row goes both ways.
-        const bool has_ends = schedule.cut == Cut::peeled || loops.extent(schedule.along) % width || is_shifted;
-        if (has_ends && (is_vector || is_shifted))
+        const bool has_ends = schedule.cut == Cut::peeled || loops.extent(schedule.along) % width;
+        if (has_ends && schedule.variant > Variant::strided && (is_vector || is_shifted))
             instructions += all_times * rates.edge * width * std::min(1.0, 32 / double(schedule.chunks));
-        serial_loads += is_load && is_large && schedule.variant > Variant::strided && !is_vector;
 
         if (!is_load) cache += all_times * requests * asked.units_of(32) * rates.stored_sector;
         else if (bytes > 32 << 10) cache += all_times * share * held.units_of(32) * rates.cached_sector;
@@ -213,7 +214,7 @@ private:
     // For one wave.
     double instructions = 0, lines = 0, cache = 0, memory = 0, latency = 0;
     double loads = 1, missed = 0;  // Of each chunk of a row, and how many of the later ones miss the cache.
-    int serial_loads = 0, launches = 0;
+    int launches = 0;
 };
 
 }  // namespace opdsl

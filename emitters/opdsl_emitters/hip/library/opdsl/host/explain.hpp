@@ -6,7 +6,7 @@
 namespace opdsl {
 
 inline const char* variant_name(Variant variant) {
-    constexpr const char* names[variant_count] = {"aligned", "resident", "resident_single", "strided", "flexible", "flexible_columns", "staged", "wide"};
+    constexpr const char* names[variant_count] = {"aligned", "resident", "ragged", "strided", "flexible", "flexible_columns", "staged", "wide"};
     return names[int(variant)];
 }
 

@@ -44,8 +44,8 @@ struct Schedule : Decision {
     int tally_start = 0, tally_room = 0;  // In shared memory, for each store that adds atomically.
     i64 state_bytes = 0, list_bytes = 0;  // In the workspace.
 
-    bool is_aligned() const { return variant <= Variant::resident_single; }
-    bool is_resident() const { return variant > Variant::aligned && variant <= Variant::strided; }
+    bool is_aligned() const { return variant <= Variant::resident; }
+    bool is_resident() const { return variant == Variant::resident; }
     bool leaves_candidates() const { return candidates && parts > 1 && !lists_all; }
     i64 turns() const { return divide_up(part_length, team * kernel->batch); }
     i64 scratch_bytes() const { return state_bytes + list_bytes; }
@@ -56,7 +56,7 @@ struct Schedule : Decision {
 
     // The units that a workgroup takes at once.
     int units_at_once(const Stage& stage) const {
-        if (variant == Variant::staged) return threads * tile_batch * kernel->width / (tile_side * tile_side);
+        if (variant == Variant::staged) return threads * kernel->batch * kernel->width / (tile_side * tile_side);
         return stage.inner ? teams() : threads * kernel->batch;
     }
 

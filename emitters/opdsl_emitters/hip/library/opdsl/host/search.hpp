@@ -132,7 +132,7 @@ private:
     }
 
     void try_aligned(int guide, int of_vector) {
-        for (const Variant variant : {Variant::resident_single, Variant::resident, Variant::aligned}) {
+        for (const Variant variant : {Variant::resident, Variant::aligned}) {
             if (const Kernel* const kernel = kernel_for(variant))
                 try_teams({variant, guide, fastest(of_vector, kernel->is_across_rows ? Level::outer : Level::inner)});
         }
@@ -143,7 +143,8 @@ private:
         for (int o = 0; o < stage.operand_count; ++o) {
             if (loops.is_accessed(o) && loops.operand(o).motion == Motion::strided && best.is_chunked(loops.operand(o))) return false;
         }
-        return !stage.inner || best.kernel->is_across_rows == lies_across(guides[0]);
+        if (!stage.inner) return true;
+        return best.kernel->is_across_rows == lies_across(guides[0]) && (best.kernel->is_across_rows || best.length > 2);
     }
 
     void try_flexible(int guide) {
@@ -159,7 +160,9 @@ private:
             }
             for (int i = 0; i < count; ++i) {
                 for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) try_teams({variant, guide, to_cut[i], cut});
-                if (!is_across) try_teams({Variant::strided, guide, to_cut[i], Cut::spread});
+                if (is_across) continue;
+                try_teams({Variant::strided, guide, to_cut[i], Cut::spread});
+                for (const Cut cut : {Cut::adjacent, Cut::peeled}) try_teams({Variant::ragged, guide, to_cut[i], cut});
             }
         }
     }
@@ -178,7 +181,12 @@ private:
         if (!prepare(decision, cut)) return;
         consider(cut, 1, 1);
         if (!stage.inner) return;
-        const bool any_across = std::any_of(guides, guides + guide_count, [&](int o) { return lies_across(o); });
+        // Neighbouring rows then share the sectors of memory.
+        const auto is_interleaved = [&](int o) {
+            const int outer = fastest(o, Level::outer);
+            return lies_across(o) || (outer >= 0 && reach(o, outer) < 64 && loops.count(Level::inner) > 64);
+        };
+        const bool any_across = std::any_of(guides, guides + guide_count, is_interleaved);
         const bool may_lie_abreast = cut.kernel->is_across_rows || (any_across && cut.variant > Variant::strided);
         const int most = seat.threads ? seat.threads : std::min(cut.kernel->max_threads, cut.kernel->is_across_rows ? 512 : 1024);
         for (int abreast = 1; abreast < (may_lie_abreast ? most : 2) && abreast / 2 < cut.units; abreast *= 2) {
@@ -229,9 +237,22 @@ private:
         const bool differs = loops.extent(decision.along) > kernel->width || decision.variant == Variant::strided;
         if (decision.cut == Cut::spread && !(may_spread && differs)) return false;
         if (decision.variant == Variant::staged && !(schedule.turned = turned_views(decision))) return false;
+        const bool is_ragged = decision.variant == Variant::ragged;
+        const i64 extent = loops.extent(decision.along);
+        if (is_ragged && (extent < loops.count(Level::inner) || extent < 2 * kernel->width)) return false;
         order_by(decision.guide, schedule.order);
         Arrangement(loops, schedule, seat.threads).cut();
-        return has_narrow_steps(schedule);
+        return has_narrow_steps(schedule) && (!is_ragged || has_only_neighbours(schedule));
+    }
+
+    bool has_only_neighbours(const Schedule& schedule) const {
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const Operand& operand = loops.operand(o);
+            if (!loops.is_accessed(o) || !operand.is_per_element || has_computed(operand)) continue;
+            const Access least = operand.role == Role::load && operand.members == 1 ? Access::single : Access::unaligned;
+            if (schedule.access_of(operand) < least) return false;
+        }
+        return true;
     }
 
     bool may_peel(int along, int width) const {

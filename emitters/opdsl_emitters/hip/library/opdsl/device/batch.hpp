@@ -1,0 +1,48 @@
+// The chunks of a row that a work-item has at once: where they lie, and their inputs.
+#pragma once
+
+#include "shapes.hpp"
+
+namespace opdsl {
+
+template <class S, class C, int Size, bool LoadsWeightsLate = false>
+struct Batch {
+    using Chunk = C;
+    using In = Inputs<typename S::Inputs, C>;
+    static constexpr int size = Size, width = C::width;
+    static constexpr int early = LoadsWeightsLate ? 0 : Which::others;
+    Place<C, S::view_count> places[Size];
+    In chunks[Size];
+
+    template <int W, class A> OPDSL_DEVICE void start(const A& arguments) { start_loads<W>(chunks, arguments, places); }
+    template <int W, class A> OPDSL_DEVICE void complete(const A& arguments) { complete_loads<W>(chunks, arguments); }
+
+    // Comes before each use of a chunk. False if it has no elements.
+    template <class A>
+    OPDSL_DEVICE bool take_up(int k, [[maybe_unused]] const A& arguments) {
+        if (places[k].mask.is_empty()) return false;
+        if constexpr (LoadsWeightsLate) {
+            chunks[k].template start<Which::others>(arguments, places[k]);
+            chunks[k].template complete<Which::others>(arguments);
+        }
+        return true;
+    }
+
+    // `evaluate(k, element, is_aiming)` runs one function of `S`.
+    template <class F>
+    OPDSL_DEVICE void aim_gathers([[maybe_unused]] F evaluate) {
+        if constexpr (In::aims) {
+            OPDSL_UNROLL
+            for (int k = 0; k < Size; ++k) evaluate(k, 0, true);
+        }
+    }
+
+    // Has `S::terms` set the references that `fill` passes on.
+    template <class P, class Fill>
+    OPDSL_DEVICE void find_terms(P pass, const typename S::Row& row, int k, int element, bool is_aiming, Fill fill) {
+        const auto with_inputs = [&](auto... in) { fill([&](auto&... term) { S::terms(pass, row, in..., term...); }); };
+        chunks[k].pass(element, with_inputs, is_aiming);
+    }
+};
+
+}  // namespace opdsl

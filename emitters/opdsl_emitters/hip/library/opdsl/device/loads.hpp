@@ -1,0 +1,153 @@
+// The ways to load one operand's chunk. A load takes two steps, `start` and `complete`, so that all are under way
+// before anything waits. After that, `held` has all that matters.
+#pragma once
+
+#include "operands.hpp"
+
+namespace opdsl {
+
+template <class O, class C, Way = way<O, C>> struct Loaded;
+
+template <class O, class C>
+struct Loaded<O, C, Way::vector> {
+    using T = typename O::Element;
+    Pack<T, C::width * O::members> held;
+
+    template <class A>
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
+        char* const at = Addressing<O>::address(arguments, strip);
+        held = {};
+        if (O::may_broadcast && strip.step == 0) {
+            if (!strip.mask.is_empty()) held.load_first(at);
+        } else if (!strip.mask.is_empty()) {
+            held.load(start_of_vector<O, C>(at));
+        }
+    }
+
+    template <class A>
+    OPDSL_DEVICE void complete(const A& arguments) {
+        if (O::may_broadcast && arguments.steps[O::view] == 0) held.repeat_first();
+    }
+
+    OPDSL_DEVICE Compute<T> value(int i, int member) const { return held.value(place_in_vector<O, C>(i, member)); }
+};
+
+// Elements that each have a register of their own, or two.
+template <class T, int Count>
+struct Unpacked {
+    using Bits = Unsigned<sizeof(T)>;
+    u32 words[sizeof(T) == 8 ? 2 * Count : Count];
+
+    OPDSL_DEVICE void load(int i, const char* at) {
+        const Piece<sizeof(T)> piece = read<sizeof(T)>(at);
+        if constexpr (sizeof(T) == 8) words[2 * i] = piece.words[0], words[2 * i + 1] = piece.words[1];
+        else words[i] = piece.words[0];
+    }
+
+    template <class O, class A, class C>
+    OPDSL_DEVICE void load_each(const A& arguments, const Strip<C>& strip) {
+        const auto visit = [&](int i, int member, const char* at) {
+            if (strip.mask.bits >> i & 1) load(i * O::members + member, at);
+        };
+        Addressing<O>::template for_each_element<Count / O::members>(arguments, strip, visit);
+    }
+
+    OPDSL_DEVICE Bits bits(int i) const {
+        if constexpr (sizeof(T) == 8) return u64(words[2 * i + 1]) << 32 | words[2 * i];
+        else return Bits(words[i]);
+    }
+};
+
+// One element at a time, or one for the whole chunk.
+template <class O, class C, Way W>
+struct Loaded {
+    using T = typename O::Element;
+    static constexpr int count = W == Way::single ? 1 : C::width;
+    Unpacked<T, count * O::members> held;
+
+    template <class A>
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
+        held = {};
+        if (!strip.mask.is_empty()) held.template load_each<O>(arguments, strip);
+    }
+
+    template <class A> OPDSL_DEVICE void complete(const A&) {}
+
+    OPDSL_DEVICE Compute<T> value(int i, int member) const {
+        return widen(bit_cast<T>(held.bits(i % count * O::members + member)));
+    }
+};
+
+// In the widest way that the call allows.
+template <class O, class C>
+struct Loaded<O, C, Way::any> {
+    using T = typename O::Element;
+    static constexpr int count = C::width * O::members;
+    using Vector = Pack<T, count>;
+    Vector held;
+
+    template <class A>
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
+        char* const at = Addressing<O>::address(arguments, strip);
+        const bool exists = !strip.mask.is_empty();
+        arriving = {}, form = access_of<O>(arguments, strip), is_out_of_step = low_bits(at) & 2;
+        if (form == Access::vector) {
+            Vector vector = {};
+            if (exists) vector.template load<false>(at);
+            OPDSL_UNROLL
+            for (int i = 0; i < words; ++i) arriving.words[i] = vector.word(i);
+        } else if (form == Access::unaligned) {
+            if (exists) start_unaligned(at);
+        } else if (!may_be_apart<O, C> || form == Access::single) {
+            if (exists) arriving.load(0, at);
+        } else if (exists) {
+            arriving.template load_each<O>(arguments, strip);
+        }
+    }
+
+    template <class A>
+    OPDSL_DEVICE void complete(const A&) {
+        OPDSL_UNROLL
+        for (int i = 0; i < words; ++i) held.word(i) = typename Vector::Word(arriving.words[i]);
+        if (form == Access::vector) return;
+        if (form == Access::single) {
+            held.repeat_first();
+        } else if (sizeof(T) == 2 && (!may_be_apart<O, C> || form == Access::unaligned)) {
+            if constexpr (sizeof(T) == 2) join_pairs();
+        } else if constexpr (sizeof(T) < 4) {
+            held = Vector::of_bits([&](int i) { return arriving.bits(i); });
+        }
+    }
+
+    OPDSL_DEVICE Compute<T> value(int i, int member) const { return held.value(i * O::members + member); }
+
+private:
+    static constexpr int words = Vector::word_count;
+
+    // Elements of two bytes come as the whole words among them, and two single ones: the first, and either the
+    // second or the last.
+    OPDSL_DEVICE void start_unaligned(char* at) {
+        if constexpr (sizeof(T) == 2) {
+            const char* const pairs = advanced(at, is_out_of_step ? -2 : 0);
+            arriving.load(0, at), arriving.load(words, advanced(at, is_out_of_step ? 4 * words - 2 : 2));
+            OPDSL_UNROLL
+            for (int i = 1; i < words; ++i) arriving.words[i] = read<4>(pairs + 4 * i).words[0];
+        } else {
+            OPDSL_UNROLL
+            for (int i = 0; i < count; ++i) arriving.load(i, at + i * sizeof(T));
+        }
+    }
+
+    OPDSL_DEVICE void join_pairs() {
+        const u32* const from = arriving.words;
+        held.word(0) = from[0] | (is_out_of_step ? from[1] : from[words]) << 16;
+        OPDSL_UNROLL
+        for (int i = 1; i < words; ++i) held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);
+    }
+
+    Unpacked<T, count> arriving;
+    Access form;
+    bool is_out_of_step;
+};
+
+}  // namespace opdsl

@@ -1,0 +1,142 @@
+// One pass of reductions over a row, whole or in parts.
+#pragma once
+
+#include "sweeps.hpp"
+
+namespace opdsl {
+
+// The plain reductions of several rows, which a team shares in one go.
+template <class T, int Rows>
+struct alignas(4) alignas(T) Together {
+    static constexpr int most_bytes = 32;
+    T totals[Rows];
+
+    OPDSL_DEVICE static Together identity() { return {}; }
+    OPDSL_DEVICE static Together combine(Together a, const Together& b) {
+        OPDSL_UNROLL
+        for (int r = 0; r < Rows; ++r) a.totals[r].merge(b.totals[r]);
+        return a;
+    }
+};
+
+// `T` holds the reducers of pass `Number`.
+template <class S, class K, int Number, class T>
+class Reduction {
+    using Walker = Sweeper<S, K>;
+    static constexpr int rows = K::rows;
+    static constexpr bool is_at_hand = !Walker::may_split;  // A second sweep then costs no load.
+    Walker& walker;
+    T totals[rows];
+
+public:
+    OPDSL_DEVICE explicit Reduction(Walker& given) : walker(given) {}
+
+    // False if this launch has done its share, and has left its totals for the next.
+    OPDSL_DEVICE bool run() {
+        const auto& geometry = walker.geometry;
+        if constexpr (T::repeats) {
+            totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes);
+            accumulate<0>();
+            while (walker.team.any_in_step(totals[0].asks_again())) accumulate<1>();
+        } else if (!walker.is_split() || (Number == geometry.pass && !geometry.is_merging)) {
+            accumulate<0>();
+            if constexpr (T::template rounds<is_at_hand> > 1) accumulate<1>();
+            if (walker.is_split()) return walker.leave(Number, walker.part(), totals), false;
+        } else if (Number < geometry.merged) {
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) {
+                if (walker.exists()) totals[r] = read_state<T>(walker.partial(Number, geometry.parts, r));
+            }
+        } else {
+            merge_parts();
+            if (Number == geometry.pass) return walker.leave(Number, geometry.parts, totals), false;
+        }
+        OPDSL_UNROLL
+        for (int r = 0; r < rows; ++r) {
+            const auto finish = [&](const auto&... total) { S::finish(Pass<Number>{}, walker.row[r], total...); };
+            totals[r].close(geometry.length == 0, finish);
+        }
+        return true;
+    }
+
+private:
+    template <int Round>
+    OPDSL_DEVICE void accumulate() {
+        // Reducers that do much for each `add` take a column's whole batch at once.
+        constexpr bool has_even_positions = S::inner_rank == 1 && !S::is_reversed;
+        constexpr bool takes_batch = K::is_across_rows && !T::is_plain && (has_even_positions || !T::takes_positions);
+        walker.sweep(Pass<Number + Round>{}, [&](auto& batch) {
+            if constexpr (takes_batch) add_columns<Round>(batch);
+            else add_chunks<Round>(batch);
+            if constexpr (S::stores_early && Number + 1 == Walker::last_pass && Round == 0) walker.store(batch);
+        });
+        share<Round>();
+    }
+
+    template <class B, class Terms>
+    OPDSL_DEVICE void evaluate(B& batch, int k, int element, bool is_aiming, Terms& terms, int slot) {
+        const auto fill = [&](auto take) { terms.pass(slot, take); };
+        batch.find_terms(Pass<Number>{}, walker.row[element % rows], k, element, is_aiming, fill);
+    }
+
+    template <int Round, class B>
+    OPDSL_DEVICE void add_chunks(B& batch) {
+        constexpr int along = B::width / rows;
+        typename T::template Terms<along> terms;
+        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
+        OPDSL_UNROLL
+        for (int k = 0; k < B::size; ++k) {
+            if (!batch.take_up(k, walker.arguments)) continue;
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) {
+                OPDSL_UNROLL
+                for (int i = 0; i < along; ++i) evaluate(batch, k, r + i, false, terms, i);
+                if constexpr (B::Chunk::is_whole || along == 1) totals[r].template add<Round, is_at_hand>(terms, Whole{});
+                else totals[r].template add<Round, is_at_hand>(terms, batch.places[k].mask);
+            }
+        }
+    }
+
+    template <int Round, class B>
+    OPDSL_DEVICE void add_columns(B& batch) {
+        typename T::template Terms<B::size> terms;
+        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
+        Mask<Chunk<u32, B::size, Lie::any>> present = {0};
+        OPDSL_UNROLL
+        for (int k = 0; k < B::size; ++k) present.bits |= u32(!batch.places[k].mask.is_empty()) << k;
+        if (present.is_empty()) return;
+        OPDSL_UNROLL
+        for (int r = 0; r < rows; ++r) {
+            OPDSL_UNROLL
+            for (int k = 0; k < B::size; ++k) evaluate(batch, k, r, false, terms, k);
+            totals[r].template add<Round, is_at_hand>(terms, present);
+        }
+    }
+
+    OPDSL_DEVICE void merge_parts() {
+        OPDSL_ROLLED
+        for (int part = walker.team.lane; part < walker.geometry.parts && walker.exists(); part += walker.team.size) {
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) totals[r].merge(read_state<T>(walker.partial(Number, part, r)));
+        }
+        share<0>();
+    }
+
+    template <int Round>
+    OPDSL_DEVICE void share() {
+        using All = Together<T, rows>;
+        if constexpr (T::is_plain && sizeof(All) <= All::most_bytes) {
+            All all;
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) all.totals[r] = totals[r];
+            all = walker.team.template reduce<All>(all);
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) totals[r] = all.totals[r];
+        } else {
+            OPDSL_UNROLL
+            for (T& total : totals) total.template share<Round, is_at_hand>(walker.team);
+        }
+    }
+};
+
+}  // namespace opdsl

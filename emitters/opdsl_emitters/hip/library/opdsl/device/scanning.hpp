@@ -1,0 +1,102 @@
+// The sweep that scans a row, whole or in parts, and stores its elements.
+#pragma once
+
+#include "sweeps.hpp"
+
+namespace opdsl {
+
+template <class S, class K>
+class Scanner {
+    using Walker = Sweeper<S, K>;
+    using Running = typename S::Running;
+    using States = Abreast<Running, K::rows>;
+    // A run is what a work-item has of one row without a gap: a chunk, or else an element of each.
+    using Runs = Abreast<Running, K::is_across_rows ? K::rows : K::batch>;
+    static constexpr int batch = K::batch, width = K::width, pass = Walker::last_pass;
+
+    Walker& walker;
+    States carry;
+    typename Running::Terms terms[batch][width];
+
+public:
+    OPDSL_DEVICE explicit Scanner(Walker& given) : walker(given) {}
+
+    // Without `stores`, it only leaves the total of this part of the row.
+    OPDSL_DEVICE void run(bool stores) {
+        if (stores && walker.is_split()) take_earlier_parts();
+        // Alone on its columns, a work-item needs no totals before it stores.
+        const bool is_alone = K::is_across_rows && walker.team.size == 1 && stores;
+        walker.sweep(Pass<pass>{}, [&](auto& chunks) {
+            find_terms();
+            Runs states;
+            if constexpr (K::is_across_rows) states = is_alone ? carry : start_of_runs();
+            else states = start_of_runs();
+            if (!stores) return;
+            walker.store(chunks, [&](int k, int element) {
+                const Running before = run_of(states, k, element);
+                return Both<Running, Running>{before, append(states, k, element)};
+            });
+            if constexpr (K::is_across_rows) carry = is_alone ? states : carry;
+        });
+        if (!stores) walker.leave(pass, walker.part(), carry.of);
+    }
+
+private:
+    OPDSL_DEVICE static Running& run_of(Runs& runs, int k, int element) { return runs.of[K::is_across_rows ? element : k]; }
+
+    OPDSL_DEVICE Running append(Runs& runs, int k, int element) const {
+        Running& state = run_of(runs, k, element);
+        if (K::is_across_rows || walker.batch.places[k].mask.has(element)) state = state.with(terms[k][element]);
+        return state;
+    }
+
+    OPDSL_DEVICE void find_terms() {
+        const auto evaluate = [&](int k, int element, bool is_aiming) {
+            const auto fill = [&](auto take) { terms[k][element].pass(take); };
+            walker.batch.find_terms(Pass<pass>{}, walker.row[element % K::rows], k, element, is_aiming, fill);
+        };
+        walker.batch.aim_gathers(evaluate);
+        OPDSL_UNROLL
+        for (int i = 0; i < batch * width; ++i) evaluate(i / width, i % width, false);
+    }
+
+    // Gives the state before each run, and carries those of the whole team on.
+    OPDSL_DEVICE Runs start_of_runs() {
+        Runs totals;
+        OPDSL_UNROLL
+        for (int k = 0; k < batch; ++k) {
+            if (walker.batch.places[k].mask.is_empty()) continue;
+            OPDSL_UNROLL
+            for (int i = 0; i < width; ++i) append(totals, k, Walker::in_order(i));
+        }
+        Runs before = walker.team.scan_wave(totals);
+        if constexpr (K::is_across_rows) {
+            return walker.team.scan_waves(totals, carry).then(before);
+        } else {
+            States wave;
+            OPDSL_UNROLL
+            for (int k = 0; k < batch; ++k)
+                before.of[k] = wave.of[0].then(before.of[k]), wave.of[0] = wave.of[0].then(totals.of[k]);
+            const States earlier = walker.team.scan_waves(wave, carry);
+            OPDSL_UNROLL
+            for (Running& each : before.of) each = earlier.of[0].then(each);
+            return before;
+        }
+    }
+
+    OPDSL_DEVICE void take_earlier_parts() {
+        auto& team = walker.team;
+        const int each = (walker.part() + team.size - 1) / team.size, end = min((team.lane + 1) * each, walker.part());
+        States total;
+        OPDSL_ROLLED
+        for (int part = team.lane * each; part < end && walker.exists(); ++part) {
+            OPDSL_UNROLL
+            for (int r = 0; r < K::rows; ++r)
+                total.of[r] = total.of[r].then(read_state<Running>(walker.partial(pass, part, r)));
+        }
+        team.scan_wave(total);
+        team.scan_waves(total, carry);
+    }
+};
+
+}  // namespace opdsl
