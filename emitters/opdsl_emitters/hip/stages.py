@@ -51,7 +51,13 @@ class StageWriter:
             flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
         reduces = rows.collective == "reduces" and not self.is_across_rows and not is_seldom
         resident = ["resident"] * bool(aligned and (rows.selection or (reduces and rows.sweeps > 1)))
-        return [flexible[0], *aligned, *flexible[1:], *resident, *["ragged"] * (reduces and bool(stage.outer))]
+        return [
+            flexible[0],
+            *aligned,
+            *flexible[1:],
+            *resident,
+            *["ragged"] * (reduces and bool(stage.outer)),
+        ]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:
         """Its three in the kernels that hold all stages of its launch, and those in kernels of their own."""

@@ -175,7 +175,7 @@ struct Moments : OneRound {
 
     OPDSL_DEVICE void close(bool is_empty) {
         // Squares that overflow may have met as inf - inf.
-        squares = isnan(squares) ? infinity<T>() : squares < 0 ? T(0) : squares;
+        squares = isnan(squares) ? infinity<T>() : squares <= 0 ? T(0) : squares;
         if (!is_finite(distances)) mean = distances, squares = quiet_nan<T>();
         if (is_empty) mean = quiet_nan<T>();
     }

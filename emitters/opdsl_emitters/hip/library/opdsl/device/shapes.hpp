@@ -105,7 +105,6 @@ struct Shape {
     static constexpr int batch = V == Variant::wide || (S::is_minor && has_rows) ? 1
                                  : V == Variant::staged     ? (loaded <= 8 || width < 4 ? 4 : 2)
                                  : is_tallying              ? 4
-                                 : is_resident && S::selected ? short_row_chunks(width, clamped(36 / loaded, 1, 4))
                                  : !has_rows                ? 1 + (loaded <= 16 && width < 16)
                                  : has_sums                 ? 1 + (loaded <= 16)
                                  : is_resident && selects   ? short_row_chunks(width, clamped(36 / loaded, 1, 4))

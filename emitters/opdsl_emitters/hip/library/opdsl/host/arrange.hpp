@@ -78,6 +78,8 @@ private:
     bool split() {
         const i64 turn = schedule.team * kernel.batch;
         i64 parts = stage.across ? divide_up(schedule.length, turn) : schedule.parts;
+        // Such a row would be read twice.
+        if (stage.across && stage.stores_last && parts > 1 && 2 * schedule.threads <= kernel.max_threads) return false;
         if (stage.collective == Collective::selects) {
             parts = std::min(parts, choose_selection(loops, schedule));
             if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;

@@ -10,7 +10,7 @@ namespace opdsl {
 // Fitted to the times of many schedules on an H200.
 struct Rates {
     // Cycles of one compute unit.
-    double instruction = 0.33, line = 1, cached_sector = 1.1, stored_sector = 1.3, memory_sector = 1.7;
+    double instruction = 0.33, line = 1, cached_sector = 1.5, stored_sector = 1.3, memory_sector = 1.7;
     double workgroup = 60, wasted_share = 0.3, lone_unit = 0.5;
     // Instructions of one wave.
     double start = 30, row = 50, element = 6, aim = 4, flexible_aim = 14, digit = 8, tile = 60;
@@ -18,7 +18,7 @@ struct Rates {
     double state = 6, step = 4, crossing = 25, entry = 6, heavy = 3, scan_step = 8, scan_entry = 4;
     // Cycles that one workgroup waits.
     double memory_latency = 900, cache_latency = 450, end_latency = 200, barrier = 60, own_instruction = 3;
-    double launch = 2500, overlap = 0.5, lone_overlap = 0.5;
+    double launch = 5000, overlap = 0.5, lone_overlap = 0.5;
     double cache_bytes = 180e3;  // For each compute unit.
 };
 constexpr Rates rates;

@@ -66,7 +66,7 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
     if (most < least_additions / 8 || most * elements_per_addition < loops.elements()) return;
 
     if (may_resize && !stage.inner && schedule.variant != Variant::staged)
-        schedule.threads = schedule.kernel->max_threads;
+        schedule.threads = std::min(512, schedule.kernel->max_threads);
     schedule.tally_start = int(divide_up(schedule.shared_bytes, 16) * 16);
     const int wanted_room = schedule.threads * bytes_per_thread + spare_tally_slots * 8;
     const int room = std::min(wanted_room, device.shared_bytes / 2 - schedule.tally_start);
