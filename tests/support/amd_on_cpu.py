@@ -20,7 +20,7 @@ _DROPPED_LINES = re.compile(
 _DROPPED_WORDS = re.compile(
     r", addrspace\(5\)$| addrspace\(\d+\)|,? ![\w.]+ !\d+| #\d+|,? comdat\b| immarg\b"
     r'| syncscope\("[^"]*"\)'
-    r'|\b(amdgpu_kernel|protected|hidden) | byref\((%"[^"]*"|%[\w.]+)\)',
+    r'| (amdgpu_kernel|protected|hidden)(?= )| byref\((%"[^"]*"|%[\w.]+)\)',
     re.MULTILINE,
 )
 _BUFFER_ACCESS = re.compile(r"declare (.+) @llvm\.amdgcn\.raw\.buffer\.(load|store)\.(\w+)\((.+?), ")

@@ -217,7 +217,8 @@ private:
         bool is_plain = true, is_constant = true;
         OPDSL_UNROLL
         for (int i = 0; i < Count; ++i) {
-            is_plain &= mask.has(i) & !isnan(terms[i].value) & units().is_small(terms[i].weight);
+            const bool is_number = !isnan(terms[i].value), is_small = units().is_small(terms[i].weight);
+            is_plain &= mask.has(i) & is_number & is_small;
             is_constant &= terms[i].value == terms[0].value;
             if constexpr (is_float<T>) {
                 const K bits = mask.has(i) ? bit_cast<K>(terms[i].value) : 1;
