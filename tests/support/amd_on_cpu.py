@@ -18,7 +18,7 @@ _DROPPED_LINES = re.compile(
     re.MULTILINE,
 )
 _DROPPED_WORDS = re.compile(
-    r", addrspace\(5\)$| addrspace\(\d+\)|,? ![\w.]+ !\d+| #\d+|,? comdat\b| immarg\b"
+    r", addrspace\(5\)$| ?addrspace\(\d+\)|,? ![\w.]+ !\d+| #\d+|,? comdat\b| immarg\b"
     r'| syncscope\("[^"]*"\)'
     r'| (amdgpu_kernel|protected|hidden)(?= )| byref\((%"[^"]*"|%[\w.]+)\)',
     re.MULTILINE,
