@@ -4,10 +4,13 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 from opdsl.runtime.binding import bind
+from opdsl.runtime.ops import function_for
 from opdsl.verify.memory import lay_out
 from tests.hip.machines import machine_named, simulated
+from tests.support.amd_target import EmulatedAmd
 from tests.support.arrays import assert_same
 from tests.support.random_ops import model_of
 
@@ -219,3 +222,11 @@ def test_millions_of_positions(kind):
     check_sums(gpu, "add_rows", whole_numbers((300_000, 4), np.float32), at, says=["groups"])
     check_sums(gpu, "tally", whole_numbers(300_000, np.int32), at)
     check_order(gpu, at[None], len(at), "groups")
+
+
+def test_ballots_and_shared_atomics_as_compiled_for_amd():
+    out, x = whole_numbers((700, 4), np.float32), whole_numbers((4200, 4), np.float32)
+    at = positions("skewed", len(x), len(out))
+    wanted, target = added(out, at, x), EmulatedAmd("gfx942", compute_units=4, shared_bytes=64 << 10)
+    function_for(MODEL.op("add_rows"), target)(*map(torch.from_numpy, (out, at, x)))
+    assert_same(out, wanted)

@@ -1,4 +1,4 @@
-// Sorts rows that fit in shared memory. Each work-item sorts a few entries, and then runs are merged in pairs.
+// Sorts rows that fit in shared memory. Each work-item sorts a few entries, and runs then merge in pairs.
 #pragma once
 
 #include "sort_lists.hpp"
@@ -44,7 +44,9 @@ public:
 
 private:
     // A gap after each work-item's entries keeps the banks apart.
-    OPDSL_DEVICE static Entry& slot(unsigned i) { return reinterpret_cast<Entry*>(shared_memory())[i + i / held]; }
+    OPDSL_DEVICE static Entry& slot(unsigned i) {
+        return reinterpret_cast<Entry*>(shared_memory())[i + i / held];
+    }
     OPDSL_DEVICE static Entry slot_before(int i, int end) { return i < end ? slot(i) : Entry(); }
 
     // Part by part, since a choice between two whole structs may become one between their addresses.
@@ -65,7 +67,8 @@ private:
 
     // Finds how many of the entries before its own come from each of two runs, and merges from there.
     OPDSL_DEVICE void merge(int run) {
-        const int first = start & -(2 * run), middle = first + run, end = middle + run, before = start - first;
+        const int first = start & -(2 * run), middle = first + run, end = middle + run;
+        const int before = start - first;
         int low = before > run ? before - run : 0, high = before < run ? before : run;
         while (low < high) {
             const int tried = (low + high) / 2;

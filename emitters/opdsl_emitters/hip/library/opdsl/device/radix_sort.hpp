@@ -1,8 +1,8 @@
 // A stable sort of long rows, by one digit of the keys in each pass, from the lowest on.
 //
-// A workgroup has one part of a row. It counts the digits there, and once all parts have done so, it knows where
-// its entries go. Digits are those of the distance from the highest key, and a selection finds out in its first
-// count which of them differ at all.
+// A workgroup has one part of a row. It counts the digits there, and once all parts have done so, it knows
+// where its entries go. Digits are those of the distance from the highest key, and a selection finds out in
+// its first count which of them differ at all.
 #pragma once
 
 #include "sort_lists.hpp"
@@ -14,7 +14,8 @@ struct KeyRange {
     K lowest = ~K(0), highest = 0, in_all = ~K(0), in_any = 0;
 
     OPDSL_DEVICE KeyRange with(const KeyRange& other) const {
-        return {min(lowest, other.lowest), max(highest, other.highest), in_all & other.in_all, in_any | other.in_any};
+        return {min(lowest, other.lowest), max(highest, other.highest), in_all & other.in_all,
+                in_any | other.in_any};
     }
 };
 
@@ -36,7 +37,8 @@ class RadixSort {
 
     const Lists& lists;
     const SortStep& step;
-    const int thread = thread_index(), lane = thread & (wave_size() - 1), wave = unsigned(thread) / wave_size();
+    const int thread = thread_index(), lane = thread & (wave_size() - 1);
+    const int wave = unsigned(thread) / wave_size();
     const int bins = 1 << step.bits;
     Word row, first, end;
     int part, pass;
@@ -51,7 +53,8 @@ public:
         needed = {step.highest, 0, step.passes - 1};
         if (Lists::is_selection && pass > 0) needed = read_state<NeededPasses>(range_of(step.parts));
         if (!step.counts && !step.moves) return sum_group();
-        first = part * Word(step.part_length), end = first + min(Word(step.count) - first, Word(step.part_length));
+        first = part * Word(step.part_length);
+        end = first + min(Word(step.count) - first, Word(step.part_length));
         bool counts = step.counts, moves = step.moves;
         OPDSL_ROLLED
         for (int end_pass = step.end_pass; pass < end_pass; ++pass) {
@@ -67,14 +70,19 @@ private:
     OPDSL_DEVICE static int waves() { return sort_threads / wave_size(); }
 
     // Shared memory holds a tile, or else counters. After those come a word for each bin, and a board.
-    template <class T> OPDSL_DEVICE static T* shared(int offset = 0) { return reinterpret_cast<T*>(shared_memory() + offset); }
+    template <class T> OPDSL_DEVICE static T* shared(int offset = 0) {
+        return reinterpret_cast<T*>(shared_memory() + offset);
+    }
     OPDSL_DEVICE static Word* shifts() { return shared<Word>(sort_tile_bytes); }
-    template <class T> OPDSL_DEVICE static T* board() { return shared<T>(sort_tile_bytes + sort_threads * sizeof(u64)); }
+    template <class T> OPDSL_DEVICE static T* board() {
+        return shared<T>(sort_tile_bytes + sort_threads * sizeof(u64));
+    }
 
     // A row has the counts of its parts, and then those of their groups, or of the parts in the later passes.
     OPDSL_DEVICE char* counts_of(int number, int bin, int passes_on = 0) const {
         if (step.counts_ahead) number += (pass + passes_on) * step.parts;
-        return step.digit_counts + ((u64(row) * step.counts_per_row + number) * sort_threads + bin) * sizeof(Word);
+        return step.digit_counts +
+               ((u64(row) * step.counts_per_row + number) * sort_threads + bin) * sizeof(Word);
     }
     // And it has the ranges of its parts, and then its `NeededPasses`.
     OPDSL_DEVICE char* range_of(int number) const {
@@ -87,9 +95,11 @@ private:
 
     OPDSL_DEVICE NeededPasses find_passes() const {
         Range range;
-        for (int each = thread; each < step.parts; each += sort_threads) range = range.with(read_state<Range>(range_of(each)));
+        for (int each = thread; each < step.parts; each += sort_threads)
+            range = range.with(read_state<Range>(range_of(each)));
         range = of_workgroup(range);
-        const Part spread = step.count ? range.highest - range.lowest : 0, differing = range.in_any & ~range.in_all;
+        const Part spread = step.count ? range.highest - range.lowest : 0;
+        const Part differing = range.in_any & ~range.in_all;
         NeededPasses found = {range.highest, 0, 0};
         OPDSL_ROLLED
         for (int each = 1; each < step.passes && spread >> (each * step.bits); ++each) {
@@ -163,9 +173,11 @@ private:
             const char* const at = counts_of(from, bin);
             Word found[at_once];
             OPDSL_UNROLL
-            for (int k = 0; k < at_once; ++k) found[k] = from + k < to ? read_state<Word>(at + k * sort_threads * sizeof(Word)) : 0;
+            for (int k = 0; k < at_once; ++k)
+                found[k] = from + k < to ? read_state<Word>(at + k * sort_threads * sizeof(Word)) : 0;
             OPDSL_UNROLL
-            for (int k = 0; k < at_once; ++k) sums.first += found[k], sums.second += from + k < own ? found[k] : 0;
+            for (int k = 0; k < at_once; ++k)
+                sums.first += found[k], sums.second += from + k < own ? found[k] : 0;
         }
         return sums;
     }
@@ -246,7 +258,8 @@ private:
             barrier();
             u32 ranks[held];
             OPDSL_UNROLL
-            for (int k = 0; k < held; ++k) ranks[k] = k < taken ? rank_in_wave(bin_of(entries[k]), counters) : 0;
+            for (int k = 0; k < held; ++k)
+                ranks[k] = k < taken ? rank_in_wave(bin_of(entries[k]), counters) : 0;
             barrier();
             const Both<u32, u32> bin = rank_waves();
             shifts()[thread] = next - bin.first, next += bin.second;
@@ -267,7 +280,7 @@ private:
         if (is_last) lists.put(moves + 1, true, row, [&](auto put) { pad(put); });
     }
 
-    // In a small sort, this takes less time than a launch that counts, and none if the next pass is not needed.
+    // In a small sort, this is faster than a launch that counts, and free if no pass follows.
     OPDSL_DEVICE void count_ahead(int size) const {
         OPDSL_ROLLED
         for (int i = thread; i < size; i += sort_threads) {
@@ -280,7 +293,8 @@ private:
     template <class F>
     OPDSL_DEVICE void pad(F put) const {
         OPDSL_ROLLED
-        for (i64 rank = step.count + part * sort_threads + thread; rank < step.covered; rank += step.parts * sort_threads)
+        for (i64 rank = step.count + part * sort_threads + thread; rank < step.covered;
+             rank += step.parts * sort_threads)
             put(rank, Entry());
     }
 

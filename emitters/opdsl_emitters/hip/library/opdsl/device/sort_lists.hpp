@@ -6,8 +6,8 @@
 
 namespace opdsl {
 
-// A selection has listed its candidates, and `give` stores the result. For a scatter, the entries come from its
-// keys, plus 1 so that a skipped write has 0, and they stay in a list.
+// A selection has listed its candidates, and `give` stores the result. For a scatter, the entries come from
+// its keys, plus 1 so that a skipped write has 0, and they stay in a list.
 template <class Listed, class Position, bool IsSelection, class Give>
 struct SortLists {
     using Entry = Listed;
@@ -19,7 +19,8 @@ struct SortLists {
     Give give;
 
     // Takes entries that lie `apart`, as they are after some moves. From `end` on, there are none.
-    OPDSL_DEVICE void get(Entry (&entries)[held], int moves, Word row, Word first, int apart, Word end) const {
+    OPDSL_DEVICE void get(Entry (&entries)[held], int moves, Word row, Word first, int apart,
+                          Word end) const {
         OPDSL_UNROLL
         for (Entry& entry : entries) entry = {};
         const Signed<Word> left = Signed<Word>(end - first);
@@ -27,7 +28,8 @@ struct SortLists {
             const char* const from = step.keys + (u64(row) * step.count + first) * sizeof(i64);
             OPDSL_UNROLL
             for (int k = 0; k < held; ++k) {
-                if (k * apart < left) entries[k].key = Word(read_element<i64>(from + k * apart * sizeof(i64)));
+                if (k * apart < left)
+                    entries[k].key = Word(read_element<i64>(from + k * apart * sizeof(i64)));
             }
             OPDSL_UNROLL
             for (int k = 0; k < held; ++k) {
@@ -46,8 +48,10 @@ struct SortLists {
     template <class F>
     OPDSL_DEVICE void put(int moves, bool is_last, Word row, F visit) const {
         char* const to = address(moves, row, 0);
-        if (IsSelection && is_last) visit([&](auto rank, const Entry& entry) { give(row, i64(rank), entry); });
-        else visit([&](auto rank, const Entry& entry) { write_state(to + u64(rank) * sizeof(Entry), entry); });
+        if (IsSelection && is_last)
+            visit([&](auto rank, const Entry& entry) { give(row, i64(rank), entry); });
+        else
+            visit([&](auto rank, const Entry& entry) { write_state(to + u64(rank) * sizeof(Entry), entry); });
     }
 
 private:

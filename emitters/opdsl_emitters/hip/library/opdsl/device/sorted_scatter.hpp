@@ -1,9 +1,9 @@
-// Adds terms into the elements that they name, in a fixed order. A sort has put their positions into runs, one
-// for each key, and `S::terms` gives the term at a position.
+// Adds terms into the elements that they name, in a fixed order. A sort has put their positions into runs,
+// one for each key, and `S::terms` gives the term at a position.
 //
-// The sorted list is cut into spans of one length. A work-item takes one chunk of columns of the runs that start
-// in its span, and follows the last into the next span. Only a run that reaches the end of that too is shared:
-// each span that ends within it leaves a partial sum, and later launches add those up, as a tree.
+// The sorted list is cut into spans of one length. A work-item takes one chunk of columns of the runs that
+// start in its span, and follows the last into the next span. Only a run that reaches the end of that too is
+// shared: each span that ends within it leaves a partial sum, and later launches add those up, as a tree.
 #pragma once
 
 #include "sort.hpp"
@@ -73,14 +73,14 @@ class SpanWalk {
     const char* list;
     Strip<typename K::C> strip;  // Of the target, which has this address where the key is 1.
     char* target;
-    Word previous_key, last_key, next_key;  // At the ends of the span before its own, of that, and of the next.
+    Word previous_key, last_key, next_key;  // At the ends of its own span and of those around it.
     Total total = nothing();
 
 public:
     OPDSL_DEVICE explicit SpanWalk(const WithStep<typename K::Arguments, SpanStep>& given)
         : arguments(given.stage), step(given.step) {}
 
-    // Neighbours take neighbouring columns. Those go through all spans before the next do, for the cache's sake.
+    // Neighbours take neighbouring columns. Those go through all spans first, for the cache's sake.
     OPDSL_DEVICE void run(Word number) {
         const Word line = number / Word(step.abreast), strip_number = line / Word(step.spans);
         span = line - strip_number * Word(step.spans);
@@ -93,13 +93,16 @@ public:
         target = Where::address(arguments, strip);
         const Word row = origin.at[S::Keys::view] / Word(sizeof(i64)) / count;
         list = step.sorted + u64(row) * step.pitch * sizeof(Entry);
-        previous_key = span ? key_at_end(span - 1) : 0, last_key = key_at_end(span), next_key = key_at_end(span + 1);
+        previous_key = span ? key_at_end(span - 1) : 0, last_key = key_at_end(span);
+        next_key = key_at_end(span + 1);
         if (step.stride == 0) add_terms();
         else if (is_shared()) add_partial_sums();
     }
 
 private:
-    OPDSL_DEVICE bool is_shared() const { return last_key && (last_key == previous_key || last_key == next_key); }
+    OPDSL_DEVICE bool is_shared() const {
+        return last_key && (last_key == previous_key || last_key == next_key);
+    }
 
     OPDSL_DEVICE Word key_at_end(Word number) const {
         const Word at = (number + 1) * length - 1;
@@ -138,13 +141,15 @@ private:
     }
 
     OPDSL_DEVICE void finish(char* at, const Columns& columns) {
-        columns.store(strip, at, [&](int i, Compute<T> before) { return adds ? add(before, total.at[i]) : total.at[i]; });
+        columns.store(strip, at, [&](int i, Compute<T> before) {
+            return adds ? add(before, total.at[i]) : total.at[i];
+        });
         total = nothing();
     }
 
     OPDSL_DEVICE void add_terms() {
         const Word end = (span + 1) * length, shared = is_shared() ? last_key : 0;
-        // Keys fall along the list. It takes those from `lowest` to `highest`, and neither 0 nor another's run.
+        // Keys fall along the list. These bounds leave out 0, and a run that another work-item follows.
         Word lowest = 1, highest = (previous_key == last_key ? 0 : previous_key) - 1;
         Batch next = entries_from(span * length);
         OPDSL_ROLLED
@@ -159,7 +164,8 @@ private:
             for (int k = 0; k < batch; ++k) {
                 const bool is_taken = lowest <= key(k) && key(k) <= highest;
                 places[k] = origin, positions[k] = is_taken ? Word(own.at[k].position()) : 0;
-                places[k].mask.bits = !is_taken ? 0 : K::C::is_aligned || width == 1 ? origin.mask.all : origin.mask.bits;
+                if (!is_taken) places[k].mask.bits = 0;
+                else if (K::C::is_aligned || width == 1) places[k].mask.bits = origin.mask.all;
             }
             locate(places, positions, arguments.inner, arguments.geometry.inner_rank);
             In inputs[batch];
@@ -195,8 +201,8 @@ private:
         return found;
     }
 
-    // One level of the tree. Within each group of spans, the first that a run has takes in every so many of the
-    // others, in which the level before has left its sums.
+    // One level of the tree. Within each group of spans, the first that a run has takes in every so many of
+    // the others, in which the level before has left its sums.
     OPDSL_DEVICE void add_partial_sums() {
         const Word stride = Word(step.stride), group = Word(step.group), spans = Word(step.spans);
         if (last_key == previous_key && span % group != 0) return;
@@ -210,13 +216,15 @@ private:
             OPDSL_UNROLL
             for (int k = 0; k < batch; ++k) {
                 const Word other = at + k * stride;
-                if (other < end) keys[k] = key_at_end(other), others[k] = read_state<Total>(partial_sum(other));
+                if (other < end)
+                    keys[k] = key_at_end(other), others[k] = read_state<Total>(partial_sum(other));
             }
             OPDSL_UNROLL
             for (int k = 0; k < batch; ++k) {
                 goes_on = keys[k] == last_key;
                 OPDSL_UNROLL
-                for (int i = 0; i < width; ++i) total.at[i] = goes_on ? add(total.at[i], others[k].at[i]) : total.at[i];
+                for (int i = 0; i < width; ++i)
+                    total.at[i] = goes_on ? add(total.at[i], others[k].at[i]) : total.at[i];
             }
         }
         if (!step.is_root) return write_state(partial_sum(span), total);
@@ -231,16 +239,22 @@ OPDSL_KERNEL(span_threads) span_kernel(OPDSL_BY_VALUE(WithStep<typename K::Argum
     using Word = typename K::Word;
     await_earlier_kernels();
     const auto& geometry = given.stage.geometry;
-    const Word first = block_index() * geometry.units_per_block, end = min(Word(first + geometry.units_per_block), geometry.units);
+    const Word first = block_index() * geometry.units_per_block;
+    const Word end = min(Word(first + geometry.units_per_block), geometry.units);
     OPDSL_ROLLED
-    for (Word number = first + thread_index(); number < end; number += span_threads) SpanWalk<S, K>(given).run(number);
+    for (Word number = first + thread_index(); number < end; number += span_threads)
+        SpanWalk<S, K>(given).run(number);
 }
 
 template <class S, Variant V>
 Kernel describe_span_kernel() {
     using K = SpanShape<S, V>;
-    const void* const function = reinterpret_cast<const void*>(&span_kernel<S, K>);
-    return {function, V, K::width, K::batch, span_threads, 0, 0, 0, true, may_start_early, 0, sizeof(typename K::Arguments), 0};
+    Kernel kernel = {};
+    kernel.function = reinterpret_cast<const void*>(&span_kernel<S, K>), kernel.variant = V;
+    kernel.width = K::width, kernel.batch = K::batch, kernel.max_threads = span_threads;
+    kernel.is_across_rows = true, kernel.may_start_early = may_start_early;
+    kernel.argument_bytes = sizeof(typename K::Arguments);
+    return kernel;
 }
 
 // Gives a stage that has no kernels yet those of these variants, and those that sort its keys.

@@ -30,8 +30,9 @@ OPDSL_DEVICE u64 set_if_zero_in_workgroup(u64* at, u64 value) {
     return before;
 }
 
-// The table of one store. It mirrors a small tensor, in several copies that keep lanes apart. Of a large tensor,
-// the first element to come takes each slot, as one that is hit often will, and the others go to memory.
+// The table of one store. It mirrors a small tensor, in several copies that keep lanes apart. Of a large
+// tensor, the first element to come takes each slot, as one that is hit often will, and the others go to
+// memory.
 template <class O>
 class Tally {
     using Sum = Unsigned<sizeof(typename O::Element)>;
@@ -54,8 +55,8 @@ public:
 
     OPDSL_DEVICE bool mirrors() const { return copies != 0; }
 
-    // Adds a chunk to a mirror, where 32 bits hold any extent. What must be skipped goes to a spare slot, which
-    // costs less than a branch.
+    // Adds a chunk to a mirror, where 32 bits hold any extent. What must be skipped goes to a spare slot,
+    // which costs less than a branch.
     template <class A, class C, class Value>
     OPDSL_DEVICE void add(const A& arguments, const Strip<C>& strip, const Value (&values)[C::width]) const {
         const u32 spare = (slots * copies + thread_index() % spare_tally_slots) * u32(sizeof(Sum));
@@ -63,7 +64,8 @@ public:
         const u32 first = (low_bits(Where::address(arguments, strip)) - low_bits(mirrored)) * copies + own;
         OPDSL_UNROLL
         for (int i = 0; i < C::width; ++i) {
-            u32 offset = first + (C::is_aligned && O::motion == Motion::none ? 0 : i * u32(strip.step) * copies);
+            u32 offset =
+                first + (C::is_aligned && O::motion == Motion::none ? 0 : i * u32(strip.step) * copies);
             bool is_inside = strip.mask.bits >> i & 1;
             Sum value;
             if constexpr (Where::computed > 0) {
@@ -96,7 +98,8 @@ public:
             for (u32 copy = 0; copy < copies; ++copy)
                 sum += reinterpret_cast<Sum*>(table)[slot * copies + ((copy + slot) & (copies - 1))];
             if (sum == 0) continue;
-            add_atomically(copies ? mirrored + slot * sizeof(Sum) : reinterpret_cast<char*>(owners()[slot]), sum);
+            add_atomically(copies ? mirrored + slot * sizeof(Sum) : reinterpret_cast<char*>(owners()[slot]),
+                           sum);
         }
     }
 
@@ -118,10 +121,12 @@ template <class O> constexpr bool is_tallied = O::update == Update::add_atomical
 template <class... Operands>
 constexpr bool any_is_tallied(List<Operands...>) { return (false || ... || is_tallied<Operands>); }
 template <class S>
-constexpr bool has_tallies = any_is_tallied(typename S::Outputs{}) || any_is_tallied(typename S::RowOutputs{});
+constexpr bool has_tallies =
+    any_is_tallied(typename S::Outputs{}) || any_is_tallied(typename S::RowOutputs{});
 
 template <class... Operands, class A, class F>
-OPDSL_DEVICE void for_each_tally(List<Operands...>, [[maybe_unused]] const A& arguments, [[maybe_unused]] F visit) {
+OPDSL_DEVICE void for_each_tally(List<Operands...>, [[maybe_unused]] const A& arguments,
+                                 [[maybe_unused]] F visit) {
     [[maybe_unused]] const auto visit_one = [&](auto operand) {
         if constexpr (is_tallied<decltype(operand)>) visit(Tally<decltype(operand)>(arguments));
     };

@@ -20,18 +20,22 @@ public:
         schedule.chunks = divide_up(loops.extent(schedule.along), schedule.kernel->width);
         find_access(loops, schedule);
 
-        // The columns that share their keys lie side by side. Spans are long enough to keep the partial sums few.
+        // Columns that share their keys lie side by side. Long spans keep the partial sums few.
         const i64 units = units_of(schedule), batch = schedule.kernel->batch;
         const i64 wanted_spans = divide_up(binding.device.compute_units * 2048, units), least_length = 8;
         schedule.abreast = int(std::min<i64>(units / key_rows(), 64));
-        schedule.length = count, schedule.part_length = divide_up(std::max(least_length, divide_up(count, wanted_spans)), batch) * batch;
+        schedule.length = count;
+        schedule.part_length =
+            divide_up(std::max(least_length, divide_up(count, wanted_spans)), batch) * batch;
         schedule.units = product(divide_up(units, schedule.abreast) * schedule.abreast, spans_of(schedule));
         schedule.threads = span_threads;
-        schedule.units_per_block = span_threads * std::max<i64>(1, divide_up(schedule.units, span_threads * binding.device.max_blocks));
+        const i64 turns = divide_up(schedule.units, span_threads * binding.device.max_blocks);
+        schedule.units_per_block = span_threads * std::max<i64>(1, turns);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
 
         const i64 total_bytes = schedule.kernel->width * std::max(4, loops.operand(target).bytes);
-        if (levels_of(schedule)) schedule.state_bytes = aligned_size(product(units, spans_of(schedule) * total_bytes));
+        if (levels_of(schedule))
+            schedule.state_bytes = aligned_size(product(units, spans_of(schedule) * total_bytes));
         schedule.list_bytes = sort_of(schedule).workspace_bytes();
     }
 
@@ -44,7 +48,8 @@ public:
         Sort sort = sort_of(schedule);
         Kernel sorting = *schedule.kernel;
         sorting.function = stage.sort[schedule.variant == Variant::wide];
-        sort.run(pointer(lists), pointer(loops.address(keys)), [&](SortStep step, const Grid& grid) { start(sorting, grid, &step); });
+        sort.run(pointer(lists), pointer(loops.address(keys)),
+                 [&](SortStep step, const Grid& grid) { start(sorting, grid, &step); });
 
         SpanStep step = {};
         step.sorted = pointer(lists + sort.result_offset()), step.partial_sums = pointer(binding.scratch);
@@ -66,8 +71,9 @@ public:
     }
 
     std::string describe(const Schedule& schedule) const {
-        return join("    sorted: ", count, " positions, ", sort_of(schedule).describe(), "\n    per work-item: about ",
-                    schedule.part_length, " of them, added in order\n    levels of partial sums: ", levels_of(schedule), "\n");
+        return join("    sorted: ", count, " positions, ", sort_of(schedule).describe(),
+                    "\n    per work-item: about ", schedule.part_length,
+                    " of them, added in order\n    levels of partial sums: ", levels_of(schedule), "\n");
     }
 
 private:
@@ -78,15 +84,19 @@ private:
 
     i64 key_rows() const { return binding.count(loops.operand(keys).axes & ~stage.inner); }
     i64 pitch() const { return divide_up(count, 8) * 8; }
-    i64 units_of(const Schedule& schedule) const { return loops.rows() / loops.extent(schedule.along) * schedule.chunks; }
+    i64 units_of(const Schedule& schedule) const {
+        return loops.rows() / loops.extent(schedule.along) * schedule.chunks;
+    }
     i64 spans_of(const Schedule& schedule) const { return divide_up(count, schedule.part_length); }
 
     // The elements that a key can name.
     i64 key_range() const {
         const Operand& store = loops.operand(target);
         i64 range = 1;
-        for (const Subscript* each = store.subscripts; each != store.subscripts + store.subscript_count; ++each) {
-            if (each->kind == Subscript::computed) range = product(range, binding.count(AxisSet(1) << each->axis));
+        for (const Subscript* each = store.subscripts; each != store.subscripts + store.subscript_count;
+             ++each) {
+            if (each->kind == Subscript::computed)
+                range = product(range, binding.count(AxisSet(1) << each->axis));
         }
         return range;
     }
@@ -94,13 +104,15 @@ private:
     Sort sort_of(const Schedule& schedule) const {
         const int word = schedule.variant == Variant::wide ? 8 : 4;
         const u64 highest = key_range();
-        return {{key_rows(), count, pitch(), pitch(), 2 * word, word, 64 - __builtin_clzll(highest | 1), highest}, binding.device};
+        const int key_bits = 64 - __builtin_clzll(highest | 1);
+        return {{key_rows(), count, pitch(), pitch(), 2 * word, word, key_bits, highest}, binding.device};
     }
 
     // The tree has as few levels as leave none of them much slower than the pass over the terms.
     int levels_of(const Schedule& schedule) const {
         int levels = 0;
-        for (i64 left = spans_of(schedule); left > 1; left = divide_up(left, 16 * schedule.part_length)) ++levels;
+        for (i64 left = spans_of(schedule); left > 1; left = divide_up(left, 16 * schedule.part_length))
+            ++levels;
         return count < 2 * schedule.part_length ? 0 : levels;
     }
 
@@ -109,7 +121,8 @@ private:
         const auto place = [&](int loop) { return std::make_pair(reach(keys, loop), reach(target, loop)); };
         for (int loop = 0; loop < loops.rank; ++loop) {
             int at = loop;
-            for (; at > 0 && place(loop) < place(schedule.order[at - 1]); --at) schedule.order[at] = schedule.order[at - 1];
+            for (; at > 0 && place(loop) < place(schedule.order[at - 1]); --at)
+                schedule.order[at] = schedule.order[at - 1];
             schedule.order[at] = u8(loop);
         }
     }
@@ -119,7 +132,8 @@ private:
         schedule.variant = is_narrow ? Variant::flexible : Variant::wide, schedule.along = -1;
         if (!is_narrow || loops.rank == 0 || reach(keys, schedule.order[0]) > 0) return;
         const int along = schedule.order[0];
-        const Kernel &aligned = stage.kernels[int(Variant::aligned)], &strided = stage.kernels[int(Variant::strided)];
+        const Kernel &aligned = stage.kernels[int(Variant::aligned)],
+                     &strided = stage.kernels[int(Variant::strided)];
         if (aligned.function && !hinders_aligned(loops, aligned, along) && has_narrow_steps(along, 1)) {
             schedule.variant = Variant::aligned, schedule.along = along;
         } else if (strided.function && loops.extent(along) > 4 &&

@@ -14,10 +14,11 @@ struct SortJob {
     u64 highest = 0;  // and otherwise its end.
 };
 
-// Rows that do not fit in shared memory must be listed in the order of their positions.
+// Rows must be listed in the order of their positions.
 class Sort {
 public:
-    Sort(const SortJob& given, const Device& gpu) : job(given), device(gpu), tile(sort_tile_bytes / job.entry_bytes) {
+    Sort(const SortJob& given, const Device& gpu)
+        : job(given), device(gpu), tile(sort_tile_bytes / job.entry_bytes) {
         step.rows = job.rows, step.count = job.count, step.pitch = job.pitch, step.covered = job.covered;
         step.highest = job.highest;
         if (job.covered <= tile) plan_merges();
@@ -25,7 +26,9 @@ public:
     }
 
     // The first list comes first.
-    i64 workspace_bytes() const { return list_bytes() * (step.segment ? 1 : 2) + count_bytes() + range_bytes(); }
+    i64 workspace_bytes() const {
+        return list_bytes() * (step.segment ? 1 : 2) + count_bytes() + range_bytes();
+    }
     // Where in that the entries of a scatter end up.
     i64 result_offset() const { return step.passes % 2 * list_bytes(); }
 
@@ -33,7 +36,8 @@ public:
         if (step.segment) return "in shared memory";
         const std::string parts = step.parts > 1 ? join(", by ", step.parts, " workgroups") : "";
         const std::string groups = step.groups ? join(" in ", step.groups, " groups") : "";
-        return join("in ", job.key_bits ? "" : "up to ", step.passes, step.passes > 1 ? " passes of " : " pass of ", step.bits, " bits", parts, groups);
+        return join("in ", job.key_bits ? "" : "up to ", step.passes,
+                    step.passes > 1 ? " passes of " : " pass of ", step.bits, " bits", parts, groups);
     }
 
     // Gives `start` the step and the grid of each launch.
@@ -43,9 +47,11 @@ public:
         if (step.segment) {
             const int entries = step.threads * held();
             step.lists[1] = workspace;
-            return launch(divide_up(job.rows, entries / step.segment), (entries + step.threads) * job.entry_bytes, start);
+            return launch(divide_up(job.rows, entries / step.segment),
+                          (entries + step.threads) * job.entry_bytes, start);
         }
-        step.lists[1] = moved(workspace, list_bytes()), step.digit_counts = moved(step.lists[1], list_bytes());
+        step.lists[1] = moved(workspace, list_bytes());
+        step.digit_counts = moved(step.lists[1], list_bytes());
         step.ranges = moved(step.digit_counts, count_bytes());
         if (step.parts == 1) return phase(0, step.passes, true, true, start);
         for (int pass = 0; pass < step.passes; ++pass) {
@@ -57,12 +63,18 @@ public:
 
 private:
     // A query has no workspace, and so no object for a pointer to move within.
-    static char* moved(char* from, i64 bytes) { return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(from) + bytes); }
+    static char* moved(char* from, i64 bytes) {
+        return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(from) + bytes);
+    }
 
     int held() const { return sort_bytes_per_thread / job.entry_bytes; }
     i64 list_bytes() const { return aligned_size(product(product(job.rows, job.pitch), job.entry_bytes)); }
-    i64 count_bytes() const { return aligned_size(product(job.rows, i64(step.counts_per_row) * sort_threads * job.word_bytes)); }
-    i64 range_bytes() const { return step.segment || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes); }
+    i64 count_bytes() const {
+        return aligned_size(product(job.rows, i64(step.counts_per_row) * sort_threads * job.word_bytes));
+    }
+    i64 range_bytes() const {
+        return step.segment || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes);
+    }
 
     void plan_merges() {
         step.segment = std::max(held(), power_of_two_above(job.covered, tile));
@@ -72,13 +84,15 @@ private:
     void plan_passes() {
         const int key_bits = job.key_bits ? job.key_bits : 4 * job.entry_bytes;
         step.threads = sort_threads;
-        step.passes = int(divide_up(key_bits, most_digit_bits)), step.bits = int(divide_up(key_bits, step.passes));
+        step.passes = int(divide_up(key_bits, most_digit_bits));
+        step.bits = int(divide_up(key_bits, step.passes));
         // With more parts than this, it takes longer for each to read all counts than a launch takes.
         const int few_parts = std::max(2, device.compute_units / 2);
         // A small job is spread over that many, since its time is that of one tile.
-        const i64 spread = divide_up(job.count, sort_threads * std::max<i64>(1, std::min<i64>(few_parts, device.compute_units / job.rows)));
-        step.taken = int(std::clamp<i64>(spread, 1, held()));
-        const i64 tile_length = step.taken * sort_threads, tiles = std::max<i64>(1, divide_up(job.count, tile_length));
+        const i64 spread = std::clamp<i64>(device.compute_units / job.rows, 1, few_parts);
+        step.taken = int(std::clamp<i64>(divide_up(job.count, spread * sort_threads), 1, held()));
+        const i64 tile_length = step.taken * sort_threads;
+        const i64 tiles = std::max<i64>(1, divide_up(job.count, tile_length));
         const i64 tiles_per_part = divide_up(tiles, divide_up(4 * device.compute_units, job.rows));
         step.part_length = tiles_per_part * tile_length, step.parts = int(divide_up(tiles, tiles_per_part));
         const bool has_groups = step.parts > few_parts;
@@ -98,7 +112,8 @@ private:
     template <class F>
     void launch(i64 tasks, int shared_bytes, F& start) {
         step.tasks = tasks, step.blocks = std::min(tasks, device.max_blocks);
-        start(step, Grid{unsigned(step.blocks), unsigned(divide_up(tasks, step.blocks)), unsigned(step.threads), unsigned(shared_bytes)});
+        start(step, Grid{unsigned(step.blocks), unsigned(divide_up(tasks, step.blocks)),
+                         unsigned(step.threads), unsigned(shared_bytes)});
     }
 
     const SortJob job;
@@ -109,8 +124,10 @@ private:
 
 // That of the candidates which a selection lists.
 inline Sort sort_of_candidates(const Loops& loops, const Schedule& schedule) {
-    const i64 count = schedule.candidates, covered = std::max(count, loops.binding->count(loops.stage->selected));
-    const int word = schedule.variant == Variant::wide ? 8 : 4, entry = 2 * std::max(word, loops.stage->key_bytes);
+    const i64 count = schedule.candidates;
+    const i64 covered = std::max(count, loops.binding->count(loops.stage->selected));
+    const int word = schedule.variant == Variant::wide ? 8 : 4;
+    const int entry = 2 * std::max(word, loops.stage->key_bytes);
     return {{schedule.units, count, count, covered, entry, word, 0}, loops.binding->device};
 }
 

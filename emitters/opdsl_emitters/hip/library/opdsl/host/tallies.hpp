@@ -26,11 +26,13 @@ inline Tally tally_of(const Loops& loops, const Schedule& schedule, int o) {
     const Memory& memory = loops.binding->memory[operand.source];
     Tally tally;
     tally.start = schedule.tally_start;
-    for (int earlier = 0; earlier < o; ++earlier) tally.start += is_tallied(loops, earlier) * schedule.tally_room;
+    for (int earlier = 0; earlier < o; ++earlier)
+        tally.start += is_tallied(loops, earlier) * schedule.tally_room;
 
     double below = 0, span = 1;
     for (int slot = 0; slot < loops.binding->slot_count; ++slot) {
-        const double reach = double(memory.strides[slot]) * double(std::max<i64>(0, loops.binding->sizes[slot] - 1));
+        const double reach =
+            double(memory.strides[slot]) * double(std::max<i64>(0, loops.binding->sizes[slot] - 1));
         below += std::max(0.0, -reach), span += std::abs(reach);
     }
     const double own_additions = additions(loops, o) / double(schedule.blocks);
@@ -49,11 +51,14 @@ inline Tally tally_of(const Loops& loops, const Schedule& schedule, int o) {
 inline std::string describe_tally(const Loops& loops, const Schedule& schedule, int o) {
     if (!is_tallied(loops, o)) return "";
     const Tally tally = tally_of(loops, schedule, o);
-    if (tally.copies) return join(", added up in ", tally.copies, tally.copies > 1 ? " copies" : " copy", " in shared memory");
-    return join(", added atomically", tally.slots ? join(", with ", tally.slots, " elements cached in shared memory") : "");
+    if (tally.copies)
+        return join(", added up in ", tally.copies, tally.copies > 1 ? " copies" : " copy",
+                    " in shared memory");
+    return join(", added atomically",
+                tally.slots ? join(", with ", tally.slots, " elements cached in shared memory") : "");
 }
 
-// Gives the atomic stores of a finished schedule their tables, and its workgroups enough work to pay for those.
+// Gives the atomic stores of a finished schedule their tables, and its workgroups work that pays for them.
 inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize) {
     constexpr int bytes_per_thread = 64, least_additions = 4096, elements_per_addition = 1024;
     const Stage& stage = *loops.stage;
@@ -73,12 +78,15 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
     schedule.tally_room = std::max(0, room) / count / 16 * 16;
 
     if (schedule.parts == 1 && !stage.across) {
-        // A mirror serves any number of additions, so the workgroups that fit on the GPU together take them all.
+        // A mirror serves any number of additions, so one round of workgroups takes them all.
         const Tally tally = tally_of(loops, schedule, last);
-        const i64 resident = device.compute_units * std::max(1, (stage.inner ? 2048 : 1024) / schedule.threads);
+        const i64 resident =
+            device.compute_units * std::max(1, (stage.inner ? 2048 : 1024) / schedule.threads);
         double blocks = double(tally.copies ? resident : device.max_blocks);
-        if (!stage.inner) blocks = std::min(blocks, std::ceil(most / std::max(least_additions, 2 * tally.slots)));
-        const i64 at_once = stage.inner || schedule.variant == Variant::staged ? schedule.units_at_once(stage) : schedule.threads;
+        if (!stage.inner)
+            blocks = std::min(blocks, std::ceil(most / std::max(least_additions, 2 * tally.slots)));
+        const i64 at_once = stage.inner || schedule.variant == Variant::staged ? schedule.units_at_once(stage)
+                                                                               : schedule.threads;
         const i64 wanted = divide_up(schedule.units, i64(blocks));
         schedule.units_per_block = std::max(schedule.units_per_block, divide_up(wanted, at_once) * at_once);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
