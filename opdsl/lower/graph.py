@@ -21,6 +21,8 @@ _UNIFORM = ("floor_divide", "remainder", "min", "max")
 
 
 class Graph:
+    """Makes the steps and the stores of one kernel, and knows which positions are affine."""
+
     def __init__(self, op: Op, instance: Instance, temporaries: Temporaries, *, fuse: bool) -> None:
         self.op = op
         self.instance = instance

@@ -10,6 +10,8 @@ from opdsl.lower.temporaries import Temporaries
 
 
 class Hazards:
+    """Answers which accesses of one op may meet in memory."""
+
     def __init__(self, temporaries: Temporaries) -> None:
         assert temporaries.op.body is not None
         self.op = temporaries.op

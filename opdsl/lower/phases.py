@@ -22,6 +22,8 @@ _MOST_STEPS_TO_REPEAT = 16
 
 
 class Phase(NamedTuple):
+    """A part of a body, which is divided into stages by itself."""
+
     steps: list[k.Step]
     """Operands come before their uses."""
     stores: list[k.Store]

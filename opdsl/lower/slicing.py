@@ -21,6 +21,8 @@ def _own_slices(node: nodes.Node) -> Iterator[tuple[str, int]]:
 
 
 class SlicePlan:
+    """Decides where a chain of slices is cut by a temporary."""
+
     def __init__(
         self, op: Op, operands_of: Callable[[nodes.ValueId], Iterable[nodes.ValueId]], most_slices: int
     ) -> None:

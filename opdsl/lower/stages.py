@@ -21,6 +21,8 @@ from opdsl.lower.temporaries import Temporaries, in_order, reloaded
 
 
 class Rows(NamedTuple):
+    """How a stage divides its axes: a row for each point of `outer`, which runs along `inner`."""
+
     outer: frozenset[str]
     inner: frozenset[str] = frozenset()
     owner: Hashable = None

@@ -16,6 +16,8 @@ def in_order(op: Op, axes: Iterable[str], like: tuple[str, ...] = ()) -> tuple[s
 
 
 class Temporaries:
+    """The temporaries and the derived axes that a kernel has so far."""
+
     def __init__(self, op: Op) -> None:
         self.op = op
         self.by_name: dict[str, k.Temporary] = {}

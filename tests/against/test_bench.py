@@ -74,6 +74,15 @@ def test_the_table_gives_reasons_and_positions_are_in_range(tmp_path):
         assert words in out
 
 
+def test_a_target_that_counts_its_traffic_gives_the_reasons(tmp_path):
+    (tmp_path / "embed.opdsl").write_text(EMBED)
+    words = ["table=f32[3000,64]:[128,2]", "ids=i64[100]", "--target", "sim"]
+    status, out, err = opdsl("bench", tmp_path / "embed.opdsl", "embed", *words)
+    assert (status, err) == (0, "")
+    assert "Waves use 50% of the sectors in which `table` is read" in out
+    assert "has a stride of" not in out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -1,8 +1,10 @@
 """Where the emitted kernels run: sim at either wave size, under UBSan, or the GPU."""
 
+import contextlib
 import functools
 
 import numpy as np
+from attrs import evolve
 
 import opdsl
 from opdsl.model import Instance
@@ -42,6 +44,16 @@ class Machine:
 
         assert_agrees(case, explained, self.memory)
         return plans[0]
+
+    @contextlib.contextmanager
+    def drawing_schedules(self, seed):
+        """It takes any of the schedules that a call allows, or with 0 the fastest."""
+        usual = self.target.gpu
+        self.target.gpu = evolve(usual, schedule_seed=seed)
+        try:
+            yield
+        finally:
+            self.target.gpu = usual
 
     def function(self, op):
         return function_for(OPS[op] if isinstance(op, str) else op, self.target)
@@ -98,6 +110,9 @@ def case_of(op, dtypes, data=Data.WHOLE, **arguments):
             tensors[name] = Placed.blank(NUMPY_DTYPES[dtype], layout)
     call = Case("", op, instance, attributes, tensors).bound()
     for result in op.results:
-        layout = lay_out(full_shape(result, call.leading, call.extents))
+        shape = (
+            call.tensors[result.name].shape if result.like else full_shape(result, call.leading, call.extents)
+        )
+        layout = lay_out(shape)
         tensors.setdefault(result.name, Placed.blank(NUMPY_DTYPES[instance.resolve(result.element)], layout))
     return Case("as given", op, instance, attributes, tensors)

@@ -94,7 +94,7 @@ def test_attribute_that_does_not_fit_is_refused(calls):
 
 
 def test_explain_fills_a_buffer_or_says_how_large_it_must_be(calls):
-    assert calls["explain"][:2] == (0, "stage 1: reduction")
+    assert (calls["explain"][0], calls["explain"][1][:10]) == (0, "launch 1: ")
     assert re.fullmatch(r"center: `text` needs room for \d+ bytes", calls["short text"][1])
 
 

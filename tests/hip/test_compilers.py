@@ -7,7 +7,9 @@ import re
 import pytest
 
 from opdsl.api.toolchains import cuda_toolchain, rocm_toolchain
-from tests.hip.machines import OPS
+from opdsl_emitters.hip.operands import _GEOMETRY_BYTES, MAX_ARGUMENT_BYTES
+from tests.hip.paths import ALL_OPS
+from tests.hip.plans import assert_lean, enumerators
 from tests.support.cli import opdsl
 from tests.support.toolchains import (
     EXAMPLES,
@@ -23,7 +25,7 @@ DEVICE_ONLY = ("-nogpuinc", "--offload-device-only", "--no-gpu-bundle-output")
 
 
 def instances(file):
-    ops = [op for op in OPS.values() if str(op.span).startswith(str(EXAMPLES / file))]
+    ops = [op for op in ALL_OPS.values() if str(op.span).startswith(str(EXAMPLES / file))]
     assert ops
     return [["_".join([op.name, *each.values()]) for each in op.instances()] for op in ops]
 
@@ -39,7 +41,7 @@ def sample(file, architectures):
 @pytest.fixture(scope="module")
 def emitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hip")
-    files = (EXAMPLES / f"{name}.opdsl" for name in ("binary", "llm", "variants"))
+    files = (EXAMPLES / f"{name}.opdsl" for name in ("binary", "llm", "variants", "serving"))
     assert opdsl("emit", "--backend", "hip", *files, "-o", folder).status == 0
     return folder
 
@@ -50,15 +52,10 @@ def assembly(folder, stem, architecture):
     return run(*hip_compiler(architecture), *flags, f"{stem}.hip", cwd=folder)
 
 
-def scratch_sizes(text):
-    sizes = re.findall(r"\.amdhsa_private_segment_fixed_size (\d+)", text)
-    assert len(sizes) >= 2
-    return set(map(int, sizes))
-
-
-def kernel_body(text, pattern):
-    (body,) = re.findall(rf"^_Z\w*{pattern}\w*:.*?^\.Lfunc_end", text, re.MULTILINE | re.DOTALL)
-    return body
+def kernel_bodies(text):
+    """By variant, for an op of one stage."""
+    bodies = re.findall(r"^_Z\w*?VariantE(\d+)\w*:(.*?)^\.Lfunc_end", text, re.MULTILINE | re.DOTALL)
+    return {enumerators("Variant")[int(number)]: body for number, body in bodies}
 
 
 @pytest.mark.parametrize(
@@ -66,10 +63,11 @@ def kernel_body(text, pattern):
     [
         *sample("llm.opdsl", ["gfx942", "gfx1100"]),
         *sample("binary.opdsl", ["gfx942"]),
+        *sample("serving.opdsl", ["gfx942"])[:: 1 if IS_FULL else 5],
     ],
 )
-def test_kernels_have_no_scratch(emitted, stem, architecture):
-    assert scratch_sizes(assembly(emitted, stem, architecture)) == {0}
+def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architecture):
+    assert_lean(assembly(emitted, stem, architecture))
 
 
 @pytest.mark.parametrize(
@@ -85,32 +83,30 @@ def test_kernels_compile_without_warnings(emitted, stem, architecture):
     assert f".wavefront_size: {WAVE_SIZES[architecture]}" in text
 
 
-# Kernels by their mangled names, which hold the number of their `Layout` or `Kind`.
-@pytest.mark.parametrize(
-    ("stem", "kernel", "loads", "stores"),
-    [
-        ("add_f32_f32", "flat_kernel.*LayoutE1", 4, 2),
-        ("add_bf16_bf16", "flat_kernel.*LayoutE1", 4, 2),
-        ("add_bf16_bf16", "flat_kernel.*LayoutE4", 4, 2),
-        ("add_bf16_bf16", "tiled_kernel", 4, 2),
-        ("rms_norm_f16", "reduce_kernel.*KindE3", 8, 4),
-        ("rms_norm_f16", "reduce_kernel.*KindE6", 8, 4),
-        ("rms_norm_f16", "reduce_kernel.*KindE7", 4, 2),
-        ("rms_norm_f16", "reduce_kernel.*KindE8", 4, 2),
-    ],
-)
-def test_vector_paths_move_16_bytes_at_once(emitted, stem, kernel, loads, stores):
+@pytest.mark.parametrize("stem", ["add_f32_f32", "add_bf16_bf16", "rms_norm_f16"])
+def test_vector_paths_move_16_bytes_at_once(emitted, stem):
     text = assembly(emitted, stem, "gfx942")
-    body = kernel_body(text, kernel.replace(".*", r"\w*"))
-    assert body.count("global_load_dwordx4") >= loads
-    assert body.count("global_store_dwordx4") >= stores
-    assert not re.search("global_load_dwordx[23]", body)
-    assert scratch_sizes(text) == {0}
+    bodies = {name: body for name, body in kernel_bodies(text).items() if name not in ("strided", "wide")}
+    assert len(bodies) >= 3
+    for variant, body in bodies.items():
+        assert "global_load_dwordx4" in body and "global_store_dwordx4" in body, variant
+    assert set(re.findall(r"\w+_store_\w+", bodies["aligned"])) == {"global_store_dwordx4"}
+    assert not re.search("global_load_dwordx[23]", bodies["aligned"])
+    assert_lean(text)
 
 
-def test_vector_kernel_has_no_narrower_store(emitted):
-    body = kernel_body(assembly(emitted, "add_bf16_bf16", "gfx942"), r"flat_kernel\w*LayoutE1")
-    assert set(re.findall(r"\w+_store_\w+", body)) == {"global_store_dwordx4"}
+def test_python_leaves_room_for_the_arguments_that_every_kernel_has(emitted, tmp_path):
+    """The others are words, which leave up to 4 bytes of padding."""
+    (source := tmp_path / "sizes.cpp").write_text(f"""
+        #include "opdsl/instance.hpp"
+        using namespace opdsl;
+        static_assert(sizeof(Geometry<u32>) + 4 <= {_GEOMETRY_BYTES[4]});
+        static_assert(sizeof(Geometry<u64>) + sizeof(SortStep) <= {_GEOMETRY_BYTES[8]});
+        static_assert(sizeof(Geometry<u64>) + sizeof(SpanStep) <= {_GEOMETRY_BYTES[8]});
+        static_assert(max_argument_bytes == {MAX_ARGUMENT_BYTES});
+        static_assert(sizeof(Argument) == 8 && sizeof(Digit<u32, 5>) == 4 * (3 + 5));
+    """)
+    run("g++", "-std=c++17", "-fsyntax-only", f"-I{emitted}", source)
 
 
 @pytest.mark.parametrize(

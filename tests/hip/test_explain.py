@@ -1,5 +1,7 @@
 """`opdsl explain`."""
 
+import re
+
 import pytest
 
 from opdsl.verify.memory import lay_out
@@ -12,36 +14,58 @@ def explain(*arguments, **keywords):
     return opdsl("explain", EXAMPLES / "llm.opdsl", "rms_norm", *arguments, **keywords)
 
 
-def test_plan_of_a_large_call(snapshot):
-    outcome = explain("x=f16[16384,4096]", "weight=f16[4096]")
-    assert f"bytes moved: {2 * (2 * 16384 * 4096 + 4096)}\n" in outcome.out
-    assert outcome == snapshot
+def plan(*arguments):
+    return explain(*arguments, "--plan-only").out
+
+
+def test_a_large_call_is_estimated_and_says_so():
+    status, out, err = explain("x=f16[163840,4096]", "weight=f16[4096]")
+    assert (status, err) == (0, "")
+    assert out.startswith(plan("x=f16[163840,4096]", "weight=f16[4096]") + "\ntraffic")
+    assert re.search(r"in launch 1, estimated from \d+ of its [\d,]+ workgroups:\n", out)
+    least = (2 * 163840 + 1) * 4096 * 2 // 32
+    assert out.endswith(f"in all: about {least:,} sectors, 1.00 times the {least:,} that the op needs\n")
+
+
+def test_a_small_call_is_exact_and_so_is_a_larger_one_on_request():
+    assert "in launch 1:\n" in explain("x=f16[64,4096]").out
+    assert "estimated" in explain("x=f16[1536,4096]").out
+    assert f"in all: {1536 * 512:,} sectors" in explain("x=f16[1536,4096]", "--exact").out
+
+
+def test_it_says_what_to_change():
+    advice = " ".join(explain("x=f16[64,4096]:[8192,2]").out.partition("what to change:")[2].split())
+    assert "Waves use 50% of the sectors in which `x` is read" in advice
+    assert "4 bytes apart. Make it contiguous." in advice
+
+
+def test_an_empty_call_has_no_traffic():
+    assert explain("x=f16[0,64]").out == "no launch, as there is nothing to write\nworkspace: 0 bytes\n"
 
 
 def test_it_is_the_plan_that_runs():
     x = lay_out((40, 1031), padding={1: 9}, shift=2)
     ran = machine_named("sim32").check(case_of("rms_norm", "f16", x=x))
     gpu = ("--compute-units", 8, "--wave-size", 32, "--shared-kib", 96)
-    assert explain("x=f16[40,1031]:[1040,1]+2", "out=f16[40,1031]", *gpu).out == ran
+    assert plan("x=f16[40,1031]:[1040,1]+2", "out=f16[40,1031]", *gpu) == ran
 
 
 @pytest.mark.parametrize(
-    ("arguments", "reason"),
+    ("argument", "reason"),
     [
-        (["x=f16[64,4096]+1"], "`x` does not start on a vector boundary"),
-        (["x=f16[64,4096]:[4100,1]"], "`x` has rows that are not a whole number of vectors apart"),
-        (["x=f16[64,4096]:[8192,2]"], "`x` is not contiguous along the fastest dimension"),
-        (["x=f16[4099]"], "the fastest dimension is not a whole number of vectors"),
-        (["x=f16[512,128256]"], "the row is too long to keep in registers"),
+        ("x=f16[64,4096]+1", "`x` does not start on a vector boundary"),
+        ("x=f16[64,4096]:[4100,1]", "`x` has rows that are not a whole number of vectors apart"),
+        ("x=f16[64,4096]:[8192,2]", "`x` is not contiguous along the fastest dimension"),
+        ("x=f16[4099]", "the fastest dimension is not a whole number of vectors"),
     ],
 )
-def test_it_says_why_no_faster_path_was_taken(arguments, reason):
-    assert f"why no faster: {reason}\n" in explain(*arguments).out
+def test_it_says_why_no_faster_path_was_taken(argument, reason):
+    assert f"why not aligned: {reason}\n" in plan(argument)
 
 
 def test_plan_follows_the_size_of_the_gpu():
-    assert "per row: split" in explain("x=f16[16,128256]").out
-    assert "per row: block" in explain("x=f16[16,128256]", "--compute-units", 8).out
+    assert "in each of" in plan("x=f16[16,1282560]")
+    assert "in each of" not in plan("x=f16[16,1282560]", "--compute-units", 1)
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_tail_does_not_read_the_next_row(machine):
 
 def test_empty_grid_launches_nothing(machine):
     assert machine.call("silu_and_mul", np.zeros((0, 256), np.float16)).shape == (0, 128)
-    assert "kernel: none" in machine.check(case_of("silu_and_mul", "f16", x=(0, 256)))
+    assert "no launch" in machine.check(case_of("silu_and_mul", "f16", x=(0, 256)))
 
 
 def test_aliased_output_is_refused_and_nothing_is_written(machine):

@@ -1,11 +1,14 @@
 """What only a GPU can show: huge tensors, streams, graphs, and NVIDIA's checks of memory and races."""
 
+import itertools
+import os
 import shutil
 import sys
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.hip import paths
 from tests.hip.machines import machine_named
 from tests.support.toolchains import ROOT, run
 
@@ -81,15 +84,25 @@ def test_results_are_the_same_on_every_run(torch, name, shape):
     assert all(torch.equal(op(name)(x), first) for _ in range(20))
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_every_path_under_compute_sanitizer(torch, tool, monkeypatch):
-    if torch.version.hip:
-        pytest.skip("needs an NVIDIA GPU")
+def test_every_path_under_compute_sanitizer(torch, monkeypatch):
+    """On another GPU, the same calls run without it."""
+    from tests.hip.small_gpu import small_gpu
+
     # Otherwise tensors lie within a few large allocations, and a stray access would too.
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
-    options = ("--tool", tool, "--error-exitcode", "1")
-    tests = ("-m", "pytest", "-q", "-m", "gpu", Path(__file__).with_name("test_paths.py"))
-    printed = run(sanitizer, *options, sys.executable, *tests, cwd=ROOT)
-    assert " passed" in printed
-    assert "SUMMARY: 0 " in printed
+    tools = [(sanitizer, "--tool", tool, "--error-exitcode", "1") for tool in ("memcheck", "racecheck")]
+    cores, names, target = os.cpu_count(), list(paths.CALLS), small_gpu().target
+    shards = max(1, cores // len(tools))
+
+    def check(tool, shard):
+        chosen = names[shard::shards]
+        printed = run(*tool, sys.executable, "-m", "tests.hip.paths", *chosen, cwd=ROOT)
+        assert printed.count(" passed") == len(chosen), printed
+        assert not tool or "SUMMARY: 0 " in printed, printed
+
+    with ThreadPoolExecutor(max(cores, len(names))) as pool:
+        list(pool.map(lambda name: target.prepare(paths.ALL_OPS[name], paths.instance(name)), names))
+        jobs = itertools.product([()] if torch.version.hip else tools, range(min(shards, len(names))))
+        failures = [job.exception() for job in [pool.submit(check, *each) for each in jobs]]
+    assert not any(failures), "\n".join(map(str, filter(None, failures)))

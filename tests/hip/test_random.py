@@ -1,9 +1,11 @@
 """Seeded random layouts and bodies against the reference. OPDSL_TEST_SCALE multiplies how many there are."""
 
+import contextlib
 import os
 
 import pytest
 
+from opdsl_emitters.hip.targets.sim import SimTarget
 from tests.hip.machines import OPS, instance_of, simulated
 from tests.support.random_cases import random_cases
 from tests.support.random_constructs import random_composed_op
@@ -50,8 +52,11 @@ LLM = [
 def check_cases(machine, op, count, elements, **options):
     seed = f"{machine.wave_size} {elements}"
     options |= {"elements": elements, "negative_strides": machine.memory.takes_negative_strides}
-    for case in random_cases(op, seed, count * SCALE, **options):
-        machine.check(case)
+    for number, case in enumerate(random_cases(op, seed, count * SCALE, **options)):
+        # On sim, every other case gets any of the schedules that it allows.
+        is_drawn = number % 2 and isinstance(machine.target, SimTarget)
+        with machine.drawing_schedules(number) if is_drawn else contextlib.nullcontext():
+            machine.check(case)
 
 
 def test_every_example_is_listed():
@@ -86,7 +91,8 @@ def test_random_body_of_composed_constructs(machine, seed):
 @pytest.mark.parametrize(
     ("name", "dtypes"), [("sub", "f32 f32"), ("softmax", "f32"), ("sum_columns", "bf16")]
 )
-def test_grid_that_takes_several_launches(name, dtypes):
+def test_more_work_than_the_largest_grid_takes_at_once(name, dtypes):
     machine = simulated(64, max_blocks=3)
     cases = random_cases(OPS[name], 0, 12, instance=instance_of(OPS[name], dtypes), elements=20000)
-    assert any("launches: 1\n" not in plan for plan in [machine.check(case) for case in cases])
+    plans = "".join(machine.check(case) for case in cases)
+    assert "launch 1: 3 workgroups" in plans

@@ -7,6 +7,7 @@ import pytest
 
 import opdsl_emitters.hip.targets
 from opdsl.api.toolchains import rocm_toolchain, sim_toolchain
+from tests.hip.plans import assert_lean
 from tests.support.cli import opdsl as command
 from tests.support.toolchains import (
     EXAMPLES,
@@ -47,13 +48,17 @@ def emitted(folder, source, *flags):
         ("softmax", "f16", "gfx90a"),
         ("quantize_per_token", "bf16_f8e4m3fn", "gfx942"),
         ("rope", "f16", "gfx1100"),
+        ("add_rows", "bf16", "gfx942"),
+        ("route", "f32", "gfx1100"),
     ],
 )
 def test_the_oldest_clang_compiles_kernels(tmp_path, op, instance, architecture):
-    emitted(tmp_path, EXAMPLES / "llm.opdsl", "--op", op, "--option", f"instances={instance}")
+    files = (EXAMPLES / "llm.opdsl", EXAMPLES / "serving.opdsl")
+    emitted(tmp_path, *files, "--op", op, "--option", f"instances={instance}")
     flags = (f"--offload-arch={architecture}", *ASSEMBLY)
     text = run(*OLDEST_HIP_COMPILER, *flags, f"{op}_{instance}.hip", cwd=tmp_path)
     assert f"amdgcn-amd-amdhsa--{architecture}" in text
+    assert_lean(text)
 
 
 def test_no_shuffle_leaves_its_half_of_a_wave_of_64_on_gfx11(tmp_path):

@@ -55,7 +55,7 @@ class _Target(NumpyTarget):
                 self.launch(launch, memory)
 
     def launch(self, launch, memory):
-        """Independent stages mix their rows. Otherwise each point of the shared axes goes through them all."""
+        """Independent stages mix their rows. Otherwise each shared point goes through them all."""
         runs = [_StageRun(stage, memory, self.rng) for stage in launch.stages]
         groups = {}
         for number, run in enumerate(run for run in runs if run.stores):

@@ -20,8 +20,8 @@ op total(x: f32[..., d]) -> (out: f32[...]) { out = sum(x, d) }
 op declared(x: f32[*]) -> (out: f32[*])
 """
 DROPPED_STRIDE = (
-    "i64 stride = footprint.strides[d];",
-    "i64 stride = d + 1 == footprint.rank ? 1 : footprint.strides[d];",
+    "long long stride = footprint->strides[d];",
+    "long long stride = d + 1 == footprint->rank ? 1 : footprint->strides[d];",
 )
 
 
@@ -92,8 +92,8 @@ def test_correct_kernels_pass_at_both_wave_sizes(source):
         ),
         pytest.param(
             "total",
-            "const int wave = wave_size();",
-            "const int wave = 64;",
+            "? abreast : wave_size();",
+            "? abreast : 64;",
             ["FAILED", "passed"],
             1100,
             id="an assumed wave size",

@@ -8,6 +8,8 @@ _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
 
 
 class Formulas:
+    """The expressions of one stage, in the order in which the host stores their values."""
+
     def __init__(self, op: Op, axes: Axes) -> None:
         self.attributes = [attribute.name for attribute in op.attributes]
         self.axes = axes

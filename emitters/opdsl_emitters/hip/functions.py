@@ -16,6 +16,8 @@ def identifier(names: Namer, wanted: str) -> str:
 
 
 class Function(StepPrinter):
+    """Collects parameters and statements, and then writes them as a static member function."""
+
     def __init__(
         self, stage: k.Stage, reciprocals: Mapping[k.Step, str], known: Mapping[k.Step, str]
     ) -> None:

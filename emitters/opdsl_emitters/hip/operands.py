@@ -30,6 +30,8 @@ def _require(count: int, limit: int, what: str, cause: str = "") -> None:
 
 @define(eq=False)
 class Operand:
+    """One input or output of a stage, which becomes a struct."""
+
     origins: dict[int, k.Step | k.Store]
     """By member. Most have only the member 0."""
     name: str
@@ -94,6 +96,8 @@ def without_affine_positions(stage: k.Stage) -> k.Stage:
 
 
 class StageOperands:
+    """The operands of one stage, with the views and the arguments that they take."""
+
     def __init__(self, kernel: k.Kernel, stage: k.Stage, axes: Axes) -> None:
         self.kernel = kernel
         self.op = kernel.op

@@ -49,6 +49,8 @@ def _term(function: str, terms: tuple[k.Step, ...]) -> tuple[str, str, tuple[k.S
 
 
 class RowsWriter:
+    """Divides a stage's steps among its `Row` and the functions of each sweep."""
+
     def __init__(self, operands: StageOperands) -> None:
         self.stage = stage = operands.stage
         self.inputs = [operand for operand in operands.inputs if operand.is_per_element]

@@ -9,6 +9,8 @@ from opdsl_emitters.hip.vectors import Motion
 
 
 class SortedScatterWriter:
+    """Writes the members of a stage that adds its terms in the order of their keys."""
+
     def __init__(self, operands: StageOperands) -> None:
         self.operands = operands
         (self.target,) = operands.outputs

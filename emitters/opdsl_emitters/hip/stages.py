@@ -15,6 +15,8 @@ _LONGEST_MINOR_AXIS = 16
 
 
 class StageWriter:
+    """Writes the struct that describes one stage to the library."""
+
     def __init__(self, kernel: k.Kernel, stage: k.Stage, axes: Axes, struct: str) -> None:
         self.kernel = kernel
         self.struct = struct

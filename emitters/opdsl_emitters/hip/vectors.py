@@ -17,6 +17,8 @@ _LONGEST_UNROLLED = 4
 
 
 class Motion(StrEnum):
+    """How an operand's address changes from one element of an aligned chunk to the next."""
+
     NONE = "none"
     VECTOR = "vector"
     REVERSED = "reversed"
@@ -24,6 +26,8 @@ class Motion(StrEnum):
 
 
 class Subscript(NamedTuple):
+    """One axis of a gather or a scatter."""
+
     axis: str
     affine: k.Affine | None
     position: k.Step
@@ -46,6 +50,8 @@ def axes_to_unroll(op: Op) -> set[str]:
 
 
 class Vectors:
+    """The axis along which a stage's aligned chunks lie, and their width."""
+
     def __init__(self, kernel: k.Kernel, stage: k.Stage) -> None:
         self.op = kernel.op
         self.layouts = {each.name: each.axes for each in kernel.temporaries}

@@ -2,6 +2,7 @@
 
 import math
 
+from opdsl.api import Instance, Op
 from opdsl.api.toolchains import Toolchain, sim_toolchain
 from opdsl.targets import Call, LayoutTarget, TensorLayout
 from opdsl.targets.traffic import tensor_uses, typical_values
@@ -33,24 +34,24 @@ class Planner(LayoutTarget, NativeTarget):
     def arguments(self, call: Call) -> Arguments:
         return pack(call.op, call.instance, self._views(call), call.attributes)
 
+    def prepare(self, op: Op, instance: Instance) -> Library:
+        return self.gpu.select(self.library(op, instance, self.toolchain), self.wave_size)
+
     def explain(self, call: Call) -> str:
         arguments = self.arguments(call)
-        return self._library_for(call).explain(arguments)
+        return self.prepare(call.op, call.instance).explain(arguments)
 
     def traffic(self, call: Call, *, exact: bool = False) -> Traffic:
         """Unless it is `exact`, a large launch is estimated from some of its workgroups."""
         views, values = self._views(call), typical_values(call)
         # Later launches may take positions from integers that earlier ones have written.
         tensors = [StandIn(view.address, values[name], view.dtype.is_integer) for name, view in views.items()]
-        with traced(self._library_for(call), self.arguments(call), tensors) as launches:
+        with traced(self.prepare(call.op, call.instance), self.arguments(call), tensors) as launches:
             counted = [count_launch(each, list(views), self.wave_size, exact=exact) for each in launches]
         return Traffic(counted, tensor_uses(call))
 
     def obstacles(self, call: Call) -> list[str]:
         return advice(call, self.traffic(call))
-
-    def _library_for(self, call: Call) -> Library:
-        return self.gpu.select(self.library(call.op, call.instance, self.toolchain), self.wave_size)
 
     def _views(self, call: Call) -> dict[str, View]:
         views = {name: self.view(name, tensor) for name, tensor in call.tensors.items()}

@@ -53,7 +53,7 @@ inline void check(OPDSL_GPU(Error_t) status, const char* doing) {
     refuse(OPDSL_DEVICE_ERROR, "cannot ", doing, ": ", OPDSL_GPU(GetErrorString)(status));
 }
 
-inline Device current_device() {
+inline Device& current_device() {
     static thread_local Device known = {-1, 0, 0, 0};
     int id;
     check(OPDSL_GPU(GetDevice)(&id), "find the current GPU");

@@ -54,7 +54,8 @@ private:
             }
         }
         // A state may be too large for the shared memory of any but the simplest team.
-        if (!is_found && !seat.threads) try_teams({Variant::wide, guides[0], -1});
+        const bool draws_wide = loops.binding->device.schedule_seed % 8 == 7;
+        if ((!is_found || draws_wide) && !seat.threads) try_teams({Variant::wide, guides[0], -1});
     }
 
     const Kernel* kernel_for(Variant variant) const {

@@ -1,0 +1,176 @@
+"""Calls that between them take every way through the kernels, under the schedules that the planner can draw.
+
+`python -m tests.hip.paths OP...` runs them on the GPU.
+"""
+
+import functools
+import sys
+
+import opdsl
+from opdsl.runtime.binding import bind
+from opdsl.verify.memory import lay_out
+from opdsl.verify.samples import Data
+from tests.hip.machines import OPS, case_of, instance_of
+from tests.hip.plans import ways
+from tests.support.random_ops import model_of
+from tests.support.toolchains import EXAMPLES
+
+SEEDS = range(40)
+MORE_OPS = (
+    *opdsl.load(EXAMPLES / "serving.opdsl").ops,
+    *model_of("""
+    op norm_gradient(g: f32[..., n], x: f32[..., n]) -> (dx: f32[..., n], dw: f32[n]) {
+        dx = g - x * amax(g * x, n)
+        dw = sum(g * x, ...)
+    }
+    op product_gradient(g: f32[..., d], y: f32[..., d]) -> (dy: like(y)) { dy = g * y }
+    op running_sum(x: i32[m, n]) -> (out: i32[m, n]) { out = cumsum(x, n) }
+    """).ops,
+)
+ALL_OPS = OPS | {op.name: op for op in MORE_OPS}
+
+
+def turned(*shape):
+    return lay_out(shape, order=[*range(len(shape) - 2), len(shape) - 1, len(shape) - 2])
+
+
+def shifted(*shape, by=1):
+    return lay_out(shape, shift=by)
+
+
+def stepped(*shape):
+    return lay_out(shape, steps={len(shape) - 1: 2})
+
+
+PAIRS = [
+    ((4, 32, 128), (4, 32, 128)),
+    ((4, 32, 128), (4, 1, 128)),
+    ((4, 32, 128), (4, 32, 1)),
+    ((4, 32, 128), ()),
+    (lay_out((9, 64), padding={1: 128}), (9, 64)),
+    ((1001,), (1001,)),
+    ((7, 257), (257,)),
+    ((100, 3), (3,)),
+    (shifted(1000), (1000,)),
+    (stepped(500), (500,)),
+    (turned(2, 128, 64), (2, 128, 64)),
+    (turned(2, 67, 35), (2, 67, 35)),
+    (turned(72, 80), turned(72, 80)),
+    (lay_out((2, 24, 6, 8), order=[0, 2, 3, 1]), (2, 24, 6, 8)),
+    (turned(300, 4), (300, 4)),
+]
+ROWS = [
+    *[(150, 32), (5, 8), (70, 13), (6, 768), (7, 1031), (2, 20000), (1, 20001), (9, 0)],
+    *[shifted(7, 1024), stepped(5, 300), stepped(1, 9001), turned(64, 24), turned(8, 2000), turned(35, 100)],
+]
+FEW_ROWS = [(40, 32), (9, 131), (1, 12000), (2, 6001), turned(16, 300)]
+
+
+def _shape(given):
+    return getattr(given, "shape", given)
+
+
+def _with_weights(*names):
+    return [{"x": x} | dict.fromkeys(names, _shape(x)[-1:]) for x in ROWS]
+
+
+def _each(name, layouts):
+    return [{name: each} for each in layouts]
+
+
+_BINARY = [{"x": x, "y": y} for pair in PAIRS for x, y in (pair, pair[::-1])]
+_ROPE = {"positions": (5,), "table": (9, 64)}
+
+CALLS = {
+    "sub": ("f16 bf16", _BINARY),
+    "add": ("bf16 bf16", [*_BINARY[::2], {"x": shifted(3, 200, by=3), "y": (3, 200)}]),
+    "softmax": ("f32", [*_each("x", ROWS), *({"x": x, "out": x} for x in ROWS[-3:])]),
+    "layer_norm": ("f32", _with_weights("weight", "bias")),
+    "rms_norm": ("f16", [*_with_weights("weight"), {"x": (5, 64), "weight": lay_out((64,), steps={0: 0})}]),
+    "sum_rows": ("f16", _each("x", ROWS)),
+    "sum_columns": ("bf16", _each("x", [(100, 128), (1500, 16), (3, 100, 35), (3000, 3), turned(300, 9)])),
+    "sum_all": (
+        "f32",
+        _each("x", [(10, 50, 64), shifted(19, 1001), lay_out((9, 5, 64), padding={1: 1, 2: 4})]),
+    ),
+    "rope_qk": ("f16", [{"q": q, "k": (5, 2, 64), **_ROPE} for q in [(5, 4, 64), turned(5, 80, 64)]]),
+    "quantize_ragged": ("bf16", _each("x", [(3, 512), (40, 300), (40, 256), turned(64, 200), (1, 5000)])),
+    # Some rows are longer than one workgroup takes.
+    "norm_gradient": (
+        "",
+        [{"g": x, "x": x} for x in [(50, 64), (3, 5, 35), (3, 20000), (2, 9001), turned(64, 40)]],
+    ),
+    "product_gradient": (
+        "",
+        [
+            {"g": g, "y": y}
+            for g in [(6, 50, 16), turned(6, 50, 7)]
+            for y in [(1,), (6, 1, 1), (50, 1), (6, 50, 1), (1, 1, 1, 1)]
+            for y in [(*y[:-1], _shape(g)[-1])]
+        ]
+        + [{"g": (3000, 1), "y": (1,)}, {"g": (0, 8), "y": (8,)}, {"g": (40, 64), "y": turned(40, 64)}],
+    ),
+    "running_sum": ("", [*_each("x", FEW_ROWS), {"x": turned(4, 3000), "out": turned(4, 3000)}]),
+    "gated_recurrence": (
+        "bf16",
+        [{"gate": x, "x": x} for x in [(2, 40, 64), (1, 900, 8), turned(2, 301, 3)]],
+    ),
+    "greedy": ("bf16", _each("logits", FEW_ROWS)),
+    "top_tokens": ("f32", [*_each("logits", FEW_ROWS), {"logits": (2, 5000), "count": 4500}]),
+    "renormalize_top_p": ("", [{"probs": x, "p": _shape(x)[:1]} for x in FEW_ROWS]),
+    "count_tokens": (
+        "",
+        [{"experts": x, "count": n} for x in [(5, 8), (900, 8), turned(901, 7)] for n in (8, 30001)],
+    ),
+    "add_rows": (
+        "f32",
+        [{"out": (9, d), "y": (t, d), "rows": (t,), "w": (t,)} for t, d in [(15, 8), (333, 67), (4200, 4)]],
+    ),
+}
+"""By op, its dtypes and its arguments."""
+
+
+def instance(name):
+    return instance_of(ALL_OPS[name], CALLS[name][0])
+
+
+@functools.cache
+def cases(name):
+    dtypes, calls = CALLS[name]
+    data = {"renormalize_top_p": Data.POSITIVE, "sub": Data.NORMAL, "add": Data.NORMAL}.get(name, Data.WHOLE)
+    return [case_of(ALL_OPS[name], dtypes, data, **arguments) for arguments in calls]
+
+
+def covering_sample(machine, name):
+    """Gives each case with the fastest schedule, and with each drawn one that runs a stage in a new way."""
+    seen, target = set(), machine.target
+    calls = []
+    for case in cases(name):
+        views = {n: machine.memory.upload(each.buffer, each.layout)[1] for n, each in case.tensors.items()}
+        call = bind(case.op, target, (), case.keywords(views))
+        calls.append((case, call, target.arguments(call)))
+    for seed in SEEDS:
+        with machine.drawing_schedules(seed):
+            library = target.prepare(ALL_OPS[name], instance(name))
+            plans = [library.explain(arguments) for *_, arguments in calls]
+        for (case, *_), found in zip(calls, map(ways, plans), strict=True):
+            if seed == 0 or not found <= seen:
+                seen |= found
+                yield case, seed, found
+
+
+def check_all(machine, name):
+    for case, seed, _ in covering_sample(machine, name):
+        try:
+            with machine.drawing_schedules(seed):
+                machine.check(case)
+        except AssertionError as error:
+            raise AssertionError(f"with schedule_seed={seed}: {error}") from None
+
+
+if __name__ == "__main__":
+    from tests.hip.small_gpu import small_gpu
+
+    for each in sys.argv[1:]:
+        check_all(small_gpu(), each)
+        print(each, "passed")
