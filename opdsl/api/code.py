@@ -19,7 +19,8 @@ class CodeWriter:
     def line(self, *lines: str) -> None:
         """Adds lines at the current depth; each may hold several."""
         for text in lines:
-            self._lines += [self._prefix + part if part else "" for part in text.split("\n")]
+            for part in text.split("\n"):
+                self._lines.append(part and self._prefix + part)
 
     def blank(self) -> None:
         """Leaves one empty line, except at the start of the file or of a block."""

@@ -1,5 +1,6 @@
 """Names in generated code: reserved words, case styles and collisions."""
 
+import functools
 import keyword
 import re
 from collections.abc import Iterable
@@ -24,20 +25,26 @@ _C_LIBRARY_NAMES = """
 CPP_RESERVED = frozenset(_CPP_KEYWORDS.split() + _C_LIBRARY_NAMES.split())
 """The keywords of C and C++, and the lower-case macros and types that their libraries define."""
 PYTHON_RESERVED = frozenset([*keyword.kwlist, "__debug__"])
+_MACRO_LIKE = re.compile("[A-Z][A-Z0-9_][A-Z0-9_]|(hip|cuda)[A-Z]|I$")
 
 
 def cpp_identifier(name: str, reserved: Iterable[str] = ()) -> str:
     """`name`, changed if C++ reserves it or a header may define it, as it may any name in capitals."""
     if name.startswith("_") or "__" in name:
         name = re.sub("_+", "_", f"v{name}" if name.startswith("_") else name)
-    is_macro_like = bool(re.match("[A-Z][A-Z0-9_][A-Z0-9_]|(hip|cuda)[A-Z]|I$", name)) and name[-1] != "_"
+    is_macro_like = bool(_MACRO_LIKE.match(name)) and name[-1] != "_"
     return f"{name}_" if is_macro_like or name in CPP_RESERVED or name in reserved else name
 
 
 def cpp_names(code: str) -> set[str]:
     """The words of C++ code that `cpp_identifier` may have given, less those after a `::`."""
     words = re.findall(r'//.*|"(?:\\.|[^"\\])*"|::\w+|\d[\w.]*|([A-Za-z_]\w*)', code)
-    return {word for word in set(words) if word and cpp_identifier(word) == word}
+    return set(filter(_is_usable, set(words)))
+
+
+@functools.lru_cache(1 << 12)  # Most words are in every file.
+def _is_usable(word: str) -> bool:
+    return bool(word) and cpp_identifier(word) == word
 
 
 def without_macros(code: str, names: Iterable[str]) -> str:

@@ -14,17 +14,22 @@ def mark_approximate(graph: Graph) -> tuple[list[k.Step], list[k.Store]]:
     """The steps that the stores need, and the stores."""
     needed = reached(graph.stores)
     steps = [step for step in graph.steps.values() if step in needed]
+    if not any(map(_divides_by_a_shared_value, steps)):
+        return steps, graph.stores
     inexact, before_jump = _inexact(steps), _before_jump(steps, graph.stores, graph.temporaries)
 
     def mark(step: k.Step, copy: k.Step) -> k.Step:
-        if isinstance(copy, k.Apply) and copy.function == "divide" and copy.dtype is DType.F32:
-            dividend, divisor = step.operands
-            is_shared = not dividend.axes <= divisor.axes
-            if is_shared and step in inexact and step not in before_jump and step not in graph.repeated:
-                return evolve(copy, approximate=True)
+        is_free = step in inexact and step not in before_jump and step not in graph.repeated
+        if is_free and isinstance(copy, k.Apply) and _divides_by_a_shared_value(step):
+            return evolve(copy, approximate=True)
         return copy
 
     return rewrite(steps, graph.stores, mark)
+
+
+def _divides_by_a_shared_value(step: k.Step) -> bool:
+    is_division = isinstance(step, k.Apply) and step.function == "divide" and step.dtype is DType.F32
+    return is_division and not step.operands[0].axes <= step.operands[1].axes
 
 
 def _is_coarse(dtype: DType) -> bool:

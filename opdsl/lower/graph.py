@@ -48,9 +48,10 @@ class Graph:
             axes = {axis for operand in operands for axis in operand.axes}.difference(fields.get("over", ()))
             step = kind(dtype=dtype, axes=frozenset(own) | axes, operands=operands, name=self.name, **fields)
             self.steps[key] = step
-            with contextlib.suppress(TooManyTermsError):
-                if dtype.is_integer and (polynomial := self._expand(step)):
-                    self._polynomials[step] = polynomial
+            if dtype.is_integer:
+                with contextlib.suppress(TooManyTermsError):
+                    if polynomial := self._expand(step):
+                        self._polynomials[step] = polynomial
         return self.steps[key]
 
     @contextlib.contextmanager
@@ -131,6 +132,8 @@ class Graph:
         self, whole: k.Access, positions: Mapping[str, k.Step]
     ) -> tuple[k.Access, dict[str, k.Step], tuple[k.Affine | None, ...]]:
         """The view that constant positions leave, the other positions, and those as strides."""
+        if not positions:
+            return whole, {}, ()
         fixed, computed = {}, {}
         for axis in (axis for axis in whole.axes if axis in positions):
             position = positions[axis]

@@ -13,7 +13,9 @@ from opdsl.lower.temporaries import Temporaries, in_order
 def sum_across_rows(
     steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
 ) -> tuple[list[k.Step], list[k.Store]]:
-    chosen = _choose(steps, stores, temporaries)
+    directions = {step.over for step in steps if isinstance(step, k.Reduce)}
+    if len(directions) < 2 or not (chosen := _choose(steps, stores, temporaries)):
+        return steps, stores
     parts: dict[Rows, str] = {}
     partial_sums: list[k.Store] = []
     loads: dict[k.Step, k.Step] = {}

@@ -21,14 +21,17 @@ def reached(stores: Iterable[k.Store], leaves: Container[k.Step] = ()) -> set[k.
 def rewrite(
     steps: Iterable[k.Step], stores: Iterable[k.Store], change: Callable[[k.Step, k.Step], k.Step]
 ) -> tuple[list[k.Step], list[k.Store]]:
-    """`change` gets each step, and a copy with its operands replaced, and gives what takes its place."""
+    """`change` gets each step, and the same with its operands replaced, and gives what takes its place."""
     new: dict[k.Step, k.Step] = {}
     for step in steps:
-        new[step] = change(step, evolve(step, operands=tuple(new.get(each, each) for each in step.operands)))
+        operands = tuple([new.get(each, each) for each in step.operands])
+        new[step] = change(step, step if operands == step.operands else evolve(step, operands=operands))
     return list(new.values()), [with_operands(store, new) for store in stores]
 
 
 def with_operands(store: k.Store, new: Mapping[k.Step, k.Step]) -> k.Store:
+    if all(new[each] is each for each in store.operands):
+        return store
     if isinstance(store, k.Scatter):
         return evolve(store, value=new[store.value], positions=tuple(new[each] for each in store.positions))
     return evolve(store, value=new[store.value])

@@ -35,6 +35,8 @@ class Rows(NamedTuple):
 
 def rows_of(step: k.Step) -> Rows | None:
     """The rows over which a step is computed, if it takes a whole row."""
+    if type(step) is k.Apply:  # As most are.
+        return None
     match sum_of_mean(step) or step:
         case k.Reduce(over=over) as total:
             return Rows(total.axes, over, step if is_broadcast_sum(step) else None)

@@ -1,5 +1,6 @@
 """A body's values to scalar steps: slices move into the loads, and short sliced axes are unrolled."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -48,8 +49,6 @@ class _Lowering:
         self.body = graph.op.body
         self.types = infer_types(self.op, graph.instance)
         self.centering = centering_means(self.body)
-        self.uses = Counter(each for value in self.body.values for each in nodes.operands_of(value.node))
-        self.uses.update(each for write in self.body.writes for each in write.operands)
         self.lowered: dict[_Use, k.Step] = {}
         self.unrolled = {
             axis for axis in (*self.sliced_axes(), *unroll) if 0 < self.extent(axis) <= _UNROLLED_EXTENT
@@ -61,6 +60,11 @@ class _Lowering:
         self.slicing = SlicePlan(
             self.op, lambda v: (each for each, _ in self.operands(v, {})), _UNROLLED_COPIES
         )
+
+    @functools.cached_property
+    def uses(self) -> Counter[nodes.ValueId]:
+        uses = Counter(each for value in self.body.values for each in nodes.operands_of(value.node))
+        return uses + Counter(each for write in self.body.writes for each in write.operands)
 
     def sliced_axes(self) -> Iterator[str]:
         """One work-item takes all positions of such an axis, so it can read them all before it writes any."""
@@ -83,6 +87,8 @@ class _Lowering:
         return [dict(zip(chosen, each, strict=True)) for each in positions]
 
     def use(self, value: nodes.ValueId, fixed: dict[str, int]) -> _Use:
+        if not fixed:
+            return value, ()
         axes = self.body.values[value].axes
         return value, tuple(sorted(pair for pair in fixed.items() if pair[0] in axes))
 
@@ -109,6 +115,7 @@ class _Lowering:
                 needed[operand][self.use(operand, fixed)[1]] = None
         count, most = 0, _UNROLLED_COPIES * limits.EXPANSION
         reloaded: dict[nodes.ValueId, list[_Fixed]] = {}
+        operands_at: dict[_Use, list[_Use]] = {}
         for value in reversed(range(len(needed))):
             if value in self.slicing.kept and needed[value]:
                 reloaded[value] = list(needed[value])
@@ -118,11 +125,12 @@ class _Lowering:
                 message = f"with a term for each slice of each value, this op has over {most:,} terms"
                 raise fault(self.op.span, "limit", message, "split it into several ops")
             for at in needed[value]:
-                for operand, operand_at in self.operands(value, dict(at)):
+                operands_at[value, at] = self.operands(value, dict(at))
+                for operand, operand_at in operands_at[value, at]:
                     needed[operand][operand_at] = None
         for value, slices in enumerate(needed):
             for at in slices:
-                operands = [self.lowered[use] for use in self.operands(value, dict(at))]
+                operands = [self.lowered[use] for use in operands_at[value, at]]
                 with self.graph.naming(self.body.values[value].name):
                     self.lowered[value, at] = self.lower(value, dict(at), operands)
             if value in reloaded:
@@ -185,7 +193,8 @@ class _Lowering:
         dtype = typing.result
         if typing.constant is not None:
             return graph.immediate(typing.constant, dtype)
-        if not isinstance(node, nodes.Stored | nodes.Cast):
+        is_typed = tuple([each.dtype for each in operands]) == typing.operands
+        if not is_typed and not isinstance(node, nodes.Stored | nodes.Cast):
             with graph.naming(None):
                 operands = [graph.cast(*pair) for pair in zip(operands, itertools.cycle(typing.operands))]
         match node:

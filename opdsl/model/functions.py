@@ -1,5 +1,6 @@
 """The built-in functions and operators: one row each."""
 
+import functools
 import math
 import operator
 import pkgutil
@@ -79,7 +80,7 @@ class Builtin:
     derivative: Derivative | None = field(default=None, kw_only=True)
     """None if it is 0 wherever it exists."""
 
-    @property
+    @functools.cached_property
     def conditions(self) -> int:
         """How many of its operands, from the first on, must be bools."""
         return {Rule.LOGIC: self.arity, Rule.SELECT: 1}.get(self.rule, 0)

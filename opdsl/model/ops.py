@@ -1,5 +1,6 @@
 """Checked ops."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -170,32 +171,40 @@ class Op:
     derivative_of: str | None = field(default=None, eq=False)
     """The op from which `grad` made it."""
 
-    @property
+    @functools.cached_property
     def inputs(self) -> tuple[Parameter, ...]:
         """The parameters that hold tensors."""
         return tuple(parameter for parameter in self.parameters if parameter.holds_tensors)
 
-    @property
+    @functools.cached_property
     def attributes(self) -> tuple[Parameter, ...]:
         return tuple(parameter for parameter in self.parameters if not parameter.holds_tensors)
 
-    @property
+    @functools.cached_property
     def tensors(self) -> tuple[Parameter, ...]:
         """The inputs, then the results."""
         return self.inputs + self.results
 
-    @property
+    @functools.cached_property
     def written(self) -> tuple[Parameter, ...]:
         """The `mut` inputs, then the results."""
         return tuple(parameter for parameter in self.parameters if parameter.mutable) + self.results
 
     def parameter(self, name: str) -> Parameter:
         """The parameter, result or local target of that name."""
+        return self._by_name[name]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, Parameter]:
         named = self.parameters + self.results + (self.body.locals if self.body else ())
-        return {parameter.name: parameter for parameter in named}[name]
+        return {parameter.name: parameter for parameter in named}
 
     def constant_extent(self, axis: str) -> int | None:
-        return next((a.extent for a in self.axes if a.name == axis and isinstance(a.extent, int)), None)
+        return self._constant_extents.get(axis)
+
+    @functools.cached_property
+    def _constant_extents(self) -> dict[str, int]:
+        return {axis.name: axis.extent for axis in self.axes if isinstance(axis.extent, int)}
 
     def annotation(self, backend: str) -> "dict[str, Constant]":
         """The entries of `@backend(…)`; none if the op lacks it."""

@@ -37,16 +37,17 @@ def instance_text(op: Op, instance: Instance, prefix: str) -> str:
         for stage in launch.stages:
             definitions.blank()
             writers[stage].write(definitions, launch)
+    text = definitions.text()
     chosen = {each.name for each in op.parameters + op.results} | {
         step.name for s in writers for step in s.steps
     }
     if names := sorted(
         name
-        for name in cpp_names(definitions.text()) - {"defined"}
+        for name in cpp_names(text) - {"defined"}
         if name in chosen or name.rstrip("_0123456789") in chosen
     ):
         code.line("", "// Any of these names may be a macro.", *(f"#undef {name}" for name in names))
-    code.line("", "namespace {", "", definitions.text(), "}  // namespace", "")
+    code.line("", "namespace {", "", text, "}  // namespace", "")
     with code.block(
         f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {instance_symbol(prefix, op, instance)}() {{'
     ):

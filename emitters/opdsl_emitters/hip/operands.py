@@ -74,6 +74,8 @@ class Operand:
 
 def without_affine_positions(stage: k.Stage) -> k.Stage:
     """The stage less the steps that only compute affine positions, since strides take their place."""
+    if not any(isinstance(each, k.Gather | k.Scatter) for each in stage.steps + stage.stores):
+        return stage
     new: dict[k.Step, k.Step] = {}
 
     def positions(item: Memory) -> tuple[k.Step, ...]:
