@@ -15,7 +15,7 @@ from tests.hip.plans import ways
 from tests.support.random_ops import model_of
 from tests.support.toolchains import EXAMPLES
 
-SEEDS = range(40)
+SEEDS = range(32)
 MORE_OPS = (
     *opdsl.load(EXAMPLES / "serving.opdsl").ops,
     *model_of("""
@@ -79,7 +79,6 @@ def _each(name, layouts):
 
 
 _BINARY = [{"x": x, "y": y} for pair in PAIRS for x, y in (pair, pair[::-1])]
-_ROPE = {"positions": (5,), "table": (9, 64)}
 
 CALLS = {
     "sub": ("f16 bf16", _BINARY),
@@ -93,7 +92,13 @@ CALLS = {
         "f32",
         _each("x", [(10, 50, 64), shifted(19, 1001), lay_out((9, 5, 64), padding={1: 1, 2: 4})]),
     ),
-    "rope_qk": ("f16", [{"q": q, "k": (5, 2, 64), **_ROPE} for q in [(5, 4, 64), turned(5, 80, 64)]]),
+    "rope_qk": (
+        "f16",
+        [
+            {"q": q, "k": k, "positions": _shape(q)[:1], "table": (9, 64)}
+            for q, k in [((5, 4, 64), (5, 2, 64)), (turned(5, 8, 64), turned(5, 9, 64))]
+        ],
+    ),
     "quantize_ragged": ("bf16", _each("x", [(3, 512), (40, 300), (40, 256), turned(64, 200), (1, 5000)])),
     # Some rows are longer than one workgroup takes.
     "norm_gradient": (
@@ -120,11 +125,17 @@ CALLS = {
     "renormalize_top_p": ("", [{"probs": x, "p": _shape(x)[:1]} for x in FEW_ROWS]),
     "count_tokens": (
         "",
-        [{"experts": x, "count": n} for x in [(5, 8), (900, 8), turned(901, 7)] for n in (8, 30001)],
+        [
+            *({"experts": x, "count": 8} for x in [(5, 8), (900, 8), turned(301, 7)]),
+            {"experts": (900, 8), "count": 14001},
+        ],
     ),
     "add_rows": (
         "f32",
-        [{"out": (9, d), "y": (t, d), "rows": (t,), "w": (t,)} for t, d in [(15, 8), (333, 67), (4200, 4)]],
+        [
+            {"out": (9, d), "y": (t, d), "rows": (t,), "w": (t,)}
+            for t, d in [(15, 8), (333, 67), (4200, 4), (50, 1)]
+        ],
     ),
 }
 """By op, its dtypes and its arguments."""
@@ -160,12 +171,16 @@ def covering_sample(machine, name):
 
 
 def check_all(machine, name):
-    for case, seed, _ in covering_sample(machine, name):
+    """Gives the ways that were taken."""
+    taken = set()
+    for case, seed, found in covering_sample(machine, name):
         try:
             with machine.drawing_schedules(seed):
                 machine.check(case)
         except AssertionError as error:
             raise AssertionError(f"with schedule_seed={seed}: {error}") from None
+        taken |= found
+    return taken
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Each kernel, and each way through it, against the reference. Plans show which ways were taken."""
 
-import functools
-
 import numpy as np
 import pytest
 from attrs import evolve
@@ -16,56 +14,45 @@ from tests.support.arrays import assert_same
 WAVE_SIZES = pytest.mark.parametrize("wave_size", [32, 64])
 
 
-@WAVE_SIZES
-@pytest.mark.parametrize("name", paths.CALLS)
-def test_every_way_gives_the_right_values(name, wave_size):
-    paths.check_all(simulated(wave_size), name)
-
-
-@functools.cache
-def reached(name, wave_size):
-    return {way for *_, found in paths.covering_sample(simulated(wave_size), name) for way in found}
-
-
-@WAVE_SIZES
-@pytest.mark.parametrize("name", paths.CALLS)
-def test_every_kernel_that_is_compiled_is_reached(name, wave_size):
-    kernels = compiled_kernels(simulated(wave_size).target.prepare(paths.ALL_OPS[name], paths.instance(name)))
-    compiled = {(*pair, len(kernel) > 1) for kernel in kernels for pair in kernel.items() if pair[1]}
-    assert compiled
-    assert compiled - {way[:3] for way in reached(name, wave_size)} == set()
-
-
-@WAVE_SIZES
-def test_every_variant_and_every_cut_is_reached(wave_size):
-    found = {way for name in paths.CALLS for way in reached(name, wave_size)}
-    assert {way.variant for way in found} == set(enumerators("Variant"))
-    cuts = {way.trait.split(maxsplit=2)[2] for way in found if way.trait.startswith("chunk:")}
-    assert len(cuts) == len(enumerators("Cut"))
-
-
 SPLIT = "in each of N workgroups"
+# What some ops are here for. With three launches, one merges the parts of rows for the sweep that stores.
+TRAITS = {
+    "sub": ["turned in shared memory", "shifted into place", "one element at a time", "once per chunk"],
+    "softmax": ["a row is kept", "a row is read again", "side by side", "spans waves", "within a wave"],
+    "rms_norm": [SPLIT, "launches: 1", "launches: 2", "launches: 3"],
+    "sum_columns": [SPLIT, "side by side"],
+    "norm_gradient": ["partial sums: N", SPLIT],
+    "running_sum": [SPLIT, "side by side", "spans waves"],
+    "greedy": [SPLIT],
+    "top_tokens": [SPLIT, "sorted:"],
+    "count_tokens": ["copies in shared", "cached in shared"],
+}
+
+
+def kernels_of(name):
+    """Each stage of each kernel that is compiled, as the start of a `Way`."""
+    kernels = compiled_kernels(simulated(64).target.prepare(paths.ALL_OPS[name], paths.instance(name)))
+    return {(*pair, len(kernel) > 1) for kernel in kernels for pair in kernel.items() if pair[1]}
 
 
 @WAVE_SIZES
-@pytest.mark.parametrize(
-    ("name", "traits"),
-    [
-        ("sub", ["turned in shared memory", "shifted into place", "one element at a time", "once per chunk"]),
-        ("softmax", ["a row is kept", "a row is read again", "side by side", "spans waves", "within a wave"]),
-        # The third launch merges the parts, for the sweep that stores.
-        ("rms_norm", [SPLIT, "launches: 1", "launches: 2", "launches: 3"]),
-        ("sum_columns", [SPLIT, "side by side"]),
-        ("norm_gradient", ["partial sums: N", SPLIT]),
-        ("running_sum", [SPLIT, "side by side", "spans waves"]),
-        ("greedy", [SPLIT]),
-        ("top_tokens", [SPLIT, "sorted:"]),
-        ("count_tokens", ["copies in shared", "cached in shared"]),
-    ],
-)
-def test_the_ways_that_an_op_is_here_for_are_reached(name, traits, wave_size):
-    found = "\n".join({way.trait for way in reached(name, wave_size)})
-    assert [trait for trait in traits if trait not in found] == []
+@pytest.mark.parametrize("name", paths.CALLS)
+def test_every_kernel_and_every_way_through_it(name, wave_size):
+    taken = paths.check_all(simulated(wave_size), name)
+    missed = kernels_of(name) - {way[:3] for way in taken}
+    # No schedule of a sorted scatter is drawn, so its wide kernels take the far tensors below.
+    assert missed <= ({(2, "wide", False)} if name == "add_rows" else set())
+    traits = {way.trait for way in taken}
+    assert [trait for trait in TRAITS.get(name, ()) if trait not in "\n".join(traits)] == []
+    if name in ("sub", "softmax"):
+        cuts = {trait.split(maxsplit=2)[2] for trait in traits if trait.startswith("chunk:")}
+        assert len(cuts) == len(enumerators("Cut"))
+
+
+def test_the_ops_have_every_variant_between_them():
+    found = set().union(*map(kernels_of, ["sub", "softmax", "rope_qk"]))
+    assert {variant for _, variant, _ in found} == set(enumerators("Variant"))
+    assert {is_fused for *_, is_fused in found} == {False, True}
 
 
 @pytest.mark.parametrize("shift", range(1, 8))

@@ -47,10 +47,15 @@ def instance_text(op: Op, instance: Instance, prefix: str) -> str:
         if name in chosen or name.rstrip("_0123456789") in chosen
     ):
         code.line("", "// Any of these names may be a macro.", *(f"#undef {name}" for name in names))
-    code.line("", "namespace {", "", text, "}  // namespace", "")
+    # Several instances may be included in one file.
+    own = f"{stem}_stages"
+    code.line(
+        "", "namespace {", f"namespace {own} {{", "", text, f"}}  // namespace {own}", "}  // namespace", ""
+    )
     with code.block(
         f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {instance_symbol(prefix, op, instance)}() {{'
     ):
+        code.line("using namespace opdsl;", f"using namespace {own};")
         _write_description(code, kernel, axes, writers, groups)
     return code.text()
 
@@ -68,7 +73,6 @@ def _stage(writer: StageWriter, variants: list[str]) -> str:
 def _write_description(
     code: CodeWriter, kernel: k.Kernel, axes: Axes, writers: dict[k.Stage, StageWriter], groups: list[Launch]
 ) -> None:
-    code.line("using namespace opdsl;")
     described: list[str] = []
     fusions, rows = [], []
     for launch in groups:

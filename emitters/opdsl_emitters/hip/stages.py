@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opdsl.api import CodeWriter, Launch
+from opdsl.api import LEADING, CodeWriter, Launch
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
@@ -10,8 +10,17 @@ from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.rows import RowsWriter
 from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
+from opdsl_emitters.hip.vectors import subscripts_of
 
 _LONGEST_MINOR_AXIS = 16
+
+
+def _has_two_strides(item: k.Step | k.Store) -> bool:
+    """Only two such operands can disagree on which way a tile's lanes should go."""
+    if not isinstance(item, k.Load | k.Gather | k.Store):
+        return False
+    affine = (axis for each in subscripts_of(item) if each.affine for axis, _ in each.affine.factors)
+    return len(axes := {*item.access.axes, *affine}) > 1 or LEADING in axes
 
 
 class StageWriter:
@@ -36,10 +45,8 @@ class StageWriter:
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
         if not rows:
-            memory = [
-                each for each in self.operands.inputs + self.operands.outputs if "axes" in each.axis_sets
-            ]
-            may_turn = self.operands.ranks["outer_rank"] > 1 and len(memory) > 1 and not is_seldom
+            origins = (each.origin for each in self.operands.inputs + self.operands.outputs)
+            may_turn = sum(map(_has_two_strides, origins)) > 1 and not is_seldom
             return ["flexible", *aligned, *["staged"] * may_turn]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
