@@ -29,8 +29,9 @@ def run(arguments: argparse.Namespace, reporter: Reporter) -> int:
     (op,) = select_ops(load_model([arguments.path], reporter), [arguments.op])
     if op.body is None:
         raise UsageError(f"`{op.name}` is declared without a body, so it has no kernel")
-    planner = Planner(SimulatedGpu(arguments.compute_units, arguments.shared_kib << 10), arguments.wave_size)
+    gpu = SimulatedGpu(arguments.compute_units, arguments.shared_kib << 10)
     try:
+        planner = Planner(gpu, arguments.wave_size)
         call = bind(op, planner, (), parse_call(op, arguments.arguments))
         plan = planner.explain(call)
     except (TypeError, ValueError) as error:
