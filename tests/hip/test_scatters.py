@@ -146,7 +146,7 @@ def test_batches_with_two_positions_over_two_axes(machine, order):
     wanted = np.zeros((3, 5, 7, 16), np.float32)
     for b, s, t in np.argwhere((rows >= 0) & (rows < len(w)) & (columns >= 0) & (columns < 7)):
         wanted[b, rows[b, s, t], columns[t]] += x[b, s, t] * w[rows[b, s, t]]
-    says = ["sorted scatter\n *kernel: " + ("strided" if order else "aligned")]
+    says = ["sorted scatter\n *kernel: " + ("flexible" if order else "aligned")]
     found = run(machine, "pool", x, rows, columns, w, says=says, layouts={0: lay_out(x.shape, order=order)})
     assert_same(found, wanted)
 
@@ -206,7 +206,7 @@ def test_the_parts_of_a_row_are_one_or_come_in_groups(wave_size):
     x = np.random.default_rng(0).integers(-300, 300, (4, 2100))
     check_order(simulated(wave_size, compute_units=1), x, 2100, "of 8 bits\n")
     check_order(
-        simulated(wave_size, compute_units=1), np.tile(x[:1], 5) // 3, 9000, "3 workgroups in 2 groups"
+        simulated(wave_size, compute_units=2), np.tile(x[:1], 5) // 3, 9000, "3 workgroups in 2 groups"
     )
 
 

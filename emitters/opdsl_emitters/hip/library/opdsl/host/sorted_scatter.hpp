@@ -136,7 +136,7 @@ private:
                      &strided = stage.kernels[int(Variant::strided)];
         if (aligned.function && !hinders_aligned(loops, aligned, along) && has_narrow_steps(along, 1)) {
             schedule.variant = Variant::aligned, schedule.along = along;
-        } else if (strided.function && loops.extent(along) > 4 &&
+        } else if (strided.function && loops.extent(along) >= shortest_spread &&
                    has_narrow_steps(along, divide_up(loops.extent(along), strided.width))) {
             schedule.variant = Variant::strided, schedule.along = along, schedule.cut = Cut::spread;
         }
@@ -149,6 +149,8 @@ private:
         return true;
     }
 
+    // With fewer columns, each access of a wave would take only a few bytes of every row.
+    static constexpr i64 shortest_spread = 64;
     const Loops& loops;
     const Stage& stage;
     const Binding& binding;

@@ -93,13 +93,27 @@ private:
         step.taken = int(std::clamp<i64>(divide_up(job.count, spread * sort_threads), 1, held()));
         const i64 tile_length = step.taken * sort_threads;
         const i64 tiles = std::max<i64>(1, divide_up(job.count, tile_length));
-        const i64 tiles_per_part = divide_up(tiles, divide_up(4 * device.compute_units, job.rows));
+        const i64 tiles_per_part = step.taken < held() ? 1 : best_part_length(tiles);
         step.part_length = tiles_per_part * tile_length, step.parts = int(divide_up(tiles, tiles_per_part));
         const bool has_groups = step.parts > few_parts;
         step.group_size = has_groups ? int(std::ceil(std::sqrt(step.parts))) : step.parts;
         step.groups = has_groups ? int(divide_up(step.parts, step.group_size)) : 0;
         step.counts_ahead = step.parts > 1 && !has_groups && job.rows * tiles <= device.compute_units;
         step.counts_per_row = step.counts_ahead ? step.parts * step.passes : step.parts + step.groups;
+    }
+
+    // In tiles. Workgroups run in rounds, two to a compute unit, and each costs half a tile more than it has.
+    i64 best_part_length(i64 tiles) const {
+        const i64 at_once = 2 * device.compute_units;
+        const auto time = [&](i64 length) {
+            return double(divide_up(job.rows * divide_up(tiles, length), at_once)) * (double(length) + 0.5);
+        };
+        i64 best = tiles;
+        for (int rounds = 1; rounds <= 4; ++rounds) {
+            const i64 length = divide_up(tiles, std::max<i64>(1, rounds * at_once / job.rows));
+            if (time(length) < time(best)) best = length;
+        }
+        return best;
     }
 
     template <class F>
