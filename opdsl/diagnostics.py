@@ -95,7 +95,7 @@ class Span:
 
 
 class Severity(StrEnum):
-    """Only an error fails a run."""
+    """The level of a diagnostic. Only an error fails a run."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -167,6 +167,7 @@ def fault(span: Span | None, code: str, message: str, hint: str | None = None) -
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    """A hint with the nearest known name, if one is near."""
     if len(name) > _LONGEST_HINTED_NAME:
         return None
     pairs = {name[at : at + 2] for at in range(len(name))}

@@ -59,7 +59,9 @@ Node = Scalar | Sequence | Mapping
 
 
 def parse_yaml(source: Source, repeats: Reporter | None = None) -> Node | None:
-    """None if the file holds nothing but comments. Raises `SourceError` at the first fault.
+    """Parses YAML into nodes with spans.
+
+    None if the file holds nothing but comments. Raises `SourceError` at the first fault.
 
     With `repeats`, a key that stands twice is only a warning there, and its last value holds, as in PyYAML.
     """

@@ -14,12 +14,14 @@ _OWN_NAMES = ("call", "error", "operands", "tensors", "attributes", "plan", "dty
 
 
 def c_headers() -> dict[str, str]:
-    """Texts by file name, for one folder. A `CFunction` needs `call.h` and `scalars.h` included."""
+    """Gives the headers that printed C needs, by file name. Include `call.h` and `scalars.h`."""
     return header_texts("abi.h", "call.h", "scalars.h") | check_headers()
 
 
 class CFunction:
-    """It takes the op's parameters, then its results, then an `OpdslError*`, and gives an `OpdslStatus`.
+    """Prints a C function on DLPack's tensors.
+
+    It takes the op's parameters, then its results, then an `OpdslError*`, and gives an `OpdslStatus`.
 
     A tensor is a `const DLTensor*`, and an attribute a `double` or an `int64_t`.
     """

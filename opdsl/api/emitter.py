@@ -87,7 +87,7 @@ class Feature(StrEnum):
 
 
 class Construct(StrEnum):
-    """A part of the language that a back end gets only if it asks for it by name, since this set grows."""
+    """A part of the language that a back end must ask for by name, since this set grows."""
 
     COMPUTED_EXTENTS = "computed extents"
     LOCAL_AXES = "local axes"

@@ -29,7 +29,7 @@ _MACRO_LIKE = re.compile("[A-Z][A-Z0-9_][A-Z0-9_]|(hip|cuda)[A-Z]|I$")
 
 
 def cpp_identifier(name: str, reserved: Iterable[str] = ()) -> str:
-    """`name`, changed if C++ reserves it or a header may define it, as it may any name in capitals."""
+    """Makes a name that C++ accepts. It avoids reserved words, and names in capitals, which may be macros."""
     if name.startswith("_") or "__" in name:
         name = re.sub("_+", "_", f"v{name}" if name.startswith("_") else name)
     is_macro_like = bool(_MACRO_LIKE.match(name)) and name[-1] != "_"
@@ -37,7 +37,7 @@ def cpp_identifier(name: str, reserved: Iterable[str] = ()) -> str:
 
 
 def cpp_names(code: str) -> set[str]:
-    """The words of C++ code that `cpp_identifier` may have given, less those after a `::`."""
+    """Finds the names in some C++ that `cpp_identifier` may have given. Those after a `::` do not count."""
     words = re.findall(r'//.*|"(?:\\.|[^"\\])*"|::\w+|\d[\w.]*|([A-Za-z_]\w*)', code)
     return set(filter(_is_usable, set(words)))
 
@@ -58,6 +58,7 @@ def without_macros(code: str, names: Iterable[str]) -> str:
 
 
 def pascal_case(name: str) -> str:
+    """Turns `rms_norm` into `RmsNorm`."""
     return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
 
 

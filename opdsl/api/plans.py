@@ -12,12 +12,12 @@ from opdsl.model.shapes import Rename, plan_checks
 
 
 def check_headers() -> dict[str, str]:
-    """`checks.h` and `overlaps.h`, by name, to be written into one folder. They are C99, and C++ too."""
+    """Gives the C99 headers that check a call, by file name. They are C++ too."""
     return header_texts("checks.h", "overlaps.h")
 
 
 def check_module() -> str:
-    """The text of a Python module that needs only the standard library."""
+    """Gives the text of the Python module that checks a call. It needs only the standard library."""
     return Path(checks.__file__).read_text(encoding="utf-8")
 
 
@@ -27,7 +27,7 @@ def c_fields(**fields: object) -> list[str]:
 
 
 def write_c_table(code: CodeWriter, kind: str, name: str, rows: Sequence[str | list[str]]) -> str:
-    """Defines an array of values, or of `c_fields`, and gives its name; or NULL, as C has no empty arrays."""
+    """Defines an array of values, or of `c_fields`. Gives its name, or NULL, as C has no empty arrays."""
     if rows and isinstance(rows[0], str):
         code.call(f"static const {kind} {name}[] = {{", map(str, rows), "};")
     elif rows:
@@ -38,7 +38,7 @@ def write_c_table(code: CodeWriter, kind: str, name: str, rows: Sequence[str | l
 
 
 def write_c_plan(code: CodeWriter, op: Op, name: str, storage: str = "static const") -> None:
-    """Defines the `OpdslPlan` of that name. The names of its arrays start with it."""
+    """Defines an op's plan of checks as an `OpdslPlan`. The names of its arrays start with `name`."""
     plan = plan_checks(op)
     axis_numbers = {axis: number for number, axis in enumerate([LEADING, *(axis.name for axis in op.axes)])}
     attributes = [attribute.name for attribute in op.attributes]
@@ -109,7 +109,7 @@ def _c_tensor(
 
 
 def write_python_plan(code: CodeWriter, op: Op, opening: str, closing: str, rename: Rename = str) -> None:
-    """Prints a `checks.Plan(…)` between the two texts. The module of `check_module` must go by `checks`."""
+    """Prints an op's `checks.Plan(…)` between the two texts. `check_module` must go by `checks` there."""
     plan = plan_checks(op, rename)
     with code.block(f"{opening}checks.Plan(", f"){closing}"):
         for field, records in zip(plan._fields, plan, strict=True):

@@ -79,15 +79,17 @@ def header_texts(*names: str) -> dict[str, str]:
 
 
 def scalar_headers() -> dict[str, str]:
-    """Texts by file name, to be written into one folder. Printed C++ needs `functions.hpp` included."""
+    """Gives the headers that printed C++ needs, by file name. Include `functions.hpp`."""
     return header_texts(*sorted(path.name for path in _INCLUDE.glob("*.hpp")))
 
 
 def stored_type(dtype: DType, language: Language = CPP) -> str:
+    """The type that holds a dtype in memory."""
     return language.stored_type(dtype)
 
 
 def compute_type(dtype: DType, language: Language = CPP) -> str:
+    """The type in which a dtype is computed."""
     return language.compute_types[dtype.compute]
 
 

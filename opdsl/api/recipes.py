@@ -19,6 +19,8 @@ from opdsl.api.toolchains import (
     rocm_toolchain,
 )
 
+__all__ = ["Build", "Request", "compile_c", "compile_cpp", "compile_cuda", "compile_hip", "compile_tablegen"]
+
 USUAL_AMD_GPU = "gfx942"
 USUAL_NVIDIA_GPU = "sm_90"
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx")
@@ -59,7 +61,7 @@ class Build:
 
 
 def compile_hip(request: Request, *flags: str, suffix: str = ".cpp") -> Build:
-    """For an AMD GPU, with the headers of HIP."""
+    """The recipe for HIP on an AMD GPU, with the headers of HIP."""
     target = request.architecture or USUAL_AMD_GPU
     if not target.startswith("gfx"):
         raise MissingToolchainError(f"its output is for AMD GPUs, and {target} is none")

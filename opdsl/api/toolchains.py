@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+__all__ = ["BuildError", "MissingToolchainError", "Toolchain", "c_compiler", "cpp_compiler", "cuda_toolchain", "rocm_toolchain", "run_compiler"]
+
 
 class BuildError(RuntimeError):
     """A compiler is missing, or has failed."""
@@ -156,7 +158,10 @@ def _require_same_major(home: Path, pytorch_hip: str) -> None:
 
 
 def rocm_toolchain(*architectures: str, pytorch_hip: str | None = None) -> Toolchain:
-    """`pytorch_hip` is the `torch.version.hip` of the process that is to load the result."""
+    """Finds ROCm's clang.
+
+    `pytorch_hip` is the `torch.version.hip` of the process that is to load the result.
+    """
     home = rocm_home()
     if pytorch_hip:
         _require_same_major(home, pytorch_hip)

@@ -68,7 +68,7 @@ def _run(words: list[str]) -> int:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        hint = f'in the opdsl repository, run: pip install ".[{_EXTRAS[error.name]}]"'
+        hint = f'install opdsl with its extra, as in: pip install ".[{_EXTRAS[error.name]}]"'
         reporter.error(None, "missing-package", f"`{parser.prog}` needs the package {error.name}", hint)
     style = getattr(arguments, "diagnostics_format", "full")
     stream = sys.stdout if style == "json" else sys.stderr

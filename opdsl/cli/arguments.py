@@ -87,7 +87,10 @@ def input_files(paths: list[Path], config: Config | None = None) -> list[Path]:
 
 
 def load_model(paths: list[Path], reporter: Reporter, config: Config | None = None) -> Model:
-    """The model that `add_paths` stands for. Its warnings go to the reporter."""
+    """Loads the model of a command's paths.
+
+    The model that `add_paths` stands for. Its warnings go to the reporter.
+    """
     model = load(*input_files(paths, config))
     reporter.add(*model.warnings)
     return model

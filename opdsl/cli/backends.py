@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from attrs import evolve
 
-from opdsl.api import Feature, Option, TargetSpec
+from opdsl.api import Construct, Feature, Option, TargetSpec
 from opdsl.diagnostics import Reporter, Severity, SourceError
 from opdsl.host import Plugin, backend_names, load_plugin
 from opdsl.runtime.finding import TARGETS, target_spec
@@ -36,17 +36,20 @@ def _describe(plugin: Plugin, targets: Mapping[str, TargetSpec]) -> Iterator[str
     origin = "" if plugin.package == "opdsl" else f" (from {plugin.package})"
     yield f"{plugin.name}: {emitter.summary}{origin}"
     for option in emitter.options:
-        yield f"  --option {option.name}={_values(option)}"
-        yield f"      {option.help}{_default(option)}"
+        yield f"  --option {option.name}={spell_values(option)}"
+        yield f"      {option.help}{spell_default(option)}"
     for name, spec in targets.items():
         if spec.backend == plugin.name:
             yield f"  --target {name}"
             yield f"      {spec.summary}"
     for key in emitter.annotation:
-        yield f"  @{plugin.name}({key.name} = {_values(key)})"
+        yield f"  @{plugin.name}({key.name} = {spell_values(key)})"
         yield f"      {key.help}"
-    if lacking := [feature for feature in Feature if feature not in emitter.features]:
-        yield f"  does not support: {', '.join(lacking)}"
+    lacking: list[str] = [feature for feature in Feature if feature not in emitter.features]
+    if emitter.reads_bodies:
+        lacking += [construct for construct in Construct if construct not in emitter.constructs]
+    if lacking:
+        yield f"  does not support: {'; '.join(lacking)}"
 
 
 def _targets(reporter: Reporter) -> Iterator[tuple[str, TargetSpec]]:
@@ -57,11 +60,11 @@ def _targets(reporter: Reporter) -> Iterator[tuple[str, TargetSpec]]:
             reporter.add(*(evolve(diagnostic, severity=Severity.WARNING) for diagnostic in error.diagnostics))
 
 
-def _values(option: Option) -> str:
+def spell_values(option: Option) -> str:
     return "|".join(map(str, option.choices)) or option.kind.upper()
 
 
-def _default(option: Option) -> str:
+def spell_default(option: Option) -> str:
     match option.default:
         case None | "" | ():
             return ""

@@ -38,6 +38,7 @@ COMMANDS = Group(
         "emit": Command("opdsl.cli.emit", "generate code with one or more back ends"),
         "check": Command("opdsl.cli.check", "report the faults in .opdsl files"),
         "backends": Command("opdsl.cli.backends", "list the installed back ends, with their options"),
+        "codes": Command("opdsl.cli.codes", "list the codes of diagnostics, with their causes"),
         "import": Group(
             "turn a framework's op definitions into .opdsl", EntryPoints("opdsl.importers", "importer")
         ),

@@ -38,7 +38,9 @@ def edit_file(path: Path, text: str, confirm: Callable[[], None]) -> None:
 
 
 def replace_files(files: Mapping[Path, OutputFile]) -> tuple[Diagnostic, ...]:
-    """Writes those that differ, through any link, with no manifest. Gives a note for each scaffold kept.
+    """Writes files atomically.
+
+    Writes those that differ, through any link, with no manifest. Gives a note for each scaffold kept.
 
     With no record of what was written before, every scaffold that exists and differs counts as edited.
     """
@@ -62,7 +64,10 @@ def scaffold_kept(path: Path) -> Diagnostic:
 
 
 def real_path(path: Path) -> Path:
-    """Unlike `Path.resolve`, leaves a loop of links for the next file operation to report."""
+    """Resolves a path.
+
+    Unlike `Path.resolve`, leaves a loop of links for the next file operation to report.
+    """
     return Path(os.path.realpath(path))
 
 

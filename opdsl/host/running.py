@@ -35,7 +35,10 @@ def run_backend(
     options: Mapping[str, object] | None = None,
     requested: Iterable[str] = (),
 ) -> Emission:
-    """Raises `SourceError` if the back end reports an error, or cannot serve an op named in `requested`."""
+    """Runs a back end in memory.
+
+    Raises `SourceError` if the back end reports an error, or cannot serve an op named in `requested`.
+    """
     plugin = load_plugin(backend) if isinstance(backend, str) else backend
     reporter = Reporter()
     reporter.add(*plugin.warnings)

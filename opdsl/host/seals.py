@@ -15,7 +15,7 @@ _HINT = "move it, or pass --force to replace it"
 
 
 def write_imported(path: Path, text: str, *, force: bool) -> None:
-    """Replaces only what an earlier import left."""
+    """Writes an importer's file. Replaces only what an earlier import left."""
     present = read_present(path)
     reporter = Reporter()
     if present and not force and digest(present) != digest(text.encode()):
@@ -29,7 +29,10 @@ def write_imported(path: Path, text: str, *, force: bool) -> None:
 
 
 def write_standing_in(files: Mapping[Path, OutputFile], *, force: bool) -> None:
-    """For C++ and TableGen. A file with no seal is that of the generator which opdsl stands in for."""
+    """Writes a compat command's files, and never loses an edit.
+
+    For C++ and TableGen. A file with no seal is that of the generator which opdsl stands in for.
+    """
     reporter = Reporter()
     for path in () if force else files:
         _check_seal(path, read_present(path) or b"", reporter)

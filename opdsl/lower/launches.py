@@ -9,7 +9,7 @@ from opdsl.lower import kernel as k
 
 @frozen
 class Launch:
-    """Consecutive stages. It is always right to run them one after another instead."""
+    """Consecutive stages that share a launch. It is always right to run them one after another instead."""
 
     stages: tuple[k.Stage, ...]
     shared: frozenset[str] | None
@@ -18,7 +18,7 @@ class Launch:
 
 
 def launches(kernel: k.Kernel, fits: Callable[[tuple[k.Stage, ...]], bool]) -> Iterator[Launch]:
-    """`fits` says whether a back end has room for these stages in one launch."""
+    """Groups stages into launches. `fits` says whether a back end has room for these stages in one launch."""
     current: Launch | None = None
     for stage in kernel.stages:
         joined = current and _joined(kernel, current, stage)

@@ -10,7 +10,7 @@ from opdsl.lower.means import sum_of_mean
 
 @frozen
 class Fold:
-    """One running state."""
+    """One running state of a pass over a row."""
 
     function: str
     """A key of `REDUCTIONS` or of `FUSED_REDUCERS`."""
@@ -65,7 +65,9 @@ def _is_cutoff(fold: Fold | None) -> bool:
 
 
 def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, int], list[list[Fold]]]:
-    """For each step that is needed, the passes that must end before it is known; and each pass's reducers.
+    """Groups a stage's reductions into passes.
+
+    For each step that is needed, the passes that must end before it is known; and each pass's reducers.
 
     `fused` names the rows of `FUSED_REDUCERS` that the back end has.
     """

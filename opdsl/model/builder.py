@@ -16,7 +16,9 @@ from opdsl.model.types import LEADING, Element, Shape, TensorType
 
 
 class BodyBuilder:
-    """Works out each value's axes, and gives each use of a weak value a copy, which can take its own type.
+    """Makes a body without text.
+
+    Works out each value's axes, and gives each use of a weak value a copy, which can take its own type.
 
     It is an `Algebra`, so `builder.term(node)` starts an expression in Python's notation. It checks nothing:
     `infer_types` finds the type errors of what it builds.

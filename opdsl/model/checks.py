@@ -81,7 +81,10 @@ class Plan(NamedTuple):
 
 
 class ShapeError(ValueError):
-    """`argument` names the tensor, attribute or axis that does not fit, or the result that must be passed."""
+    """A call's shapes do not fit.
+
+    `argument` names the tensor, attribute or axis that does not fit, or the result that must be passed.
+    """
 
     def __init__(self, message: str, argument: str) -> None:
         super().__init__(message)

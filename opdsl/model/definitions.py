@@ -15,7 +15,10 @@ from opdsl.model.terms import Term, fn
 
 
 def expand_definitions(op: Op, keep: Container[str] = ()) -> Op:
-    """The same op, in which only the functions in `keep`, and those of constants, still have a definition."""
+    """Replaces functions by their definitions.
+
+    The same op, in which only the functions in `keep`, and those of constants, still have a definition.
+    """
     if op.body is None or not any(_defined(value.node, keep) for value in op.body.values):
         return op
     return _Expansion(op, op.body, keep).run()

@@ -39,7 +39,10 @@ _NARROWEST = {bool: DType.BOOL, int: DType.I32, float: DType.F32}
 
 @frozen
 class Typing:
-    """Compute types only. Each operand is cast to its entry of `operands` before it is used."""
+    """The compute types of a value and its operands.
+
+    Each operand is cast to its entry of `operands` before it is used.
+    """
 
     result: DType
     operands: tuple[DType, ...] = ()
@@ -48,7 +51,10 @@ class Typing:
 
 
 def infer_types(op: Op, instance: Instance) -> tuple[Typing, ...]:
-    """One entry per value of the op's body. Raises `SourceError`, though never for a checked op."""
+    """Gives a `Typing` for each value of the op's body.
+
+    Raises `SourceError`, though never for a checked op.
+    """
     return _Inference(op, instance).run()
 
 

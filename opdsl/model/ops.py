@@ -137,7 +137,7 @@ class Parameter:
 
 @frozen
 class AnnotationEntry:
-    """`key = value` in an annotation."""
+    """One `key = value` of an annotation."""
 
     key: str
     value: "Constant" = field(eq=repr)
@@ -146,7 +146,7 @@ class AnnotationEntry:
 
 @frozen
 class Annotation:
-    """`@backend(…)`."""
+    """An op's `@backend(…)`, as written."""
 
     backend: str
     entries: tuple[AnnotationEntry, ...]

@@ -19,7 +19,10 @@ _PLANS: dict[int, checks.Plan] = {}
 
 
 def plan_checks(op: Op, rename: Rename = str) -> checks.Plan:
-    """`rename` gives the names by which callers know the tensors and attributes."""
+    """Plans the checks of a call.
+
+    `rename` gives the names by which callers know the tensors and attributes.
+    """
     terms: dict[checks.Term, int] = {}
     axes = [_axis(op, axis, terms, rename) for axis in op.axes]
     tensors = [_tensor(op, tensor, rename) for tensor in op.tensors]

@@ -24,7 +24,7 @@ class TypeVariable:
 
 @frozen
 class Promoted:
-    """`promote(left, right)`"""
+    """The dtype `promote(left, right)`."""
 
     left: "Element"
     right: "Element"
@@ -35,7 +35,7 @@ class Promoted:
 
 @frozen
 class Floating:
-    """`floating(operand)`"""
+    """The dtype `floating(operand)`."""
 
     operand: "Element"
 
@@ -96,7 +96,10 @@ class Instance(Mapping[str, DType]):
 
 @frozen
 class Shape:
-    """Each of `dimensions` lists its axes, outermost first; one with none has extent 1."""
+    """The declared shape of a tensor.
+
+    Each of `dimensions` lists its axes, outermost first; one with none has extent 1.
+    """
 
     leading: bool
     dimensions: tuple[tuple[str, ...], ...]
@@ -115,7 +118,7 @@ class Shape:
 
 @frozen
 class TensorType:
-    """`element[shape]`"""
+    """The type `element[shape]`."""
 
     element: Element
     shape: Shape | None
@@ -137,7 +140,7 @@ class ScalarType:
 
 @frozen
 class ListType:
-    """`list(item)`"""
+    """The type `list(item)`."""
 
     item: "Type"
 

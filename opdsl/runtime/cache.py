@@ -22,7 +22,9 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, sources: Mapping[str, str], recipe: str, make: Callable[[Path], None]) -> Path:
-    """The file `name`, which `make` builds in a folder that holds `sources`, unless it was built before.
+    """Gives a built file from the cache.
+
+    The file `name`, which `make` builds in a folder that holds `sources`, unless it was built before.
 
     It appears only when it is whole, and is built again if it is damaged later. Of the processes and threads
     that want it, one builds and the rest wait.

@@ -17,7 +17,10 @@ _under_way: list[Callable[[], str]] = []
 
 @contextlib.contextmanager
 def shown_progress(describe: Callable[[], str]) -> Iterator[None]:
-    """Print nothing meanwhile. Only the main thread shows it, and of nested ones the innermost."""
+    """Shows a line of progress on the terminal.
+
+    Print nothing meanwhile. Only the main thread shows it, and of nested ones the innermost.
+    """
     if threading.current_thread() is not threading.main_thread() or not (sys.stderr and sys.stderr.isatty()):
         yield
         return

@@ -14,7 +14,7 @@ def _emit(context: Context) -> None:
 
 EMITTER = Emitter(
     api_version=1,
-    summary="A package for pip that registers the cpu and hip kernels as Paddle's custom ops",
+    summary="a package for pip that registers the cpu and hip kernels as Paddle's custom ops",
     emit=_emit,
     options=(
         Option(

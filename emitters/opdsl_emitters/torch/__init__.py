@@ -20,7 +20,7 @@ def _check_backward(op: Op, ops: Mapping[str, Op]) -> None:
 
 EMITTER = Emitter(
     api_version=1,
-    summary="A package for pip that registers the kernels as PyTorch ops, on ROCm, CUDA and the CPU",
+    summary="a package for pip that registers the kernels as PyTorch ops, on ROCm, CUDA and the CPU",
     emit=_emit,
     # A function and its definition may differ in their derivatives, so it expands them itself, afterwards.
     functions=frozenset(FUNCTIONS.keys() | REDUCTIONS.keys()),
