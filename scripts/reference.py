@@ -8,8 +8,8 @@ A list stands between the comments `<!-- generated: NAME -->` and `<!-- end -->`
 import argparse
 import importlib
 import inspect
+import itertools
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -45,7 +45,7 @@ def escaped(text: str) -> str:
 def sections(items: dict[str, dict[str, str]], shared_heading: str) -> Iterator[str]:
     """A list of lines, by name, under each heading. A line that several have is said once, ahead of them."""
     uses = Counter(line for lines in items.values() for line in lines.values())
-    yield f"{shared_heading}\n"
+    yield f"\n{shared_heading}\n"
     yield from (f"- {line}" for line, count in uses.items() if count > 1)
     for heading, lines in items.items():
         shared = [name for name, line in lines.items() if uses[line] > 1]
@@ -69,7 +69,8 @@ def spell_flag(action: argparse.Action) -> str:
     choices = "|".join(map(str, action.choices)) if action.choices and action.dest != "target" else None
     value = "" if action.nargs == 0 else f" {action.metavar or choices or action.dest.upper()}"
     *short, long = action.option_strings
-    return "".join(f"`{each}`, " for each in short) + f"`{long}{value}`: {action.help}"
+    meaning = str(action.help) % vars(action)
+    return "".join(f"`{each}`, " for each in short) + f"`{long}{value}`: {meaning}"
 
 
 def commands() -> Iterator[str]:
@@ -90,8 +91,9 @@ def backends() -> Iterator[str]:
             for option in plugin.emitter.options:
                 meaning = escaped(option.help + spell_default(option))
                 lines[option.name] = f"`{option.name}={spell_values(option)}`: {meaning}"
-            for key in plugin.emitter.annotation:
-                lines[f"@{key.name}"] = f"`@{plugin.name}({key.name})`: {escaped(key.help)}"
+            for meaning, keys in itertools.groupby(plugin.emitter.annotation, lambda key: key.help):
+                annotation = f"@{plugin.name}({', '.join(key.name for key in keys)})"
+                lines[annotation] = f"`{annotation}`: {escaped(meaning)}"
     return sections(items, "Several back ends share these options:")
 
 
@@ -117,7 +119,8 @@ def api() -> Iterator[str]:
 
 
 def constructs() -> Iterator[str]:
-    return (f"- {construct}" for construct in Construct)
+    yield ""
+    yield from (f"- {construct}" for construct in Construct)
 
 
 LISTS = {each.__name__: each for each in (commands, backends, codes, api, constructs)}

@@ -14,7 +14,16 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-__all__ = ["BuildError", "MissingToolchainError", "Toolchain", "c_compiler", "cpp_compiler", "cuda_toolchain", "rocm_toolchain", "run_compiler"]
+__all__ = [
+    "BuildError",
+    "MissingToolchainError",
+    "Toolchain",
+    "c_compiler",
+    "cpp_compiler",
+    "cuda_toolchain",
+    "rocm_toolchain",
+    "run_compiler",
+]
 
 
 class BuildError(RuntimeError):

@@ -87,10 +87,7 @@ def input_files(paths: list[Path], config: Config | None = None) -> list[Path]:
 
 
 def load_model(paths: list[Path], reporter: Reporter, config: Config | None = None) -> Model:
-    """Loads the model of a command's paths.
-
-    The model that `add_paths` stands for. Its warnings go to the reporter.
-    """
+    """Loads the model that a command's paths stand for. Its warnings go to the reporter."""
     model = load(*input_files(paths, config))
     reporter.add(*model.warnings)
     return model

@@ -22,10 +22,12 @@ _HEADINGS = ["", "   time, us", "    GB/s", "over the floor"]
 def configure(parser: argparse.ArgumentParser) -> None:
     add_call(parser)
     parser.add_argument(
-        "--target", choices=TARGETS.names(), help="(default: gpu if PyTorch finds one, else cpu)"
+        "--target", choices=TARGETS.names(), help="where to run (default: gpu if PyTorch finds one, else cpu)"
     )
     add_against(parser)
-    parser.add_argument("--format", choices=("table", "json"), default="table", help="(default: table)")
+    parser.add_argument(
+        "--format", choices=("table", "json"), default="table", help="how to print (default: table)"
+    )
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:

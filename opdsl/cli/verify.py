@@ -28,10 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     running.add_argument(
         "--target",
         choices=TARGETS.names(),
-        help="where (default: sim, unless --backend or --against is given)",
+        help="where to run (default: sim, unless --backend or --against is given)",
     )
-    running.add_argument("--wave-size", type=int, choices=(32, 64), help="of sim (default: both)")
-    running.add_argument("--quick", action="store_true", help="each dtype once, not every combination")
+    running.add_argument(
+        "--wave-size", type=int, choices=(32, 64), help="the wave size of sim (default: both)"
+    )
+    running.add_argument("--quick", action="store_true", help="try each dtype once, not every combination")
     running.add_argument(
         "--grad", action="store_true", help="test the derivatives instead; with --against, compare them too"
     )
@@ -41,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     compiling = parser.add_argument_group("compiling a back end's output")
     repeatable: dict[str, Any] = {"action": "append", "default": []}
-    compiling.add_argument("--backend", metavar="NAME", help="repeatable", **repeatable)
+    compiling.add_argument("--backend", metavar="NAME", help="compile its output; repeatable", **repeatable)
     compiling.add_argument("--option", metavar="KEY=VALUE", help="as for `opdsl emit`", **repeatable)
     compiling.add_argument(
         "-I", dest="includes", type=Path, metavar="DIR", help="an include folder", **repeatable

@@ -15,10 +15,7 @@ from opdsl.model.terms import Term, fn
 
 
 def expand_definitions(op: Op, keep: Container[str] = ()) -> Op:
-    """Replaces functions by their definitions.
-
-    The same op, in which only the functions in `keep`, and those of constants, still have a definition.
-    """
+    """Replaces functions by their definitions. Those in `keep`, and those of constants, stay."""
     if op.body is None or not any(_defined(value.node, keep) for value in op.body.values):
         return op
     return _Expansion(op, op.body, keep).run()

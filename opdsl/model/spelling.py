@@ -30,7 +30,7 @@ def spell_constant(value: Constant) -> str:
 
 
 def spell_extent(extent: Extent) -> str:
-    """Prints an extent. With no more parentheses than it needs."""
+    """Prints an extent, with no more parentheses than it needs."""
     if isinstance(extent, Size):
         return f"size({extent.of[0]})" if len(extent.of) == 1 else f"size(({', '.join(extent.of)}))"
     if not isinstance(extent, Formula):

@@ -7,10 +7,7 @@ from opdsl.model import Op
 
 
 def emitted_files(backend: str, op: Op, options: Mapping[str, object] | None = None) -> dict[str, str]:
-    """Gives a back end's output for one op.
-
-    The text of each file, by path. Raises `SourceError` if the back end cannot emit the op.
-    """
+    """Gives a back end's output for one op, by path. Raises `SourceError` if it cannot emit the op."""
     return {
         path: file.text for path, file in run_backend(backend, [op], options or {}, [op.name]).files.items()
     }

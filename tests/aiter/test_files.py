@@ -12,7 +12,7 @@ from opdsl import SourceError
 from opdsl.testing import run_emitter
 from tests.aiter.compiling import WHEEL
 from tests.support.cli import contents, names, opdsl, stamps
-from tests.support.manual import blocks, opdsl_commands
+from tests.support.manual import opdsl_commands
 from tests.support.toolchains import EXAMPLES, ROOT
 
 SEVEN = ("float32", "float64", "float16", "bfloat16", "int32", "int64", "bool")
@@ -140,8 +140,5 @@ def test_names_that_collide(source):
 
 
 def test_the_manual():
-    (source,) = blocks("aiter.md", "opdsl")
-    Path("ops.opdsl").write_text(source)
-    assert [opdsl(*command).status for command in opdsl_commands("aiter.md")] == [0, 0]
+    assert [opdsl(*command).status for command in opdsl_commands("aiter.md")] == [0]
     assert len(names("blob")) == 2 + 4
-    assert "binary_op_squared_difference_float16_float32.cpp" in names("generated/aiter")

@@ -8,6 +8,7 @@ import opdsl
 from opdsl.runtime import target_named
 from opdsl.runtime.ops import function_for
 from opdsl.testing import check_tables, conformance_checks
+from tests.support.manual import blocks
 from tests.support.random_cases import assert_agrees, random_cases
 from tests.support.random_constructs import random_composed_op
 from tests.support.random_ops import model_of, random_op
@@ -53,3 +54,8 @@ def test_random_body(on_cpu, seed):
 @pytest.mark.parametrize("seed", range(100, 100 + 5 * SCALE))
 def test_random_body_of_composed_constructs(on_cpu, seed):
     check_layouts(on_cpu, *model_of(random_composed_op(seed)).ops, 10, 1)
+
+
+def test_the_manuals_example():
+    exec(blocks("conformance.md", "python")[0], shown := {})
+    shown["test_conformance"](conformance_checks("cpu")[-1])

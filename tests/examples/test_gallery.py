@@ -9,6 +9,7 @@ from benchmarks.checking import check
 from benchmarks.suites import Selection
 from opdsl.runtime.finding import target_named
 from opdsl.runtime.ops import function_for
+from tests.support.manual import blocks
 from tests.support.toolchains import EXAMPLES
 
 GALLERY = EXAMPLES / "gallery"
@@ -43,7 +44,7 @@ def test_kernels_agree_with_pytorch(name):
 def test_every_op_is_documented_and_indexed():
     assert len(OPS) >= 60
     assert [op.name for op in OPS if not op.doc] == []
-    index = (GALLERY / "README.md").read_text("utf-8").partition("## Index")[2].partition("\n## ")[0]
+    index = (GALLERY / "README.md").read_text("utf-8").partition("## Index")[2]
     listed = set()
     for file, table in re.findall(r"### \[.*?\]\((.*?)\)\n\n(.*?\|)\n$", index, re.DOTALL | re.MULTILINE):
         listed |= {(link or file, name) for name, link in re.findall(r"`(\w+)`(?:\]\((.*?)\))?", table)}
@@ -51,3 +52,9 @@ def test_every_op_is_documented_and_indexed():
     existing = {(file, op.name) for file in files for op in opdsl.load(GALLERY / file).ops}
     assert listed <= existing
     assert {name for file, name in listed if "/" not in file} == {op.name for op in OPS}
+
+
+def test_the_example_of_the_index(monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
+    exec(*blocks("../examples/gallery/README.md", "python"), shown := {})
+    assert shown["chosen"].shape == (16, 8)

@@ -47,6 +47,8 @@ def test_the_model_gives_the_same_text_through_the_ops(capsys):
     for name in calls:
         setattr(ops, name, counting(name, ops[name]))
     example["main"]()
-    assert capsys.readouterr().out in blocks("porting.md", "text")
+    before, after = (line.partition(":")[2].strip() for line in capsys.readouterr().out.splitlines())
+    assert before == after
+    assert before.startswith("The sky is blue because")
     layers, steps = 30, 32
     assert calls == {"norm": (2 * layers + 1) * steps, "swiglu": layers * steps, "rope": layers * steps}

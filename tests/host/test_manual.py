@@ -1,4 +1,4 @@
-"""The tutorial in docs/plugins.md runs, and the reference pages leave nothing out."""
+"""The tutorial in docs/plugins.md runs, and the reference pages agree with the code."""
 
 import re
 import sys
@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from opdsl import api
-from opdsl.cli.commands import COMMANDS
-from tests.support.cli import every_command, opdsl
+from opdsl.host import backend_names, load_plugin
+from scripts.reference import renewed
+from tests.support.cli import opdsl
 from tests.support.toolchains import ROOT, run
 
 PLUGINS = (ROOT / "docs/plugins.md").read_text("utf-8")
-CLI = (ROOT / "docs/cli.md").read_text("utf-8")
 
 
 def tutorial_files():
@@ -36,20 +36,27 @@ def test_the_tutorial(project, install):
     assert opdsl(*command.split())[::2] == (0, "")
     shown = files["formulas.py"]
     assert Path("generated/formula/formulas.py").read_text() == shown
-    assert "2 passed" in run(sys.executable, "-m", "pytest", "test_formula.py")
+    assert "1 passed" in run(sys.executable, "-m", "pytest", "test_formula.py")
 
 
-def test_the_api_reference_has_every_name():
-    assert [name for name in api.__all__ if not re.search(rf"`{name}\b", PLUGINS)] == []
+@pytest.mark.parametrize("page", ["api", "backends", "errors", "reference"])
+def test_the_generated_lists_are_current(page):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    assert "<!-- generated: " in text
+    assert text == renewed(text), "run: python -m scripts.reference"
 
 
-def test_every_command_is_in_the_manual():
-    assert [word for word in COMMANDS.words() if f"`opdsl {word}" not in CLI] == []
+def what_it_takes(emitter):
+    if not emitter.reads_bodies:
+        return "Signatures"
+    assert emitter.features >= set(api.Feature) - {api.Feature.DECLARATIONS}
+    beyond = {*api.Construct, "argmax", "argmin", "cutoff", "uniform"}
+    claimed = beyond & (emitter.constructs | emitter.functions)
+    assert claimed in (set(), beyond)
+    bodies = "Any body" if claimed else "Basic bodies"
+    return bodies + ", declarations" * (api.Feature.DECLARATIONS in emitter.features)
 
 
-@pytest.mark.parametrize("words", list(every_command()), ids=" ".join)
-def test_every_flag_is_on_a_page_that_names_its_command(words):
-    pages = (path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
-    manual = CLI + "".join(page for page in pages if " ".join(["opdsl", *words]) in page)
-    flags = set(re.findall(r"--[a-z][\w-]+", opdsl(*words, "--help").out))
-    assert [flag for flag in flags if flag not in manual] == []
+def test_the_table_of_back_ends_says_what_each_declares():
+    rows = re.findall(r"(?m)^\| \[(\w+)\]\S* \| (.*?) \|", (ROOT / "docs/backends.md").read_text("utf-8"))
+    assert dict(rows) == {name: what_it_takes(load_plugin(name).emitter) for name in backend_names()}

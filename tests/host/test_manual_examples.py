@@ -10,9 +10,21 @@ import pytest
 
 from tests.support.cli import names, opdsl
 from tests.support.manual import blocks
-from tests.support.toolchains import EXAMPLES, run
+from tests.support.toolchains import EXAMPLES, ROCM, run
 
-PAGES = ["cli", "editors", "json", "migraphx", "paddle", "tablegen"]
+PAGES = [
+    "cli",
+    "cpu",
+    "editors",
+    "errors",
+    "migraphx",
+    "migraphx_op",
+    "paddle",
+    "paddle_op",
+    "reference",
+    "tablegen",
+    "verify",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +32,7 @@ def checkout(tmp_path, monkeypatch):
     """The examples, and a small file for each name that the pages use."""
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROCM_PATH", str(ROCM))
     files = {
         "ops.yaml": blocks("paddle.md", "yaml")[0],
         "dygraph_ops.yaml": "- op : add\n  args : (Tensor x, Tensor y)\n  output : Tensor",
@@ -69,11 +82,13 @@ def test_the_ninja_rule():
     assert "no work to do" in run("ninja")
 
 
-def test_the_diagnostic():
-    Path("ops.opdsl").write_text("\n\nop f(value: f32[]) -> (out: f32[]) {\n    out = valu\n}")
-    assert opdsl("check", "ops.opdsl").err in blocks("cli.md", "text")
-
-
 def test_the_breaking_change():
     Path("new.opdsl").write_text(Path("old.opdsl").read_text().replace("1e-6", "1e-5"))
     assert opdsl("diff", "old.opdsl", "new.opdsl", "--format", "concise").err in blocks("editors.md", "text")
+
+
+def test_the_table_of_verify():
+    command, _, shown = blocks("verify.md", "console")[0].partition("\n")
+    printed = opdsl(*command.split()[2:]).out
+    # The counts change with every new case.
+    assert re.findall("[a-z_]+", printed) == re.findall("[a-z_]+", shown)

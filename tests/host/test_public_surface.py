@@ -4,12 +4,14 @@ import argparse
 import enum
 import importlib
 import inspect
+import pkgutil
 import re
 
 import attrs
 import pytest
 
 from opdsl.cli.commands import COMMANDS, Group
+from opdsl.codes import CODES
 from opdsl.host import backend_names, load_plugin
 from opdsl_grammar import RESERVED
 from tests.support.toolchains import ROOT
@@ -91,6 +93,12 @@ def test_reserved_words(snapshot):
 
 
 def test_error_codes(snapshot):
-    """tests/language/test_error_codes.py holds this page against the source."""
-    listed = re.findall(r"(?m)^\| `(.*?)` \|", (ROOT / "docs/errors.md").read_text("utf-8"))
-    assert "\n".join(sorted(listed)) == snapshot
+    assert "\n".join(sorted(code for group in CODES.values() for code in group)) == snapshot
+
+
+def test_the_names_of_the_first_release_remain():
+    """Each line is a name that its manual showed, and then the members or parameters that it showed."""
+    for name, *parts in map(str.split, (ROOT / "tests/host/stored/names_0.1.0.txt").read_text().splitlines()):
+        thing = pkgutil.resolve_name(name)
+        declared = inspect.signature(thing).parameters if inspect.isfunction(thing) else ()
+        assert [part for part in parts if part not in declared and not hasattr(thing, part)] == [], name

@@ -9,7 +9,7 @@ from tests.support.cli import names, opdsl
 from tests.support.manual import blocks, opdsl_commands
 from tests.support.toolchains import EXAMPLES, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+PAGES = sorted(page for pattern in ("*.md", "docs/*.md", "[ep]*/*/README.md") for page in ROOT.glob(pattern))
 
 
 def test_the_readme(tmp_path, monkeypatch):
@@ -17,8 +17,8 @@ def test_the_readme(tmp_path, monkeypatch):
     Path("examples").symlink_to(EXAMPLES)
     Path("shown.opdsl").write_text(*blocks("../README.md", "opdsl"))
     assert opdsl("check", "shown.opdsl").status == 0
-    (command,) = opdsl_commands("../README.md")
-    assert opdsl(*command).status == 0
+    command, check = opdsl_commands("../README.md")
+    assert (opdsl(*command).status, opdsl(*check).status) == (0, 0)
     assert names("generated") == ["ck_tile", "hip", "paddle", "tablegen"]
     assert " ".join(command) in (ROOT / "scripts/demo.sh").read_text()
 
@@ -52,7 +52,7 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists()
-        assert not anchor or anchor in anchors(target)
+        assert not anchor or anchor in anchors(target / "README.md" if target.is_dir() else target)
 
 
 def test_the_readme_lists_every_page():

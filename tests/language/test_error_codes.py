@@ -1,8 +1,11 @@
-"""docs/errors.md lists exactly the codes that the source reports."""
+"""`opdsl.codes` lists exactly the codes that the source reports."""
 
 import ast
 import re
 from pathlib import Path
+
+from opdsl.codes import CODES
+from tests.support.cli import opdsl
 
 ROOT = Path(__file__).parents[2]
 SOURCES = ["opdsl/**/*.py", "emitters/**/*.py", "plugins/*/opdsl_*/**/*.py"]
@@ -47,9 +50,17 @@ def test_the_listed_codes_are_those_in_use():
         each for tree in trees for node in ast.walk(tree) for each in code_expressions(node, positions)
     ]
     used = {text for expression in expressions for text in texts(expression)}
-    listed = re.findall(r"(?m)^\| `(.*?)` \|", (ROOT / "docs" / "errors.md").read_text(encoding="utf-8"))
+    listed = [code for group in CODES.values() for code in group]
     assert {"not listed": used - set(listed), "not used": set(listed) - used} == {
         "not listed": set(),
         "not used": set(),
     }
     assert len(listed) == len(used)
+
+
+def test_the_command_gives_the_causes():
+    assert opdsl("codes", "not-utf8") == (0, "not-utf8: A file is not UTF-8 text.\n", "")
+    assert len(opdsl("codes").out.splitlines()) == sum(map(len, CODES.values()))
+    status, out, err = opdsl("codes", "not-utf8", "unknwon-name")
+    assert (status, out) == (2, "")
+    assert "did you mean `unknown-name`?" in err

@@ -1,5 +1,6 @@
 // A serial model of the part of MIGraphX's kernel interface that the output calls: one work-item does all.
 // It must offer nothing that MIGraphX 6.4, the oldest supported release, lacks.
+// It follows ROCm/AMDMIGraphX at f729a52fafa209a094eb8c6df3433e94423577fe.
 // Vectors are real, and abort if misaligned. Tiles and preloads, which only move data, are left out.
 // Every inner value is lazy, as in MIGraphX's `lane` and `block_large`: the worst case for work in place.
 #pragma once

@@ -7,6 +7,8 @@ import pytest
 from opdsl.api.toolchains import sim_toolchain
 from opdsl.testing import run_emitter
 from opdsl_emitters.hip.targets.building import SIM_HEADERS, own_sources
+from tests.support.cli import opdsl
+from tests.support.manual import blocks, opdsl_commands
 from tests.support.toolchains import EXAMPLES, WARNINGS_ARE_ERRORS, run
 
 HERE = Path(__file__).parent
@@ -59,3 +61,21 @@ def test_the_header_of_the_whole_language_compiles(tmp_path):
     run_emitter("migraphx_op", EXAMPLES / "serving.opdsl", options={"instances": ["bf16"]}).write_to(tmp_path)
     flags = ("-std=c++17", "-fsyntax-only", f"-I{HERE / 'stand_ins'}", *WARNINGS_ARE_ERRORS)
     run("g++", *flags, "opdsl_migraphx.cpp", "example/main.cpp", cwd=tmp_path)
+
+
+def test_the_manuals_example_compiles(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(EXAMPLES)
+    (command,), (lines,) = opdsl_commands("migraphx_op.md"), blocks("migraphx_op.md", "cpp")
+    assert opdsl(*command).status == 0
+    Path("shown.cpp").write_text(
+        f'#include "opdsl_migraphx.hpp"\nvoid f(migraphx::program& program) {{\n{lines}}}'
+    )
+    run(
+        "g++",
+        "-std=c++17",
+        "-fsyntax-only",
+        f"-I{HERE / 'stand_ins'}",
+        "-Igenerated/migraphx_op",
+        "shown.cpp",
+    )

@@ -1,8 +1,10 @@
 """Runs the named scenarios in a process without PyTorch, and prints what each came to."""
 
 import json
+import re
 import sys
 import traceback
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -13,6 +15,13 @@ from paddle.static import InputSpec
 
 paddle.seed(0)
 close = np.testing.assert_allclose
+
+
+def the_manuals_example():
+    page = (Path(__file__).parents[2] / "docs/paddle_op.md").read_text("utf-8")
+    (shown,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    exec(shown.replace("my_ops", "trial_ops").replace("rms_norm", "norm"), scope := {})
+    assert scope["x"].grad.shape == [4, 256]
 
 
 def leaf(*shape, dtype="float32"):

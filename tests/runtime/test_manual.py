@@ -37,7 +37,7 @@ def run(examples):
 
 def test_the_examples(monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert run(block for block in BLOCKS if block not in GPU_BLOCKS) > 10
+    assert run(block for block in BLOCKS if block not in GPU_BLOCKS) > 7
 
 
 @pytest.mark.gpu

@@ -18,9 +18,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     extent.add_argument("--plan-only", action="store_true", help="do not count the traffic")
     extent.add_argument("--exact", action="store_true", help="count every workgroup, however long that takes")
     gpu = parser.add_argument_group("the GPU (default: an MI300X; an H100 has 132, 32 and 227)")
-    gpu.add_argument("--compute-units", type=int, default=304, metavar="N", help="(default: 304)")
-    gpu.add_argument("--wave-size", type=int, choices=(32, 64), default=64, help="(default: 64)")
-    gpu.add_argument("--shared-kib", type=int, default=64, metavar="N", help="per workgroup (default: 64)")
+    gpu.add_argument("--compute-units", type=int, default=304, metavar="N", help="of the GPU (default: 304)")
+    gpu.add_argument("--wave-size", type=int, choices=(32, 64), default=64, help="its lanes (default: 64)")
+    gpu.add_argument(
+        "--shared-kib",
+        type=int,
+        default=64,
+        metavar="N",
+        help="its shared memory per workgroup (default: 64)",
+    )
 
 
 def run(arguments: argparse.Namespace, reporter: Reporter) -> int:

@@ -52,7 +52,9 @@ def _entry_key(key: str) -> Option:
         )
 
     names = Subject.PARAMETER if key in _NAMING_FIELDS else None
-    return Option(key, Kind.CONSTANT, f"`{key}` of the op's YAML entry", names=names, find_names=arguments)
+    return Option(
+        key, Kind.CONSTANT, "the key of that name in the op's YAML", names=names, find_names=arguments
+    )
 
 
 ANNOTATION = (

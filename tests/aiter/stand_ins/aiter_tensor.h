@@ -1,4 +1,5 @@
 // Of aiter since June 2026, which is in no package: the names that the dispatcher uses, on the host's memory.
+// It follows ROCm/aiter at e4048607a535ace3a2b51ded31b1c8c2d45c0879.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,5 @@
 """docs/mlir.md works as shown. The shared tool holds its op."""
 
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -20,10 +19,10 @@ def test_the_op_is_emitted(tmp_path, monkeypatch):
 
 
 def test_the_tool_prints_what_is_shown(tool):
-    (use,), (generic, error) = blocks("mlir.md", "mlir"), blocks("mlir.md", "text")
+    (use,), (error,) = blocks("mlir.md", "mlir"), blocks("mlir.md", "text")
     lowered = piped(use, tool, "--convert-toy-to-linalg")
     assert lowered.count("linalg.generic") == 3
-    assert textwrap.indent(generic, "    ") in lowered
+    assert 'iterator_types = ["parallel", "reduction"]' in lowered
     with pytest.raises(AssertionError) as raised:
         piped(use.replace("64xi1", "32xi1"), tool)
     assert error in str(raised.value)
