@@ -28,6 +28,7 @@ PUBLIC_MODULES = [
     "opdsl.targets",
     "opdsl.targets.arrays",
     "opdsl.targets.tensors",
+    "opdsl.targets.traffic",
     "opdsl.commands",
     "opdsl.importing",
     "opdsl.testing",

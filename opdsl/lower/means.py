@@ -34,7 +34,10 @@ def sum_of_mean(step: k.Step) -> k.Reduce | None:
 
 
 def centering_means(body: Body) -> set[nodes.ValueId]:
-    """The means whose terms are also used element by element. A mean of squares is none of them."""
+    """Finds the means that must be exact on a constant row.
+
+    Those are the ones whose terms are also used element by element. A mean of squares is none of them.
+    """
     if not any(isinstance(each.node, nodes.Reduce) and each.node.function == "mean" for each in body.values):
         return set()
     same = _value_numbers(body)
