@@ -35,7 +35,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
 
     _, aligned, odd, _ = outcomes = [opdsl(*command) for command in opdsl_commands("tutorial.md")]
     assert [outcome.status for outcome in outcomes] == [0] * 4
-    assert "load x: vectors of 8 (16 bytes)\n" in aligned.out
+    assert "load x[half = 0]: vectors of 8 (16 bytes)\n" in aligned.out
     assert "1.00 passes" in aligned.out
     assert ("why not aligned" in aligned.out, "why not aligned" in odd.out) == (False, True)
     assert names("generated") == ["hip", "torch"]
