@@ -45,7 +45,10 @@ struct alignas(8) Candidate {
     }
 
     OPDSL_DEVICE static Candidate identity() { return {}; }
-    OPDSL_DEVICE static Candidate combine(const Candidate& a, const Candidate& b) { return b > a ? b : a; }
+    OPDSL_DEVICE static Candidate combine(Candidate a, Candidate b) {
+        const bool wins = b > a;
+        return {wins ? b.place : a.place, wins ? b.key : a.key};
+    }
 };
 
 // The positions of a chunk's elements are evenly spaced, and never fall.
@@ -116,7 +119,7 @@ struct Leader {
     OPDSL_DEVICE bool exists() const { return position != ~Position(0); }
 
     OPDSL_DEVICE static Leader identity() { return {}; }
-    OPDSL_DEVICE static Leader combine(const Leader& a, const Leader& b) {
+    OPDSL_DEVICE static Leader combine(Leader a, Leader b) {
         const bool is_earlier = b.position < a.position;
         const bool is_better = IsGreatest ? b.value > a.value : b.value < a.value;
         const bool is_nan = isnan(b.value), meets_number = !isnan(a.value);
