@@ -174,8 +174,8 @@ enum class Access {
 
 constexpr int tile_threads = 128, tile_side = 32;
 
-// A work-item's share of the histogram of a `cutoff`.
-constexpr int bins_per_lane = 4, histogram_bytes = bins_per_lane * sizeof(u64);
+// A work-item's share of the shared memory of a `cutoff`: some bins, and room for an element and a count.
+constexpr int bins_per_lane = 4, cutoff_bytes = bins_per_lane * 8 + 24;
 
 // The chunks that a work-item holds of a row whose best are drawn in rounds.
 OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }

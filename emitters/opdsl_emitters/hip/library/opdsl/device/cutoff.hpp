@@ -58,12 +58,12 @@ public:
     template <class G>
     OPDSL_DEVICE void open(G& team, char* memory) {
         lane = team.lane, bins = bins_per_lane * team.size;
-        words = reinterpret_cast<u32*>(memory) + 2 * bins * team.row;
+        words = reinterpret_cast<u32*>(memory);
         OPDSL_UNROLL
         for (int i = 0; i < bins_per_lane; ++i) clear(bins_per_lane * lane + i);
-        team.sync();
     }
 
+    OPDSL_DEVICE char* end() const { return reinterpret_cast<char*>(words + 2 * bins); }
     OPDSL_DEVICE int index_bits() const { return 31 - leading_zeros(bins); }
     OPDSL_DEVICE int team_size() const { return bins / bins_per_lane; }
 
@@ -120,8 +120,8 @@ private:
     u32 lane, bins;
 };
 
-// The first sweep weighs the whole row, and later ones what is left in the range. Once each work-item has so
-// few of those that it can hold them, the rest needs no sweep.
+// The first sweep weighs the whole row, and later ones what is left in the range. Once there is a member of
+// the team for each of those, the rest needs no sweep.
 template <class T, class W>
 struct Cutoff {
     using Term = Weighted<T, W>;
@@ -131,8 +131,9 @@ struct Cutoff {
 
     template <class G>
     OPDSL_DEVICE void open(G& team, char* memory) {
-        histogram.open(team, memory);
+        histogram.open(team, memory + team.row * team.size * cutoff_bytes);
         fit_bins();
+        empty_list(team);
     }
 
     template <int Round, bool, int Count, class M>
@@ -143,12 +144,11 @@ struct Cutoff {
             const T least = value_of<T>(low), most = value_of<T>(high);
             const auto is_inside = [&](const Term& term) { return (term.value >= least) & (term.value <= most); };
             for_each_passing(terms, mask, is_inside, [&](const Term& term, int) {
-                OPDSL_UNROLL
-                for (int i = most_held - 1; i > 0; --i) held[i] = held[i - 1];
-                held[0] = {key_of_number(term.value), term.weight};
-                if (held_count == most_held) seen.flags |= has_too_many;
-                else ++held_count;
-                weigh(held[0].first, term.weight);
+                const K key = key_of_number(term.value);
+                const u32 slot = seen.flags & has_too_many ? ~0u : add_shared(&listed(), 1);
+                if (slot < u32(histogram.team_size())) list()[slot] = {key, term.weight};
+                else seen.flags |= has_too_many;
+                weigh(key, term.weight);
             });
         }
     }
@@ -161,14 +161,14 @@ struct Cutoff {
             seen.flags |= (least_bits == 0) * has_plus_zero | (least_signed == lowest_bits) * has_minus_zero;
             conclude(narrow(team));
         } else {
+            team.sync();
+            const bool has_own = u32(team.lane) < listed();
+            const Element own = list()[team.lane];
             OPDSL_ROLLED
             while (!team.any_in_step(narrow(team).flags & has_too_many) && team.any_in_step(asks_again())) {
-                OPDSL_UNROLL
-                for (int i = 0; i < most_held; ++i) {
-                    if (i < held_count && held[i].first >= low && held[i].first <= high) weigh(held[i].first, held[i].second);
-                }
+                if (has_own && own.first >= low && own.first <= high) weigh(own.first, own.second);
             }
-            held_count = 0;
+            empty_list(team);
         }
     }
 
@@ -180,7 +180,7 @@ struct Cutoff {
     }
 
 private:
-    static constexpr int most_held = 4;
+    using Element = Both<K, W>;
     static constexpr Signed<K> lowest_bits = lowest_integer<Signed<K>>;
     enum : u32 { has_nan = 1, has_plus_zero = 2, has_minus_zero = 4, has_too_many = 8 };
 
@@ -196,6 +196,16 @@ private:
                     a.flags | b.flags};
         }
     };
+
+    // The elements in the range, as far as there is room.
+    OPDSL_DEVICE u32& listed() const { return *reinterpret_cast<u32*>(histogram.end()); }
+    OPDSL_DEVICE Element* list() const { return reinterpret_cast<Element*>(histogram.end() + 8); }
+
+    template <class G>
+    OPDSL_DEVICE void empty_list(G& team) const {
+        if (team.lane == 0) listed() = 0;
+        team.sync();
+    }
 
     OPDSL_DEVICE void fit_bins() {
         const u32 upper = u32(u64(high - low) >> 32), lower = u32(high - low);
@@ -272,8 +282,6 @@ private:
     W total = Choosing<W, true>::identity();
     u64 goal;  // What is still wanted, after all keys above the range.
     Findings seen;
-    Both<K, W> held[most_held] = {};
-    int held_count = 0;
     // Of the elements' bits. They show which zeros the row has.
     K least_bits = ~K(0);
     Signed<K> least_signed = 0;

@@ -33,6 +33,7 @@ public:
     OPDSL_DEVICE void run(Word first, Word end) {
         OPDSL_ROLLED
         for (; first < end; first += geometry.teams) {
+            if constexpr (K::repeats || K::selects) walker.team.hide_numbers();
             const Word unit = walker.unit = first + walker.team.row;
             Spot& origin = walker.origin;
             origin = located(Spot::start(arguments, unit < end), unit, arguments.outer, geometry.outer_rank);

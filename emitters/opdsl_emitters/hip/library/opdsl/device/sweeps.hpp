@@ -115,7 +115,7 @@ public:
         batch.template complete<early>(arguments);
         if (!is_stashed || is_held) return;
         const int chunk_bytes = geometry.threads * batch.chunks[0].kept_bytes;
-        char* const memory = shared_memory() + 2 * geometry.board_bytes + K::repeats * geometry.threads * histogram_bytes;
+        char* const memory = shared_memory() + 2 * geometry.board_bytes + K::repeats * geometry.threads * cutoff_bytes;
         OPDSL_UNROLL
         for (int k = 0; k < K::batch; ++k)
             batch.chunks[k].template stash<Earlier == 0>(memory + (turn * K::batch + k) * chunk_bytes, geometry.threads);

@@ -44,6 +44,15 @@ public:
     // Its work-items within one wave.
     OPDSL_DEVICE int per_wave() const { return !spans_waves() ? size : abreast < wave_size() ? wave_size() / abreast : 1; }
 
+    // The compiler then cannot work out ahead of a loop all that follows from them, and hold that in registers.
+    OPDSL_DEVICE void hide_numbers() {
+#if defined(__AMDGCN__)
+        asm volatile("" : "+v"(lane), "+v"(row));
+#elif OPDSL_PTX
+        asm volatile("" : "+r"(lane), "+r"(row));
+#endif
+    }
+
     // After this, its members see what the others have written to shared memory.
     OPDSL_DEVICE void sync() const { spans_waves() ? barrier() : sync_wave(); }
 

@@ -32,7 +32,7 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
 
 inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) {
     const Stage& stage = *loops.stage;
-    if (stage.collective == Collective::repeats) return schedule.threads * histogram_bytes;
+    if (stage.collective == Collective::repeats) return schedule.threads * cutoff_bytes;
     if (stage.collective != Collective::selects || schedule.short_row || schedule.lists_all) return 0;
     return schedule.teams() * sieve_entries(int(wanted_count(loops)), schedule.team) * candidate_bytes(stage, schedule);
 }
