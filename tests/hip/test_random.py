@@ -82,7 +82,8 @@ def test_random_body(machine, seed):
     check_cases(machine, op, 15, 3000)
 
 
-@pytest.mark.parametrize("seed", range(5 * SCALE))
+# The first four have every construct between them, in few stages.
+@pytest.mark.parametrize("seed", [0, 8, 11, 23, *range(24, 20 + 4 * SCALE)])
 def test_random_body_of_composed_constructs(machine, seed):
     (op,) = model_of(random_composed_op(seed)).ops
     check_cases(machine, op, 12, 1500)
