@@ -26,9 +26,12 @@ def shown(names):
 
 
 def spell_parameters(function):
-    """Without types, whose spelling changes with Python's version."""
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+    """Without types, whose spelling changes with Python's version, and defaults that show an address."""
+    parameters = [
+        each.replace(annotation=each.empty, default=... if " at 0x" in repr(each.default) else each.default)
+        for each in inspect.signature(function).parameters.values()
+    ]
+    return str(inspect.Signature(parameters))
 
 
 def public_lines(name, thing):
@@ -39,7 +42,13 @@ def public_lines(name, thing):
     elif inspect.isclass(thing):
         yield f"{name}: {spell_contents(thing)}".rstrip()
         for key, member in sorted(vars(thing).items()):
-            if shown([key]) and (inspect.isroutine(member) or isinstance(member, property)):
+            # attrs turns a cached property into a slot.
+            is_cached = (
+                inspect.ismemberdescriptor(member)
+                and attrs.has(thing)
+                and key not in attrs.fields_dict(thing)
+            )
+            if shown([key]) and (inspect.isroutine(member) or isinstance(member, property) or is_cached):
                 yield from public_lines(f"{name}.{key}", member)
     else:
         yield name + (spell_parameters(thing) if inspect.isfunction(thing) else "")
