@@ -1,12 +1,17 @@
 """What calls of real sizes cost, as far as sim can tell: launches, traffic, and kernels to compile."""
 
+import collections
 import functools
+import itertools
+import math
 import re
+import statistics
 
 import pytest
 
 from benchmarks.suites import Selection
 from opdsl.runtime.binding import bind
+from opdsl_emitters.hip.targets.counting import SECTOR_BYTES, WORKSPACE, Kind
 from opdsl_emitters.hip.targets.planning import Planner
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.plans import compiled_kernels, launch_count
@@ -16,22 +21,19 @@ MOST_KERNELS_PER_LAUNCH = 8
 SEVERAL_LAUNCHES = {"count_tokens": 3, "sort_by_expert": 16, "renormalize_top_p": 2, "add_rows": 8}
 """Any other serving op takes one, or two where few long rows are split."""
 
-# By body, bounds on its sectors over the least, in any layout, and on its passes over an input.
+# The survey's bodies, each with the most passes that it may make over an input.
 BODIES = {
-    "blend": (1.3, 1),
-    "swap_and_add": (1.3, 1),
-    "amax_outer": (1.3, 1),
-    "norm_alternate": (1.3, 1),
-    "log_softmax": (1.3, 2),
-    "standardize_outer": (1.3, 2),
-    "norm_gradient": (1.3, 2),
-    "both_ways": (1.3, 1),
-    "complex_square": (1.3, 1),
-    "difference": (1.3, 2),
-    "shuffle_rows": (1.3, 1),
-    "cumsum_inner": (1.3, 2),
-    "argmin_middle": (1.3, 1),
+    **dict.fromkeys(["blend", "swap_and_add", "both_ways", "complex_square", "shuffle_rows"], 1),
+    **dict.fromkeys(["amax_outer", "norm_alternate", "argmin_middle"], 1),
+    **dict.fromkeys(["log_softmax", "standardize_outer", "norm_gradient", "cumsum_inner", "difference"], 2),
 }
+# If their inputs are permuted, these move one element of each sector. Only plain maps are turned in tiles.
+UNTURNED = ("norm_gradient", "complex_square", "shuffle_rows")
+# These serving ops move each byte once. The others have windows, several sweeps or lists.
+STREAMING = (
+    *("write_cache", "rope_and_cache", "partial_rope", "join_keys", "greedy", "sample", "top_tokens"),
+    *("keep_top_p", "gated_recurrence", "chunk_cumsum", "quantize_mxfp4", "dequantize_mxfp4", "dropout_add"),
+)
 
 
 @functools.cache
@@ -67,3 +69,44 @@ def test_few_kernels_are_compiled_for_a_launch(name):
     assert kernels
     for stages in kernels:
         assert sum(not stages.keys().isdisjoint(each) for each in kernels) <= MOST_KERNELS_PER_LAUNCH
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+@pytest.mark.parametrize("name", STREAMING)
+def test_traffic_of_a_serving_op(name, gpu):
+    case = next(each for each in cases_of("serving") if each.op_name == name)
+    traffic = planner(gpu).traffic(call_of(case, gpu))
+    assert 0.95 < traffic.over_least < 1.15, f"\n{traffic}"
+
+
+def unavoidable_sectors(layout):
+    """Those that a view touches, on average over where it starts: gaps share sectors with its elements."""
+    spans = sorted((s, n) for s, n in zip(layout.strides, layout.shape, strict=True) if s and n > 1)
+    size, bounds = layout.dtype.size, []
+    for taken in range(len(spans) + 1):
+        run = 1 + sum(stride * (extent - 1) for stride, extent in spans[:taken])
+        runs = math.prod(extent for _, extent in spans[taken:])
+        bounds.append(runs * ((run - 1) * size / SECTOR_BYTES + 1))
+    return min(bounds)
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_traffic_of_a_survey_body(name):
+    """Its cases have odd and huge extents, and permuted, sliced, broadcast and misaligned layouts."""
+    excesses = []
+    for case, gpu in itertools.product(cases_of("survey"), GPUS):
+        if case.op_name != name:
+            continue
+        traffic = planner(gpu).traffic(call := call_of(case, gpu))
+        passes, shown = collections.Counter(), f"{case.name} on {gpu}\n{traffic}"
+        largest = max(flow.needed_bytes for flow in traffic.flows if flow.tensor != WORKSPACE)
+        for flow in traffic.flows:
+            if flow.tensor != WORKSPACE and not flow.is_cached and 2 * flow.needed_bytes > largest:
+                passes[flow.tensor, flow.kind] += flow.passes
+        for (_, kind), count in passes.items():
+            assert 0.8 < count < 1.25 * (BODIES[name] if kind is Kind.READ else 1), shown
+        if not (name in UNTURNED and case.tags["layout"] == "permuted"):
+            excesses.append(traffic.sectors / sum(map(unavoidable_sectors, call.tensors.values())))
+            assert excesses[-1] < 6, shown
+    assert len(excesses) >= 4
+    assert statistics.geometric_mean(excesses) < 1 + 0.5 * BODIES[name]

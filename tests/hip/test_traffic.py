@@ -106,11 +106,13 @@ def test_a_position_that_is_split_over_two_axes_reaches_all_of_both():
     assert (len(set(slots)), slots.min() >= 0, 1000 < slots.max() < 1024) == (500, True, True)
 
 
-def test_a_launch_reads_what_the_ones_before_it_wrote():
-    found = flows("add_rows out=f32[4000,64] y=f32[300,64] rows=i64[300] w=f32[300]")
-    assert [found[key].counts.used_bytes for key in [("y", Kind.READ), ("out", Kind.WRITE)]] == [
-        300 * 256
-    ] * 2
+@pytest.mark.parametrize("count", [300, 9000])
+def test_a_launch_reads_what_the_ones_before_it_wrote_and_added(count):
+    """Only if the sort has worked is each term read once, and each row that is named written once."""
+    call = call_of(f"add_rows out=f32[20000,8] y=f32[{count},8] rows=i64[{count}] w=f32[{count}]")
+    found = planner().traffic(call).flows
+    for key in [("y", Kind.READ), ("out", Kind.WRITE)]:
+        assert sum(flow.counts.moved_bytes for flow in found if (flow.tensor, flow.kind) == key) == count * 32
 
 
 def test_atomic_additions_are_told_apart():

@@ -22,7 +22,7 @@ struct Observer {
     virtual void launch(const void* function, const Grid& grid, const void* arguments) = 0;
     virtual void read(const char* at, void* piece, int bytes) = 0;
     virtual void write(const char* at, const void* piece, int bytes) = 0;
-    virtual void add(const char* at, int bytes) = 0;
+    virtual void add(const char* at, i64 value, int bytes) = 0;
     virtual ~Observer() = default;
 };
 inline thread_local Observer* observer = nullptr;
@@ -188,7 +188,7 @@ void trace_write(char* at, const void* piece, int bytes, int alignment) {
 
 void trace_addition(char* at, long long value, int bytes) {
     sim::running->check_alignment(at, bytes);
-    if (sim::observer) sim::observer->add(at, bytes);
+    if (sim::observer) sim::observer->add(at, value, bytes);
     else if (bytes == 4) *reinterpret_cast<u32*>(at) += u32(value);
     else *reinterpret_cast<u64*>(at) += u64(value);
 }

@@ -135,7 +135,13 @@ private:
         region.write(reinterpret_cast<u64>(at), static_cast<const char*>(piece), bytes);
     }
 
-    void add(const char* at, int bytes) override { note(at, bytes, OpdslAccess::add); }
+    void add(const char* at, i64 value, int bytes) override {
+        Region& region = note(at, bytes, OpdslAccess::add);
+        u64 sum = 0;
+        region.read(reinterpret_cast<u64>(at), reinterpret_cast<char*>(&sum), bytes);
+        sum += u64(value);
+        region.write(reinterpret_cast<u64>(at), reinterpret_cast<const char*>(&sum), bytes);
+    }
 
     Region& note(const char* at, int bytes, OpdslAccess::Kind kind) {
         const u64 address = reinterpret_cast<u64>(at);
