@@ -22,7 +22,7 @@ struct Batch {
     OPDSL_DEVICE bool take_up(int k, [[maybe_unused]] const A& arguments) {
         if (places[k].mask.is_empty()) return false;
         if constexpr (LoadsWeightsLate) {
-            chunks[k].template start<Which::others>(arguments, places[k]);
+            chunks[k].template start<Which::others>(arguments, places + k);
             chunks[k].template complete<Which::others>(arguments);
         }
         return true;

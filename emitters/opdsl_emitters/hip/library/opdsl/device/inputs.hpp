@@ -169,14 +169,20 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     }();
     static constexpr int kept_bytes = (0 + ... + kept_bytes_of<Operands>);
 
-    template <int W = Which::all, class A, class P>
-    OPDSL_DEVICE void start([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place) {
-        ((W & Of<Operands>::which ? Of<Operands>::start(arguments, place) : void()), ...);
+    // Each of these is for this chunk and the `Batch - 1` that follow it.
+    template <int W = Which::all, int Batch = 1, class A, class P>
+    OPDSL_DEVICE void start([[maybe_unused]] const A& arguments, [[maybe_unused]] const P* places) {
+        ((W & Of<Operands>::which ? start_one<Operands, Batch>(arguments, places) : void()), ...);
     }
 
-    template <int W = Which::all, class A>
+    template <int W = Which::all, int Batch = 1, class A>
     OPDSL_DEVICE void complete([[maybe_unused]] const A& arguments) {
-        ((W & Of<Operands>::which ? Of<Operands>::complete(arguments) : void()), ...);
+        ((W & Of<Operands>::which ? complete_one<Operands, Batch>(arguments) : void()), ...);
+    }
+
+    template <class A, class P>
+    OPDSL_DEVICE static void prefetch_kept([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place) {
+        ((kept_bytes_of<Operands> ? prefetch_one<Operands>(arguments, place) : void()), ...);
     }
 
     template <class F>
@@ -193,6 +199,36 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     }
 
 private:
+    template <class O> static constexpr bool is_by_batch = Of<O>::which != Which::ready && way<O, C> == Way::any;
+
+    template <class O, int Batch, class A, class P>
+    OPDSL_DEVICE void start_one(const A& arguments, const P* places) {
+        if constexpr (is_by_batch<O>) {
+            Of<O>::template start_batch<Batch>(this, arguments, places);
+        } else {
+            OPDSL_UNROLL
+            for (int k = 0; k < Batch; ++k) static_cast<Of<O>&>(this[k]).start(arguments, places[k]);
+        }
+    }
+
+    template <class O, int Batch, class A>
+    OPDSL_DEVICE void complete_one([[maybe_unused]] const A& arguments) {
+        if constexpr (is_by_batch<O>) {
+            Of<O>::template complete_batch<Batch>(this);
+        } else {
+            OPDSL_UNROLL
+            for (int k = 0; k < Batch; ++k) static_cast<Of<O>&>(this[k]).complete(arguments);
+        }
+    }
+
+    template <class O, class A, class P>
+    OPDSL_DEVICE static void prefetch_one([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place) {
+        if constexpr (kept_bytes_of<O> > 0) {
+            const Strip<C> strip = Addressing<O>::template strip<C>(arguments, place);
+            if (strip.mask.bits & 1) prefetch(Addressing<O>::address(arguments, strip));
+        }
+    }
+
     template <class O>
     OPDSL_DEVICE void take_kept([[maybe_unused]] const Of<O>& other) {
         if constexpr (kept_bytes_of<O> > 0) static_cast<Of<O>&>(*this) = other;
@@ -211,14 +247,12 @@ private:
 
 template <int W = Which::all, class In, class A, class P, int Batch>
 OPDSL_DEVICE void start_loads(In (&inputs)[Batch], const A& arguments, const P (&places)[Batch]) {
-    OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k) inputs[k].template start<W>(arguments, places[k]);
+    inputs[0].template start<W, Batch>(arguments, places);
 }
 
 template <int W = Which::all, class In, class A, int Batch>
 OPDSL_DEVICE void complete_loads(In (&inputs)[Batch], const A& arguments) {
-    OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k) inputs[k].template complete<W>(arguments);
+    inputs[0].template complete<W, Batch>(arguments);
 }
 
 }  // namespace opdsl

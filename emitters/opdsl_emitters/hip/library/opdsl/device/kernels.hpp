@@ -7,6 +7,13 @@
 
 namespace opdsl {
 
+// clang would instantiate each walker for the host too, and then discard it.
+#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)
+constexpr bool is_host_pass = true;
+#else
+constexpr bool is_host_pass = false;
+#endif
+
 template <class S, Variant V>
 OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 block) {
     using K = Shape<S, V>;
@@ -14,7 +21,8 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
     const typename K::Word first = block * geometry.units_per_block, left = geometry.units - first;
     const typename K::Word end = first + (left < geometry.units_per_block ? left : geometry.units_per_block);
     if constexpr (has_tallies<S>) clear_tallies<S>(arguments);
-    if constexpr (V == Variant::staged) walk_tiles<S, K>(arguments, first, end);
+    if constexpr (is_host_pass) return;
+    else if constexpr (V == Variant::staged) walk_tiles<S, K>(arguments, first, end);
     else if constexpr (K::has_rows) RowWalk<S, K>(arguments).run(first, end);
     else walk_map<S, K>(arguments, first, end);
     if constexpr (has_tallies<S>) flush_tallies<S>(arguments);

@@ -86,43 +86,64 @@ struct Loaded<O, C, Way::any> {
     using Vector = Pack<T, count>;
     Vector held;
 
-    template <class A>
-    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
-        char* const at = Addressing<O>::address(arguments, strip);
-        const bool exists = !strip.mask.is_empty();
-        arriving = {}, form = access_of<O>(arguments, strip), is_out_of_step = low_bits(at) & 2;
-        if (form == Access::vector) {
-            Vector vector = {};
-            if (exists) vector.template load<false>(at);
-            OPDSL_UNROLL
-            for (int i = 0; i < words; ++i) arriving.words[i] = vector.word(i);
-        } else if (form == Access::unaligned) {
-            if (exists) start_unaligned(at);
-        } else if (!may_be_apart<O, C> || form == Access::single) {
-            if (exists) arriving.load(0, at);
-        } else if (exists) {
-            arriving.template load_each<O>(arguments, strip);
+    // All chunks of a batch go the same way, so that there is one branch for them all.
+    template <int Batch, class In, class A, class P>
+    OPDSL_DEVICE static void start_batch(In* inputs, const A& arguments, const P* places) {
+        Strip<C> strips[Batch];
+        bool are_whole = true;
+        OPDSL_UNROLL
+        for (int k = 0; k < Batch; ++k) {
+            strips[k] = Addressing<O>::template strip<C>(arguments, places[k]);
+            are_whole &= strips[k].mask.is_whole() || strips[k].mask.is_empty();
         }
+        const Access form = access_of<O, C>(arguments, are_whole);
+        const auto for_each_chunk = [&](auto start) {
+            OPDSL_UNROLL
+            for (int k = 0; k < Batch; ++k) {
+                Loaded& chunk = inputs[k];
+                char* const at = Addressing<O>::address(arguments, strips[k]);
+                chunk.arriving = {}, chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
+                if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
+            }
+        };
+        if (form == Access::vector) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });
+        else if (form == Access::unaligned) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_unaligned(at); });
+        else if (!may_be_apart<O, C> || form == Access::single) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.arriving.load(0, at); });
+        else for_each_chunk([&](Loaded& chunk, auto& strip, char*) { chunk.arriving.template load_each<O>(arguments, strip); });
     }
 
-    template <class A>
-    OPDSL_DEVICE void complete(const A&) {
-        OPDSL_UNROLL
-        for (int i = 0; i < words; ++i) held.word(i) = typename Vector::Word(arriving.words[i]);
+    template <int Batch, class In>
+    OPDSL_DEVICE static void complete_batch(In* inputs) {
+        const auto for_each_chunk = [&](auto complete) {
+            OPDSL_UNROLL
+            for (int k = 0; k < Batch; ++k) complete(static_cast<Loaded&>(inputs[k]));
+        };
+        const Access form = static_cast<Loaded&>(inputs[0]).form;
+        for_each_chunk([](Loaded& chunk) { chunk.take_words(); });
         if (form == Access::vector) return;
-        if (form == Access::single) {
-            held.repeat_first();
-        } else if (sizeof(T) == 2 && (!may_be_apart<O, C> || form == Access::unaligned)) {
-            if constexpr (sizeof(T) == 2) join_pairs();
-        } else if constexpr (sizeof(T) < 4) {
-            held = Vector::of_bits([&](int i) { return arriving.bits(i); });
-        }
+        if (form == Access::single) for_each_chunk([](Loaded& chunk) { chunk.held.repeat_first(); });
+        else if (sizeof(T) == 2 && (!may_be_apart<O, C> || form == Access::unaligned)) for_each_chunk([](Loaded& chunk) { chunk.join_pairs(); });
+        else if (sizeof(T) < 4) for_each_chunk([](Loaded& chunk) { chunk.pack_elements(); });
     }
 
     OPDSL_DEVICE Compute<T> value(int i, int member) const { return held.value(i * O::members + member); }
 
 private:
     static constexpr int words = Vector::word_count;
+
+    OPDSL_DEVICE void start_vector(const char* at) {
+        Vector vector;
+        vector.template load<false>(at);
+        OPDSL_UNROLL
+        for (int i = 0; i < words; ++i) arriving.words[i] = vector.word(i);
+    }
+
+    OPDSL_DEVICE void take_words() {
+        OPDSL_UNROLL
+        for (int i = 0; i < words; ++i) held.word(i) = typename Vector::Word(arriving.words[i]);
+    }
+
+    OPDSL_DEVICE void pack_elements() { held = Vector::of_bits([&](int i) { return arriving.bits(i); }); }
 
     // Elements of two bytes come as the whole words among them, and two single ones: the first, and either the
     // second or the last.
@@ -139,10 +160,12 @@ private:
     }
 
     OPDSL_DEVICE void join_pairs() {
-        const u32* const from = arriving.words;
-        held.word(0) = from[0] | (is_out_of_step ? from[1] : from[words]) << 16;
-        OPDSL_UNROLL
-        for (int i = 1; i < words; ++i) held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);
+        if constexpr (sizeof(T) == 2) {
+            const auto& from = arriving.words;
+            held.word(0) = from[0] | (is_out_of_step ? from[1] : from[words]) << 16;
+            OPDSL_UNROLL
+            for (int i = 1; i < words; ++i) held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);
+        }
     }
 
     Unpacked<T, count> arriving;

@@ -100,6 +100,18 @@ OPDSL_DEVICE char* advanced(char* at, i64 step) {
 #endif
 }
 
+// Has the cache fetch an address. CDNA has no instruction for that, but more registers to load into.
+#if defined(__AMDGCN__)
+constexpr bool can_prefetch = false;
+#else
+constexpr bool can_prefetch = true;
+#endif
+OPDSL_DEVICE void prefetch([[maybe_unused]] const char* at) {
+#if OPDSL_PTX
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+#endif
+}
+
 OPDSL_DEVICE u32 low_bits(const char* at) { return u32(reinterpret_cast<u64>(at)); }
 
 // The widest pieces that make up so many bytes.

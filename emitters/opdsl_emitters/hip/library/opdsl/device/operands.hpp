@@ -148,11 +148,11 @@ constexpr Way way = C::width == 1                ? Way::single
 template <class O, class C>
 constexpr bool may_be_apart = C::lie != Lie::whole || Addressing<O>::affine > 0;
 
-// How one chunk of `Way::any` is moved.
+// How chunks of `Way::any` are moved.
 template <class O, class C, class A>
-OPDSL_DEVICE Access access_of(const A& arguments, const Strip<C>& strip) {
+OPDSL_DEVICE Access access_of(const A& arguments, bool are_whole) {
     const Access access = Access(arguments.geometry.access[O::view / 16] >> O::view % 16 * 2 & 3);
-    if (may_be_apart<O, C> && (!strip.mask.is_whole() || (O::members > 1 && access == Access::single)))
+    if (may_be_apart<O, C> && (!are_whole || (O::members > 1 && access == Access::single)))
         return Access::each;
     return moves_unaligned_vectors() && access == Access::unaligned ? Access::vector : access;
 }

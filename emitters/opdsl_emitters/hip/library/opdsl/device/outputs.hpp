@@ -38,7 +38,7 @@ struct Output {
             if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at));
         } else if constexpr (way<O, C> == Way::any && !adds) {
             if (strip.mask.is_empty()) return;
-            const Access access = access_of<O>(arguments, strip);
+            const Access access = access_of<O, C>(arguments, strip.mask.is_whole());
             if (access == Access::vector) store_vector(at);
             else if (!may_be_apart<O, C> || access == Access::unaligned) store_unaligned(at);
             else store_each(arguments, strip);

@@ -43,7 +43,7 @@ public:
             } else {
                 RowInputs inputs;
                 if constexpr (K::is_resident) walker.aim(origin), walker.batch.template start<Which::all>(arguments);
-                inputs.start(arguments, walker.row_place());
+                start_row(inputs, origin);
                 take_row(inputs);
             }
         }
@@ -53,6 +53,7 @@ private:
     // For partial sums, the innermost digit of a unit says which rows it takes: every so many from there on.
     // It loads the weights once, and asks for the next row while it works on one.
     OPDSL_DEVICE void take_rows_in_turn() {
+        constexpr bool waits_in_cache = can_prefetch && K::is_heavy;
         auto& batch = walker.batch;
         const Spot home = walker.origin;
         const Word turn = geometry.sum_parts, own = walker.unit % turn, first_row = walker.unit / turn * geometry.across;
@@ -66,16 +67,19 @@ private:
         const auto ask_for = [&](Word number) {
             coming = located(home, number, arguments.across, geometry.across_rank);
             if (number >= geometry.across) coming.mask.bits = 0;
-            walker.aim(coming), start_loads<Which::kept>(next, arguments, batch.places);
-            next_inputs.start(arguments, coming.template as<typename Walker::RowChunk>());
+            walker.aim(coming), start_row(next_inputs, coming);
+            if constexpr (!waits_in_cache) start_loads<Which::kept>(next, arguments, batch.places);
+            OPDSL_UNROLL
+            for (int k = 0; k < waits_in_cache * K::batch; ++k) next[k].prefetch_kept(arguments, batch.places[k]);
         };
         ask_for(own);
         OPDSL_ROLLED
         for (Word done = 0; done < geometry.across; done += turn) {
             RowInputs inputs = next_inputs;
-            OPDSL_UNROLL
-            for (int k = 0; k < K::batch; ++k) batch.chunks[k].take_kept(next[k]);
             walker.origin = coming, walker.unit = first_row + done + own;
+            if constexpr (waits_in_cache) walker.aim(coming), batch.template start<Which::kept>(arguments);
+            OPDSL_UNROLL
+            for (int k = 0; k < !waits_in_cache * K::batch; ++k) batch.chunks[k].take_kept(next[k]);
             ask_for(done + own + turn);
             walker.aim(walker.origin), batch.template start<Which::ready>(arguments);
             take_row(inputs);
@@ -85,6 +89,11 @@ private:
         walker.aim(home);
         OPDSL_UNROLL
         for (int k = 0; k < K::batch; ++k) walker.sums[k].store(arguments, batch.places[k]);
+    }
+
+    OPDSL_DEVICE void start_row(RowInputs& inputs, const Spot& origin) const {
+        const auto place = origin.template as<typename Walker::RowChunk>();
+        inputs.start(arguments, &place);
     }
 
     OPDSL_DEVICE void take_row(RowInputs& inputs) {

@@ -100,13 +100,15 @@ struct Shape {
     static constexpr int weights = registers<C>(typename S::Inputs{}, Which::shared);
     static constexpr int own = registers<C>(typename S::Inputs{}, Which::kept);
     static constexpr int loaded = clamped(own + !loads_weights_late * weights, 2, 1000);
+    // Beside partial sums, there are too few registers for a second row of these.
+    static constexpr bool is_heavy = is_aligned && own > 8;
     // Such a map has few workgroups, and each needs more loads under way.
     static constexpr bool is_tallying = !has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8;
     static constexpr int batch = V == Variant::wide || (S::is_minor && has_rows) ? 1
-                                 : V == Variant::staged     ? (loaded <= 8 || width < 4 ? 4 : 2)
+                                 : V == Variant::staged     ? (loaded <= 16 || width < 4 ? 4 : 2)
                                  : is_tallying              ? 4
                                  : !has_rows                ? 1 + (loaded <= 16 && width < 16)
-                                 : has_sums                 ? 1 + (loaded <= 16)
+                                 : has_sums                 ? 1 + (loaded <= (is_aligned ? 24 : 16))
                                  : is_resident && selects   ? short_row_chunks(width, clamped(36 / loaded, 1, 4))
                                  : has_columns && !is_plain ? clamped(32 / loaded, 1, 8)
                                                             : clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
@@ -116,7 +118,7 @@ struct Shape {
         repeats || selects ? 16 : (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
     static constexpr int registers_in_all =
         batch * loaded + loads_weights_late * weights + (!is_aligned && !S::is_minor) * (V == Variant::ragged ? 16 : 8 + 3 * batch) +
-        has_sums * (batch * own + 24) + rows * state_words +
+        has_sums * (!is_heavy * batch * own + 24) + rows * state_words +
         batch * width * (S::Sums::size + scans + (V == Variant::staged && S::Outputs::size > 1)) + 24;
     // The compiler keeps to the registers that so many work-items can have.
     static constexpr int max_threads = V == Variant::wide        ? 256

@@ -10,16 +10,24 @@ namespace opdsl {
 // Fitted to the times of many schedules on an H200.
 struct Rates {
     // Cycles of one compute unit.
-    double instruction = 0.33, line = 1, cached_sector = 1.5, stored_sector = 1.3, memory_sector = 1.7;
-    double workgroup = 60, wasted_share = 0.3, lone_unit = 0.5;
-    // Instructions of one wave.
-    double start = 30, row = 50, element = 6, aim = 4, flexible_aim = 14, digit = 8, tile = 60;
-    double vector = 5, flexible_vector = 10, single = 6, shifted = 22, each = 3, edge = 4, turned = 3, end = 30;
-    double state = 6, step = 4, crossing = 25, entry = 6, heavy = 3, scan_step = 8, scan_entry = 4;
+    double instruction = 0.49, line = 0.47, cached_sector = 0.69, stored_sector = 0.19, memory_sector = 1.6;
+    double fetched_line = 0.83, stored_line = 2.6, workgroup = 60, left_state = 5.9;
+    // Instructions of one wave: to find its chunks,
+    double start = 22, row = 22, turn = 8.2, aim = 17, flexible_aim = 31, digit = 5.8, tile = 120, end = 16;
+    // to move one,
+    double vector = 4.3, flexible_vector = 5.7, single = 10, shifted = 16, each = 3.2, edge = 3.4, turned = 2.8, stashed = 6.3;
+    // and to compute and share.
+    double element = 2.1, state = 3.6, step = 3.2, crossing = 11, entry = 12, heavy = 2, scan_step = 3.2, scan_entry = 5.6;
     // Cycles that one workgroup waits.
-    double memory_latency = 900, cache_latency = 450, end_latency = 200, barrier = 60, own_instruction = 3;
-    double launch = 5000, overlap = 0.5, lone_overlap = 0.5;
-    double cache_bytes = 180e3;  // For each compute unit.
+    double memory_latency = 370, cache_latency = 450, prefetched_latency = 160, end_latency = 170;
+    double barrier = 40, own_instruction = 5, launch = 1900;
+    // The orders of the norms that add up times: the higher, the more they overlap.
+    double overlap = 3.7, hiding = 1.4, more_hiding = 0.13;
+    double wasted = 0.13;    // Of the sectors that a workgroup leaves unused, those that no other uses.
+    double lone_unit = 0.33;  // The time that a unit takes with all memory to itself.
+    double turns = 0.021, second_turns = 0.079;  // Memory is slower by this for each doubling of the turns.
+    double run_gap = 3.5, wave_gap = 8.9;      // The bytes that the start of a run costs: of a workgroup, and of a wave.
+    double cache_bytes = 41000;            // For each compute unit.
 };
 constexpr Rates rates;
 
@@ -35,7 +43,7 @@ public:
         else if (stage.inner) cost_rows();
         else cost_map();
         const double rounds = std::floor(blocks / at_once);
-        return rounds * time_of(at_once) + time_of(blocks - rounds * at_once) + launches * rates.launch;
+        return rounds * time_of(at_once) + time_of(blocks - rounds * at_once) + launches * rates.launch + merging;
     }
 
 private:
@@ -46,12 +54,12 @@ private:
         const double shared = std::max(share, most * rates.lone_unit) * waves;
         const double busy[] = {most * waves * instructions * rates.instruction, most * waves * lines * rates.line,
                                shared * cache, shared * memory, most * rates.workgroup};
-        double squares = 0;
-        for (const double each : busy) squares += each * each * each * each;
-        const double work = std::sqrt(std::sqrt(squares)), wait = latency + instructions * rates.own_instruction;
-        // The fewer workgroups take turns on a unit, the less of their waiting is hidden.
-        const double exposed = rates.overlap + rates.lone_overlap / most, less = std::min(work, wait);
-        return std::max(work, wait) + less * exposed * less / std::max({work, wait, 1.0});
+        double powers = 0;
+        for (const double each : busy) powers += std::pow(each, rates.overlap);
+        const double work = std::pow(powers, 1 / rates.overlap), wait = latency + instructions * rates.own_instruction;
+        // The more workgroups take turns on a unit, the more of their waiting is hidden.
+        const double hiding = rates.hiding + rates.more_hiding * std::log2(most);
+        return std::pow(std::pow(work, hiding) + std::pow(wait, hiding), 1 / hiding);
     }
 
     // Adds the first `count` points of the loops within a row, or of those outside.
@@ -112,10 +120,12 @@ private:
         cost_operands(wave, block, [&](const Operand& operand) { return rows * (operand.is_per_element ? chunks : 1); });
         lines += sweeps * schedule.stashed * kernel.batch * kernel.kept_bytes / 4.0;
 
-        const double aims = schedule.is_resident() ? 1 : sweeps * turns;
-        const double walking = aims * kernel.batch * aiming_chunk() + (sweeps + scans) * chunks * width * rates.element;
+        const double aims = schedule.is_resident() || stage.across ? 1 + is_split : sweeps * turns;
+        instructions += sweeps * schedule.stashed * kernel.batch * rates.stashed;
+        memory *= 1 + (sweeps > 1 ? rates.second_turns : rates.turns) * std::log2(turns);
+        const double walking = aims * (kernel.batch * aiming_chunk() + !(schedule.is_resident() || stage.across) * rates.turn) + (sweeps + scans) * chunks * width * rates.element;
         instructions += rates.start + rows * (rates.row + aiming(false) + walking);
-        latency += rows * turns * (rates.memory_latency * (1 + missed) + rates.cache_latency * (again - missed)) / (1 + !!stage.across);
+        latency += rows * turns * ((stage.across ? rates.prefetched_latency : rates.memory_latency) * (1 + missed) + rates.cache_latency * (again - missed));
         cost_sharing(lanes, rows * (stage.pass_count - scans), scans * rows * turns * (1 + is_split));
         const SelectionCost selecting(loops, schedule);
         instructions += rows * selecting.instructions, latency += rows * selecting.latency;
@@ -144,6 +154,7 @@ private:
         const double states = kernel.is_across_rows ? width : 1, sectors = std::ceil(states * stage.state_bytes / 32);
         const double reads = visits_again && !merges_apart ? double(schedule.parts) / schedule.team : 1.0 / schedule.team;
         cache += rows * stage.pass_count * 32 * sectors * (rates.stored_sector / schedule.team + reads * rates.cached_sector);
+        merging = rates.left_state * stage.pass_count * rows * blocks * schedule.teams() * states * sectors / device.compute_units;
         if (!visits_again) return;
         instructions += rates.start + rates.row;
         latency += rows * std::ceil(reads) * rates.cache_latency;
@@ -172,6 +183,7 @@ private:
     void cost_operand(int o, const Span& wave, const Span& block, double share, double times) {
         const Operand& operand = loops.operand(o);
         const bool is_load = operand.role == Role::load, is_read_again = is_load && operand.is_per_element;
+        const int along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
         Access access = schedule.access_of(operand);
         // CDNA, which has the wide waves, moves a vector wherever it starts.
         if (access == Access::unaligned && device.wave_size == 64) access = Access::vector;
@@ -182,6 +194,9 @@ private:
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
         const Span::Runs asked = wave.runs(loops, o, piece, alignment);
         const Span::Runs held = block.runs(loops, o, operand.members * operand.bytes, alignment);
+        Span chunks = wave;
+        if (schedule.is_chunked(operand)) chunks.add(along, double(std::min<i64>(width, loops.extent(along))), schedule.step_scale());
+        const Span::Runs fetched = chunks.runs(loops, o, operand.members * operand.bytes, alignment);
         const bool is_large = bytes * 8 > loops.elements();
         const double all_times = times * (is_read_again && is_large ? loads : 1);
 
@@ -194,14 +209,17 @@ private:
         if (has_ends && schedule.variant > Variant::strided && (is_vector || is_shifted))
             instructions += all_times * rates.edge * width * std::min(1.0, 32 / double(schedule.chunks));
 
-        if (!is_load) cache += all_times * requests * asked.units_of(32) * rates.stored_sector;
-        else if (bytes > 32 << 10) cache += all_times * share * held.units_of(32) * rates.cached_sector;
+        if (!is_load) {
+            cache += all_times * requests * (asked.units_of(32) * rates.stored_sector + asked.units_of(128) * rates.stored_line);
+        } else if (bytes > 32 << 10) {
+            cache += all_times * (share * held.units_of(32) * rates.cached_sector + fetched.units_of(128) * rates.fetched_line);
+        }
         // Neighbouring workgroups share much of what one wastes.
         const double needed = bytes / loops.elements() * width * (schedule.is_chunked(operand) ? 1 : double(loops.count(Level::inner)) / width);
         const double used = needed * loops.elements() / width / (blocks * schedule.threads) / std::max(times, 1e-9);
         const double wasted = std::max(0.0, std::min(share * held.units_of(64) * 2, 8 * needed) - needed);
-        const double sectors = (operand.is_per_element ? used : needed / schedule.team) + wasted * rates.wasted_share;
-        memory += times * (1 + is_read_again * missed) * sectors * rates.memory_sector;
+        const double sectors = (operand.is_per_element ? used : needed / schedule.team) + wasted * rates.wasted;
+        memory += times * (1 + is_read_again * missed) * sectors * (1 + rates.run_gap / std::max(32.0, held.bytes) + rates.wave_gap / std::max(32.0, fetched.bytes)) * rates.memory_sector;
     }
 
     const Loops& loops;
@@ -215,6 +233,7 @@ private:
     double instructions = 0, lines = 0, cache = 0, memory = 0, latency = 0;
     double loads = 1, missed = 0;  // Of each chunk of a row, and how many of the later ones miss the cache.
     int launches = 0;
+    double merging = 0;
 };
 
 }  // namespace opdsl
