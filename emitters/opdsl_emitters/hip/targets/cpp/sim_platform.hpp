@@ -1,7 +1,7 @@
 // The kernels' view of the simulated GPU: what `device/platform.hpp` gives them on a real one.
 #pragma once
 
-#define OPDSL_KERNEL(threads) void
+#define OPDSL_KERNEL(...) void
 #define OPDSL_BY_VALUE(...) const __VA_ARGS__&
 #define OPDSL_UNROLL
 #define OPDSL_ROLLED

@@ -29,7 +29,8 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
 }
 
 template <class S, Variant V>
-OPDSL_KERNEL((Shape<S, V>::max_threads)) kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
+OPDSL_KERNEL((Shape<S, V>::max_threads), !S::inner && V == Variant::aligned)
+kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
     await_earlier_kernels();
     walk<S, V>(arguments, block_index());
 }

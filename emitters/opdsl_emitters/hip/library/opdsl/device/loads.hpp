@@ -46,8 +46,9 @@ struct Unpacked {
 
     template <class O, class A, class C>
     OPDSL_DEVICE void load_each(const A& arguments, const Strip<C>& strip) {
+        constexpr bool is_whole = (C::is_whole && Addressing<O>::affine == 0) || (C::is_aligned && Count == O::members);
         const auto visit = [&](int i, int member, const char* at) {
-            if (strip.mask.bits >> i & 1) load(i * O::members + member, at);
+            if (is_whole || strip.mask.bits >> i & 1) load(i * O::members + member, at);
         };
         Addressing<O>::template for_each_element<Count / O::members>(arguments, strip, visit);
     }

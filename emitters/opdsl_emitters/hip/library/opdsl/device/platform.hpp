@@ -16,7 +16,8 @@ struct dim3 { unsigned x, y, z; };
 extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, __SIZE_TYPE__, struct ihipStream_t*);
 #endif
 
-#define OPDSL_KERNEL(threads) __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void
+#define OPDSL_KERNEL(...) OPDSL_KERNEL_OF(__VA_ARGS__, 0)
+#define OPDSL_KERNEL_OF(threads, ...) __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void
 #define OPDSL_BY_VALUE(...) const __VA_ARGS__
 #define OPDSL_UNROLL _Pragma("unroll")
 #define OPDSL_ROLLED _Pragma("nounroll")
@@ -74,7 +75,8 @@ OPDSL_DEVICE char* shared_memory() {
 
 #elif defined(__CUDACC__)
 
-#define OPDSL_KERNEL(threads) __global__ void __launch_bounds__(threads)
+// A second argument of 1 lets the compiler use all the registers that it may, and so issue loads early.
+#define OPDSL_KERNEL(...) __global__ void __launch_bounds__(__VA_ARGS__)
 #define OPDSL_BY_VALUE(...) const __grid_constant__ __VA_ARGS__
 #if defined(__CUDA_ARCH__)
 #define OPDSL_UNROLL _Pragma("unroll")

@@ -119,7 +119,7 @@ struct Shape {
     static constexpr int registers_in_all =
         batch * loaded + loads_weights_late * weights + (!is_aligned && !S::is_minor) * (V == Variant::ragged ? 16 : 8 + 3 * batch) +
         has_sums * (!is_heavy * batch * own + 24) + rows * state_words +
-        batch * width * (S::Sums::size + scans + (V == Variant::staged && S::Outputs::size > 1)) + 24;
+        batch * width * (S::Sums::size + scans) + 24;
     // The compiler keeps to the registers that so many work-items can have.
     static constexpr int max_threads = V == Variant::wide        ? 256
                                        : has_sums                ? 512

@@ -35,50 +35,59 @@ struct TilePlace {
 template <class O>
 constexpr bool may_turn = O::role <= Role::store && O::members == 1 && Addressing<O>::computed == 0;
 
-// Each `word(k, i)` goes to the mirror image of its place, where `take(k, words)` finds it. One spare column
-// keeps the banks of shared memory apart.
-template <class Word, int Width, class P, int Batch, class Give, class Take>
-OPDSL_DEVICE void turn(const P (&places)[Batch], Give word, Take take) {
-    constexpr int pitch = tile_side + 1, lanes = tile_side * tile_side / Batch / Width;
-    Word* const tile = reinterpret_cast<Word*>(shared_memory()) + thread_index() / lanes * tile_side * pitch;
-    barrier();
-    OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k) {
+// Where a tile's words wait to be read at the mirror image of their places. One spare column keeps the banks of
+// shared memory apart.
+template <class Word, int Width, int Batch>
+struct Turntable {
+    static constexpr int pitch = tile_side + 1, lanes = tile_side * tile_side / Batch / Width;
+    Word* const words = reinterpret_cast<Word*>(shared_memory()) + thread_index() / lanes * tile_side * pitch;
+
+    template <class P, class F>
+    OPDSL_DEVICE void fill(const P (&places)[Batch], F word) const {
+        barrier();
         OPDSL_UNROLL
-        for (int i = 0; i < Width; ++i) tile[places[k].line * pitch + places[k].start + i] = word(k, i);
+        for (int k = 0; k < Batch; ++k) {
+            OPDSL_UNROLL
+            for (int i = 0; i < Width; ++i) words[places[k].line * pitch + places[k].start + i] = word(k, i);
+        }
+        barrier();
     }
-    barrier();
-    OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k)
-        take(k, [&](int i) { return tile[(places[k].start + i) * pitch + places[k].line]; });
-}
+
+    template <class P>
+    OPDSL_DEVICE Word turned(const P& place, int i) const { return words[(place.start + i) * pitch + place.line]; }
+};
 
 template <class O, class C, class In, class A, class P, int Batch>
 OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[Batch], [[maybe_unused]] const A& arguments,
                              [[maybe_unused]] const P (&places)[Batch]) {
     if constexpr (may_turn<O>) {
         using Vector = typename Loaded<O, C>::Vector;
-        const auto pack = [&](int k) -> Vector& { return static_cast<Loaded<O, C>&>(inputs[k]).held; };
+        const auto held = [&](int k) -> Vector& { return static_cast<Loaded<O, C>&>(inputs[k]).held; };
         if (!P::is_turned(arguments, O::view)) return;
-        turn<Choose<sizeof(typename O::Element) == 8, u64, u32>, C::width>(
-            places, [&](int k, int i) { return bit_cast<typename Vector::Bits>(pack(k).element(i)); },
-            [&](int k, auto words) { pack(k) = Vector::of_bits(words); });
+        const Turntable<Choose<sizeof(typename O::Element) == 8, u64, u32>, C::width, Batch> table;
+        table.fill(places, [&](int k, int i) { return bit_cast<typename Vector::Bits>(held(k).element(i)); });
+        OPDSL_UNROLL
+        for (int k = 0; k < Batch; ++k) held(k) = Vector::of_bits([&](int i) { return table.turned(places[k], i); });
     }
 }
 
 template <class O, class C, class Out, class A, class P, int Batch>
-OPDSL_DEVICE void turn_and_store(Out (&outputs)[Batch], const A& arguments, const P (&places)[Batch]) {
-    const auto output = [&](int k) -> Output<O, C>& { return outputs[k]; };
+OPDSL_DEVICE void turn_and_store(const Out (&outputs)[Batch], const A& arguments, const P (&places)[Batch]) {
+    const auto output = [&](int k) -> const Output<O, C>& { return outputs[k]; };
+    [[maybe_unused]] const bool is_turned = P::is_turned(arguments, O::view);
+    [[maybe_unused]] const Turntable<decltype(+Compute<typename O::Element>()), C::width, Batch> table;
     if constexpr (may_turn<O>) {
-        const auto give = [&](int k, int i) { return output(k).values[i]; };
-        const auto take = [&](int k, auto words) {
-            OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) output(k).values[i] = words(i);
-        };
-        if (P::is_turned(arguments, O::view)) turn<decltype(+give(0, 0)), C::width>(places, give, take);
+        if (is_turned) table.fill(places, [&](int k, int i) { return output(k).values[i]; });
     }
     OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k) output(k).store(arguments, places[k]);
+    for (int k = 0; k < Batch; ++k) {
+        Output<O, C> chunk = output(k);
+        if constexpr (may_turn<O>) {
+            OPDSL_UNROLL
+            for (int i = 0; i < C::width; ++i) chunk.values[i] = is_turned ? table.turned(places[k], i) : chunk.values[i];
+        }
+        chunk.store(arguments, places[k]);
+    }
 }
 
 template <class S, class C, class A, class P, int Batch, class... Ins, class... Outs>
@@ -115,12 +124,16 @@ OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, 
         OPDSL_UNROLL
         for (int k = 0; k < K::batch; ++k) {
             // Neighbouring lanes take the chunks of a line, or else one chunk of each line.
-            const unsigned number = k * lanes + thread_index() % lanes;
+            const unsigned lane = thread_index() % lanes, crosses = geometry.lanes_cross;
             auto& place = places[k];
             place.corner = corner;
-            place.line = geometry.lanes_cross ? number % tile_side : number / per_line;
-            place.start = (geometry.lanes_cross ? number / tile_side : number % per_line) * C::width;
-            place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
+            place.line = (crosses ? lane % tile_side : lane / per_line) + (crosses ? 0 : k * lanes / per_line);
+            place.start = ((crosses ? lane / tile_side : lane % per_line) + (crosses ? k * lanes / tile_side : 0)) * C::width;
+            place.masks[0] = place.masks[1] = {Mask<C>::all};
+        }
+        if (length < tile_side || lines < tile_side) {
+            OPDSL_UNROLL
+            for (auto& place : places) place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
         }
         take_tile<S, C>(arguments, places, typename S::Inputs{}, typename S::Outputs{});
     }
