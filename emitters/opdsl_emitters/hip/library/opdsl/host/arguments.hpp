@@ -135,15 +135,15 @@ private:
 
     int write_digits(int room, Level lowest, Level highest) {
         char* const next = end + room * (3 + loops.views) * sizeof(Word);
-        int chosen[max_slots], rank = 0;
-        for (int d = 0; d < loops.rank; ++d) {
-            const int loop = schedule.order[d];
+        struct { int loop; i64 extent, scale; } chosen[max_slots + 1];
+        int rank = 0;
+        schedule.for_each_digit(loops, [&](int loop, i64 extent, i64 scale) {
             const bool is_tiled = schedule.variant == Variant::staged && (loop == schedule.along || loop == schedule.other);
-            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest && !is_tiled) chosen[rank++] = loop;
-        }
+            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest && !is_tiled) chosen[rank++] = {loop, extent, scale};
+        });
         for (int d = 0; d < rank; ++d) {
-            const int loop = chosen[(d + rank - 1) % rank];
-            write_digit(loop, schedule.digit_extent(loops, loop), schedule.digit_scale(loop));
+            const auto& digit = chosen[(d + rank - 1) % rank];
+            write_digit(digit.loop, digit.extent, digit.scale);
         }
         end = std::fill_n(end, next - end, 0);
         return rank;

@@ -17,6 +17,7 @@ public:
     void cut() {
         const i64 extent = loops.extent(schedule.along);
         schedule.chunks = divide_up(extent + (schedule.cut == Cut::peeled ? kernel.width - 1 : 0), kernel.width);
+        schedule.chunks = divide_up(schedule.chunks, schedule.lead) * schedule.lead;
         if (schedule.variant == Variant::ragged) schedule.chunks = extent / kernel.width;
         schedule.units = kernel.is_across_rows ? loops.rows() / extent * schedule.chunks : loops.rows();
         schedule.length = loops.count(Level::inner);

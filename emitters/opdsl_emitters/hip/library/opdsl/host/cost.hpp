@@ -65,20 +65,18 @@ private:
     // Adds the first `count` points of the loops within a row, or of those outside.
     void take(Span& span, bool is_inner, double count) const {
         const Level skipped = stage.across ? Level::part : Level::across;
-        for (int d = 0; d < loops.rank && count > 1; ++d) {
-            const int loop = schedule.order[d];
-            if ((loops.at[loop].level == Level::inner) != is_inner || loops.at[loop].level == skipped) continue;
-            const double taken = std::min(count, double(schedule.digit_extent(loops, loop)));
-            span.add(loop, taken, schedule.digit_scale(loop));
-            count /= taken;
-        }
+        schedule.for_each_digit(loops, [&](int loop, i64 extent, i64 scale) {
+            if ((loops.at[loop].level == Level::inner) != is_inner || loops.at[loop].level == skipped) return;
+            const double taken = std::min(count, double(extent));
+            span.add(loop, taken, scale), count /= taken;
+        });
     }
 
     double aiming(bool is_inner) const {
         const auto counts = [&](const Loop& loop) { return (loop.level == Level::inner) == is_inner; };
         return rates.digit * double(std::max<i64>(1, std::count_if(loops.at, loops.at + loops.rank, counts)) - 1);
     }
-    double aiming_chunk() const { return aiming(stage.inner) + (schedule.variant <= Variant::ragged ? rates.aim : rates.flexible_aim); }
+    double aiming_chunk() const { return aiming(stage.inner) + (schedule.lead > 1) * rates.digit + (schedule.variant <= Variant::ragged ? rates.aim : rates.flexible_aim); }
 
     // `times(operand)` is how many of its chunks a work-item moves.
     template <class F>

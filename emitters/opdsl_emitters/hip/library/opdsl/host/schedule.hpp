@@ -19,6 +19,7 @@ struct Decision {
     Cut cut = Cut::adjacent;
     int other = -1;  // In a tile, the loop across its lines.
     bool lanes_cross = false;
+    int lead = 1;     // The chunks of that loop which neighbouring lanes take before they turn to faster loops.
     int team = 1;     // The work-items of one workgroup that share a row.
     int abreast = 1;  // The rows, or chunks of rows, that neighbouring lanes take.
     int parts = 1;    // The workgroups that share a row.
@@ -60,9 +61,17 @@ struct Schedule : Decision {
         return stage.inner ? teams() : threads * kernel->batch;
     }
 
-    // A loop, as a digit of a flat position.
-    i64 digit_extent(const Loops& loops, int loop) const { return loop == along ? chunks : loops.extent(loop); }
-    i64 digit_scale(int loop) const { return loop == along && cut != Cut::spread ? kernel->width : 1; }
+    // Gives `visit` each digit of a flat position, the fastest first: its loop, its extent and what a step is worth.
+    template <class F>
+    void for_each_digit(const Loops& loops, F visit) const {
+        const i64 scale = cut == Cut::spread ? 1 : kernel->width;
+        if (lead > 1) visit(along, i64(lead), scale);
+        for (int d = 0; d < loops.rank; ++d) {
+            if (order[d] == along) visit(along, chunks / lead, scale * lead);
+            else visit(int(order[d]), loops.extent(order[d]), i64(1));
+        }
+    }
+
     i64 step_scale() const { return cut == Cut::spread ? chunks : 1; }
 
     // Whether an operand is held in chunks, and not one element to a row.

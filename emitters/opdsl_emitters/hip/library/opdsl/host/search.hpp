@@ -161,6 +161,7 @@ private:
             }
             for (int i = 0; i < count; ++i) {
                 for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) try_teams({variant, guide, to_cut[i], cut});
+                for (const int lead : {2, 4}) try_teams({variant, guide, to_cut[i], Cut::adjacent, -1, false, lead});
                 if (is_across) continue;
                 try_teams({Variant::strided, guide, to_cut[i], Cut::spread});
                 for (const Cut cut : {Cut::adjacent, Cut::peeled}) try_teams({Variant::ragged, guide, to_cut[i], cut});
@@ -242,8 +243,19 @@ private:
         const i64 extent = loops.extent(decision.along);
         if (is_ragged && (extent < loops.count(Level::inner) || extent < 2 * kernel->width)) return false;
         order_by(decision.guide, schedule.order);
+        if (decision.lead > 1 && !may_lead(schedule)) return false;
         Arrangement(loops, schedule, seat.threads).cut();
         return has_narrow_steps(schedule) && (!is_ragged || has_only_neighbours(schedule));
+    }
+
+    // It takes one more digit, and changes nothing if the loop is the fastest anyway.
+    bool may_lead(const Schedule& schedule) const {
+        if (loops.extent(schedule.along) < 4 * schedule.lead * schedule.kernel->width) return false;
+        const bool is_inner = loops.at[schedule.along].level == Level::inner;
+        const auto is_beside = [&](int loop) { return (loops.at[loop].level == Level::inner) == is_inner; };
+        const u8 *const first = schedule.order, *const end = first + loops.rank;
+        const bool has_room = std::count_if(first, end, is_beside) < (is_inner ? stage.inner_rank : stage.outer_rank);
+        return has_room && *std::find_if(first, end, is_beside) != schedule.along && stage.collective != Collective::scans;
     }
 
     bool has_only_neighbours(const Schedule& schedule) const {
