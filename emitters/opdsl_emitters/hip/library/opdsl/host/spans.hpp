@@ -12,6 +12,13 @@ public:
         if (count > 1 && size < room) digits[size++] = {loop, count, double(scale)};
     }
 
+    // The same, with each point a whole chunk along a loop.
+    Span with_elements(const Loops& loops, const Schedule& schedule, int along) const {
+        Span all = *this;
+        all.add(along, double(std::min<i64>(schedule.kernel->width, loops.extent(along))), schedule.step_scale());
+        return all;
+    }
+
     double count() const {
         double total = 1;
         for (int d = 0; d < size; ++d) total *= digits[d].count;

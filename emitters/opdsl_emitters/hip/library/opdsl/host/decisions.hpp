@@ -1,0 +1,111 @@
+// Which decisions a call allows. The kernels check none of this.
+#pragma once
+
+#include "arrange.hpp"
+#include "layouts.hpp"
+
+namespace opdsl {
+
+// Where a stage runs: on its own, or in one of the kernels that hold its launch, with so many work-items.
+struct Seat {
+    int fused = -1, threads = 0;
+};
+
+class Decisions {
+public:
+    Decisions(const Loops& given, Seat where) : loops(given), stage(*given.stage), layouts(given), seat(where) {}
+
+    const Kernel* kernel_for(Variant variant) const {
+        if (const Kernel& own = stage.kernels[int(variant)]; own.function && !seat.threads) return &own;
+        for (const int number : {0, 1, 2}) {
+            const Kernel& fused = stage.fused[number];
+            if (fused.function && fused.variant == variant && (!seat.threads || number == seat.fused)) return &fused;
+        }
+        return nullptr;
+    }
+
+    // Starts a schedule. False if the call does not allow the decision, whatever its teams.
+    bool prepare(const Decision& decision, Schedule& schedule) const {
+        schedule = {};
+        static_cast<Decision&>(schedule) = decision;
+        schedule.kernel = kernel_for(decision.variant);
+        if (!schedule.kernel || (!loops.is_narrow && decision.variant != Variant::wide)) return false;
+        layouts.order_by(decision.guide, schedule.order);
+        if (!may_cut(schedule) || (decision.lead > 1 && !may_lead(schedule))) return false;
+        if (decision.variant == Variant::staged && !(schedule.turned = turned_views(decision))) return false;
+        Arrangement(loops, schedule, seat.threads).cut();
+        return has_narrow_steps(schedule) && (decision.variant != Variant::ragged || has_only_neighbours(schedule));
+    }
+
+    // Finishes it, if its teams are possible.
+    bool deal(Schedule& schedule) const { return Arrangement(loops, schedule, seat.threads).deal(); }
+
+private:
+    bool may_cut(const Schedule& schedule) const {
+        const Kernel& kernel = *schedule.kernel;
+        const i64 extent = loops.extent(schedule.along);
+        if (schedule.is_aligned()) return !hinders_aligned(loops, kernel, schedule.along);
+        const bool is_one_long_loop = extent == loops.count(Level::inner) && extent >= 2 * kernel.width;
+        if (schedule.variant == Variant::ragged && !is_one_long_loop) return false;
+        if (schedule.cut == Cut::peeled) return may_peel(schedule.along, kernel.width);
+        if (schedule.cut == Cut::adjacent) return true;
+        // A scan needs its elements in order.
+        if (stage.collective == Collective::scans && !kernel.is_across_rows) return false;
+        return extent > kernel.width || schedule.variant == Variant::strided;
+    }
+
+    // It takes one more digit, and changes nothing if the loop is the fastest anyway.
+    bool may_lead(const Schedule& schedule) const {
+        if (loops.extent(schedule.along) < 4 * schedule.lead * schedule.kernel->width) return false;
+        const bool is_inner = loops.at[schedule.along].level == Level::inner;
+        const auto is_beside = [&](int loop) { return (loops.at[loop].level == Level::inner) == is_inner; };
+        const u8 *const first = schedule.order, *const end = first + loops.rank;
+        const bool has_room = std::count_if(first, end, is_beside) < (is_inner ? stage.inner_rank : stage.outer_rank);
+        return has_room && *std::find_if(first, end, is_beside) != schedule.along && stage.collective != Collective::scans;
+    }
+
+    bool has_only_neighbours(const Schedule& schedule) const {
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const Operand& operand = loops.operand(o);
+            if (!loops.is_accessed(o) || !operand.is_per_element || has_computed(operand)) continue;
+            const Access least = operand.role == Role::load && operand.members == 1 ? Access::single : Access::unaligned;
+            if (schedule.access_of(operand) < least) return false;
+        }
+        return true;
+    }
+
+    bool may_peel(int along, int width) const {
+        const int anchor = anchor_of(loops);
+        return anchor >= 0 && !stage.across && loops.extent(along) >= 4 * width &&
+               loops.stride(stage.anchor, along) == loops.operand(anchor).bytes &&
+               hinders_alignment(loops, anchor, along, vector_bytes(loops.operand(anchor), width));
+    }
+
+    // Those that lie across the direction in which the lanes of a tile go.
+    u64 turned_views(const Decision& tile) const {
+        const int own = tile.lanes_cross ? tile.other : tile.along, theirs = tile.lanes_cross ? tile.along : tile.other;
+        u64 turned = 0, stays = 0;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            if (!loops.is_accessed(o)) continue;
+            const bool prefers_theirs = layouts.reach(o, theirs) && layouts.reach(o, theirs) < layouts.reach(o, own);
+            (prefers_theirs && loops.operand(o).may_turn ? turned : stays) |= u64(1) << loops.operand(o).view;
+        }
+        return turned & ~stays;
+    }
+
+    bool has_narrow_steps(const Schedule& schedule) const {
+        const double limit = schedule.cut == Cut::peeled ? 1 << 16 : INT32_MAX;
+        for (int view = 0; view < loops.views && schedule.variant != Variant::wide; ++view) {
+            const double along = double(loops.stride(view, schedule.along)) * double(schedule.step_scale());
+            if (std::max(std::abs(along), std::abs(double(loops.stride(view, schedule.other)))) > limit) return false;
+        }
+        return true;
+    }
+
+    const Loops& loops;
+    const Stage& stage;
+    const Layouts layouts;
+    const Seat seat;
+};
+
+}  // namespace opdsl

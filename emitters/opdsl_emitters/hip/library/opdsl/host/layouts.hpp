@@ -1,0 +1,100 @@
+// How the operands of a stage lie along its loops.
+#pragma once
+
+#include "loops.hpp"
+
+namespace opdsl {
+
+class Layouts {
+public:
+    explicit Layouts(const Loops& given) : loops(given), stage(*given.stage) {}
+
+    // The largest operands that disagree on the fastest loops.
+    struct Guides {
+        static constexpr int most = 3;
+        int operands[most] = {}, count = 0;
+
+        const int* begin() const { return operands; }
+        const int* end() const { return operands + count; }
+    };
+
+    Guides guides() const {
+        Guides found;
+        auto& [guides, count] = found;
+        double weights[Guides::most];
+        for (int o = 0; o < stage.operand_count; ++o) {
+            if (!loops.is_accessed(o)) continue;
+            const Operand& operand = loops.operand(o);
+            const double weight = loops.footprint(o) * operand.bytes * (operand.role == Role::store ? 1.1 : 1);
+            int at = 0;
+            while (at < count && !agree(o, guides[at])) ++at;
+            if (at == count && count < Guides::most) ++count;
+            else if (weight <= weights[at = std::min(at, Guides::most - 1)]) continue;
+            for (; at > 0 && weight > weights[at - 1]; --at) guides[at] = guides[at - 1], weights[at] = weights[at - 1];
+            guides[at] = o, weights[at] = weight;
+        }
+        while (count > 1 && weights[count - 1] * 16 < weights[0]) --count;
+        return found;
+    }
+
+    i64 reach(int o, int loop) const {
+        const i64 stride = loops.stride(loops.operand(o).view, loop);
+        return loops.is_scattered(o, loop) ? INT64_MAX : stride == INT64_MIN ? INT64_MAX : std::abs(stride);
+    }
+
+    // The loop of a level along which an operand moves least, or -1.
+    int fastest(int o, Level level) const {
+        int found = -1;
+        for (int l = 0; l < loops.rank; ++l) {
+            if (loops.at[l].level == level && reach(o, l) && (found < 0 || reach(o, l) < reach(o, found))) found = l;
+        }
+        return found;
+    }
+
+    int longest(Level level) const {
+        int found = -1;
+        for (int l = 0; l < loops.rank; ++l) {
+            if (loops.at[l].level == level && loops.extent(l) > loops.extent(found)) found = l;
+        }
+        return found;
+    }
+
+    bool lies_across(int o) const {
+        const int inner = fastest(o, Level::inner), outer = fastest(o, Level::outer);
+        return outer >= 0 && (inner < 0 || reach(o, outer) < reach(o, inner));
+    }
+
+    // Whether neighbouring rows share their sectors of memory.
+    bool interleaves_rows(int o) const {
+        const int outer = fastest(o, Level::outer);
+        return lies_across(o) || (outer >= 0 && reach(o, outer) < 64 && loops.count(Level::inner) > 64);
+    }
+
+    // In the order that suits one operand, and after it the others.
+    void order_by(int guide, u8* order) const {
+        const auto is_faster = [&](int a, int b) {
+            if (loops.at[a].level != loops.at[b].level) return loops.at[a].level < loops.at[b].level;
+            for (int turn = 0; turn < stage.operand_count && loops.at[a].level != Level::shared; ++turn) {
+                const int o = (guide + turn) % stage.operand_count;
+                if (loops.is_accessed(o) && reach(o, a) && reach(o, b) && reach(o, a) != reach(o, b)) return reach(o, a) < reach(o, b);
+            }
+            return false;
+        };
+        for (int loop = 0; loop < loops.rank; ++loop) {
+            int at = loop;
+            for (; at > 0 && is_faster(loop, order[at - 1]); --at) order[at] = order[at - 1];
+            order[at] = u8(loop);
+        }
+    }
+
+private:
+    bool agree(int a, int b) const {
+        return fastest(a, Level::inner) == fastest(b, Level::inner) && fastest(a, Level::outer) == fastest(b, Level::outer) &&
+               lies_across(a) == lies_across(b);
+    }
+
+    const Loops& loops;
+    const Stage& stage;
+};
+
+}  // namespace opdsl

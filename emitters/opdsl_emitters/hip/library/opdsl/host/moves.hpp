@@ -1,0 +1,83 @@
+// What it costs a wave to load or store the chunks of one operand.
+#pragma once
+
+#include "rates.hpp"
+#include "spans.hpp"
+
+namespace opdsl {
+
+class Move {
+public:
+    // `wave` has one chunk for each lane. That is a `share` of the elements in `block`.
+    Move(const Loops& given, const Schedule& chosen, int o, const Span& wave, const Span& block, double share)
+        : loops(given), schedule(chosen), operand(given.operand(o)), width(chosen.kernel->width),
+          bytes(given.footprint(o) * operand.bytes), access(chosen.access_of(operand)) {
+        // CDNA, which has the wide waves, moves a vector wherever it starts.
+        if (access == Access::unaligned && loops.binding->device.wave_size == 64) access = Access::vector;
+        const bool is_vector = access == Access::vector;
+        const bool is_paired = access == Access::unaligned && operand.bytes == 2;
+        const int group = operand.members * operand.bytes;
+        const int piece = is_vector ? vector_bytes(operand, width) : is_paired ? 4 : operand.bytes;
+        requests = access == Access::single ? operand.members : double(width) * group / piece + is_paired;
+
+        const int along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
+        const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
+        const Span chunks = schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, along) : wave;
+        asked = wave.runs(loops, o, piece, alignment);
+        fetched = chunks.runs(loops, o, group, alignment);
+        held = block.runs(loops, o, group, alignment), held.count *= share;
+    }
+
+    // A work-item has `chunks` of them. It comes back to a row's own `again` times, and `missed` of those go to
+    // memory.
+    void add_to(Work& work, double chunks, double again = 0, double missed = 0) const {
+        const bool is_swept = operand.role == Role::load && operand.is_per_element;
+        const double times = chunks * (1 + (is_swept && bytes * 8 > loops.elements()) * again);
+        work.instructions += times * instructions();
+        work.lines += times * requests * asked.units_of(128);
+        work.cache += times * cache_cycles();
+        work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
+    }
+
+private:
+    double instructions() const {
+        const double vector = schedule.is_aligned() ? rates.vector : rates.flexible_vector;
+        if (access == Access::single) return rates.single;
+        if (access == Access::each) return vector + requests * rates.each;
+        // A wave that holds the end of a row goes both ways.
+        const bool is_even = schedule.cut != Cut::peeled && loops.extent(schedule.along) % width == 0;
+        const bool has_ends = !is_even && schedule.variant > Variant::strided;
+        const double ends = has_ends * rates.edge * width * std::min(1.0, 32 / double(schedule.chunks));
+        return (access == Access::vector ? vector : rates.shifted) + ends;
+    }
+
+    double cache_cycles() const {
+        if (operand.role == Role::store)
+            return requests * (asked.units_of(32) * rates.stored_sector + asked.units_of(128) * rates.stored_line);
+        // The unit's own cache keeps a small one.
+        if (bytes <= 32 << 10) return 0;
+        return held.units_of(32) * rates.cached_sector + fetched.units_of(128) * rates.fetched_line;
+    }
+
+    // For each of a work-item's `chunks`. That of 32 lanes has as many sectors as one lane has bytes.
+    double memory_sectors(double chunks) const {
+        const double elements = schedule.is_chunked(operand) ? width : double(loops.count(Level::inner));
+        const double needed = bytes / loops.elements() * elements;
+        const double threads = double(schedule.blocks) * schedule.parts * schedule.threads;
+        const double used = operand.is_per_element ? bytes / threads / chunks : needed / schedule.team;
+        const double wasted = std::max(0.0, std::min(held.units_of(64) * 2, 8 * needed) - needed);
+        const double gaps = rates.run_gap / std::max(32.0, held.bytes) + rates.wave_gap / std::max(32.0, fetched.bytes);
+        return (used + wasted * rates.wasted) * (1 + gaps);
+    }
+
+    const Loops& loops;
+    const Schedule& schedule;
+    const Operand& operand;
+    const int width;
+    const double bytes;
+    Access access;
+    double requests;
+    Span::Runs asked, fetched, held;  // By one request of a wave, by all for its chunks, and by its workgroup.
+};
+
+}  // namespace opdsl
