@@ -127,6 +127,14 @@ def test_cutoffs(machine, dtype, length, share):
     check(machine, "limits", x, w.astype(x.dtype), mass.astype(x.dtype), rank)
 
 
+@pytest.mark.parametrize("wave_size", [32, 64])
+@pytest.mark.parametrize(("share", "rank"), [(0.001, 3), (0.02, 100), (0.6, 9000)])
+def test_cutoffs_of_long_rows_within_and_beyond_the_first_list(wave_size, share, rank):
+    x = hard_rows(20_000, "f32")
+    w = np.random.default_rng(0).integers(0, 4, x.shape).astype(np.float32)
+    check(simulated(wave_size, compute_units=1), "limits", x, w, share * w.sum(1), np.full(len(x), rank))
+
+
 def test_cutoffs_of_weights_that_overflow_their_bins(machine):
     x = np.tile(np.arange(200, dtype=np.float32) // 50, (4, 1))
     w = np.array([[1e30], [np.inf], [3e38], [1]], np.float32).repeat(200, 1)

@@ -174,8 +174,8 @@ enum class Access {
 
 constexpr int tile_threads = 128, tile_side = 32;
 
-// A work-item's share of the shared memory of a `cutoff`: some bins, and room for an element and a count.
-constexpr int bins_per_lane = 4, cutoff_bytes = bins_per_lane * 8 + 24;
+// A work-item's share of the shared memory of a `cutoff`: some bins, a part of the list, and its length.
+constexpr int bins_per_lane = 4, cutoff_list_bytes = 64, cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
 
 // The chunks that a work-item holds of a row whose best are drawn in rounds.
 OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }

@@ -35,7 +35,8 @@ public:
     OPDSL_DEVICE bool run() {
         const auto& geometry = walker.geometry;
         if constexpr (T::repeats) {
-            totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes);
+            totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes, int(geometry.turns));
+            walker.template fetch<Number>(0), add_chunks<sampling>(walker.batch), share<sampling>();
             accumulate<0>();
             while (walker.team.any_in_step(totals[0].asks_again())) accumulate<1>();
         } else if (!walker.is_split() || (Number == geometry.pass && !geometry.is_merging)) {

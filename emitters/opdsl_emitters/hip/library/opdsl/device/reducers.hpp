@@ -250,9 +250,9 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     }
     // At most one reducer of a pass repeats. It may use this shared memory.
     template <class G>
-    OPDSL_DEVICE void open(G& team, char* memory) {
-        if constexpr (own<false> == 0) first.open(team, memory);
-        else Others::open(team, memory);
+    OPDSL_DEVICE void open(G& team, char* memory, int batches) {
+        if constexpr (own<false> == 0) first.open(team, memory, batches);
+        else Others::open(team, memory, batches);
     }
     OPDSL_DEVICE bool asks_again() const {
         if constexpr (own<false> == 0) return first.asks_again() || Others::asks_again();

@@ -80,9 +80,11 @@ public:
         }
     }
 
-    // The same, for a team that is known to lie within a wave.
+    // The same, over its members within this wave.
     template <class Op, class T>
-    OPDSL_DEVICE T reduce_in_wave(T value) const { return butterfly<Op>(value, abreast, size * abreast); }
+    OPDSL_DEVICE T reduce_in_wave(T value) const {
+        return butterfly<Op>(value, abreast, min(size * abreast, wave_size()));
+    }
 
     // Gives the total of the earlier members within this wave, and leaves in `total` that of them all.
     template <class State>

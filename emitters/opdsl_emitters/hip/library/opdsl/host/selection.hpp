@@ -66,7 +66,7 @@ private:
 
     void weigh(double chunks) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
-        instructions = 16 * chunks * width + rounds * (120 + 25 * std::log2(team));
+        instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
     }
 
     void draw(double wanted, const Schedule& schedule, const Device& device) {
