@@ -11,6 +11,13 @@
 
 namespace opdsl {
 
+// On AMD, shared memory holds no larger team, and the registers that one would leave are too few.
+#if defined(__HIP__)
+constexpr int most_cutoff_threads = 512;
+#else
+constexpr int most_cutoff_threads = 1024;
+#endif
+
 template <class T, class W> struct Weighted { T value; W weight, total; };
 
 // The round of a reducer that repeats in which it sees only the first batch. It comes before the others.

@@ -123,6 +123,7 @@ struct Shape {
     // The compiler keeps to the registers that so many work-items can have.
     static constexpr int max_threads = V == Variant::wide        ? 256
                                        : has_sums                ? 512
+                                       : repeats && is_aligned && registers_in_all <= 64 ? most_cutoff_threads
                                        : registers_in_all <= 64  ? (has_rows || !is_aligned ? 1024 : 512)
                                        : registers_in_all <= 84  ? 768
                                        : registers_in_all <= 140 || !is_across_rows ? 512 : 256;
