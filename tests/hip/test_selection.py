@@ -16,6 +16,7 @@ op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (at: i64[m, k: count]) {
 op weighed(x: f32[m, h, n], count: i32) -> (shares: f32[m, h, k: count]) {
     shares = (x - amax(x, n))[n = argtopk(x - amin(x, n), n, k)]
 }
+op running(x: f32[m, n], k: i64[m]) -> (counts: i64[m, n]) { counts = cumsum(x >= cutoff(x, 1, n, k), n) }
 op extremes(x: bf16[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
@@ -157,4 +158,5 @@ def test_any_schedule_selects_the_same(seed):
         order=rng.permutation(3),
     )
     ranks = rng.integers(0, length + 2, len(x))
+    check(machine, "running", x, ranks, order=order)
     check(machine, "limits", x, np.full_like(x, 0.5), ranks.astype(np.float32), ranks, order=order)

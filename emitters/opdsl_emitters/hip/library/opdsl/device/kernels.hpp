@@ -129,6 +129,7 @@ Stage describe_stage() {
     stage.view_count = S::view_count, stage.argument_count = S::argument_count;
     stage.inner_rank = S::inner_rank, stage.outer_rank = S::outer_rank, stage.across_rank = S::across_rank;
     stage.anchor = S::anchor, stage.collective = S::collective;
+    stage.scans = K::scans;
     stage.pass_count = K::Passes::size + K::scans, stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
     stage.state_bytes = state_bytes<S>;
     ((stage.kernels[int(Variants)] = describe_kernel<S, Variants>(reinterpret_cast<const void*>(&kernel<S, Variants>),

@@ -71,7 +71,7 @@ private:
     }
 
     void add_rows() {
-        const bool is_split = schedule.parts > 1, scans = stage.collective == Collective::scans;
+        const bool is_split = schedule.parts > 1, scans = stage.scans;
         const double rows = double(divide_up(loops.count(Level::across), loops.count(Level::part)) *
                                    divide_up(schedule.units_per_block, schedule.teams()));
         const double sweeps = stage.sweeps + (scans && is_split) + 0.5 * (stage.collective == Collective::repeats);

@@ -50,7 +50,7 @@ private:
         if (schedule.cut == Cut::peeled) return may_peel(schedule.along, kernel.width);
         if (schedule.cut == Cut::adjacent) return true;
         // A scan needs its elements in order.
-        if (stage.collective == Collective::scans && !kernel.is_across_rows) return false;
+        if (stage.scans && !kernel.is_across_rows) return false;
         return extent > kernel.width || schedule.variant == Variant::strided;
     }
 
@@ -61,7 +61,7 @@ private:
         const auto is_beside = [&](int loop) { return (loops.at[loop].level == Level::inner) == is_inner; };
         const u8 *const first = schedule.order, *const end = first + loops.rank;
         const bool has_room = std::count_if(first, end, is_beside) < (is_inner ? stage.inner_rank : stage.outer_rank);
-        return has_room && *std::find_if(first, end, is_beside) != schedule.along && stage.collective != Collective::scans;
+        return has_room && *std::find_if(first, end, is_beside) != schedule.along && !stage.scans;
     }
 
     bool has_only_neighbours(const Schedule& schedule) const {

@@ -29,7 +29,7 @@ private:
     void in_parts(const Loops& loops, const Schedule& schedule) {
         const Stage& stage = *loops.stage;
         const bool visits_last = stage.stores_last || stage.collective == Collective::selects;
-        const int reductions = stage.pass_count - (stage.collective == Collective::scans);
+        const int reductions = stage.pass_count - stage.scans;
         const auto merge = [&](const Step& step) {
             const Loops apart = loops.with_each_row_apart();
             Schedule merging = Arrangement::for_merging(apart, schedule);
