@@ -101,9 +101,10 @@ struct Leader {
         bool has_nan = isnan(peak);
         OPDSL_UNROLL
         for (int i = 1; i < Count; ++i) {
-            const T term = mask.has(i) ? terms[i].first : Order::identity();
-            peak = better_number(peak, term), has_nan |= isnan(term);
+            if constexpr (keeps_nan_cheaply) peak = mask.has(i) ? Order::combine(peak, terms[i].first) : peak;
+            else peak = better_number(peak, mask.has(i) ? terms[i].first : peak, has_nan);
         }
+        if constexpr (keeps_nan_cheaply) has_nan = isnan(peak);
         const auto first_that = [&](auto test) {
             int element = Count - 1;
             OPDSL_UNROLL
@@ -128,9 +129,11 @@ struct Leader {
     }
 
 private:
-    OPDSL_DEVICE static T better_number(T a, T b) {
-        if constexpr (is_float<T>) return IsGreatest ? libm::fmax(a, b) : libm::fmin(a, b);
-        else return Order::combine(a, b);
+    static constexpr bool keeps_nan_cheaply = !is_float<T> || (same<T, f32> && OPDSL_PTX >= 800);
+
+    OPDSL_DEVICE static T better_number(T a, T b, bool& has_nan) {
+        has_nan |= isnan(b);
+        return IsGreatest ? libm::fmax(a, b) : libm::fmin(a, b);
     }
 };
 
