@@ -165,6 +165,7 @@ constexpr int most_digit_bits = 9, sort_threads = 1 << most_digit_bits;
 constexpr int sort_bytes_per_thread = 64, sort_tile_bytes = sort_threads * sort_bytes_per_thread;
 constexpr int key_range_bytes = 32;
 constexpr int radix_shared_bytes = sort_tile_bytes + sort_threads * 8 + sort_threads / 32 * key_range_bytes;
+
 // How the chunks of an operand lie.
 enum class Access {
     each,       // Its elements are apart.
@@ -176,7 +177,8 @@ enum class Access {
 constexpr int tile_threads = 128, tile_side = 32;
 
 // A work-item's share of the shared memory of a `cutoff`: some bins, a part of the list, and its length.
-constexpr int bins_per_lane = 4, cutoff_list_bytes = 64, cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
+constexpr int bins_per_lane = 4, cutoff_list_bytes = 64;
+constexpr int cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
 
 // The chunks that a work-item holds of a row whose best are drawn in rounds.
 OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }

@@ -15,8 +15,8 @@ struct StageDefaults {
     static constexpr int anchor = 0, anchor_bytes = 1, broadcast = -1;
     static constexpr bool is_vector_across_rows = false;  // Whether the declared fastest axis is an outer one.
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
-    static constexpr bool stores_early = false;           // Whether its elements are stored during the last pass.
-    static constexpr bool is_minor = false;               // Whether it is a small part of the work of its launch.
+    static constexpr bool stores_early = false;           // Whether it stores elements during the last pass.
+    static constexpr bool is_minor = false;               // Whether it is a small part of its launch's work.
     static constexpr bool may_sort = false;               // Whether its selection may want more than a few.
     static constexpr Collective collective = Collective::none;
     static constexpr Formulas formulas = nullptr;
@@ -33,22 +33,22 @@ struct StageDefaults {
 
 template <int Number> struct Pass {};
 
-// The registers that the load of one chunk fills while it is under way, and then once it has arrived.
+// The registers that the load of one chunk fills while it is under way.
 template <class O, class C>
-constexpr int registers_of(bool is_under_way) {
-    constexpr int bytes = sizeof(typename O::Element), count = O::members * (way<O, C> == Way::single ? 1 : C::width);
+constexpr int registers_of() {
+    constexpr int bytes = sizeof(typename O::Element);
+    constexpr int count = O::members * (way<O, C> == Way::single ? 1 : C::width);
     constexpr int packed = (count * bytes + 3) / 4, unpacked = bytes > 4 ? packed : count;
     constexpr bool gathers_apart = Addressing<O>::computed > 0 && (!C::is_aligned || O::positions_vary);
     if (O::role != Role::load) return 0;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single) return unpacked;
-    if (way<O, C> == Way::vector || !is_under_way) return packed;
+    if (way<O, C> == Way::vector) return packed;
     return may_be_apart<O, C> || bytes != 2 ? unpacked : packed + 1;
 }
 
 template <class C, class... Operands>
-constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::all,
-                        [[maybe_unused]] bool is_under_way = true) {
-    return (0 + ... + (which & (Operands::is_shared ? Which::shared : Which::kept) ? registers_of<Operands, C>(is_under_way) : 0));
+constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::all) {
+    return (0 + ... + (which & (Operands::is_shared ? Which::shared : Which::kept) ? registers_of<Operands, C>() : 0));
 }
 
 template <class... Passes>
@@ -63,6 +63,12 @@ constexpr bool are_plain(List<Passes...>) { return (true && ... && Passes::is_pl
 
 constexpr int clamped(int number, int low, int high) { return number < low ? low : number > high ? high : number; }
 
+constexpr Lie lie_of(Variant variant) {
+    if (variant <= Variant::resident) return Lie::declared;
+    if (variant == Variant::ragged) return Lie::whole;
+    return variant == Variant::strided ? Lie::apart : Lie::any;
+}
+
 template <class S, Variant V>
 struct Shape {
     using Word = Choose<V == Variant::wide, u64, u32>;
@@ -70,8 +76,10 @@ struct Shape {
         opdsl::Arguments<Word, S::argument_count, S::view_count, S::inner_rank, S::outer_rank, S::across_rank>;
     using Passes = typename S::template Passes<Word>;
 
-    static constexpr bool has_rows = S::inner != 0, scans = S::Running::size > 0, has_sums = S::Sums::size > 0;
-    static constexpr bool selects = S::collective == Collective::selects, repeats = S::collective == Collective::repeats;
+    static constexpr bool has_rows = S::inner != 0, has_sums = S::Sums::size > 0;
+    static constexpr bool scans = S::Running::size > 0;
+    static constexpr bool selects = S::collective == Collective::selects;
+    static constexpr bool repeats = S::collective == Collective::repeats;
     static constexpr bool is_aligned = V <= Variant::resident;
     // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
     static constexpr bool is_resident = V == Variant::resident || has_sums;
@@ -84,49 +92,55 @@ struct Shape {
 
     // Each of a chunk's rows has its own state, and all but plain ones cost much to share.
     static constexpr bool is_plain = !scans && are_plain(Passes{});
-    static constexpr int widest = has_columns && !is_plain ? 4 : is_aligned && !has_columns ? 16 : 8;
-    static constexpr int width = V == Variant::wide || S::is_minor ? 1
-                                 : V == Variant::strided           ? 8
-                                                                   : clamped(S::width, 1, widest);
+    static constexpr int width = [] {
+        if (V == Variant::wide || S::is_minor) return 1;
+        if (V == Variant::strided) return 8;
+        if (has_columns) return clamped(S::width, 1, is_plain ? 8 : 4);
+        return clamped(S::width, 1, is_aligned ? 16 : 8);
+    }();
     static constexpr int rows = has_columns ? width : 1;
-    using C = Chunk<Word, width,
-                    is_aligned              ? Lie::declared
-                    : V == Variant::ragged  ? Lie::whole
-                    : V == Variant::strided ? Lie::apart
-                                            : Lie::any>;
+    using C = Chunk<Word, width, lie_of(V)>;
 
-    // One by one, the weights for a whole batch would take too many registers, and so each chunk loads its own.
+    // One by one, a whole batch's weights would take too many registers, and so each chunk loads its own.
     static constexpr bool loads_weights_late = V == Variant::flexible && has_rows && !scans && !selects;
     static constexpr int weights = registers<C>(typename S::Inputs{}, Which::shared);
     static constexpr int own = registers<C>(typename S::Inputs{}, Which::kept);
     static constexpr int loaded = clamped(own + !loads_weights_late * weights, 2, 1000);
     // Beside partial sums, there are too few registers for a second row of these.
     static constexpr bool is_heavy = is_aligned && own > 8;
-    // Such a map has few workgroups, and each needs more loads under way.
-    static constexpr bool is_tallying = !has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8;
-    static constexpr int batch = V == Variant::wide || (S::is_minor && has_rows) ? 1
-                                 : V == Variant::staged     ? (loaded <= 16 || width < 4 ? 4 : 2)
-                                 : is_tallying              ? 4
-                                 : !has_rows                ? 1 + (loaded <= 16 && width < 16)
-                                 : has_sums                 ? 1 + (loaded <= (is_aligned ? 24 : 16))
-                                 : is_resident && selects   ? short_row_chunks(width, clamped(36 / loaded, 1, 4))
-                                 : has_columns && !is_plain ? clamped(32 / loaded, 1, 8)
-                                                            : clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
 
-    // Roughly: for its loads and their places, for its sums and states, and for all else.
-    static constexpr int state_words =
-        repeats || selects ? 16 : (largest_state(Passes{}) + 3 * scans * sizeof(typename S::Running)) / 4;
-    static constexpr int registers_in_all =
-        batch * loaded + loads_weights_late * weights + (!is_aligned && !S::is_minor) * (V == Variant::ragged ? 16 : 8 + 3 * batch) +
-        has_sums * (!is_heavy * batch * own + 24) + rows * state_words +
-        batch * width * (S::Sums::size + scans) + 24;
+    static constexpr int batch = [] {
+        if (V == Variant::wide || (S::is_minor && has_rows)) return 1;
+        if (V == Variant::staged) return loaded <= 16 || width < 4 ? 4 : 2;
+        // A map that tallies has few workgroups, and each needs more loads under way.
+        if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
+        if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
+        if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
+        if (is_resident && selects) return short_row_chunks(width, clamped(36 / loaded, 1, 4));
+        if (has_columns && !is_plain) return clamped(32 / loaded, 1, 8);
+        return clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
+    }();
+
+    static constexpr int registers_in_all = [] {
+        const int loads = batch * loaded + loads_weights_late * weights;
+        const int next_row = has_sums ? !is_heavy * batch * own + 24 : 0;
+        const int places = is_aligned || S::is_minor ? 0 : V == Variant::ragged ? 16 : 8 + 3 * batch;
+        const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));
+        const int states = rows * (repeats || selects ? 16 : state_bytes / 4);
+        const int sums = batch * width * (S::Sums::size + scans);
+        const int all_else = 24;
+        return loads + next_row + places + states + sums + all_else;
+    }();
+
     // The compiler keeps to the registers that so many work-items can have.
-    static constexpr int max_threads = V == Variant::wide        ? 256
-                                       : has_sums                ? 512
-                                       : repeats && is_aligned && registers_in_all <= 64 ? most_cutoff_threads
-                                       : registers_in_all <= 64  ? (has_rows || !is_aligned ? 1024 : 512)
-                                       : registers_in_all <= 84  ? 768
-                                       : registers_in_all <= 140 || !is_across_rows ? 512 : 256;
+    static constexpr int max_threads = [] {
+        if (V == Variant::wide) return 256;
+        if (has_sums) return 512;
+        if (registers_in_all <= 64 && repeats && is_aligned) return most_cutoff_threads;
+        if (registers_in_all <= 64) return has_rows || !is_aligned ? 1024 : 512;
+        if (registers_in_all <= 84) return 768;
+        return registers_in_all <= 140 || !is_across_rows ? 512 : 256;
+    }();
 };
 
 }  // namespace opdsl
