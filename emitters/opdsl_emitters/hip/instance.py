@@ -28,7 +28,7 @@ def instance_text(op: Op, instance: Instance, prefix: str) -> str:
 
     code = CodeWriter()
     code.line(f"// {BANNER}", "//", f"// {op.name}{f', for {instance}' if instance else ''}")
-    code.line(*c_comment(op.doc), '#include "opdsl/device/kernels.hpp"')
+    code.line(*c_comment(op.doc), '#include "opdsl/device/descriptions.hpp"')
     definitions = CodeWriter()
     bits = (f"{axes.constant(axis)} = 1ull << {number}" for number, axis in enumerate(axes.names))
     definitions.call("enum : opdsl::AxisSet {", bits, "};")
