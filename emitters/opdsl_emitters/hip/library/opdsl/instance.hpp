@@ -184,7 +184,9 @@ constexpr int cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
 OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }
 
 // The entries in the list of a team that sifts a row, and those in all of its shared memory.
-OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) { return 8 * wanted + 64 > team ? 8 * wanted + 64 : team; }
+OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) {
+    return 8 * wanted + 64 > team ? 8 * wanted + 64 : team;
+}
 OPDSL_EVERYWHERE int sieve_entries(int wanted, int team) { return sieve_capacity(wanted, team) + wanted + 1; }
 
 // The schedule of one stage of one launch. `Word` holds any offset, in bytes, and any count.
@@ -252,7 +254,7 @@ struct SortStep {
     const char* keys;  // Of a scatter.
     char* lists[2];
     int threads;
-    int segment;  // A power of two that holds a row, if rows are sorted in shared memory. The rest is for others.
+    int segment;  // A power of two that holds a row that is sorted in shared memory. Longer ones use the rest.
 
     i64 part_length;
     int taken;  // The entries of a tile that one work-item takes.

@@ -182,7 +182,8 @@ OPDSL_EXPORT int OpdslTraceWorkgroup(const OpdslArguments* given, int launch, op
                                      OpdslWorkgroup* found, OpdslError* error) {
     opdsl::sim::Trace& trace = *opdsl::sim::trace;
     found->count = -1;
-    const int status = opdsl::guarded(given->call(), error, [&] { *found = trace.run(launch, workgroup, most); });
+    const int status =
+        opdsl::guarded(given->call(), error, [&] { *found = trace.run(launch, workgroup, most); });
     return trace.has_overflowed() ? OPDSL_OK : status;
 }
 

@@ -14,8 +14,12 @@ struct Batch {
     Place<C, S::view_count> places[Size];
     In chunks[Size];
 
-    template <int W, class A> OPDSL_DEVICE void start(const A& arguments) { start_loads<W>(chunks, arguments, places); }
-    template <int W, class A> OPDSL_DEVICE void complete(const A& arguments) { complete_loads<W>(chunks, arguments); }
+    template <int W, class A> OPDSL_DEVICE void start(const A& arguments) {
+        start_loads<W>(chunks, arguments, places);
+    }
+    template <int W, class A> OPDSL_DEVICE void complete(const A& arguments) {
+        complete_loads<W>(chunks, arguments);
+    }
 
     // Comes before each use of a chunk. False if it has no elements.
     template <class A>
@@ -39,8 +43,11 @@ struct Batch {
 
     // Has `S::terms` set the references that `fill` passes on.
     template <class P, class Fill>
-    OPDSL_DEVICE void find_terms(P pass, const typename S::Row& row, int k, int element, bool is_aiming, Fill fill) {
-        const auto with_inputs = [&](auto... in) { fill([&](auto&... term) { S::terms(pass, row, in..., term...); }); };
+    OPDSL_DEVICE void find_terms(P pass, const typename S::Row& row, int k, int element, bool is_aiming,
+                                 Fill fill) {
+        const auto with_inputs = [&](auto... in) {
+            fill([&](auto&... term) { S::terms(pass, row, in..., term...); });
+        };
         chunks[k].pass(element, with_inputs, is_aiming);
     }
 };

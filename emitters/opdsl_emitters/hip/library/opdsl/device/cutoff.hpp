@@ -43,16 +43,21 @@ struct Cutoff {
         if constexpr (Round == sampling) {
             total = terms[0].total;
             OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i) bar = mask.has(i) && f32(terms[i].value) > bar ? f32(terms[i].value) : bar;
+            for (int i = 0; i < Count; ++i)
+                bar = mask.has(i) && f32(terms[i].value) > bar ? f32(terms[i].value) : bar;
         } else if constexpr (Round == 0) {
             const auto is_above = [&](const Term& term) { return f32(term.value) > bar; };
-            for_each_passing(terms, mask, is_above, [&](const Term& term, int) { note_zero(term.value), list(term); });
+            for_each_passing(terms, mask, is_above,
+                             [&](const Term& term, int) { note_zero(term.value), list(term); });
         } else if (wants_all) {
             weigh_all(terms, mask);
         } else {
             const T least = value_of<T>(low), most = value_of<T>(high);
-            const auto is_inside = [&](const Term& term) { return (term.value >= least) & (term.value <= most); };
-            for_each_passing(terms, mask, is_inside, [&](const Term& term, int) { list(term), weigh(element_of(term)); });
+            const auto is_inside = [&](const Term& term) {
+                return (term.value >= least) & (term.value <= most);
+            };
+            for_each_passing(terms, mask, is_inside,
+                             [&](const Term& term, int) { list(term), weigh(element_of(term)); });
         }
     }
 
@@ -137,7 +142,9 @@ private:
     }
 
     OPDSL_DEVICE Units<W> units() const { return {total, histogram.team_size()}; }
-    OPDSL_DEVICE void weigh(const Element& element) { histogram.add(note(element.first), units().of(element.second)); }
+    OPDSL_DEVICE void weigh(const Element& element) {
+        histogram.add(note(element.first), units().of(element.second));
+    }
 
     OPDSL_DEVICE void note_zero([[maybe_unused]] T term) {
         if constexpr (is_float<T>) {
@@ -195,7 +202,8 @@ private:
             const bool is_reached = all.bin != ~0u;
             seen = {};
             if (is_first && (IsGuess || wants_all))
-                is_zero_negative = is_reached || goal == 0 ? !(all.flags & has_plus_zero) : all.flags & has_minus_zero;
+                is_zero_negative =
+                    is_reached || goal == 0 ? !(all.flags & has_plus_zero) : all.flags & has_minus_zero;
             if (is_reached) narrow(all);
             else if (IsGuess && is_first) has_list = false;
             else if (is_weighed || has_list) conclude(all);

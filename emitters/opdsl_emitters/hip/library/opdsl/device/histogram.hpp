@@ -34,7 +34,9 @@ struct Units<W, true> {
     OPDSL_DEVICE u64 of_total(W total) const {
         return isnan(total) ? ~u64(0) : total == infinity<W>() ? u64(4 * to_units) : of(total);
     }
-    OPDSL_DEVICE bool is_small(W weight) const { return bit_cast<Bits>(scaled(weight)) < bit_cast<Bits>(W(0x1p32)); }
+    OPDSL_DEVICE bool is_small(W weight) const {
+        return bit_cast<Bits>(scaled(weight)) < bit_cast<Bits>(W(0x1p32));
+    }
     OPDSL_DEVICE u32 of_small(W weight) const { return u32(scaled(weight)); }
 
 private:

@@ -36,7 +36,8 @@ struct Ready {
 };
 
 template <class O, class C, Role = O::role, bool Gathers = (Addressing<O>::computed > 0),
-          bool GathersVectors = (C::is_aligned && C::width > 1 && !O::positions_vary && O::motion != Motion::strided)>
+          bool GathersVectors =
+              (C::is_aligned && C::width > 1 && !O::positions_vary && O::motion != Motion::strided)>
 struct Input;
 
 template <class O, class C, bool Ignored>
@@ -68,7 +69,8 @@ struct Input<O, C, Role::load, true, false> : Ready {
     template <class A, class P>
     OPDSL_DEVICE void start(const A& arguments, const P& place) {
         strip = Where::template strip<C>(arguments, place);
-        table = {Where::address(arguments, strip), false, Subscripted<Where::computed>::of(arguments, Where::first_computed)};
+        table = {Where::address(arguments, strip), false,
+                 Subscripted<Where::computed>::of(arguments, Where::first_computed)};
     }
 
     OPDSL_DEVICE auto at(int element, bool) const {
@@ -181,7 +183,8 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     }
 
     template <class A, class P>
-    OPDSL_DEVICE static void prefetch_kept([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place) {
+    OPDSL_DEVICE static void prefetch_kept([[maybe_unused]] const A& arguments,
+                                           [[maybe_unused]] const P& place) {
         ((kept_bytes_of<Operands> ? prefetch_one<Operands>(arguments, place) : void()), ...);
     }
 

@@ -74,7 +74,9 @@ struct AnyWide<S, Rest...> {
         AnyWide<Rest...> rest;
     };
 
-    OPDSL_DEVICE void run(int choice) const { choice ? rest.run(choice - 1) : walk<S, Variant::wide>(first, block_index()); }
+    OPDSL_DEVICE void run(int choice) const {
+        choice ? rest.run(choice - 1) : walk<S, Variant::wide>(first, block_index());
+    }
 };
 template <> struct AnyWide<> {
     OPDSL_DEVICE void run(int) const {}

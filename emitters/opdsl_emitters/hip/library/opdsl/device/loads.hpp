@@ -1,5 +1,5 @@
-// The ways to load one operand's chunk. A load takes two steps, `start` and `complete`, so that all are under way
-// before anything waits. After that, `held` has all that matters.
+// The ways to load one operand's chunk. A load takes two steps, `start` and `complete`, so that all are
+// under way before anything waits. After that, `held` has all that matters.
 #pragma once
 
 #include "operands.hpp"
@@ -29,7 +29,9 @@ struct Loaded<O, C, Way::vector> {
         if (O::may_broadcast && arguments.steps[O::view] == 0) held.repeat_first();
     }
 
-    OPDSL_DEVICE Compute<T> value(int i, int member) const { return held.value(place_in_vector<O, C>(i, member)); }
+    OPDSL_DEVICE Compute<T> value(int i, int member) const {
+        return held.value(place_in_vector<O, C>(i, member));
+    }
 };
 
 // Elements that each have a register of their own, or two.
@@ -46,7 +48,8 @@ struct Unpacked {
 
     template <class O, class A, class C>
     OPDSL_DEVICE void load_each(const A& arguments, const Strip<C>& strip) {
-        constexpr bool is_whole = (C::is_whole && Addressing<O>::affine == 0) || (C::is_aligned && Count == O::members);
+        constexpr bool is_whole =
+            (C::is_whole && Addressing<O>::affine == 0) || (C::is_aligned && Count == O::members);
         const auto visit = [&](int i, int member, const char* at) {
             if (is_whole || strip.mask.bits >> i & 1) load(i * O::members + member, at);
         };
@@ -107,10 +110,16 @@ struct Loaded<O, C, Way::any> {
                 if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
             }
         };
-        if (form == Access::vector) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });
-        else if (form == Access::unaligned) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_unaligned(at); });
-        else if (!may_be_apart<O, C> || form == Access::single) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.arriving.load(0, at); });
-        else for_each_chunk([&](Loaded& chunk, auto& strip, char*) { chunk.arriving.template load_each<O>(arguments, strip); });
+        if (form == Access::vector)
+            for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });
+        else if (form == Access::unaligned)
+            for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_unaligned(at); });
+        else if (!may_be_apart<O, C> || form == Access::single)
+            for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.arriving.load(0, at); });
+        else
+            for_each_chunk([&](Loaded& chunk, auto& strip, char*) {
+                chunk.arriving.template load_each<O>(arguments, strip);
+            });
     }
 
     template <int Batch, class In>
@@ -123,7 +132,8 @@ struct Loaded<O, C, Way::any> {
         for_each_chunk([](Loaded& chunk) { chunk.take_words(); });
         if (form == Access::vector) return;
         if (form == Access::single) for_each_chunk([](Loaded& chunk) { chunk.held.repeat_first(); });
-        else if (sizeof(T) == 2 && (!may_be_apart<O, C> || form == Access::unaligned)) for_each_chunk([](Loaded& chunk) { chunk.join_pairs(); });
+        else if (sizeof(T) == 2 && (!may_be_apart<O, C> || form == Access::unaligned))
+            for_each_chunk([](Loaded& chunk) { chunk.join_pairs(); });
         else if (sizeof(T) < 4) for_each_chunk([](Loaded& chunk) { chunk.pack_elements(); });
     }
 
@@ -165,7 +175,8 @@ private:
             const auto& from = arriving.words;
             held.word(0) = from[0] | (is_out_of_step ? from[1] : from[words]) << 16;
             OPDSL_UNROLL
-            for (int i = 1; i < words; ++i) held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);
+            for (int i = 1; i < words; ++i)
+                held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);
         }
     }
 

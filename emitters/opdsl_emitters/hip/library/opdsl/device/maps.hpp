@@ -7,12 +7,15 @@ namespace opdsl {
 
 template <class S, class In, class Out>
 OPDSL_DEVICE void compute_element(In& inputs, Out& outputs, int element, bool is_aiming = false) {
-    inputs.pass(element, [&](auto... in) { outputs.pass(element, [&](auto&... out) { S::compute(in..., out...); }); }, is_aiming);
+    inputs.pass(
+        element, [&](auto... in) { outputs.pass(element, [&](auto&... out) { S::compute(in..., out...); }); },
+        is_aiming);
 }
 
 // Deals the chunks out in order.
 template <class S, class K>
-OPDSL_DEVICE void walk_map(const typename K::Arguments& arguments, typename K::Word first, typename K::Word end) {
+OPDSL_DEVICE void walk_map(const typename K::Arguments& arguments, typename K::Word first,
+                           typename K::Word end) {
     using C = typename K::C;
     using P = Place<C, S::view_count>;
     const auto& geometry = arguments.geometry;

@@ -140,7 +140,9 @@ template <class T> OPDSL_DEVICE T read_state(const char* at) {
     pieces.load(at);
     return bit_cast<T>(pieces);
 }
-template <class T> OPDSL_DEVICE void write_state(char* at, const T& state) { bit_cast<Pieces<T>>(state).store(at); }
+template <class T> OPDSL_DEVICE void write_state(char* at, const T& state) {
+    bit_cast<Pieces<T>>(state).store(at);
+}
 
 // Neighbouring elements as they lie in memory. Narrow ones stay packed until they are used.
 template <class T, int Count>

@@ -62,7 +62,8 @@ template <class O, class... Subscripts>
 struct Addressing<O, List<Subscripts...>> {
     static constexpr int affine = (0 + ... + (Subscripts::kind == Subscript::affine));
     static constexpr int computed = (0 + ... + (Subscripts::kind == Subscript::computed));
-    static constexpr int first_affine = O::argument + 1 + (O::members > 1), first_computed = first_affine + 2 * affine;
+    static constexpr int first_affine = O::argument + 1 + (O::members > 1),
+                         first_computed = first_affine + 2 * affine;
 
     // Its chunk, without the elements that are absent or whose affine positions are out of range.
     template <class C, class A, class P>
@@ -70,7 +71,10 @@ struct Addressing<O, List<Subscripts...>> {
         Strip<C> found = place.strip(arguments, O::view, O::view);
         if (O::is_optional && !arguments.of[O::argument].pointer) found.mask.bits = 0;
         [[maybe_unused]] const Argument* bound = arguments.of + first_affine;
-        ((Subscripts::kind == Subscript::affine ? test(found, place.strip(arguments, Subscripts::view, O::view), bound) : void()), ...);
+        ((Subscripts::kind == Subscript::affine
+              ? test(found, place.strip(arguments, Subscripts::view, O::view), bound)
+              : void()),
+         ...);
         return found;
     }
 
@@ -101,7 +105,8 @@ private:
             if (start >= extent) strip.mask.bits = 0;
         } else if (start >= extent || start + (C::width - 1) * position.step >= extent) {
             OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) strip.mask.bits &= ~(u32(start + i * position.step >= extent) << i);
+            for (int i = 0; i < C::width; ++i)
+                strip.mask.bits &= ~(u32(start + i * position.step >= extent) << i);
         }
     }
 };
@@ -165,7 +170,8 @@ OPDSL_DEVICE int place_in_vector(int element, int member) {
 
 template <class O, class C>
 OPDSL_DEVICE char* start_of_vector(char* first) {
-    return first - (O::motion == Motion::reversed ? (C::width - 1) * O::members * sizeof(typename O::Element) : 0);
+    return first -
+           (O::motion == Motion::reversed ? (C::width - 1) * O::members * sizeof(typename O::Element) : 0);
 }
 
 }  // namespace opdsl

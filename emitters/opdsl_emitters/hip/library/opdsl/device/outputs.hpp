@@ -17,7 +17,8 @@ struct Output {
     using T = typename O::Element;
     using Where = Addressing<O>;
     using Plain = Choose<(O::members > 1), Members<Compute<T>, O::members>, Compute<T>>;
-    using Value = Choose<(Where::computed > 0), Scattered<Compute<T>, Where::computed + !Where::computed>, Plain>;
+    using Value =
+        Choose<(Where::computed > 0), Scattered<Compute<T>, Where::computed + !Where::computed>, Plain>;
     using Vector = Pack<T, C::width * O::members>;
     static constexpr bool adds = O::update == Update::add;
     static constexpr bool is_scattered_apart = Where::computed > 0 && (!C::is_aligned || O::positions_vary);
@@ -60,9 +61,12 @@ private:
     }
 
     template <class A>
-    OPDSL_DEVICE bool follow([[maybe_unused]] const A& arguments, [[maybe_unused]] int element, [[maybe_unused]] char*& at) const {
+    OPDSL_DEVICE bool follow([[maybe_unused]] const A& arguments, [[maybe_unused]] int element,
+                             [[maybe_unused]] char*& at) const {
         if constexpr (Where::computed == 0) return true;
-        else return Subscripted<Where::computed>::of(arguments, Where::first_computed).follow(values[element].positions, at);
+        else
+            return Subscripted<Where::computed>::of(arguments, Where::first_computed)
+                .follow(values[element].positions, at);
     }
 
     OPDSL_DEVICE void store_vector(char* at) const {
@@ -110,7 +114,8 @@ private:
     template <class A, class F>
     OPDSL_DEVICE void for_each_element(const A& arguments, const Strip<C>& strip, F visit) const {
         Where::template for_each_element<C::width>(arguments, strip, [&](int element, int member, char* at) {
-            if (strip.mask.bits >> element & 1 && follow(arguments, element, at)) visit(at, value(element, member));
+            if (strip.mask.bits >> element & 1 && follow(arguments, element, at))
+                visit(at, value(element, member));
         });
     }
 };
@@ -132,7 +137,9 @@ struct Outputs<List<Operands...>, C> : Output<Operands, C>... {
     OPDSL_DEVICE void accumulate([[maybe_unused]] const Outputs& terms) {
         OPDSL_UNROLL
         for (int i = 0; i < C::width; ++i) {
-            ((Output<Operands, C>::values[i] = add(Output<Operands, C>::values[i], terms.Output<Operands, C>::values[i])), ...);
+            ((Output<Operands, C>::values[i] =
+                  add(Output<Operands, C>::values[i], terms.Output<Operands, C>::values[i])),
+             ...);
         }
     }
 };

@@ -54,7 +54,9 @@ public:
         }
         OPDSL_UNROLL
         for (int r = 0; r < rows; ++r) {
-            const auto finish = [&](const auto&... total) { S::finish(Pass<Number>{}, walker.row[r], total...); };
+            const auto finish = [&](const auto&... total) {
+                S::finish(Pass<Number>{}, walker.row[r], total...);
+            };
             totals[r].close(geometry.length == 0, finish);
         }
         return true;
@@ -65,7 +67,8 @@ private:
     OPDSL_DEVICE void accumulate() {
         // Reducers that do much for each `add` take a column's whole batch at once.
         constexpr bool has_even_positions = S::inner_rank == 1 && !S::is_reversed;
-        constexpr bool takes_batch = K::is_across_rows && !T::is_plain && (has_even_positions || !T::takes_positions);
+        constexpr bool takes_batch =
+            K::is_across_rows && !T::is_plain && (has_even_positions || !T::takes_positions);
         walker.sweep(Pass<Number + Round>{}, [&](auto& batch) {
             if constexpr (takes_batch) add_columns<Round>(batch);
             else add_chunks<Round>(batch);
@@ -92,7 +95,8 @@ private:
             for (int r = 0; r < rows; ++r) {
                 OPDSL_UNROLL
                 for (int i = 0; i < along; ++i) evaluate(batch, k, r + i, false, terms, i);
-                if constexpr (B::Chunk::is_whole || along == 1) totals[r].template add<Round, is_at_hand>(terms, Whole{});
+                if constexpr (B::Chunk::is_whole || along == 1)
+                    totals[r].template add<Round, is_at_hand>(terms, Whole{});
                 else totals[r].template add<Round, is_at_hand>(terms, batch.places[k].mask);
             }
         }
@@ -116,7 +120,8 @@ private:
 
     OPDSL_DEVICE void merge_parts() {
         OPDSL_ROLLED
-        for (int part = walker.team.lane; part < walker.geometry.parts && walker.exists(); part += walker.team.size) {
+        for (int part = walker.team.lane; part < walker.geometry.parts && walker.exists();
+             part += walker.team.size) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) totals[r].merge(read_state<T>(walker.partial(Number, part, r)));
         }

@@ -1,6 +1,6 @@
 // Running totals. Each has:
 //   Term               what one element gives it;
-//   rounds             the sweeps over a row that it takes, if that row is at hand or else; 0 for as many as it asks;
+//   rounds             its sweeps over a row, if that is at hand or else; 0 for as many as it asks;
 //   add<Round>         takes the terms of a chunk;
 //   share<Round>       ends a sweep, after which all members of a team agree;
 //   merge              takes in a shared total of another part of the row.
@@ -38,7 +38,9 @@ template <class T> constexpr bool has_position<Both<T, i64>> = true;
 
 template <class T> struct AddingBoth {
     OPDSL_DEVICE static Both<T, T> identity() { return {0, 0}; }
-    OPDSL_DEVICE static Both<T, T> combine(Both<T, T> a, Both<T, T> b) { return {a.first + b.first, a.second + b.second}; }
+    OPDSL_DEVICE static Both<T, T> combine(Both<T, T> a, Both<T, T> b) {
+        return {a.first + b.first, a.second + b.second};
+    }
 };
 
 // For the terms of a chunk that is known to have some.
@@ -95,7 +97,8 @@ struct Softmax {
         }
         if constexpr (Round == 1 || !IsResident) {
             OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i) sum += mask.has(i) ? exp(terms[i] - (IsResident ? peak : base())) : T(0);
+            for (int i = 0; i < Count; ++i)
+                sum += mask.has(i) ? exp(terms[i] - (IsResident ? peak : base())) : T(0);
         }
     }
 
@@ -267,7 +270,8 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     }
 
 private:
-    template <int Round, bool IsResident> static constexpr bool takes = own<IsResident> == 0 || Round < own<IsResident>;
+    template <int Round, bool IsResident>
+    static constexpr bool takes = own<IsResident> == 0 || Round < own<IsResident>;
 };
 
 }  // namespace opdsl

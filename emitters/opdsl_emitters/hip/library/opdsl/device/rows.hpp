@@ -42,7 +42,8 @@ public:
                 take_rows_in_turn();
             } else {
                 RowInputs inputs;
-                if constexpr (K::is_resident) walker.aim(origin), walker.batch.template start<Which::all>(arguments);
+                if constexpr (K::is_resident)
+                    walker.aim(origin), walker.batch.template start<Which::all>(arguments);
                 start_row(inputs, origin);
                 take_row(inputs);
             }
@@ -56,7 +57,8 @@ private:
         constexpr bool waits_in_cache = can_prefetch && K::is_heavy;
         auto& batch = walker.batch;
         const Spot home = walker.origin;
-        const Word turn = geometry.sum_parts, own = walker.unit % turn, first_row = walker.unit / turn * geometry.across;
+        const Word turn = geometry.sum_parts, own = walker.unit % turn,
+                   first_row = walker.unit / turn * geometry.across;
         walker.aim(home), batch.template start<Which::shared>(arguments);
         OPDSL_UNROLL
         for (auto& each : walker.sums) each = {};
@@ -70,7 +72,8 @@ private:
             walker.aim(coming), start_row(next_inputs, coming);
             if constexpr (!waits_in_cache) start_loads<Which::kept>(next, arguments, batch.places);
             OPDSL_UNROLL
-            for (int k = 0; k < waits_in_cache * K::batch; ++k) next[k].prefetch_kept(arguments, batch.places[k]);
+            for (int k = 0; k < waits_in_cache * K::batch; ++k)
+                next[k].prefetch_kept(arguments, batch.places[k]);
         };
         ask_for(own);
         OPDSL_ROLLED
@@ -118,14 +121,16 @@ private:
         if (!is_first_half && !(K::selects && Walker::may_split && geometry.is_merging)) walker.summarise();
         if constexpr (K::selects) select();
         else if constexpr (K::scans) Scanner<S, K>(walker).run(!is_first_half);
-        else if constexpr (K::stores_last) walker.sweep(Pass<last_pass>{}, [&](auto& batch) { walker.store(batch); });
+        else if constexpr (K::stores_last)
+            walker.sweep(Pass<last_pass>{}, [&](auto& batch) { walker.store(batch); });
     }
 
     OPDSL_DEVICE void select() {
         using Term = Both<typename S::Selected, i64>;
         auto& batch = walker.batch;
         const auto evaluate = [&](int k, int element, bool is_aiming, Term& term) {
-            batch.find_terms(Pass<last_pass>{}, walker.row[0], k, element, is_aiming, [&](auto take) { take(term); });
+            batch.find_terms(Pass<last_pass>{}, walker.row[0], k, element, is_aiming,
+                             [&](auto take) { take(term); });
         };
         const auto fill = [&](int k, auto& terms) {
             OPDSL_UNROLL
@@ -141,7 +146,8 @@ private:
             else walker.template fetch<last_pass>(0), offer(batch);
         };
         const auto place = walker.row_place();
-        TopK<S, K, decltype(walker.team), decltype(place)>(arguments, walker.team, place, walker.unit).run(sweep);
+        TopK<S, K, decltype(walker.team), decltype(place)>(arguments, walker.team, place, walker.unit)
+            .run(sweep);
     }
 };
 

@@ -42,7 +42,9 @@ public:
     }
 
 private:
-    OPDSL_DEVICE static Running& run_of(Runs& runs, int k, int element) { return runs.of[K::is_across_rows ? element : k]; }
+    OPDSL_DEVICE static Running& run_of(Runs& runs, int k, int element) {
+        return runs.of[K::is_across_rows ? element : k];
+    }
 
     OPDSL_DEVICE Running append(Runs& runs, int k, int element) const {
         Running& state = run_of(runs, k, element);
@@ -86,7 +88,8 @@ private:
 
     OPDSL_DEVICE void take_earlier_parts() {
         auto& team = walker.team;
-        const int each = (walker.part() + team.size - 1) / team.size, end = min((team.lane + 1) * each, walker.part());
+        const int each = (walker.part() + team.size - 1) / team.size,
+                  end = min((team.lane + 1) * each, walker.part());
         States total;
         OPDSL_ROLLED
         for (int part = team.lane * each; part < end && walker.exists(); ++part) {

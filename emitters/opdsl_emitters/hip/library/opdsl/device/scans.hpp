@@ -54,7 +54,9 @@ template <class... States>
 struct Scans {
     static constexpr int size = 0;
     struct Terms {
-        template <class F, class... Earlier> OPDSL_DEVICE void pass(F function, Earlier&... earlier) { function(earlier...); }
+        template <class F, class... Earlier> OPDSL_DEVICE void pass(F function, Earlier&... earlier) {
+            function(earlier...);
+        }
     };
 
     OPDSL_DEVICE Scans then(const Scans&) const { return {}; }
@@ -81,12 +83,15 @@ struct Scans<First, Rest...> : Scans<Rest...> {
     };
 
     OPDSL_DEVICE Scans then(const Scans& later) const { return {Others::then(later), first.then(later.first)}; }
-    OPDSL_DEVICE Scans with(const Terms& terms) const { return {Others::with(terms.rest), with_term(first, terms.first)}; }
+    OPDSL_DEVICE Scans with(const Terms& terms) const {
+        return {Others::with(terms.rest), with_term(first, terms.first)};
+    }
 
     // Gives `function` each scan's value before and after an element.
     template <class F, class... Earlier>
     OPDSL_DEVICE void pass(const Scans& after, F function, Earlier... earlier) const {
-        Others::pass(after, function, earlier..., Scanned<decltype(first.value())>{first.value(), after.first.value()});
+        Others::pass(after, function, earlier...,
+                     Scanned<decltype(first.value())>{first.value(), after.first.value()});
     }
 };
 

@@ -124,7 +124,8 @@ struct Leader {
         const bool is_earlier = b.position < a.position;
         const bool is_better = IsGreatest ? b.value > a.value : b.value < a.value;
         const bool is_nan = isnan(b.value), meets_number = !isnan(a.value);
-        const bool wins = is_better | ((b.value == a.value) & is_earlier) | (is_nan & (is_earlier | meets_number));
+        const bool wins =
+            is_better | ((b.value == a.value) & is_earlier) | (is_nan & (is_earlier | meets_number));
         return {wins ? b.value : a.value, wins ? b.position : a.position};
     }
 

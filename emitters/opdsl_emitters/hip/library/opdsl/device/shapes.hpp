@@ -48,7 +48,8 @@ constexpr int registers_of() {
 
 template <class C, class... Operands>
 constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::all) {
-    return (0 + ... + (which & (Operands::is_shared ? Which::shared : Which::kept) ? registers_of<Operands, C>() : 0));
+    return (0 + ... +
+            (which & (Operands::is_shared ? Which::shared : Which::kept) ? registers_of<Operands, C>() : 0));
 }
 
 template <class... Passes>
@@ -61,7 +62,9 @@ constexpr int largest_state(List<Passes...>) {
 template <class... Passes>
 constexpr bool are_plain(List<Passes...>) { return (true && ... && Passes::is_plain); }
 
-constexpr int clamped(int number, int low, int high) { return number < low ? low : number > high ? high : number; }
+constexpr int clamped(int number, int low, int high) {
+    return number < low ? low : number > high ? high : number;
+}
 
 constexpr Lie lie_of(Variant variant) {
     if (variant <= Variant::resident) return Lie::declared;

@@ -8,7 +8,8 @@ namespace opdsl {
 // The room for one of a row's states, whichever variant leaves it.
 template <class S>
 constexpr int state_bytes = [] {
-    const int most = clamped(largest_state(typename S::template Passes<u64>{}), sizeof(typename S::Running), 1 << 20);
+    const int most =
+        clamped(largest_state(typename S::template Passes<u64>{}), sizeof(typename S::Running), 1 << 20);
     return most <= 4 ? 4 : (most + 15) & ~15;
 }();
 
@@ -61,7 +62,8 @@ public:
     OPDSL_DEVICE void aim(Spot from, Word turn = 0) {
         constexpr bool peels_once = S::inner_rank == 1;
         const Word start = part() * geometry.part_length, first = start + turn * K::batch * team.size;
-        Word end = may_split ? start + min(Word(geometry.length - start), geometry.part_length) : geometry.length;
+        Word end =
+            may_split ? start + min(Word(geometry.length - start), geometry.part_length) : geometry.length;
         if constexpr (is_ragged) end = min(end, whole_chunks()), from.move(arguments.steps, head());
         else if constexpr (!K::is_across_rows && peels_once) from.template peel<S>(arguments);
 
@@ -115,10 +117,12 @@ public:
         batch.template complete<early>(arguments);
         if (!is_stashed || is_held) return;
         const int chunk_bytes = geometry.threads * batch.chunks[0].kept_bytes;
-        char* const memory = shared_memory() + 2 * geometry.board_bytes + K::repeats * geometry.threads * cutoff_bytes;
+        char* const memory =
+            shared_memory() + 2 * geometry.board_bytes + K::repeats * geometry.threads * cutoff_bytes;
         OPDSL_UNROLL
         for (int k = 0; k < K::batch; ++k)
-            batch.chunks[k].template stash<Earlier == 0>(memory + (turn * K::batch + k) * chunk_bytes, geometry.threads);
+            batch.chunks[k].template stash<Earlier == 0>(memory + (turn * K::batch + k) * chunk_bytes,
+                                                         geometry.threads);
     }
 
     OPDSL_DEVICE void forget_held() { held = ~Word(0); }
@@ -165,7 +169,9 @@ public:
         store(given, [](int, int) { return Both<Running, Running>{}; });
     }
 
-    OPDSL_DEVICE static int in_order(int i) { return S::is_reversed && !K::is_across_rows ? K::width - 1 - i : i; }
+    OPDSL_DEVICE static int in_order(int i) {
+        return S::is_reversed && !K::is_across_rows ? K::width - 1 - i : i;
+    }
 
 private:
     static constexpr bool is_ragged = C::lie == Lie::whole;

@@ -31,7 +31,8 @@ class Team {
 public:
     template <class G>
     OPDSL_DEVICE explicit Team(const G& geometry)
-        : size(geometry.team), abreast(MayLieAbreast ? 1 << geometry.rows_shift : 1), board_bytes(geometry.board_bytes) {
+        : size(geometry.team), abreast(MayLieAbreast ? 1 << geometry.rows_shift : 1),
+          board_bytes(geometry.board_bytes) {
         const int thread = thread_index(), shift = MayLieAbreast ? geometry.rows_shift : 0;
         lane = thread >> shift & ((1 << geometry.team_shift) - 1);
         row = (thread >> (shift + geometry.team_shift) << shift) + (thread & (abreast - 1));
@@ -42,7 +43,9 @@ public:
 
     OPDSL_DEVICE bool spans_waves() const { return size > 1 && size * abreast > wave_size(); }
     // Its work-items within one wave.
-    OPDSL_DEVICE int per_wave() const { return !spans_waves() ? size : abreast < wave_size() ? wave_size() / abreast : 1; }
+    OPDSL_DEVICE int per_wave() const {
+        return !spans_waves() ? size : abreast < wave_size() ? wave_size() / abreast : 1;
+    }
 
     // The compiler then cannot work out ahead of a loop all that follows from them, and hold that in registers.
     OPDSL_DEVICE void hide_numbers() {

@@ -53,8 +53,9 @@ struct Turntable {
         barrier();
     }
 
-    template <class P>
-    OPDSL_DEVICE Word turned(const P& place, int i) const { return words[(place.start + i) * pitch + place.line]; }
+    template <class P> OPDSL_DEVICE Word turned(const P& place, int i) const {
+        return words[(place.start + i) * pitch + place.line];
+    }
 };
 
 template <class O, class C, class In, class A, class P, int Batch>
@@ -67,7 +68,8 @@ OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[Batch], [[maybe_unuse
         const Turntable<Choose<sizeof(typename O::Element) == 8, u64, u32>, C::width, Batch> table;
         table.fill(places, [&](int k, int i) { return bit_cast<typename Vector::Bits>(held(k).element(i)); });
         OPDSL_UNROLL
-        for (int k = 0; k < Batch; ++k) held(k) = Vector::of_bits([&](int i) { return table.turned(places[k], i); });
+        for (int k = 0; k < Batch; ++k)
+            held(k) = Vector::of_bits([&](int i) { return table.turned(places[k], i); });
     }
 }
 
@@ -84,7 +86,8 @@ OPDSL_DEVICE void turn_and_store(const Out (&outputs)[Batch], const A& arguments
         Output<O, C> chunk = output(k);
         if constexpr (may_turn<O>) {
             OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i) chunk.values[i] = is_turned ? table.turned(places[k], i) : chunk.values[i];
+            for (int i = 0; i < C::width; ++i)
+                chunk.values[i] = is_turned ? table.turned(places[k], i) : chunk.values[i];
         }
         chunk.store(arguments, places[k]);
     }
@@ -128,12 +131,15 @@ OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, 
             auto& place = places[k];
             place.corner = corner;
             place.line = (crosses ? lane % tile_side : lane / per_line) + (crosses ? 0 : k * lanes / per_line);
-            place.start = ((crosses ? lane / tile_side : lane % per_line) + (crosses ? k * lanes / tile_side : 0)) * C::width;
+            place.start =
+                ((crosses ? lane / tile_side : lane % per_line) + (crosses ? k * lanes / tile_side : 0)) *
+                C::width;
             place.masks[0] = place.masks[1] = {Mask<C>::all};
         }
         if (length < tile_side || lines < tile_side) {
             OPDSL_UNROLL
-            for (auto& place : places) place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
+            for (auto& place : places)
+                place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
         }
         take_tile<S, C>(arguments, places, typename S::Inputs{}, typename S::Outputs{});
     }

@@ -26,7 +26,7 @@ public:
     OPDSL_DEVICE TopK(const typename K::Arguments& given, G& members, const P& place, Word number)
         : arguments(given), geometry(given.geometry), team(members), row(place), unit(number) {}
 
-    // `sweep(is_one_batch, visit)` calls `visit(mask_of, fill)` for each batch. Those give a chunk's mask and terms.
+    // `sweep(is_one_batch, visit)` calls `visit(mask_of, fill)` for each batch. Both take a chunk's number.
     template <class Sweep>
     OPDSL_DEVICE void run(Sweep sweep) {
         if (geometry.wanted == 0) return;

@@ -15,14 +15,16 @@ template <class Word>
 class ArgumentWriter {
 public:
     ArgumentWriter(const Loops& given, const Schedule& chosen, char* target)
-        : loops(given), stage(*given.stage), binding(*given.binding), schedule(chosen), start(target), end(target + sizeof geometry) {}
+        : loops(given), stage(*given.stage), binding(*given.binding), schedule(chosen), start(target),
+          end(target + sizeof geometry) {}
 
     // Gives the end of what it has written.
     char* write(const Step& step) {
         describe(step);
         find_origins();
         std::memset(end, 0, stage.argument_count * sizeof(Argument));
-        for (int o = 0; o < stage.operand_count; ++o) write_operand(o, end + loops.operand(o).argument * sizeof(Argument));
+        for (int o = 0; o < stage.operand_count; ++o)
+            write_operand(o, end + loops.operand(o).argument * sizeof(Argument));
         end += stage.argument_count * sizeof(Argument);
         for (int view = 0; view < loops.views; ++view) put<Word>(end, origins[view]);
         write_strides(schedule.along, schedule.step_scale(), 1);
@@ -56,14 +58,18 @@ private:
         geometry.first_part = step.first_part, geometry.merged = step.merged;
         geometry.is_merging = step.is_merging || schedule.merges_candidates;
         geometry.team = schedule.team, geometry.board_bytes = schedule.board_bytes;
-        geometry.team_shift = __builtin_ctz(power_of_two_above(schedule.team, 1024)), geometry.rows_shift = __builtin_ctz(schedule.abreast);
-        geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length), geometry.turns = Word(schedule.turns());
+        geometry.team_shift = __builtin_ctz(power_of_two_above(schedule.team, 1024)),
+        geometry.rows_shift = __builtin_ctz(schedule.abreast);
+        geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length),
+        geometry.turns = Word(schedule.turns());
         geometry.parts = schedule.parts, geometry.pass = step.pass, geometry.stashed = schedule.stashed;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
-        geometry.lanes_cross = schedule.lanes_cross, geometry.lines = Word(loops.extent(schedule.other)), geometry.turned = schedule.turned;
+        geometry.lanes_cross = schedule.lanes_cross, geometry.lines = Word(loops.extent(schedule.other)),
+        geometry.turned = schedule.turned;
         geometry.short_row = schedule.short_row;
         geometry.lists_all = schedule.lists_all, geometry.candidates = Word(schedule.candidates);
-        geometry.wanted = stage.selected ? binding.count(stage.selected) : 0, geometry.choice = schedule.kernel->choice;
+        geometry.wanted = stage.selected ? binding.count(stage.selected) : 0,
+        geometry.choice = schedule.kernel->choice;
         geometry.scratch = reinterpret_cast<char*>(binding.scratch);
         geometry.listed = reinterpret_cast<char*>(binding.scratch + schedule.state_bytes);
     }
@@ -73,14 +79,16 @@ private:
         std::fill_n(origins, loops.views, 0);
         for (int o = 0; o < stage.operand_count; ++o) {
             const int view = loops.operand(o).view;
-            const i64 margin = schedule.cut == Cut::peeled ? 16 * std::abs(loops.stride(view, schedule.along)) : 0;
+            const i64 margin =
+                schedule.cut == Cut::peeled ? 16 * std::abs(loops.stride(view, schedule.along)) : 0;
             if (loops.operand(o).role == Role::index) origins[view] = loops.starts[view];
             else if (loops.is_accessed(o) && sizeof(Word) == 4) origins[view] = margin - loops.lowest[view];
         }
         if (schedule.cut != Cut::peeled) return;
         const int anchor = anchor_of(loops);
         geometry.peel_mask = schedule.kernel->width - 1;
-        geometry.phase = u32(u64(loops.address(anchor) - origins[stage.anchor]) / loops.operand(anchor).bytes % schedule.kernel->width);
+        geometry.phase = u32(u64(loops.address(anchor) - origins[stage.anchor]) /
+                             loops.operand(anchor).bytes % schedule.kernel->width);
     }
 
     void write_operand(int o, char* at) const {
@@ -90,33 +98,38 @@ private:
         if (operand.role == Role::attribute) put<i64>(at, attribute(operand.source));
         if (!loops.is_accessed(o)) return;
         put<i64>(at, (Integer(loops.address(o)) - origins[operand.view]).value);
-        if (operand.members > 1) put<i64>(at, binding.stride(operand.source, operand.member_axis) * operand.bytes);
+        if (operand.members > 1)
+            put<i64>(at, binding.stride(operand.source, operand.member_axis) * operand.bytes);
         for (int s = 0; s < operand.subscript_count; ++s) {
             const Subscript& each = operand.subscripts[s];
             const i64 extent = binding.count(AxisSet(1) << each.axis);
             if (each.kind == Subscript::affine) {
                 // One that needs no test stands far from both ends.
                 const bool is_in_range = loops.in_range >> each.view & 1;
-                put<i64>(at, is_in_range ? 64 : loops.first_position(each)), put<i64>(at, is_in_range ? 128 : extent);
+                put<i64>(at, is_in_range ? 64 : loops.first_position(each)),
+                    put<i64>(at, is_in_range ? 128 : extent);
             } else if (each.kind == Subscript::computed) {
                 put<i64>(at, extent), put<i64>(at, binding.stride(operand.source, each.axis) * operand.bytes);
             }
         }
         if (operand.update != Update::add_atomically) return;
         const Tally tally = tally_of(loops, schedule, o);
-        put<i64>(at, tally.mirrored), put<i64>(at, tally.start), put<i64>(at, tally.slots), put<i64>(at, tally.copies);
+        put<i64>(at, tally.mirrored), put<i64>(at, tally.start), put<i64>(at, tally.slots),
+            put<i64>(at, tally.copies);
     }
 
     i64 attribute(int number) const {
         const OpdslScalar& scalar = binding.call.attributes[number];
         const DType dtype = binding.chosen.attribute_dtypes[number];
         if (facts(dtype).is_integer()) return scalar.integer;
-        return dtype == DType::f32 ? __builtin_bit_cast(u32, float(scalar.real)) : __builtin_bit_cast(i64, scalar.real);
+        return dtype == DType::f32 ? __builtin_bit_cast(u32, float(scalar.real))
+                                   : __builtin_bit_cast(i64, scalar.real);
     }
 
     // `position` is the stride of the last view.
     void write_strides(int loop, i64 scale, i64 position) {
-        for (int view = 0; view < loops.views - 1; ++view) put<Word>(end, wrapping_product(loops.stride(view, loop), scale));
+        for (int view = 0; view < loops.views - 1; ++view)
+            put<Word>(end, wrapping_product(loops.stride(view, loop), scale));
         put<Word>(end, position);
     }
 
@@ -124,13 +137,16 @@ private:
         const int shift = extent > 1 ? 64 - __builtin_clzll(extent - 1) : 0;
         const u64 excess = (u64(1) << shift) - extent;
         put<Word>(end, extent);
-        put<Word>(end, i64(sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent)) + 1);
+        put<Word>(
+            end,
+            i64(sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent)) + 1);
         put<Word>(end, shift);
         write_strides(loop, scale, loop >= 0 && loop == schedule.along ? scale : 0);
     }
 
     void write_tile() {
-        for (const int loop : {schedule.along, schedule.other}) write_digit(loop, divide_up(loops.extent(loop), tile_side), 1);
+        for (const int loop : {schedule.along, schedule.other})
+            write_digit(loop, divide_up(loops.extent(loop), tile_side), 1);
     }
 
     int write_digits(int room, Level lowest, Level highest) {
@@ -138,8 +154,10 @@ private:
         struct { int loop; i64 extent, scale; } chosen[max_slots + 1];
         int rank = 0;
         schedule.for_each_digit(loops, [&](int loop, i64 extent, i64 scale) {
-            const bool is_tiled = schedule.variant == Variant::staged && (loop == schedule.along || loop == schedule.other);
-            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest && !is_tiled) chosen[rank++] = {loop, extent, scale};
+            const bool is_tiled =
+                schedule.variant == Variant::staged && (loop == schedule.along || loop == schedule.other);
+            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest && !is_tiled)
+                chosen[rank++] = {loop, extent, scale};
         });
         for (int d = 0; d < rank; ++d) {
             const auto& digit = chosen[(d + rank - 1) % rank];

@@ -48,7 +48,8 @@ public:
         schedule.threads = team > 32 ? schedule.team : 128;
         if (loops.stage->across) schedule.units = loops.rows();
         schedule.part_length = schedule.stashed = 0;
-        schedule.board_bytes = 8 * schedule.kernel->board_bytes, schedule.shared_bytes = 2 * schedule.board_bytes;
+        schedule.board_bytes = 8 * schedule.kernel->board_bytes,
+        schedule.shared_bytes = 2 * schedule.board_bytes;
         const i64 blocks = divide_up(schedule.units, schedule.teams());
         schedule.units_per_block = schedule.teams() * divide_up(blocks, loops.binding->device.max_blocks);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
@@ -59,7 +60,8 @@ private:
     void tiles() {
         const i64 length = loops.extent(schedule.along), lines = loops.extent(schedule.other);
         schedule.threads = tile_threads;
-        schedule.units = loops.rows() / length / lines * divide_up(length, tile_side) * divide_up(lines, tile_side);
+        schedule.units =
+            loops.rows() / length / lines * divide_up(length, tile_side) * divide_up(lines, tile_side);
         int bytes = 4;
         for (int o = 0; o < stage.operand_count; ++o) {
             if (loops.is_accessed(o) && schedule.turned >> loops.operand(o).view & 1)
@@ -80,7 +82,8 @@ private:
         const i64 turn = schedule.team * kernel.batch;
         i64 parts = stage.across ? divide_up(schedule.length, turn) : schedule.parts;
         // Such a row would be read twice.
-        if (stage.across && stage.stores_last && parts > 1 && 2 * schedule.threads <= kernel.max_threads) return false;
+        if (stage.across && stage.stores_last && parts > 1 && 2 * schedule.threads <= kernel.max_threads)
+            return false;
         if (stage.collective == Collective::selects) {
             parts = std::min(parts, choose_selection(loops, schedule));
             if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;
@@ -96,25 +99,33 @@ private:
 
     bool reserve() {
         if (spans_block(schedule.team, schedule.abreast))
-            schedule.board_bytes = std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
+            schedule.board_bytes =
+                std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
-        const bool may_stash = stage.collective == Collective::repeats || (stage.sweeps > 1 && stage.collective == Collective::reduces);
+        const bool may_stash = stage.collective == Collective::repeats ||
+                               (stage.sweeps > 1 && stage.collective == Collective::reduces);
         if (may_stash && kernel.kept_bytes && schedule.parts == 1 && !fixed_threads && schedule.turns() > 1) {
             // No more than its share of the compute unit, or fewer workgroups would fit.
             const int room = device.shared_bytes / occupancy(kernel, schedule.threads, 0, device) - 1024;
             const int batch_bytes = schedule.threads * kernel.batch * kernel.kept_bytes;
-            schedule.stashed = int(std::clamp<i64>((room - schedule.shared_bytes) / batch_bytes, 0, schedule.turns() - 1));
+            schedule.stashed =
+                int(std::clamp<i64>((room - schedule.shared_bytes) / batch_bytes, 0, schedule.turns() - 1));
             schedule.shared_bytes += schedule.stashed * batch_bytes;
         }
         if (schedule.parts > 1) {
             const i64 units = product(schedule.units / loops.count(Level::part), loops.count(Level::across));
             const i64 states = product(units, kernel.is_across_rows ? kernel.width : 1);
-            schedule.state_bytes = aligned_size(product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
+            schedule.state_bytes = aligned_size(
+                product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
         }
         if (stage.collective == Collective::selects) {
-            schedule.candidates = schedule.lists_all ? loops.count(Level::inner) : schedule.parts > 1 ? schedule.parts * wanted_count(loops) : 0;
-            const i64 listed = product(product(schedule.units, schedule.candidates), candidate_bytes(stage, schedule));
-            schedule.list_bytes = schedule.lists_all ? sort_of_candidates(loops, schedule).workspace_bytes() : listed;
+            schedule.candidates = schedule.lists_all   ? loops.count(Level::inner)
+                                  : schedule.parts > 1 ? schedule.parts * wanted_count(loops)
+                                                       : 0;
+            const i64 listed =
+                product(product(schedule.units, schedule.candidates), candidate_bytes(stage, schedule));
+            schedule.list_bytes =
+                schedule.lists_all ? sort_of_candidates(loops, schedule).workspace_bytes() : listed;
         }
         return schedule.shared_bytes <= device.shared_bytes;
     }

@@ -15,7 +15,9 @@ inline i64 aligned_size(i64 bytes) {
 
 inline int first_slot(int axis) { return axis ? slot_of(axis) : 0; }
 inline int last_slot(int axis) { return axis ? slot_of(axis) : max_rank - 1; }
-inline bool is_memory(const Operand& operand) { return operand.role == Role::load || operand.role == Role::store; }
+inline bool is_memory(const Operand& operand) {
+    return operand.role == Role::load || operand.role == Role::store;
+}
 
 struct Memory {
     bool is_present;
@@ -34,7 +36,8 @@ public:
         const Extents extents(call);
         check_attributes(call, chosen.attribute_dtypes);
         std::copy_n(extents.of, slot_count = extents.slot_count, sizes);
-        for (int d = 0; d < instance.derived_axis_count; ++d) sizes[slot_count] = count(instance.derived_axes[d]), ++slot_count;
+        for (int d = 0; d < instance.derived_axis_count; ++d)
+            sizes[slot_count] = count(instance.derived_axes[d]), ++slot_count;
 
         for (int t = 0; t < call.op.tensor_count; ++t) {
             const DLTensor* const tensor = call.tensors[t];
@@ -54,21 +57,24 @@ public:
 
     i64 count(AxisSet axes) const {
         i64 total = 1;
-        for (int slot = 0; slot < slot_count; ++slot) total = has_slot(axes, slot) ? product(total, sizes[slot]) : total;
+        for (int slot = 0; slot < slot_count; ++slot)
+            total = has_slot(axes, slot) ? product(total, sizes[slot]) : total;
         return total;
     }
 
     bool is_present(const Stage& stage, const Operand& operand) const {
         const Memory& place = memory[operand.source];
         if (operand.role == Role::load) return place.is_present;
-        const bool has_its_turn = operand.needs_whole ? !place.broadcast : stage.broadcast < 0 || place.broadcast;
+        const bool has_its_turn =
+            operand.needs_whole ? !place.broadcast : stage.broadcast < 0 || place.broadcast;
         return place.is_present && !place.is_borrowed && has_its_turn;
     }
 
     // Whether anything needs what it stores.
     bool is_needed(const Stage& stage) const {
-        return std::any_of(stage.operands, stage.operands + stage.operand_count,
-                           [&](const Operand& each) { return each.role == Role::store && is_present(stage, each); });
+        return std::any_of(stage.operands, stage.operands + stage.operand_count, [&](const Operand& each) {
+            return each.role == Role::store && is_present(stage, each);
+        });
     }
 
     // That of a flat position along an axis. Only a flat tensor has one for `...`.
@@ -121,12 +127,14 @@ private:
             if (stage->across) sizes[slot_of(stage->parts_axis)] = sum_parts(*stage);
             for (int o = 0; o < (is_needed(*stage) ? stage->operand_count : 0); ++o) {
                 const Operand& operand = stage->operands[o];
-                if (operand.role == Role::load && operand.source >= call.op.tensor_count && !memory[operand.source].is_borrowed)
+                if (operand.role == Role::load && operand.source >= call.op.tensor_count &&
+                    !memory[operand.source].is_borrowed)
                     memory[operand.source].is_present = true;
             }
         }
         for (int t = 0; t < instance.temporary_count; ++t) {
-            if (temporaries[t].is_present && !temporaries[t].is_borrowed) place_temporary(temporaries[t], instance.temporaries[t]);
+            if (temporaries[t].is_present && !temporaries[t].is_borrowed)
+                place_temporary(temporaries[t], instance.temporaries[t]);
         }
     }
 
@@ -134,7 +142,9 @@ private:
         const Memory& source = memory[copy.copy_of];
         // Tensors that overlap at all are the very same view.
         for (int t = 0; t < call.op.tensor_count; ++t) {
-            if ((copy.apart_from >> t & 1) && source.is_present && memory[t].is_present && memory[t].address == source.address) return true;
+            if ((copy.apart_from >> t & 1) && source.is_present && memory[t].is_present &&
+                memory[t].address == source.address)
+                return true;
         }
         i64 flat = stride(copy.copy_of, 0);
         for (int slot = max_rank - 1; copy.must_be_flat && slot >= 0; flat *= sizes[slot--]) {

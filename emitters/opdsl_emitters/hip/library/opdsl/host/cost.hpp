@@ -62,11 +62,13 @@ private:
             wave.add(across, std::min<double>(side(across), schedule.lanes_cross ? 32 : width), 1);
             wave.add(along, schedule.lanes_cross ? 1 : std::ceil(side(along) / width), width);
             tile.add(along, side(along), 1), tile.add(across, side(across), 1);
-            Move(loops, schedule, o, wave, tile, 32.0 * width / tile_side / tile_side).add_to(work, kernel.batch);
+            Move(loops, schedule, o, wave, tile, 32.0 * width / tile_side / tile_side)
+                .add_to(work, kernel.batch);
             const int turned = is_turned * kernel.batch * width;
             work.lines += 2 * turned, work.instructions += rates.turned * turned;
         }
-        work.instructions += rates.start + rates.tile + kernel.batch * (rates.flexible_aim + width * rates.element);
+        work.instructions +=
+            rates.start + rates.tile + kernel.batch * (rates.flexible_aim + width * rates.element);
         work.latency += rates.memory_latency + 2 * rates.barrier;
     }
 
@@ -74,7 +76,8 @@ private:
         const bool is_split = schedule.parts > 1, scans = stage.scans;
         const double rows = double(divide_up(loops.count(Level::across), loops.count(Level::part)) *
                                    divide_up(schedule.units_per_block, schedule.teams()));
-        const double sweeps = stage.sweeps + (scans && is_split) + 0.5 * (stage.collective == Collective::repeats);
+        const double sweeps =
+            stage.sweeps + (scans && is_split) + 0.5 * (stage.collective == Collective::repeats);
         add_loads(rows, sweeps);
 
         const bool is_held = schedule.is_resident() || stage.across;
@@ -138,7 +141,8 @@ private:
     }
 
     void add_parts(double rows) {
-        const bool merges_apart = schedule.merges_apart(stage), visits_again = stage.sweeps > 1 || stage.stores_last;
+        const bool merges_apart = schedule.merges_apart(stage),
+                   visits_again = stage.sweeps > 1 || stage.stores_last;
         const int merges = merges_apart ? stage.pass_count - !visits_again : 0;
         const double left = rows * stage.pass_count * std::ceil(states() * stage.state_bytes / 32);
         const double reads = (visits_again && !merges_apart ? schedule.parts : 1) / double(schedule.team);
@@ -167,14 +171,16 @@ private:
     void for_each_move(const Span& wave, const Span& block, F visit) const {
         const Span elements = block.with_elements(loops, schedule, schedule.along);
         for (int o = 0; o < stage.operand_count; ++o) {
-            if (loops.is_accessed(o)) visit(Move(loops, schedule, o, wave, elements, 32 / block.count()), loops.operand(o));
+            if (loops.is_accessed(o))
+                visit(Move(loops, schedule, o, wave, elements, 32 / block.count()), loops.operand(o));
         }
     }
 
     // The instructions that take a flat position apart, within a row or outside.
     double dividing(bool is_inner) const {
         const auto counts = [&](const Loop& loop) { return (loop.level == Level::inner) == is_inner; };
-        return rates.digit * double(std::max<i64>(0, std::count_if(loops.at, loops.at + loops.rank, counts) - 1));
+        return rates.digit *
+               double(std::max<i64>(0, std::count_if(loops.at, loops.at + loops.rank, counts) - 1));
     }
 
     // And those that find one chunk.

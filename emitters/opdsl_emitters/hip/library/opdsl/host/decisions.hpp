@@ -19,7 +19,8 @@ public:
         if (const Kernel& own = stage.kernels[int(variant)]; own.function && !seat.threads) return &own;
         for (const int number : {0, 1, 2}) {
             const Kernel& fused = stage.fused[number];
-            if (fused.function && fused.variant == variant && (!seat.threads || number == seat.fused)) return &fused;
+            if (fused.function && fused.variant == variant && (!seat.threads || number == seat.fused))
+                return &fused;
         }
         return nullptr;
     }
@@ -34,7 +35,8 @@ public:
         if (!may_cut(schedule) || (decision.lead > 1 && !may_lead(schedule))) return false;
         if (decision.variant == Variant::staged && !(schedule.turned = turned_views(decision))) return false;
         Arrangement(loops, schedule, seat.threads).cut();
-        return has_narrow_steps(schedule) && (decision.variant != Variant::ragged || has_only_neighbours(schedule));
+        return has_narrow_steps(schedule) &&
+               (decision.variant != Variant::ragged || has_only_neighbours(schedule));
     }
 
     // Finishes it, if its teams are possible.
@@ -60,7 +62,8 @@ private:
         const bool is_inner = loops.at[schedule.along].level == Level::inner;
         const auto is_beside = [&](int loop) { return (loops.at[loop].level == Level::inner) == is_inner; };
         const u8 *const first = schedule.order, *const end = first + loops.rank;
-        const bool has_room = std::count_if(first, end, is_beside) < (is_inner ? stage.inner_rank : stage.outer_rank);
+        const bool has_room =
+            std::count_if(first, end, is_beside) < (is_inner ? stage.inner_rank : stage.outer_rank);
         return has_room && *std::find_if(first, end, is_beside) != schedule.along && !stage.scans;
     }
 
@@ -68,7 +71,8 @@ private:
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             if (!loops.is_accessed(o) || !operand.is_per_element || has_computed(operand)) continue;
-            const Access least = operand.role == Role::load && operand.members == 1 ? Access::single : Access::unaligned;
+            const Access least =
+                operand.role == Role::load && operand.members == 1 ? Access::single : Access::unaligned;
             if (schedule.access_of(operand) < least) return false;
         }
         return true;
@@ -83,11 +87,13 @@ private:
 
     // Those that lie across the direction in which the lanes of a tile go.
     u64 turned_views(const Decision& tile) const {
-        const int own = tile.lanes_cross ? tile.other : tile.along, theirs = tile.lanes_cross ? tile.along : tile.other;
+        const int own = tile.lanes_cross ? tile.other : tile.along,
+                  theirs = tile.lanes_cross ? tile.along : tile.other;
         u64 turned = 0, stays = 0;
         for (int o = 0; o < stage.operand_count; ++o) {
             if (!loops.is_accessed(o)) continue;
-            const bool prefers_theirs = layouts.reach(o, theirs) && layouts.reach(o, theirs) < layouts.reach(o, own);
+            const bool prefers_theirs =
+                layouts.reach(o, theirs) && layouts.reach(o, theirs) < layouts.reach(o, own);
             (prefers_theirs && loops.operand(o).may_turn ? turned : stays) |= u64(1) << loops.operand(o).view;
         }
         return turned & ~stays;
@@ -97,7 +103,8 @@ private:
         const double limit = schedule.cut == Cut::peeled ? 1 << 16 : INT32_MAX;
         for (int view = 0; view < loops.views && schedule.variant != Variant::wide; ++view) {
             const double along = double(loops.stride(view, schedule.along)) * double(schedule.step_scale());
-            if (std::max(std::abs(along), std::abs(double(loops.stride(view, schedule.other)))) > limit) return false;
+            if (std::max(std::abs(along), std::abs(double(loops.stride(view, schedule.other)))) > limit)
+                return false;
         }
         return true;
     }

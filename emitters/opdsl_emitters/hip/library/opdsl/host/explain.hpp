@@ -6,19 +6,25 @@
 namespace opdsl {
 
 inline const char* variant_name(Variant variant) {
-    constexpr const char* names[variant_count] = {"aligned", "resident", "ragged", "strided", "flexible", "flexible_columns", "staged", "wide"};
+    constexpr const char* names[variant_count] = {"aligned",  "resident",         "ragged", "strided",
+                                                  "flexible", "flexible_columns", "staged", "wide"};
     return names[int(variant)];
 }
 
 inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
     const Stage& stage = *loops.stage;
-    const i64 length = loops.count(Level::inner), rows = loops.rows() / loops.count(Level::part) * loops.count(Level::across);
-    std::string text = join("    rows: ", rows, " of ", length, " elements\n    per row: ", schedule.team, " work-items");
+    const i64 length = loops.count(Level::inner),
+              rows = loops.rows() / loops.count(Level::part) * loops.count(Level::across);
+    std::string text =
+        join("    rows: ", rows, " of ", length, " elements\n    per row: ", schedule.team, " work-items");
     if (schedule.parts > 1) text += join(" in each of ", schedule.parts, " workgroups");
-    if (schedule.abreast > 1) text += join(", with ", schedule.abreast, schedule.kernel->is_across_rows ? " chunks of rows" : " rows", " side by side");
+    if (schedule.abreast > 1)
+        text += join(", with ", schedule.abreast,
+                     schedule.kernel->is_across_rows ? " chunks of rows" : " rows", " side by side");
     if (stage.sweeps > 1) {
         const i64 turns = schedule.parts > 1 ? 0 : std::min<i64>(schedule.turns(), 1 + schedule.stashed);
-        const i64 kept = std::min(length, turns * schedule.team * schedule.kernel->batch * (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
+        const i64 kept = std::min(length, turns * schedule.team * schedule.kernel->batch *
+                                              (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
     }
     if (stage.across) text += join("\n    partial sums: ", loops.count(Level::part), " for each element");
@@ -26,7 +32,9 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
         const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
         text += schedule.short_row ? "\n    drawn: in rounds, from registers" : join("\n    sifted: ", source);
     }
-    if (schedule.lists_all) text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ", sort_of_candidates(loops, schedule).describe());
+    if (schedule.lists_all)
+        text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ",
+                     sort_of_candidates(loops, schedule).describe());
     return text + "\n";
 }
 
@@ -34,19 +42,26 @@ inline std::string describe_access(const Loops& loops, const Schedule& schedule,
     if (!loops.is_accessed(o)) return "absent";
     const Operand& operand = loops.operand(o);
     const int width = schedule.kernel->width;
-    const std::string vectors = join("vectors of ", width * operand.members, " (", width * operand.members * operand.bytes, " bytes)");
-    const std::string single = !schedule.is_chunked(operand) ? "once per row" : width == 1 ? "one element at a time" : "once per chunk";
+    const std::string vectors = join("vectors of ", width * operand.members, " (",
+                                     width * operand.members * operand.bytes, " bytes)");
+    const std::string single = !schedule.is_chunked(operand) ? "once per row"
+                               : width == 1                  ? "one element at a time"
+                                                             : "once per chunk";
     const std::string ways[] = {"one element at a time", single, vectors + ", shifted into place", vectors};
-    return ways[int(schedule.access_of(operand))] + (schedule.turned >> operand.view & 1 ? ", turned in shared memory" : "");
+    return ways[int(schedule.access_of(operand))] +
+           (schedule.turned >> operand.view & 1 ? ", turned in shared memory" : "");
 }
 
 inline std::string describe_stage(const Planned& planned) {
     const Loops& loops = planned.loops;
     const Schedule& schedule = planned.schedule;
     const Stage& stage = *loops.stage;
-    constexpr const char* kinds[] = {"pointwise", "reduction", "selection", "scan", "selection", "sorted scatter"};
-    constexpr const char* cuts[] = {"neighbours", "neighbours, cut where memory is aligned", "elements that lie far apart"};
-    std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ", kinds[int(stage.collective)], "\n");
+    constexpr const char* kinds[] = {"pointwise", "reduction", "selection",
+                                     "scan",      "selection", "sorted scatter"};
+    constexpr const char* cuts[] = {"neighbours", "neighbours, cut where memory is aligned",
+                                    "elements that lie far apart"};
+    std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ",
+                            kinds[int(stage.collective)], "\n");
     text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank, "\n");
     text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");
     if (stage.collective == Collective::sorts_terms) text += SortedScatter(loops).describe(schedule);
@@ -54,8 +69,10 @@ inline std::string describe_stage(const Planned& planned) {
     for (int o = 0; o < stage.operand_count; ++o) {
         const Operand& operand = loops.operand(o);
         if (is_memory(operand))
-            text += join("    ", operand.role == Role::store ? "store " : "load ", operand.name, ": ", describe_access(loops, schedule, o), describe_tally(loops, schedule, o), "\n");
-        if (operand.role == Role::store && operand.source >= loops.binding->call.op.tensor_count && loops.is_accessed(o))
+            text += join("    ", operand.role == Role::store ? "store " : "load ", operand.name, ": ",
+                         describe_access(loops, schedule, o), describe_tally(loops, schedule, o), "\n");
+        if (operand.role == Role::store && operand.source >= loops.binding->call.op.tensor_count &&
+            loops.is_accessed(o))
             text.insert(text.size() - 1, ", into the workspace");
     }
     Schedule unused;
@@ -70,7 +87,8 @@ inline std::string describe_stage(const Planned& planned) {
 inline std::string describe_plan(const Plan& plan, int& count) {
     std::string text;
     for_each_launch(plan, [&](const Kernel&, const Grid& grid, void*) {
-        text += join("launch ", ++count, ": ", i64(grid.blocks) * grid.parts, " workgroups of ", grid.threads, " work-items");
+        text += join("launch ", ++count, ": ", i64(grid.blocks) * grid.parts, " workgroups of ", grid.threads,
+                     " work-items");
         text += grid.shared_bytes ? join(", with ", grid.shared_bytes, " bytes of shared memory\n") : "\n";
     });
     for (int s = 0; s < plan.count; ++s) text += describe_stage(plan.stages[s]);

@@ -17,7 +17,8 @@ public:
         const Stage& stage = *loops.stage;
         const Schedule& schedule = plan.stages->schedule;
         if (stage.collective == Collective::sorts_terms)
-            return SortedScatter(loops).launch(schedule, arguments, write_arguments(loops, schedule, {}, arguments), start);
+            return SortedScatter(loops).launch(schedule, arguments,
+                                               write_arguments(loops, schedule, {}, arguments), start);
         if (schedule.parts > 1) in_parts(loops, schedule);
         else one(loops, schedule, {stage.pass_count}, 1);
         if (schedule.lists_all) sort(loops, schedule);
@@ -56,7 +57,8 @@ private:
         clear(kernel);
         for (; step.first_part < parts; step.first_part += most_parts) {
             write_arguments(loops, schedule, step, arguments + kernel.argument_offset);
-            const Grid grid = {unsigned(schedule.blocks), unsigned(std::min(most_parts, parts - step.first_part)),
+            const Grid grid = {unsigned(schedule.blocks),
+                               unsigned(std::min(most_parts, parts - step.first_part)),
                                unsigned(schedule.threads), unsigned(schedule.shared_bytes)};
             start(kernel, grid, arguments);
         }

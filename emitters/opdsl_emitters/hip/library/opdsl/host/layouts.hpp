@@ -30,7 +30,8 @@ public:
             while (at < count && !agree(o, guides[at])) ++at;
             if (at == count && count < Guides::most) ++count;
             else if (weight <= weights[at = std::min(at, Guides::most - 1)]) continue;
-            for (; at > 0 && weight > weights[at - 1]; --at) guides[at] = guides[at - 1], weights[at] = weights[at - 1];
+            for (; at > 0 && weight > weights[at - 1]; --at)
+                guides[at] = guides[at - 1], weights[at] = weights[at - 1];
             guides[at] = o, weights[at] = weight;
         }
         while (count > 1 && weights[count - 1] * 16 < weights[0]) --count;
@@ -46,7 +47,8 @@ public:
     int fastest(int o, Level level) const {
         int found = -1;
         for (int l = 0; l < loops.rank; ++l) {
-            if (loops.at[l].level == level && reach(o, l) && (found < 0 || reach(o, l) < reach(o, found))) found = l;
+            if (loops.at[l].level == level && reach(o, l) && (found < 0 || reach(o, l) < reach(o, found)))
+                found = l;
         }
         return found;
     }
@@ -76,7 +78,8 @@ public:
             if (loops.at[a].level != loops.at[b].level) return loops.at[a].level < loops.at[b].level;
             for (int turn = 0; turn < stage.operand_count && loops.at[a].level != Level::shared; ++turn) {
                 const int o = (guide + turn) % stage.operand_count;
-                if (loops.is_accessed(o) && reach(o, a) && reach(o, b) && reach(o, a) != reach(o, b)) return reach(o, a) < reach(o, b);
+                if (loops.is_accessed(o) && reach(o, a) && reach(o, b) && reach(o, a) != reach(o, b))
+                    return reach(o, a) < reach(o, b);
             }
             return false;
         };
@@ -89,8 +92,8 @@ public:
 
 private:
     bool agree(int a, int b) const {
-        return fastest(a, Level::inner) == fastest(b, Level::inner) && fastest(a, Level::outer) == fastest(b, Level::outer) &&
-               lies_across(a) == lies_across(b);
+        return fastest(a, Level::inner) == fastest(b, Level::inner) &&
+               fastest(a, Level::outer) == fastest(b, Level::outer) && lies_across(a) == lies_across(b);
     }
 
     const Loops& loops;

@@ -1,6 +1,6 @@
 // A stage as the fewest loops that walk it, with the stride of each view along each.
 //
-// A view is any linear function of the loops: the offset of an operand in bytes, an index, or an affine position.
+// A view is any linear function of the loops: an operand's offset in bytes, an index or an affine position.
 #pragma once
 
 #include <cmath>
@@ -11,7 +11,7 @@
 
 namespace opdsl {
 
-// The innermost first: within a row, the parts of partial sums, the rows of a stage, and those of a whole launch.
+// The innermost first: within a row, the parts of partial sums, a stage's rows, and a whole launch's.
 enum class Level : u8 { inner, across, part, outer, shared };
 
 struct Loop {
@@ -51,7 +51,10 @@ public:
     i64 extent(int loop) const { return loop < 0 ? 1 : at[loop].extent; }
     i64 count(Level level) const { return counts[int(level)]; }
     i64 rows() const { return count(Level::part) * count(Level::outer) * count(Level::shared); }
-    double elements() const { return double(count(Level::inner)) * count(Level::across) * count(Level::outer) * count(Level::shared); }
+    double elements() const {
+        return double(count(Level::inner)) * count(Level::across) * count(Level::outer) *
+               count(Level::shared);
+    }
     bool is_idle() const { return rows() == 0; }
 
     // Of its first element, or of where that would be.
@@ -60,34 +63,40 @@ public:
         Integer offset;
         for (int s = 0; s < each.subscript_count; ++s) {
             const Subscript& subscript = each.subscripts[s];
-            const Integer position = subscript.kind == Subscript::affine ? formulas[subscript.formula] : subscript.position;
+            const Integer position =
+                subscript.kind == Subscript::affine ? formulas[subscript.formula] : subscript.position;
             offset = offset + position * binding->stride(each.source, subscript.axis);
         }
         return (offset * each.bytes + binding->memory[each.source].address + starts[each.view]).value;
     }
 
-    i64 first_position(const Subscript& affine) const { return (Integer(formulas[affine.formula]) + starts[affine.view]).value; }
+    i64 first_position(const Subscript& affine) const {
+        return (Integer(formulas[affine.formula]) + starts[affine.view]).value;
+    }
 
     // The distinct elements that an operand reaches, or an estimate of that.
     double footprint(int o) const {
         double elements = operand(o).members;
-        for (int l = 0; l < rank; ++l) elements *= stride(operand(o).view, l) || is_scattered(o, l) ? double(at[l].extent) : 1;
+        for (int l = 0; l < rank; ++l)
+            elements *= stride(operand(o).view, l) || is_scattered(o, l) ? double(at[l].extent) : 1;
         return elements;
     }
 
     // Whether a computed position of an operand changes along a loop.
     bool is_scattered(int o, int loop) const {
         const Operand& each = operand(o);
-        return loop >= 0 && std::any_of(each.subscripts, each.subscripts + each.subscript_count, [&](const Subscript& s) {
-            return s.kind == Subscript::computed && (s.along & at[loop].axes);
-        });
+        return loop >= 0 &&
+               std::any_of(each.subscripts, each.subscripts + each.subscript_count, [&](const Subscript& s) {
+                   return s.kind == Subscript::computed && (s.along & at[loop].axes);
+               });
     }
 
     // The same, with a part of the partial sums for each row.
     Loops with_each_row_apart() const {
         Loops apart = *this;
         if (!stage->across) return apart;
-        Loop* const part = std::find_if(apart.at, apart.at + rank, [](Loop& each) { return each.level == Level::part; });
+        Loop* const part =
+            std::find_if(apart.at, apart.at + rank, [](Loop& each) { return each.level == Level::part; });
         if (part == apart.at + rank) std::fill_n(apart.strides + apart.rank++ * views, views, 0);
         *part = {count(Level::across), Level::part, 0, 0};
         apart.counts[int(Level::part)] = part->extent;
@@ -97,10 +106,15 @@ public:
     // Of all that the choice of a schedule depends on.
     u64 hash() const {
         u64 mixed = reinterpret_cast<uintptr_t>(stage);
-        const auto mix = [&](i64 number) { mixed = (mixed ^ u64(number)) * 0x9e3779b97f4a7c15, mixed ^= mixed >> 29; };
+        const auto mix = [&](i64 number) {
+            mixed = (mixed ^ u64(number)) * 0x9e3779b97f4a7c15, mixed ^= mixed >> 29;
+        };
         const Device& device = binding->device;
-        for (const i64 each : {device.compute_units, device.wave_size, device.shared_bytes, int(is_narrow), rank}) mix(each);
-        mix(device.max_blocks), mix(device.schedule_seed), mix(stage->selected ? binding->count(stage->selected) : 0);
+        for (const i64 each :
+             {device.compute_units, device.wave_size, device.shared_bytes, int(is_narrow), rank})
+            mix(each);
+        mix(device.max_blocks), mix(device.schedule_seed),
+            mix(stage->selected ? binding->count(stage->selected) : 0);
         std::for_each(counts, counts + 5, mix), std::for_each(strides, strides + rank * views, mix);
         for (int l = 0; l < rank; ++l) mix(at[l].extent), mix(i64(at[l].axes << 3) | int(at[l].level));
         for (int o = 0; o < stage->operand_count; ++o) {
@@ -108,10 +122,12 @@ public:
             mix(each.role == Role::index ? starts[each.view] : is_accessed(o) ? address(o) & 127 : -1);
             if (!is_accessed(o)) continue;
             if (each.members > 1) mix(binding->stride(each.source, each.member_axis));
-            std::for_each(each.subscripts, each.subscripts + each.subscript_count, [&](const Subscript& subscript) {
-                mix(binding->stride(each.source, subscript.axis)), mix(binding->sizes[last_slot(subscript.axis)]);
-                if (subscript.kind == Subscript::affine) mix(first_position(subscript));
-            });
+            std::for_each(each.subscripts, each.subscripts + each.subscript_count,
+                          [&](const Subscript& subscript) {
+                              mix(binding->stride(each.source, subscript.axis)),
+                                  mix(binding->sizes[last_slot(subscript.axis)]);
+                              if (subscript.kind == Subscript::affine) mix(first_position(subscript));
+                          });
         }
         return mixed;
     }
@@ -133,15 +149,18 @@ private:
         std::fill_n(counts, 5, 1);
         for (int slot = binding->slot_count - 1; slot >= 0; --slot) {
             if (box.extents[slot] == 1 || !has_slot(stage->outer | stage->inner | parts, slot)) continue;
-            const bool is_inner = stage->broadcast >= 0 ? slot < max_rank && binding->memory[stage->broadcast].broadcast >> slot & 1
-                                                        : has_slot(stage->inner, slot);
+            const bool is_inner =
+                stage->broadcast >= 0
+                    ? slot < max_rank && binding->memory[stage->broadcast].broadcast >> slot & 1
+                    : has_slot(stage->inner, slot);
             const Level level = is_inner                        ? Level::inner
                                 : has_slot(stage->across, slot) ? Level::across
                                 : has_slot(parts, slot)         ? Level::part
                                 : has_slot(shared, slot)        ? Level::shared
                                                                 : Level::outer;
             counts[int(level)] = product(count(level), box.extents[slot]);
-            at[rank++] = {box.extents[slot], level, AxisSet(1) << (slot < max_rank ? 0 : slot - max_rank + 1), slot};
+            at[rank++] = {box.extents[slot], level, AxisSet(1) << (slot < max_rank ? 0 : slot - max_rank + 1),
+                          slot};
         }
         rank = int(std::remove_if(at, at + rank, [&](const Loop& loop) { return count(loop.level) == 0; }) - at);
     }
@@ -165,8 +184,10 @@ private:
 
     void evaluate_formulas() {
         Integer sizes[max_axes + 1], attributes[max_attributes], values[max_formulas];
-        for (int axis = 0; axis <= binding->slot_count - max_rank; ++axis) sizes[axis] = binding->count(AxisSet(1) << axis);
-        for (int a = 0; a < binding->call.op.attribute_count; ++a) attributes[a] = binding->call.attributes[a].integer;
+        for (int axis = 0; axis <= binding->slot_count - max_rank; ++axis)
+            sizes[axis] = binding->count(AxisSet(1) << axis);
+        for (int a = 0; a < binding->call.op.attribute_count; ++a)
+            attributes[a] = binding->call.attributes[a].integer;
         stage->formulas(sizes, attributes, values);
         std::memcpy(formulas, values, sizeof formulas);
     }
@@ -187,21 +208,25 @@ private:
             }
             if (known >> each.view & 1) continue;
             known |= u64(1) << each.view, indices |= u64(each.role == Role::index) << each.view;
-            set_view(each.view, box, [&](int slot) { return each.role == Role::index ? index_stride(each, slot) : byte_stride(each, slot); });
+            set_view(each.view, box, [&](int slot) {
+                return each.role == Role::index ? index_stride(each, slot) : byte_stride(each, slot);
+            });
         }
     }
 
     i64 byte_stride(const Operand& each, int slot) const {
         Integer elements = has_slot(each.axes, slot) ? binding->memory[each.source].strides[slot] : 0;
         for (int s = 0; s < each.subscript_count; ++s)
-            elements = elements + Integer(factor(each.subscripts[s], slot)) * binding->stride(each.source, each.subscripts[s].axis);
+            elements = elements + Integer(factor(each.subscripts[s], slot)) *
+                                      binding->stride(each.source, each.subscripts[s].axis);
         return (elements * each.bytes).value;
     }
 
     i64 index_stride(const Operand& index, int slot) const {
         i64 step = 1;
         for (int s = index.subscript_count - 1; s >= 0; --s) {
-            for (int at_slot = last_slot(index.subscripts[s].axis); at_slot >= first_slot(index.subscripts[s].axis); --at_slot) {
+            for (int at_slot = last_slot(index.subscripts[s].axis);
+                 at_slot >= first_slot(index.subscripts[s].axis); --at_slot) {
                 if (at_slot == slot) return step;
                 step = wrapping_product(step, binding->sizes[at_slot]);
             }
@@ -215,7 +240,9 @@ private:
         double low[max_views], high[max_views];
         for (int view = 0; view < views; ++view) {
             low[view] = high[view] = 0;
-            for (int l = 0; l < rank; ++l) (stride(view, l) < 0 ? low : high)[view] += double(stride(view, l)) * double(at[l].extent - 1);
+            for (int l = 0; l < rank; ++l)
+                (stride(view, l) < 0 ? low : high)[view] +=
+                    double(stride(view, l)) * double(at[l].extent - 1);
             lowest[view] = low[view] > -2 * limit ? i64(low[view]) : 0;
         }
         is_narrow = count(Level::inner) < limit && count(Level::across) < limit;
@@ -224,9 +251,12 @@ private:
             for (int s = 0; is_accessed(o) && s < operand(o).subscript_count; ++s) {
                 const Subscript& each = operand(o).subscripts[s];
                 if (each.kind != Subscript::affine) continue;
-                const double first = double(first_position(each)), extent = double(binding->sizes[slot_of(each.axis)]);
-                const bool is_small = first + low[each.view] > -limit && first + high[each.view] < limit && extent < limit;
-                if (!is_small || first + low[each.view] < 0 || first + high[each.view] >= extent) in_range &= ~(u64(1) << each.view);
+                const double first = double(first_position(each)),
+                             extent = double(binding->sizes[slot_of(each.axis)]);
+                const bool is_small =
+                    first + low[each.view] > -limit && first + high[each.view] < limit && extent < limit;
+                if (!is_small || first + low[each.view] < 0 || first + high[each.view] >= extent)
+                    in_range &= ~(u64(1) << each.view);
                 is_narrow &= is_small;
             }
         }
@@ -237,11 +267,13 @@ private:
                 for (int l = 0; l < rank; ++l) strides[l * views + view] = 0;
             }
             const bool is_index = indices >> view & 1;
-            if (is_index ? double(starts[view]) + high[view] < limit : high[view] - low[view] < 2 * limit) continue;
+            if (is_index ? double(starts[view]) + high[view] < limit : high[view] - low[view] < 2 * limit)
+                continue;
             is_narrow = false;
             may_cut = may_cut && !is_index && choose_cut(view, 2 * limit);
         }
-        if (double(rows()) >= limit) is_narrow = false, may_cut = may_cut && (slot_to_cut >= 0 || choose_cut(-1, 0));
+        if (double(rows()) >= limit)
+            is_narrow = false, may_cut = may_cut && (slot_to_cut >= 0 || choose_cut(-1, 0));
         if (!may_cut) slot_to_cut = -1;
     }
 
@@ -272,7 +304,8 @@ private:
         // All stages of a launch must count their shared points in the same order.
         const auto is_shared = [](const Loop& loop) { return loop.level == Level::shared; };
         if (at[inner].level != at[outer].level) return false;
-        if (is_shared(at[inner]) && (outer < inner || std::any_of(at + inner + 1, at + outer, is_shared))) return false;
+        if (is_shared(at[inner]) && (outer < inner || std::any_of(at + inner + 1, at + outer, is_shared)))
+            return false;
         for (int view = 0; view < views; ++view) {
             if (stride(view, outer) != wrapping_product(stride(view, inner), at[inner].extent)) return false;
         }

@@ -53,7 +53,8 @@ private:
 
     double cache_cycles() const {
         if (operand.role == Role::store)
-            return requests * (asked.units_of(32) * rates.stored_sector + asked.units_of(128) * rates.stored_line);
+            return requests *
+                   (asked.units_of(32) * rates.stored_sector + asked.units_of(128) * rates.stored_line);
         // The unit's own cache keeps a small one.
         if (bytes <= 32 << 10) return 0;
         return held.units_of(32) * rates.cached_sector + fetched.units_of(128) * rates.fetched_line;
@@ -66,7 +67,8 @@ private:
         const double threads = double(schedule.blocks) * schedule.parts * schedule.threads;
         const double used = operand.is_per_element ? bytes / threads / chunks : needed / schedule.team;
         const double wasted = std::max(0.0, std::min(held.units_of(64) * 2, 8 * needed) - needed);
-        const double gaps = rates.run_gap / std::max(32.0, held.bytes) + rates.wave_gap / std::max(32.0, fetched.bytes);
+        const double gaps =
+            rates.run_gap / std::max(32.0, held.bytes) + rates.wave_gap / std::max(32.0, fetched.bytes);
         return (used + wasted * rates.wasted) * (1 + gaps);
     }
 

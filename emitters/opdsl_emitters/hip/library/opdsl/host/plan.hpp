@@ -34,7 +34,8 @@ public:
 
     void run() {
         const Stage* stages = binding.instance.stages;
-        for (int l = 0; l < binding.instance.launch_count; stages += binding.instance.launches[l++].stage_count) {
+        for (int l = 0; l < binding.instance.launch_count;
+             stages += binding.instance.launches[l++].stage_count) {
             const Launch& launch = binding.instance.launches[l];
             if (launch.stage_count == 1) alone(*stages, Box(binding));
             else together(launch, stages);
@@ -93,7 +94,8 @@ private:
             // A small stage takes less time than a launch, or than finding out how long it takes.
             const bool is_small = trial.loops.elements() < 256.0 * binding.device.compute_units && !selects;
             const bool is_planned = trial.loops.is_narrow && !is_small && trial.search();
-            if (is_planned ? trial.schedule.parts == 1 && !trial.schedule.lists_all : trial.loops.is_narrow && is_small) {
+            if (is_planned ? trial.schedule.parts == 1 && !trial.schedule.lists_all
+                           : trial.loops.is_narrow && is_small) {
                 run[count++] = stage;
                 apart += rates.launch + (is_small ? 4 * rates.memory_latency : 1.15 * trial.schedule.time);
                 continue;
@@ -110,7 +112,8 @@ private:
     }
 
     // Schedules stages for one kernel, and gives the time of that.
-    double fuse(const Launch& launch, const Stage* const* stages, int count, const std::optional<Schedule>& split) {
+    double fuse(const Launch& launch, const Stage* const* stages, int count,
+                const std::optional<Schedule>& split) {
         const Box whole(binding);
         int threads = 256, heaviest = 0;
         for (int s = 0; s < count; ++s) {
@@ -121,8 +124,11 @@ private:
         }
         const auto all_fit = [&](int fused) {
             if (!stages[0]->fused[fused].function) return false;
-            if (split) planned[0].schedule = merging_candidates(planned[0].loops, *split, stages[0]->fused[fused], threads);
-            return std::all_of(planned + bool(split), planned + count, [&](Planned& each) { return each.search({fused, threads}); });
+            if (split)
+                planned[0].schedule =
+                    merging_candidates(planned[0].loops, *split, stages[0]->fused[fused], threads);
+            return std::all_of(planned + bool(split), planned + count,
+                               [&](Planned& each) { return each.search({fused, threads}); });
         };
         if ((split || !all_fit(0)) && !all_fit(1) && !all_fit(2)) return INFINITY;
         if (launch.is_dependent) share_points(planned[heaviest], count);
@@ -140,7 +146,8 @@ private:
     // workgroups and its points stay in the cache.
     void share_points(const Planned& heaviest, int count) {
         const i64 points = heaviest.loops.count(Level::shared), units = binding.device.compute_units;
-        const i64 busy = std::max<i64>(1, heaviest.schedule.units_at_once(*heaviest.loops.stage) / (heaviest.schedule.units / points));
+        const i64 busy = std::max<i64>(
+            1, heaviest.schedule.units_at_once(*heaviest.loops.stage) / (heaviest.schedule.units / points));
         const i64 cached = i64(16384 / std::max(1.0, heaviest.loops.elements() / double(points)));
         i64 each = std::min(busy, divide_up(points, units));
         each *= std::max<i64>(1, std::min(cached, points / (8 * units)) / each);

@@ -61,7 +61,7 @@ struct Schedule : Decision {
         return stage.inner ? teams() : threads * kernel->batch;
     }
 
-    // Gives `visit` each digit of a flat position, the fastest first: its loop, its extent and what a step is worth.
+    // Gives `visit` each digit of a flat position, the fastest first: its loop, extent and scale.
     template <class F>
     void for_each_digit(const Loops& loops, F visit) const {
         const i64 scale = cut == Cut::spread ? 1 : kernel->width;
@@ -96,7 +96,8 @@ struct Obstacle {
 
 // Why an operand's chunks along a loop would not start on a boundary of `bytes`. With an `anchor`, chunks start
 // where those of that operand do; across rows, where they do at the start of each row.
-inline Obstacle hinders_alignment(const Loops& loops, int o, int along, i64 bytes, i64 shift = 0, int anchor = -1) {
+inline Obstacle hinders_alignment(const Loops& loops, int o, int along, i64 bytes, i64 shift = 0,
+                                  int anchor = -1) {
     const Operand& operand = loops.operand(o);
     const auto is_off = [&](i64 own, i64 of_anchor) {
         if (of_anchor) of_anchor = wrapping_product(of_anchor / loops.operand(anchor).bytes, operand.bytes);
@@ -106,13 +107,16 @@ inline Obstacle hinders_alignment(const Loops& loops, int o, int along, i64 byte
         return {"does not start on a vector boundary", o};
     const char* const apart = "has rows that are not a whole number of vectors apart";
     for (int l = 0; l < loops.rank; ++l) {
-        const bool follows = anchor >= 0 && (loops.at[l].level != Level::inner || loops.at[along].level == Level::inner);
+        const bool follows =
+            anchor >= 0 && (loops.at[l].level != Level::inner || loops.at[along].level == Level::inner);
         const i64 of_anchor = follows ? loops.stride(loops.operand(anchor).view, l) : 0;
         if (l != along && is_off(loops.stride(operand.view, l), of_anchor)) return {apart, o};
     }
     for (int s = 0; s < operand.subscript_count; ++s) {
         const Subscript& each = operand.subscripts[s];
-        if (each.kind == Subscript::computed && is_off(loops.binding->stride(operand.source, each.axis) * operand.bytes, 0)) return {apart, o};
+        if (each.kind == Subscript::computed &&
+            is_off(loops.binding->stride(operand.source, each.axis) * operand.bytes, 0))
+            return {apart, o};
     }
     return {};
 }
@@ -132,12 +136,14 @@ inline bool counts_whole_chunks(const Loops& loops, int view, int along, i64 fir
 
 // An aligned kernel tests an affine position once for each chunk.
 inline bool has_whole_bounds(const Loops& loops, const Operand& operand, int along, int width) {
-    return std::all_of(operand.subscripts, operand.subscripts + operand.subscript_count, [&](const Subscript& each) {
-        const i64 step = each.kind == Subscript::affine ? loops.stride(each.view, along) : 0;
-        if (step == 0) return true;
-        return (step == 1 || step == -1) && loops.binding->sizes[slot_of(each.axis)] % width == 0 &&
-               counts_whole_chunks(loops, each.view, along, loops.first_position(each) + (step < 0), width);
-    });
+    return std::all_of(
+        operand.subscripts, operand.subscripts + operand.subscript_count, [&](const Subscript& each) {
+            const i64 step = each.kind == Subscript::affine ? loops.stride(each.view, along) : 0;
+            if (step == 0) return true;
+            return (step == 1 || step == -1) && loops.binding->sizes[slot_of(each.axis)] % width == 0 &&
+                   counts_whole_chunks(loops, each.view, along, loops.first_position(each) + (step < 0),
+                                       width);
+        });
 }
 
 // Why an operand does not move along a loop as its declaration suggests.
@@ -147,14 +153,16 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     const Obstacle elsewhere = {"is not laid out as it is declared", o};
     if (operand.motion == Motion::strided) return {};
     if (operand.role == Role::index) {
-        const bool counts = step == 1 && counts_whole_chunks(loops, operand.view, along, loops.starts[operand.view], width);
+        const bool counts =
+            step == 1 && counts_whole_chunks(loops, operand.view, along, loops.starts[operand.view], width);
         return (operand.motion == Motion::none ? step == 0 : counts) ? Obstacle() : elsewhere;
     }
     if (!has_whole_bounds(loops, operand, along, width)) return {"ends within a vector", o};
     if (operand.motion == Motion::none) return step == 0 ? Obstacle() : elsewhere;
     if (operand.may_broadcast && step == 0) return {};
     const i64 group = operand.members * operand.bytes, is_reversed = operand.motion == Motion::reversed;
-    if (step != (is_reversed ? -group : group) || (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
+    if (step != (is_reversed ? -group : group) ||
+        (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
         return {"is not contiguous along the fastest dimension", o};
     return hinders_alignment(loops, o, along, vector_bytes(operand, width), -is_reversed * (width - 1) * group);
 }
@@ -162,7 +170,9 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
 inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int along) {
     for (int o = 0; o < loops.stage->operand_count; ++o) {
         const Operand& operand = loops.operand(o);
-        if (!(operand.is_per_element || kernel.is_across_rows) || !(operand.role == Role::index || loops.is_accessed(o))) continue;
+        if (!(operand.is_per_element || kernel.is_across_rows) ||
+            !(operand.role == Role::index || loops.is_accessed(o)))
+            continue;
         if (const Obstacle obstacle = hinders_motion(loops, o, along, kernel.width)) return obstacle;
     }
     if (loops.extent(along) % kernel.width) return {"the fastest dimension is not a whole number of vectors"};
@@ -174,7 +184,8 @@ inline int anchor_of(const Loops& loops) {
     int found = -1;
     for (int o = loops.stage->operand_count - 1; o >= 0; --o) {
         if (!loops.is_accessed(o) || loops.operand(o).view != loops.stage->anchor) continue;
-        if (found < 0 || loops.operand(o).role == Role::store || loops.operand(found).role != Role::store) found = o;
+        if (found < 0 || loops.operand(o).role == Role::store || loops.operand(found).role != Role::store)
+            found = o;
     }
     return found;
 }
@@ -189,8 +200,9 @@ inline void find_access(const Loops& loops, Schedule& schedule) {
         if (!loops.is_accessed(o) || !schedule.is_chunked(operand)) continue;
         const int along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
         const i64 step = wrapping_product(loops.stride(operand.view, along), schedule.step_scale());
-        const bool is_run = step == operand.members * operand.bytes &&
-                            (operand.members == 1 || loops.binding->stride(operand.source, operand.member_axis) == 1);
+        const bool is_run =
+            step == operand.members * operand.bytes &&
+            (operand.members == 1 || loops.binding->stride(operand.source, operand.member_axis) == 1);
         const Access own = step == 0               ? Access::single
                            : schedule.is_aligned() ? Access::vector
                            : !is_run               ? Access::each

@@ -11,8 +11,8 @@ namespace opdsl {
 class Search {
 public:
     Search(const Loops& given, Schedule& chosen, Seat where = {})
-        : loops(given), stage(*given.stage), device(given.binding->device), layouts(given), decisions(given, where),
-          seat(where), best(chosen), drawn(device.schedule_seed) {}
+        : loops(given), stage(*given.stage), device(given.binding->device), layouts(given),
+          decisions(given, where), seat(where), best(chosen), drawn(device.schedule_seed) {}
 
     // False if there is none, which happens only in a kernel that holds several stages.
     bool run() {
@@ -33,7 +33,8 @@ public:
     // Why the aligned kernel cannot serve.
     Obstacle obstacle() const {
         const Kernel* const kernel = decisions.kernel_for(Variant::aligned);
-        return kernel ? hinders_aligned(loops, *kernel, vector_loop(*kernel, *layouts.guides().begin())) : Obstacle();
+        return kernel ? hinders_aligned(loops, *kernel, vector_loop(*kernel, *layouts.guides().begin()))
+                      : Obstacle();
     }
 
 private:
@@ -67,7 +68,8 @@ private:
     bool is_plainly_best() const {
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
-            if (loops.is_accessed(o) && operand.motion == Motion::strided && best.is_chunked(operand)) return false;
+            if (loops.is_accessed(o) && operand.motion == Motion::strided && best.is_chunked(operand))
+                return false;
         }
         if (!stage.inner) return true;
         const bool lies_across = layouts.lies_across(*guides.begin());
@@ -113,8 +115,10 @@ private:
         const Kernel& kernel = *cut.kernel;
         const auto interleaves = [&](int o) { return layouts.interleaves_rows(o); };
         const bool may_lie_abreast =
-            kernel.is_across_rows || (cut.variant > Variant::strided && std::any_of(guides.begin(), guides.end(), interleaves));
-        const int most = seat.threads ? seat.threads : std::min(kernel.max_threads, kernel.is_across_rows ? 512 : 1024);
+            kernel.is_across_rows ||
+            (cut.variant > Variant::strided && std::any_of(guides.begin(), guides.end(), interleaves));
+        const int most =
+            seat.threads ? seat.threads : std::min(kernel.max_threads, kernel.is_across_rows ? 512 : 1024);
         const i64 batches = divide_up(cut.length, kernel.batch);
         for (int abreast = 1; abreast < (may_lie_abreast ? most : 2) && abreast / 2 < cut.units; abreast *= 2) {
             for (int team = 2; team * abreast <= most; team *= 2) {

@@ -34,7 +34,8 @@ inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) 
     const Stage& stage = *loops.stage;
     if (stage.collective == Collective::repeats) return schedule.threads * cutoff_bytes;
     if (stage.collective != Collective::selects || schedule.short_row || schedule.lists_all) return 0;
-    return schedule.teams() * sieve_entries(int(wanted_count(loops)), schedule.team) * candidate_bytes(stage, schedule);
+    return schedule.teams() * sieve_entries(int(wanted_count(loops)), schedule.team) *
+           candidate_bytes(stage, schedule);
 }
 
 // For the launch that sifts what the parts of split rows have left. It numbers the rows as they did.
@@ -53,7 +54,8 @@ inline Schedule merging_candidates(const Loops& loops, Schedule schedule, const 
 struct SelectionCost {
     double instructions = 0, latency = 0;
 
-    SelectionCost(const Loops& loops, const Schedule& schedule) : team(schedule.team), width(schedule.kernel->width) {
+    SelectionCost(const Loops& loops, const Schedule& schedule)
+        : team(schedule.team), width(schedule.kernel->width) {
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
         if (loops.stage->collective == Collective::repeats) weigh(chunks);
@@ -79,10 +81,12 @@ private:
     }
 
     void sift(double wanted, double chunks, double turns) {
-        const double ratio = wanted <= 32 ? 4 : 2, pauses = std::floor(std::log(std::max(1.0, turns - 1)) / std::log(ratio));
+        const double ratio = wanted <= 32 ? 4 : 2,
+                     pauses = std::floor(std::log(std::max(1.0, turns - 1)) / std::log(ratio));
         // A small team has a low first bar.
         const double listed = wanted * std::min(turns, ratio) * (1 + wanted / team);
-        const double passing = listed * (1 + pauses) * 32 / team, visits = std::min(passing, chunks + passing / 8);
+        const double passing = listed * (1 + pauses) * 32 / team,
+                     visits = std::min(passing, chunks + passing / 8);
         const auto ranking = [&](double count) { return 4 * count * std::ceil(count / team); };
         const double ranks = ranking(std::min(team, 2 * wanted + 8)) + (1 + pauses) * ranking(listed);
         instructions = 200 + 4 * width * chunks / std::max(1.0, turns) + visits * (45 + 2 * width) +

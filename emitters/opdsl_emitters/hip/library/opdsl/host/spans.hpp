@@ -15,7 +15,8 @@ public:
     // The same, with each point a whole chunk along a loop.
     Span with_elements(const Loops& loops, const Schedule& schedule, int along) const {
         Span all = *this;
-        all.add(along, double(std::min<i64>(schedule.kernel->width, loops.extent(along))), schedule.step_scale());
+        all.add(along, double(std::min<i64>(schedule.kernel->width, loops.extent(along))),
+                schedule.step_scale());
         return all;
     }
 
@@ -29,15 +30,19 @@ public:
     struct Runs {
         double count, bytes, alignment;
 
-        double units_of(double unit) const { return count * std::max(1.0, (bytes + unit - std::min(unit, alignment)) / unit); }
+        double units_of(double unit) const {
+            return count * std::max(1.0, (bytes + unit - std::min(unit, alignment)) / unit);
+        }
     };
 
     Runs runs(const Loops& loops, int o, double bytes, double alignment) const {
         std::pair<double, double> sorted[room];
         for (int d = 0; d < size; ++d) {
-            const double stride = std::abs(double(loops.stride(loops.operand(o).view, digits[d].loop))) * digits[d].scale;
+            const double stride =
+                std::abs(double(loops.stride(loops.operand(o).view, digits[d].loop))) * digits[d].scale;
             int at = d;
-            const std::pair<double, double> next = {loops.is_scattered(o, digits[d].loop) ? 1e12 : stride, digits[d].count};
+            const std::pair<double, double> next = {loops.is_scattered(o, digits[d].loop) ? 1e12 : stride,
+                                                    digits[d].count};
             for (; at > 0 && next < sorted[at - 1]; --at) sorted[at] = sorted[at - 1];
             sorted[at] = next;
         }
