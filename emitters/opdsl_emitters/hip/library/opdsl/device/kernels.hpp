@@ -5,6 +5,11 @@
 #include "sorted_scatter.hpp"
 #include "tiles.hpp"
 
+// An instance states all facts about its stages, whether or not the kernels of this pass ask for them.
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wunused-const-variable"
+#endif
+
 namespace opdsl {
 
 // clang would instantiate each walker for the host too, and then discard it.
