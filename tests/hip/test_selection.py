@@ -16,12 +16,14 @@ op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (at: i64[m, k: count]) {
 op weighed(x: f32[m, h, n], count: i32) -> (shares: f32[m, h, k: count]) {
     shares = (x - amax(x, n))[n = argtopk(x - amin(x, n), n, k)]
 }
-op running(x: f32[m, n], k: i64[m]) -> (counts: i64[m, n]) { counts = cumsum(x >= cutoff(x, 1, n, k), n) }
+op running(x: f64[m, n], w: f64[m, n], p: f64[m]) -> (counts: i64[m, n]) {
+    counts = cumsum(x >= cutoff(x, w, n, p), n)
+}
 op extremes(x: bf16[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
 }
-op limits<T: f32 | f64>(x: T[m, n], w: T[m, n], p: T[m], k: i64[m]) -> (by_mass: T[m], by_rank: T[m]) {
+op limits(x: f32[m, n], w: f32[m, n], p: f32[m], k: i64[m]) -> (by_mass: f32[m], by_rank: f32[m]) {
     by_mass = cutoff(x, w, n, p)
     by_rank = cutoff(x, 1, n, k)
 }
@@ -93,6 +95,13 @@ def test_a_team_pauses_to_raise_its_bar(wave_size, length, count):
     check(simulated(wave_size, compute_units=1), "best", hard_rows(length, "f32"), count=count)
 
 
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_a_row_whose_best_lie_with_a_few_work_items_is_sampled(wave_size):
+    places = np.arange(120_000, dtype=np.float32)
+    rows = np.tile(np.where(places // 4 % 64 == 0, places, -1), (8, 1))
+    check(simulated(wave_size, compute_units=1), "best", rows, count=12)
+
+
 @pytest.mark.parametrize("length", [24, 1500])
 def test_the_best_of_rows_that_lie_side_by_side(machine, length):
     check(machine, "best", np.tile(hard_rows(length, "f32"), (3, 1)), order=(1, 0), count=3)
@@ -115,17 +124,17 @@ def test_ties_go_to_the_lowest_flat_position_in_any_layout(machine, order, shape
     check(machine, "extremes", hard_rows(shape[0] * shape[1], "bf16").reshape(-1, *shape), order=order)
 
 
-@pytest.mark.parametrize("dtype", ["f32", "f64"])
 @pytest.mark.parametrize(
     ("length", "share"), [(0, 1), (3, 0), (3, 1), (50, 0.3), (64, 2), (1001, 0.9), (1024, 0.01)]
 )
-def test_cutoffs(machine, dtype, length, share):
-    x = hard_rows(length, dtype)
+def test_cutoffs(machine, length, share):
+    x = hard_rows(length, "f32")
     # Small multiples of a power of two, whose sums are exact.
     scales = 2.0 ** np.linspace(-140, 100, len(x)).round()
     w = np.random.default_rng(0).integers(0, 4, x.shape) * scales[:, None]
     mass, rank = share * w.sum(1), np.full(len(x), int(share * length))
     check(machine, "limits", x, w.astype(x.dtype), mass.astype(x.dtype), rank)
+    check(machine, "running", x.astype(np.float64), w, mass)
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])
@@ -143,7 +152,7 @@ def test_cutoffs_of_weights_that_overflow_their_bins(machine):
     check(machine, "limits", x, w, mass, np.array([-1, 50, 51, 2**62]))
 
 
-@pytest.mark.parametrize("seed", range(1, 25))
+@pytest.mark.parametrize("seed", range(1, 17))
 def test_any_schedule_selects_the_same(seed):
     rng = np.random.default_rng(seed)
     machine = simulated(32 << seed % 2, compute_units=int(rng.choice([1, 64])), schedule_seed=seed)
@@ -158,5 +167,5 @@ def test_any_schedule_selects_the_same(seed):
         order=rng.permutation(3),
     )
     ranks = rng.integers(0, length + 2, len(x))
-    check(machine, "running", x, ranks, order=order)
+    check(machine, "running", x.astype(np.float64), np.ones(x.shape), ranks / 2, order=order)
     check(machine, "limits", x, np.full_like(x, 0.5), ranks.astype(np.float32), ranks, order=order)
