@@ -66,5 +66,5 @@ def assert_lean(assembly):
     """AMD's kernels use no scratch memory, and none of the slower flat accesses."""
     sizes = re.findall(r"\.amdhsa_kernel (\w+)\n(?:.*\n)*?.*private_segment_fixed_size (\d+)", assembly)
     assert len(sizes) >= 2
-    assert {kernel: size for kernel, size in sizes if size != "0"} == {}
-    assert set(re.findall(r"\bflat_(?:load|store|atomic)\w+", assembly)) == set()
+    assert not (spilling := {kernel: size for kernel, size in sizes if size != "0"}), spilling
+    assert not (flat := set(re.findall(r"\bflat_(?:load|store|atomic)\w+", assembly))), flat

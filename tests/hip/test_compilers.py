@@ -90,7 +90,9 @@ def test_vector_paths_move_16_bytes_at_once(emitted, stem):
     assert len(bodies) >= 3
     for variant, body in bodies.items():
         assert "global_load_dwordx4" in body and "global_store_dwordx4" in body, variant
-    assert set(re.findall(r"\w+_store_\w+", bodies["aligned"])) == {"global_store_dwordx4"}
+    # A part of a split row leaves its sum, too.
+    narrower = set(re.findall(r"\w+_store_\w+", bodies["aligned"])) - {"global_store_dwordx4"}
+    assert narrower <= ({"global_store_dword"} if stem.startswith("rms_norm") else set())
     assert not re.search("global_load_dwordx[23]", bodies["aligned"])
     assert_lean(text)
 

@@ -55,7 +55,8 @@ def emitted(folder, source, *flags):
 def test_the_oldest_clang_compiles_kernels(tmp_path, op, instance, architecture):
     files = (EXAMPLES / "llm.opdsl", EXAMPLES / "serving.opdsl")
     emitted(tmp_path, *files, "--op", op, "--option", f"instances={instance}")
-    flags = (f"--offload-arch={architecture}", *ASSEMBLY)
+    library = ("-include", Path(__file__).with_name("device_library.h"))
+    flags = (f"--offload-arch={architecture}", *library, *ASSEMBLY)
     text = run(*OLDEST_HIP_COMPILER, *flags, f"{op}_{instance}.hip", cwd=tmp_path)
     assert f"amdgcn-amd-amdhsa--{architecture}" in text
     assert_lean(text)

@@ -60,9 +60,14 @@ OPDSL_DEVICE int leading_zeros(u32 word) { return word ? __builtin_clz(word) : 3
 #if defined(__GFX8__) || defined(__GFX9__)
 using Lanes = u64;
 OPDSL_DEVICE Lanes ballot(bool flag) { return __builtin_amdgcn_ballot_w64(flag); }
+#elif __has_builtin(__builtin_amdgcn_ballot_w64)
+using Lanes = u32;
+OPDSL_DEVICE Lanes ballot(bool flag) {
+    return Lanes(__builtin_amdgcn_ballot_w64(flag) >> (lane_index() & 32));
+}
 #else
 using Lanes = u32;
-OPDSL_DEVICE Lanes ballot(bool flag) { return Lanes(__builtin_amdgcn_ballot_w64(flag) >> (lane_index() & 32)); }
+OPDSL_DEVICE Lanes ballot(bool flag) { return __builtin_amdgcn_ballot_w32(flag); }
 #endif
 OPDSL_DEVICE int count_ones(Lanes lanes) { return __builtin_popcountll(lanes); }
 
