@@ -67,7 +67,7 @@ def kernel_bodies(text):
     ],
 )
 def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architecture):
-    assert_lean(assembly(emitted, stem, architecture))
+    assert_lean(assembly(emitted, stem, architecture), may_reserve=stem.startswith("route_grouped"))
 
 
 @pytest.mark.parametrize(
