@@ -4,5 +4,6 @@
 DEFINE __ocml_fabs_f32(float x) { return __builtin_fabsf(x); }
 DEFINE __ocml_fmax_f32(float x, float y) { return __builtin_fmaxf(x, y); }
 DEFINE __ocml_fmin_f32(float x, float y) { return __builtin_fminf(x, y); }
+DEFINE __ocml_rsqrt_f32(float x) { return __builtin_amdgcn_rsqf(x); }
 
 #undef DEFINE

@@ -36,7 +36,10 @@ public:
                 const Running before = run_of(states, k, element);
                 return Both<Running, Running>{before, append(states, k, element)};
             });
-            if constexpr (K::is_across_rows) carry = is_alone ? states : carry;
+            // A conditional expression would choose between addresses, and so put all state into memory.
+            if constexpr (K::is_across_rows) {
+                if (is_alone) carry = states;
+            }
         });
         if (!stores) walker.leave(pass, walker.part(), carry.of);
     }
