@@ -10,7 +10,9 @@ import statistics
 import pytest
 
 from benchmarks.suites import Selection
+from opdsl.model import DType
 from opdsl.runtime.binding import bind
+from opdsl.runtime.target import TensorLayout
 from opdsl_emitters.hip.targets.counting import SECTOR_BYTES, WORKSPACE, Kind
 from opdsl_emitters.hip.targets.planning import Planner
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
@@ -111,3 +113,13 @@ def test_traffic_of_a_survey_body(name):
             excesses.append(traffic.sectors / sum(map(unavoidable_sectors, call.tensors.values())))
             assert excesses[-1] < 6, shown
     assert statistics.geometric_mean(excesses) < 1 + 0.6 * BODIES[name]
+
+
+@pytest.mark.parametrize("rows", [1, 9, 4096])
+def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
+    op = next(each.op for each in cases_of("survey") if each.op_name == "concatenate")
+    length = 1 << 22 if rows < 132 else 4096
+    half = TensorLayout(DType.F32, (rows, length), (length, 1))
+    plan = planner("H200").explain(bind(op, planner("H200"), (half, half), {}))
+    assert min(map(int, re.findall(r"(\d+) workgroups of", plan))) >= 132, plan
+    assert launch_count(plan) == (1 if rows > 132 else 2)

@@ -156,6 +156,9 @@ private:
             Schedule& schedule = planned[s].schedule;
             schedule.units_per_block = each * (schedule.units / points);
             schedule.blocks = divide_up(points, each);
+            // With few points, most of the GPU would be idle.
+            if (schedule.blocks < 2 * units && !binding.device.schedule_seed)
+                schedule.time = std::max(schedule.time, Estimate(planned[s].loops, schedule).time());
         }
     }
 
