@@ -69,7 +69,8 @@ private:
     void weigh(double chunks) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
         instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
-        latency = team > 32 ? rounds * (5 * barrier_latency + team) : 0;
+        // Each wave of a team goes through the totals of all the others.
+        latency = team > 32 ? rounds * (5 * barrier_latency + 8 * team) : 0;
     }
 
     void draw(double wanted, const Schedule& schedule, const Device& device) {
