@@ -22,6 +22,7 @@ from tests.support.toolchains import (
 )
 
 DEVICE_ONLY = ("-nogpuinc", "--offload-device-only", "--no-gpu-bundle-output")
+SERVING_SAMPLE = [("sample_bf16", "gfx942"), ("keep_top_p", "gfx1100"), ("route_grouped_bf16", "gfx942")]
 
 
 def instances(file):
@@ -63,7 +64,7 @@ def kernel_bodies(text):
     [
         *sample("llm.opdsl", ["gfx942", "gfx1100"]),
         *sample("binary.opdsl", ["gfx942"]),
-        *sample("serving.opdsl", ["gfx942"])[:: 1 if IS_FULL else 5],
+        *(sample("serving.opdsl", ["gfx942"]) if IS_FULL else SERVING_SAMPLE),
     ],
 )
 def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architecture):

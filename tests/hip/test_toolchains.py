@@ -48,7 +48,7 @@ def emitted(folder, source, *flags):
         ("softmax", "f16", "gfx90a"),
         ("quantize_per_token", "bf16_f8e4m3fn", "gfx942"),
         ("rope", "f16", "gfx1100"),
-        ("add_rows", "bf16", "gfx942"),
+        ("rope_and_cache", "bf16", "gfx942"),
         ("route", "f32", "gfx1100"),
     ],
 )

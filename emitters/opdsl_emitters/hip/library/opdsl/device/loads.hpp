@@ -109,6 +109,7 @@ struct Loaded<O, C, Way::any> {
                 chunk.arriving = {}, chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
                 if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
             }
+            keep_branch_apart();
         };
         if (form == Access::vector)
             for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });

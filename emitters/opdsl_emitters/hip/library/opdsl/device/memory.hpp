@@ -112,6 +112,14 @@ OPDSL_DEVICE void prefetch([[maybe_unused]] const char* at) {
 #endif
 }
 
+// An older clang joins the last assignments of several branches into one to a computed place, and so moves what
+// should be registers into scratch memory.
+OPDSL_DEVICE void keep_branch_apart() {
+#if defined(__AMDGCN__) && __clang_major__ < 22
+    asm volatile("");
+#endif
+}
+
 OPDSL_DEVICE u32 low_bits(const char* at) { return u32(reinterpret_cast<u64>(at)); }
 
 // The widest pieces that make up so many bytes.

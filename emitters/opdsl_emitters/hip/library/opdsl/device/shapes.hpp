@@ -40,6 +40,8 @@ constexpr int registers_of() {
     constexpr int count = O::members * (way<O, C> == Way::single ? 1 : C::width);
     constexpr int packed = (count * bytes + 3) / 4, unpacked = bytes > 4 ? packed : count;
     constexpr bool gathers_apart = Addressing<O>::computed > 0 && (!C::is_aligned || O::positions_vary);
+    // Unless a chunk is aligned, each of its elements may need a counter and a draw of its own.
+    if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
     if (O::role != Role::load) return 0;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single) return unpacked;
     if (way<O, C> == Way::vector) return packed;
@@ -51,6 +53,9 @@ constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::a
     return (0 + ... +
             (which & (Operands::is_shared ? Which::shared : Which::kept) ? registers_of<Operands, C>() : 0));
 }
+
+template <class... Operands>
+constexpr bool has_draws(List<Operands...>) { return (false || ... || (Operands::role == Role::state)); }
 
 template <class... Passes>
 constexpr int largest_state(List<Passes...>) {
@@ -98,6 +103,7 @@ struct Shape {
     static constexpr int width = [] {
         if (V == Variant::wide || S::is_minor) return 1;
         if (V == Variant::strided) return 8;
+        if (has_columns && has_draws(typename S::Inputs{})) return 2;  // Each row has its keys.
         if (has_columns) return clamped(S::width, 1, is_plain ? 8 : 4);
         return clamped(S::width, 1, is_aligned ? 16 : 8);
     }();
