@@ -91,7 +91,7 @@ def startup(arguments: argparse.Namespace) -> Iterator[list[Run]]:
 
 def scaling(arguments: argparse.Namespace) -> Iterator[list[Run]]:
     for backend in arguments.backend:
-        yield [emit(f"{backend}, {count:,} ops", backend, write_ops(count)) for count in (1_000, 10_000)]
+        yield [emit(f"{backend}, {count:,} ops", backend, write_ops(count)) for count in arguments.ops]
 
 
 def limits(arguments: argparse.Namespace) -> Iterator[list[Run]]:
@@ -129,6 +129,7 @@ def main() -> None:
     parser.add_argument("what", choices=benchmarks)
     parser.add_argument("paths", nargs="*", type=os.path.abspath)
     parser.add_argument("--backend", action="append", help="for startup and scaling (default: all installed)")
+    parser.add_argument("--ops", type=int, nargs="+", default=[1_000, 10_000], help="for scaling")
     parser.add_argument("--repeats", type=int)
     arguments = parser.parse_args()
     arguments.backend = arguments.backend or backend_names()

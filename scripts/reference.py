@@ -9,6 +9,7 @@ import argparse
 import importlib
 import inspect
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -112,7 +113,8 @@ def api() -> Iterator[str]:
             thing = getattr(module, name)
             if (inspect.isclass(thing) or inspect.isfunction(thing)) and thing.__doc__:
                 first_sentence = re.split(r"(?<=\.)\s", thing.__doc__)[0]
-                yield f"- `{name}`: {' '.join(first_sentence.split())}"
+                source = os.path.relpath(inspect.getfile(inspect.unwrap(thing)), DOCS)
+                yield f"- [`{name}`]({source}): {' '.join(first_sentence.split())}"
             else:
                 others.append(name)
         if others:

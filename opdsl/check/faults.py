@@ -45,7 +45,10 @@ def reporting(reporter: Reporter) -> Iterator[Outcome]:
 
 
 def defined_twice(name: tree.Name, first: Span) -> SourceError:
-    return fault(name.span, "duplicate-name", f"`{name.text}` is defined twice", f"the first is at {first}")
+    hint = f"the first is at {first}"
+    if first.source is not name.span.source:
+        hint += "; if the two files do not belong together, pass one at a time"
+    return fault(name.span, "duplicate-name", f"`{name.text}` is defined twice", hint)
 
 
 def require_distinct(names: Iterable[tree.Name]) -> None:

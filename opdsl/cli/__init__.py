@@ -68,7 +68,8 @@ def _run(words: list[str]) -> int:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        hint = f'install opdsl with its extra, as in: pip install ".[{_EXTRAS[error.name]}]"'
+        extra = _EXTRAS[error.name]
+        hint = f"install opdsl with its `{extra}` extra, as opdsl[{extra}]"
         reporter.error(None, "missing-package", f"`{parser.prog}` needs the package {error.name}", hint)
     style = getattr(arguments, "diagnostics_format", "full")
     stream = sys.stdout if style == "json" else sys.stderr

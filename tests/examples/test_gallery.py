@@ -10,7 +10,7 @@ from benchmarks.suites import Selection
 from opdsl.runtime.finding import target_named
 from opdsl.runtime.ops import function_for
 from tests.support.manual import blocks
-from tests.support.toolchains import EXAMPLES
+from tests.support.toolchains import EXAMPLES, IS_FULL
 
 GALLERY = EXAMPLES / "gallery"
 OPS = opdsl.load(GALLERY).ops
@@ -36,7 +36,7 @@ SAMPLE = [
 ]
 
 
-@pytest.mark.parametrize("name", SAMPLE)
+@pytest.mark.parametrize("name", [op.name for op in OPS] if IS_FULL else SAMPLE)
 def test_kernels_agree_with_pytorch(name):
     assert_agrees_with_pytorch(name, "sim")
 

@@ -11,6 +11,7 @@ from opdsl import api
 from opdsl.host import backend_names, load_plugin
 from scripts.reference import renewed
 from tests.support.cli import opdsl
+from tests.support.manual import blocks
 from tests.support.toolchains import ROOT, run
 
 PLUGINS = (ROOT / "docs/plugins.md").read_text("utf-8")
@@ -60,3 +61,7 @@ def what_it_takes(emitter):
 def test_the_table_of_back_ends_says_what_each_declares():
     rows = re.findall(r"(?m)^\| \[(\w+)\]\S* \| (.*?) \|", (ROOT / "docs/backends.md").read_text("utf-8"))
     assert dict(rows) == {name: what_it_takes(load_plugin(name).emitter) for name in backend_names()}
+
+
+def test_the_version_of_the_api():
+    exec(*blocks("api.md", "python"), {})

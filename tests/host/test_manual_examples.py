@@ -92,3 +92,9 @@ def test_the_table_of_verify():
     printed = opdsl(*command.split()[2:]).out
     # The counts change with every new case.
     assert re.findall("[a-z_]+", printed) == re.findall("[a-z_]+", shown)
+
+
+def test_examples_that_share_a_name_say_what_to_do():
+    status, _, err = opdsl("check", "examples/llm.opdsl", "examples/training.opdsl")
+    assert status == 1
+    assert "pass one at a time" in err
