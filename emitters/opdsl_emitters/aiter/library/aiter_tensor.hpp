@@ -27,7 +27,7 @@ bool can_view(const aiter_tensor_t& tensor) {
     return dtype_of(tensor) != DType::none && tensor.device_id >= 0;
 }
 
-DLTensor view_of(aiter_tensor_t& tensor) {
+DLTensor dlpack_of(aiter_tensor_t& tensor) {
     const DLDataType dtype = to_dlpack(dtype_of(tensor));
     return {tensor.ptr, on_gpu(tensor.device_id), tensor.ndim, dtype, tensor.shape, tensor.strides, 0};
 }
@@ -37,10 +37,10 @@ DLTensor view_of(aiter_tensor_t& tensor) {
 
 bool binary_op_dispatch(
     const std::string& op_type, aiter_tensor_t& input, aiter_tensor_t& other, aiter_tensor_t& output) {
-    using opdsl::can_view, opdsl::view_of;
+    using opdsl::can_view, opdsl::dlpack_of;
     const opdsl::BinaryOp* found = opdsl::find_op(binary_ops, op_type);
     if (!found || !can_view(input) || !can_view(other) || !can_view(output)) return false;
-    const DLTensor views[] = {view_of(input), view_of(other), view_of(output)};
+    const DLTensor views[] = {dlpack_of(input), dlpack_of(other), dlpack_of(output)};
 
     const HipDeviceGuard guard(output.device_id);
     const hipStream_t stream = aiter::getCurrentHIPStream();

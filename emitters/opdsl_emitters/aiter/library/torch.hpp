@@ -34,7 +34,7 @@ DLDevice place_of(const at::Tensor& tensor) {
     return tensor.is_cuda() ? on_gpu(tensor.get_device()) : tensor.is_cpu() ? host : elsewhere;
 }
 
-DLTensor view_of(const at::Tensor& tensor, const Op& op, int number) {
+DLTensor dlpack_of(const at::Tensor& tensor, const Op& op, int number) {
     const auto name = [&] { return c10::str(op.name, ": `", op.tensors[number].name, "`"); };
     const DType dtype = dtype_of(tensor);
     TORCH_CHECK_TYPE(dtype != DType::none, name(), " has the unknown dtype ", tensor.scalar_type());
@@ -51,11 +51,11 @@ DLTensor view_of(const at::Tensor& tensor, const Op& op, int number) {
 
 void binary_op_dispatch(
     const std::string& op_type, at::Tensor& input, at::Tensor& other, at::Tensor& output) {
-    using opdsl::view_of;
+    using opdsl::dlpack_of;
     const opdsl::BinaryOp* found = opdsl::find_op(binary_ops, op_type);
     TORCH_CHECK_VALUE(found, "binary_op_dispatch was not generated for the op `", op_type, "`");
     const opdsl::Op& op = found->op;
-    const DLTensor views[] = {view_of(input, op, 0), view_of(other, op, 1), view_of(output, op, 2)};
+    const DLTensor views[] = {dlpack_of(input, op, 0), dlpack_of(other, op, 1), dlpack_of(output, op, 2)};
 
     const c10::DeviceGuard guard(output.device());
     const hipStream_t stream = at::hip::getCurrentHIPStream();
