@@ -20,6 +20,12 @@ _HEADER = "binary_op_api_common.hpp"
 _WANTS_KERNELS = "OPDSL_AITER_KERNELS"
 _LIBRARY = Path(__file__).with_name("library")
 
+# Once headers are folded into a source file, compilers warn of what that file leaves unused.
+_ALLOW_UNUSED = """\
+#pragma GCC diagnostic ignored "-Wunused-function"
+#pragma GCC diagnostic ignored "-Wunused-const-variable"
+"""
+
 
 def emit(context: Context) -> None:
     entry = ENTRIES[context.options["entry"]]
@@ -86,7 +92,7 @@ def _dispatcher_text(entry: str, served: Mapping[Op, Sequence[Instance]]) -> str
         "",
         f'#include "{_HEADER}"',
         "",
-        inlined(library_files(), ["opdsl_runtime.cpp"]) + _own_source("binary_op.hpp"),
+        _ALLOW_UNUSED + inlined(library_files(), ["opdsl_runtime.cpp"]) + _own_source("binary_op.hpp"),
     )
     rows = []
     for op, instances in served.items():
