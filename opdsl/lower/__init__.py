@@ -9,6 +9,7 @@ from opdsl.lower.launches import Launch, launches
 from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
 from opdsl.lower.reducers import Fold, reducers
+from opdsl.lower.shared_sums import sum_in_two_steps
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
 from opdsl.lower.temporaries import Temporaries, reuse_temporaries
@@ -35,7 +36,7 @@ def lower(op: Op, instance: Instance, *, unroll: Collection[str] = (), fuse: boo
     steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:
-        phases = [Phase(*sum_across_rows(steps, stores, temporaries))]
+        phases = [Phase(*sum_across_rows(*sum_in_two_steps(op, steps, stores), temporaries))]
     stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
     lowered = kernel.Kernel(
         op, instance, tuple(temporaries.by_name.values()), stages, tuple(temporaries.axes)

@@ -39,7 +39,9 @@ def _joined(kernel: k.Kernel, launch: Launch, stage: k.Stage) -> Launch | None:
         return Launch(stages, None)
     shared = frozenset(stage.outer if launch.shared is None else launch.shared)
     shared = shared.intersection(*(each.outer for each in stages), *(a.axes for pair in pairs for a in pair))
-    return Launch(stages, shared) if shared else None
+    # The outermost is as a rule the batch. Without it, the earlier stages would not fill the GPU.
+    outermost = [axis for axis in stages[0].outer if axis in (launch.shared or ())][:1]
+    return Launch(stages, shared) if shared and shared.issuperset(outermost) else None
 
 
 def _stands_alone(kernel: k.Kernel, stage: k.Stage) -> bool:

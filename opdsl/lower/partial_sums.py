@@ -61,7 +61,9 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
     rows = {
         step: own for step in steps if isinstance(step, k.Reduce) and (own := rows_of(step)) and not own.owner
     }
-    movable = [step for step in rows if step.function == "sum" and users[step].isdisjoint(step.over)]
+    sums = [step for step in rows if step.function == "sum" and users[step].isdisjoint(step.over)]
+    # A sum of totals has few terms, and so no pass is worth saving.
+    movable = [step for step in sums if not isinstance(step.operands[0], k.Reduce)]
     order = in_order(temporaries.op, {axis for each in rows.values() for axis in each.domain})
     # A long row is cut into pieces that each keep their own sums, which these would not allow.
     whole = {rows_of(step) for step in steps if _needs_whole_row(step)}

@@ -38,6 +38,11 @@ LOWERINGS = pytest.mark.parametrize("lowering", [lower, FUSED], ids=["plain", "f
 RARE = {
     "a norm's derivative": """op f(g: f32[..., d], x: f32[..., d]) -> (dx: f32[..., d], dw: f32[d]) {
         dx = g - x * mean(g * x, d)  dw = sum(g * x, ...) }""",
+    "a group norm's derivative": """op f(g: f32[n, k, c, h], x: f32[n, k, c, h], w: f32[k, c])
+        -> (dx: f32[n, k, c, h], dw: f32[k, c]) {
+        dx = g - x * mean(g * w * x, (c, h))  dw = sum(g * x, (n, h)) }""",
+    "sums that overlap": """op f(x: i32[a, b, c]) -> (p: i32[a], q: i32[b], s: i32[a, b]) {
+        p = sum(x, (b, c))  s = amax(x, c)  q = sum(x - s, (a, c)) }""",
     "both margins": "op f(x: i32[b, m, n]) -> (r: i32[b, m], c: i32[b, n]) { r = sum(x, n)  c = sum(x, m) }",
     "a scan from the end": """op f(x: i32[m, n]) -> (y: i32[m, n]) {
         y = cumsum(x[n = size(n) - 1 - index(n)], n)[n = size(n) - 1 - index(n)] }""",

@@ -34,7 +34,8 @@ def check(op, count):
 
 
 @pytest.mark.parametrize(
-    ("name", "shared"), [("rope_and_cache", None), ("route", {"t"}), ("quantize_ragged", {"t"})]
+    ("name", "shared"),
+    [("rope_and_cache", None), ("route", {"t"}), ("route_grouped", {"t"}), ("quantize_ragged", {"t"})],
 )
 def test_stages_share_one_launch(name, shared):
     ((stages, axes),) = shapes_of(SERVING.op(name))
@@ -44,6 +45,16 @@ def test_stages_share_one_launch(name, shared):
 
 def test_a_stage_that_needs_all_of_an_earlier_one_waits_for_it():
     assert shapes_of(SERVING.op("count_tokens")) == [(1, None)] * 3
+
+
+def test_sums_whose_axes_overlap_share_a_pass():
+    source = """op f(g: f32[n, k, c, h], x: f32[n, k, c, h]) -> (dx: f32[n, k, c, h], dw: f32[k, c]) {
+        dx = g - x * mean(g * x, (c, h))  dw = sum(g * x, (n, h)) }"""
+    (op,) = model_of(source).ops
+    first, second = grouped(fused(op, next(op.instances())))
+    assert ([stage.inner for stage in first.stages], first.shared) == ([("h",), ("c",), ()], {"n", "k"})
+    assert [stage.inner for stage in second.stages] == [("n",)]
+    check(op, 6)
 
 
 def test_a_back_end_bounds_a_launch():
