@@ -9,15 +9,17 @@ OPDSL_DEVICE f32 power_of_two(int exponent) { return bit_cast<f32>(u32(exponent 
 OPDSL_DEVICE f32 magnitude(f32 x) { return bit_cast<f32>(bit_cast<u32>(x) & 0x7fffffffu); }
 OPDSL_DEVICE f32 with_sign(f32 x, u32 sign) { return bit_cast<f32>(bit_cast<u32>(x) | sign << 31); }
 
-// The exponent and mantissa fields of a narrower format, for a magnitude that is in its range.
+// In the low bits, `extra` plus the exponent and mantissa fields of a narrower format, for a magnitude that is in
+// its range. An odd `extra` would turn ties the wrong way.
 template <int Mantissa, int Bias>
-OPDSL_DEVICE u32 encode(f32 size) {
+OPDSL_DEVICE u32 encode(f32 size, u32 extra) {
     constexpr int dropped = 23 - Mantissa;
     constexpr i32 least_normal = (128 - Bias) << 23;
     const i32 exponent = bit_cast<i32>(size) & 0x7f800000, binade = exponent > least_normal ? exponent : least_normal;
     // Beside this number, the last bit of an f32 is worth one step of the format, so the addition rounds for us.
-    const u32 pivot = u32(binade) + (dropped << 23);
-    return bit_cast<u32>(size + bit_cast<f32>(pivot)) - pivot + (u32(binade - least_normal) >> dropped);
+    // It comes last, or gcc would narrow each term of a vectorised sum on its own.
+    const u32 pivot = u32(binade) + (u32(binade) >> dropped) + ((dropped << 23) - (least_normal >> dropped));
+    return bit_cast<u32>(size + bit_cast<f32>(pivot + extra));
 }
 
 // Takes a magnitude that was read as if it were normal. Where it is subnormal, that gave it a leading 1 too many.
@@ -59,8 +61,8 @@ OPDSL_DEVICE f32 at_most(f32 x, f32 bound) {
 OPDSL_DEVICE u32 mask(bool condition) { return -u32(condition); }
 
 OPDSL_DEVICE f16 encode_f16(f32 x) {
-    const u32 fields = encode<10, 15>(at_most(x, 65536.0f)) | (mask(x != x) & 0x200);
-    return {u16(fields | (bit_cast<u32>(x) >> 16 & 0x8000))};
+    const u32 sign = bit_cast<u32>(x) >> 16 & 0x8000;
+    return {u16(encode<10, 15>(at_most(x, 65536.0f), sign | (mask(x != x) & 0x200)))};
 }
 
 OPDSL_DEVICE f32 decode_f16(f16 x) {
@@ -78,10 +80,12 @@ OPDSL_DEVICE u32 round_to_bf16(f32 x) {
 
 template <class T>
 OPDSL_DEVICE T encode_fp8(f32 x) {
-    constexpr bool has_one_zero = T::specials == Specials::nan_for_negative_zero;
-    const u32 fields = encode<T::mantissa, T::bias>(at_most(x, T::highest)), sign = bit_cast<u32>(x) >> 24 & 0x80;
-    if constexpr (has_one_zero) return {u8(x != x ? 0x80 : fields | (sign & mask(fields != 0)))};
-    else return {u8(((fields | sign) & mask(x == x)) | (0x7f & mask(x != x)))};
+    constexpr u32 from_highest_to_nan = T::specials == Specials::nan_and_infinity ? 4 : 1;
+    const f32 size = at_most(x, T::highest);
+    u32 sign = bit_cast<u32>(x) >> 24 & 0x80;
+    if constexpr (T::specials == Specials::nan_for_negative_zero)
+        sign &= mask(size > power_of_two(-T::bias - T::mantissa));
+    return {u8(encode<T::mantissa, T::bias>(size, x != x ? from_highest_to_nan : sign))};
 }
 
 OPDSL_DEVICE f4e2m1fn encode_fp4(f32 x) {
