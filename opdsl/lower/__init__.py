@@ -20,19 +20,28 @@ __all__ = ["Fold", "Launch", "kernel", "launches", "lower", "reducers"]
 _MOST_UNSHARED_TEMPORARIES = 16
 
 
-def lower(op: Op, instance: Instance, *, unroll: Collection[str] = (), fuse: bool = False) -> kernel.Kernel:
+def lower(
+    op: Op,
+    instance: Instance,
+    *,
+    unroll: Collection[str] = (),
+    fuse: bool = False,
+    adds_in_order: bool = False,
+) -> kernel.Kernel:
     """Lowers one instance of an op that has a body.
 
     Short constant axes are unrolled where the body slices them, and so are those in `unroll`. `fuse` is for a
     back end that has `PartialSums` and `SortedScatter`, and skips a needless `Copy`: it gets fewer passes
-    over memory.
+    over memory. `adds_in_order` is for one that does a `Scatter`'s additions in the same order on every run:
+    those to f32 and f64 then need no sort.
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
     # No step stands for `clamp`, or for a reduction that has a definition.
     op = expand_definitions(op, keep=FUNCTIONS.keys() - {"clamp"})
     temporaries = Temporaries(op)
-    lower_body(graph := Graph(op, instance, temporaries, fuse=fuse), unroll)
+    graph = Graph(op, instance, temporaries, fuse=fuse, adds_in_order=adds_in_order)
+    lower_body(graph, unroll)
     steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:

@@ -23,11 +23,14 @@ _UNIFORM = ("floor_divide", "remainder", "min", "max")
 class Graph:
     """Makes the steps and the stores of one kernel, and knows which positions are affine."""
 
-    def __init__(self, op: Op, instance: Instance, temporaries: Temporaries, *, fuse: bool) -> None:
+    def __init__(
+        self, op: Op, instance: Instance, temporaries: Temporaries, *, fuse: bool, adds_in_order: bool
+    ) -> None:
         self.op = op
         self.instance = instance
         self.temporaries = temporaries
         self.fuse = fuse
+        self.adds_in_order = adds_in_order
         self.sizes = Sizes(op)
         self.steps: dict[tuple[Any, ...], k.Step] = {}
         self.stores: list[k.Store] = []

@@ -52,7 +52,7 @@ class Hazards:
             return True
         if not (isinstance(a, k.Scatter) and isinstance(b, k.Scatter)):
             return False
-        both_add = a.update is b.update is k.Update.ADD_ATOMICALLY
+        both_add = a.update is b.update is k.Update.ADD_ATOMICALLY and not a.access.dtype.is_float
         return (
             both_add
             or self.lie_apart(a, b)

@@ -216,7 +216,7 @@ class Update(StrEnum):
     ADD = "add"
     """No two points name the same element."""
     ADD_ATOMICALLY = "add atomically"
-    """Several may. The tensor is of i32 or i64."""
+    """Several may. The tensor is of i32 or i64, or with `adds_in_order` of f32 or f64."""
 
 
 @frozen

@@ -56,7 +56,7 @@ def scatter(graph: Graph, target: k.Access, write: Write, *, holds_zeros: bool =
         graph.write(target.tensor, write.positions, write.value)
     elif _is_injective(graph, write, sources := write.sources(target)):
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD)
-    elif target.dtype in (DType.I32, DType.I64):
+    elif target.dtype in (DType.I32, DType.I64) + (DType.F32, DType.F64) * graph.adds_in_order:
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD_ATOMICALLY)
     elif graph.fuse:
         _add_by_key(graph, target, write, sources, k.Update.REPLACE if holds_zeros else k.Update.ADD)
