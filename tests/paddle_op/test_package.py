@@ -56,7 +56,7 @@ def test_with_paddle(outcomes, scenario):
 
 def test_the_gpu_side_compiles(emitted, tmp_path):
     emitted.write_to(tmp_path)
-    host = ("g++", "-std=c++17", "-fsyntax-only", "-D__HIP_PLATFORM_AMD__", f"-I{ROCM}/include")
+    host = ("g++", "-std=c++17", "-c", "-D__HIP_PLATFORM_AMD__", f"-I{ROCM}/include")
     run(*host, "paddle_gpu.cpp", "gpu_ops.cpp", cwd=tmp_path / "csrc/gpu")
     for_gpu = ("-DOPDSL_WITH_GPU", "-DPADDLE_WITH_HIP", "-isystem", PADDLE / "include")
     for_gpu += ("-isystem", HERE.parent / "aiter/stand_ins")  # For thrust/complex.h.
@@ -64,7 +64,7 @@ def test_the_gpu_side_compiles(emitted, tmp_path):
     run(
         *hip_compiler("gfx942"),
         "-nogpuinc",
-        "-fsyntax-only",
+        "-c",
         "gpu_norm_gradient.hip",
         cwd=tmp_path / "csrc/gpu",
     )
