@@ -1,5 +1,6 @@
 """What the cpu back end promises beyond each op's meaning: threads, tensors of any library, and its C ABI."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -74,6 +75,36 @@ def test_narrow_floats_are_folded_as_they_lie_in_memory(shape, dtype):
         (*extremes, centered), (*expected, exact) = OPS.summarize(view), REFERENCE.summarize(view)
         assert [list(map(str, each)) for each in extremes] == [list(map(str, each)) for each in expected]
         np.testing.assert_allclose(centered, exact, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.int64])
+def test_transposes_of_any_width(dtype):
+    sides = (2, 3, 4, 5, 8, 15, 16, 17, 33, 300)
+    for shape in itertools.product(sides, sides):
+        x = np.random.default_rng(0).integers(0, 1 << 40, shape).astype(dtype)
+        for view in (x, x[::-1], x[:, 1:], np.broadcast_to(x[0], shape)):
+            np.testing.assert_array_equal(OPS.permute(view), view.T)
+
+
+@pytest.mark.parametrize("shape", [(9, 7, 3), (9, 7, 21), (41, 60, 70), (5, 3, 300)])
+@pytest.mark.parametrize("shift", [-1, 0, 1 << 62])
+def test_windows_inside_a_tensor_and_over_its_edges(shape, shift):
+    x = np.round(noise(*shape) * 2).astype(np.float16)
+    x[..., 1], x[1, 2, 2], x[4, 1, 2], x[3, 0, 0] = -abs(x[..., 1]), np.nan, -np.nan, -np.inf
+    (*extremes, sums), (*expected, exact) = OPS.windows(x, shift), REFERENCE.windows(x, shift)
+    np.testing.assert_array_equal(sums, exact)
+    for ours, theirs in zip(extremes, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+        np.testing.assert_array_equal(np.signbit(ours[ours == 0]), np.signbit(theirs[ours == 0]))
+
+
+@pytest.mark.parametrize("middle", [10, 11, -1, 200])
+def test_evenly_spaced_positions_are_read_before_they_are_written(middle):
+    first, second = np.arange(0, 64, 2), np.arange(127, 95, -1)
+    first[5] = middle  # Only 10 leaves them even.
+    ours, theirs = noise(700, 128), noise(700, 128)
+    np.testing.assert_array_equal(OPS.swap(ours, first, second), REFERENCE.swap(theirs, first, second))
+    np.testing.assert_array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("target", ["cpu", "reference"])

@@ -2,22 +2,14 @@
 
 import math
 import struct
-from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, assert_never
+from typing import Any, NamedTuple, assert_never
 
 from opdsl.api import LEADING, CodeWriter, DType, Namer, c_fields, literal, stored_type
 from opdsl.api import kernel as k
-from opdsl_emitters.cpu.loops import POINTWISE, Input, Output, computed_apart, write_loop
+from opdsl_emitters.cpu.folds import folds, reducer, tests_for_constant_rows
+from opdsl_emitters.cpu.loops import POINTWISE, Input, Output, computed_apart, is_slow_to_widen, write_loop
 
-_REDUCERS = {"sum": "Sum", "prod": "Product", "amax": "Max", "amin": "Min", "any": "Max", "all": "Min"}
-_REDUCERS |= {
-    "cumsum": "Sum",
-    "cumprod": "Product",
-    "cummax": "Max",
-    "cummin": "Min",
-    "linear_scan": "Recurrence",
-}
 _KEYS = {"argmax": "cpu::rising_key", "argmin": "cpu::falling_key", "cutoff": "cpu::exact_key"}
 
 
@@ -73,7 +65,7 @@ class Graph:
         self._arrays: dict[k.Step, tuple[int, Input]] = {}
         """The steps that loops read, and do not compute."""
         self._conversions: dict[Output, int] = {}
-        self._bounds = _tests_for_constant_rows(stage)
+        self._bounds = tests_for_constant_rows(stage)
         self._passes: dict[k.Step, int] = {}
         for step in stage.steps:
             before = max((self._passes[operand] for operand in step.operands), default=0)
@@ -162,7 +154,7 @@ class Graph:
                 self._add_reduction(step, operands)
             case k.Scan():
                 flags = f"{str(step.reverse).lower()}, {str(step.exclusive).lower()}"
-                self._add_array(step, "scan", operands=operands, scan=f"scan<{_reducer(step)}, {flags}>")
+                self._add_array(step, "scan", operands=operands, scan=f"scan<{reducer(step)}, {flags}>")
             case k.TopK(along=along):
                 accesses = [numbers.access(store.access) for store in self.stage.stores]
                 more = {"accesses": accesses, "of": [numbers.axes[along]], "pass_": self._passes[step]}
@@ -183,17 +175,8 @@ class Graph:
         elif step.function in _KEYS:
             self._add_array(step, "best", None, **fields)
         else:
-            is_max = str(step.function == "amax").lower()
-            opening = (
-                f"fold_bound<{stored_type(step.dtype)}, {is_max}"
-                if step in self._bounds
-                else f"fold<{_reducer(step)}"
-            )
-            narrow = _narrow_terms(step, self._bounds)
-            widening = narrow and f"{opening}, {stored_type(narrow)}>"
-            if narrow and step.function in ("amax", "amin") and step not in self._bounds:
-                widening = f"fold_narrow<{stored_type(narrow)}, {is_max}>"
-            self._add_array(step, "reduce", None, **fields, fold=f"{opening}>", widening_fold=widening)
+            chosen = folds(step, is_bound=step in self._bounds)
+            self._add_array(step, "reduce", None, **fields, fold=chosen.plain, first_fold=chosen.first)
 
     def _array_of(self, output: Output) -> int:
         """The node that holds a step in that form."""
@@ -216,7 +199,7 @@ class Graph:
 
     def _add_map(self, output: Output) -> int:
         step = output.step
-        operands, loop = self._loop(step.name or getattr(step, "function", "value"), [output])
+        operands, loop = self._loop(step.name or getattr(step, "function", "value"), step.axes, [output])
         varies = self.stage.varies(step)
         return self._add("map", "", step.axes, varies, bytes=output.dtype.size, operands=operands, **loop)
 
@@ -236,14 +219,16 @@ class Graph:
     def _add_stores(self, stores: Sequence[k.Store]) -> None:
         names = [each.access.tensor if each.access.tensor.isidentifier() else "saved" for each in stores]
         outputs = [Output(s.value, s.access.dtype, name=name) for s, name in zip(stores, names, strict=True)]
-        operands, loop = self._loop(f"store_{names[0]}", outputs)
+        operands, loop = self._loop(f"store_{names[0]}", stores[0].axes, outputs)
         accesses = [
             self.numbers.access(each.access, is_whole=isinstance(each, k.WholeStore)) for each in stores
         ]
         varies = self.stage.varies(stores[0])
         self._add("store", "", stores[0].axes, varies, operands=operands, accesses=accesses, **loop)
 
-    def _loop(self, purpose: str, outputs: Sequence[Output]) -> tuple[list[int], dict[str, str]]:
+    def _loop(
+        self, purpose: str, axes: frozenset[str], outputs: Sequence[Output]
+    ) -> tuple[list[int], dict[str, Any]]:
         """The nodes that it reads, and the fields that name it."""
         wanted = [output.step for output in outputs]
         used = {
@@ -251,28 +236,20 @@ class Graph:
             *(each for step in self.stage.needed_for(wanted, self._arrays) for each in step.operands),
         }
         read = self.stage.in_order(step for step in used if step in self._arrays)
+        for step in read:
+            # Each element of one that is broadcast is widened once, and not at every use.
+            if (
+                step.axes
+                and step.axes < axes
+                and step not in wanted
+                and is_slow_to_widen(self._arrays[step][1].dtype)
+            ):
+                self._array_of(_plain(step))
         name = self._names.fresh(f"loop_{purpose.strip('_')}")
         fields = write_loop(
-            self._code, name, self.stage, {step: self._arrays[step][1] for step in read}, outputs
+            self._code, name, self.stage, axes, {step: self._arrays[step][1] for step in read}, outputs
         )
         return [self._arrays[step][0] for step in read], fields
-
-
-def _tests_for_constant_rows(stage: k.Stage) -> set[k.Step]:
-    """The extremes that serve only `where(amin == amax, amax, …)`, as those of an exact mean do."""
-    uses = Counter(operand for user in (*stage.steps, *stage.stores) for operand in user.operands)
-    found: set[k.Step] = set()
-    for step in stage.steps:
-        match step:
-            case k.Apply(function="where", operands=(k.Apply(function="equal") as test, most, _)):
-                match test.operands:
-                    case (k.Reduce(function="amin") as least, k.Reduce(function="amax") as other) if (
-                        other is most and least.operands == most.operands and most.dtype.is_float
-                    ):
-                        found |= (
-                            {least, most} if (uses[test], uses[least], uses[most]) == (1, 1, 2) else set()
-                        )
-    return found
 
 
 def _plain(step: k.Step) -> Output:
@@ -287,30 +264,14 @@ def _operands(step: k.Step, bounds: Container[k.Step]) -> list[Output]:
         outputs[0] = Output(
             values, DType.I64 if values.dtype.size == 8 else DType.I32, _KEYS[function], "keys"
         )
-    narrow = _narrow_terms(step, bounds)
-    return [Output(step.operands[0], narrow)] if narrow else outputs
-
-
-def _narrow_terms(step: k.Step, bounds: Container[k.Step]) -> DType | None:
-    """The dtype of a fold's terms, if it can take them as they lie in memory, though they are narrow."""
-    match step:
-        case k.Reduce(operands=(k.Load(access=access) | k.Gather(access=access),), function=function):
-            is_extreme = function in ("amax", "amin") and step not in bounds
-            return (
-                access.dtype
-                if access.dtype is DType.BF16 or (access.dtype is DType.F16 and is_extreme)
-                else None
-            )
-    return None
+    elif isinstance(step, k.Reduce):
+        return [folds(step, is_bound=step in bounds).terms]
+    return outputs
 
 
 def _scattered(store: k.Scatter) -> list[Output]:
     dtype = store.access.dtype if store.update is k.Update.REPLACE else store.value.dtype
     return [*map(_plain, store.positions), Output(store.value, dtype)]
-
-
-def _reducer(step: k.Reduce | k.Scan) -> str:
-    return f"{_REDUCERS[step.function]}<{stored_type(step.dtype)}>"
 
 
 def _highest_key(dtype: DType) -> int:

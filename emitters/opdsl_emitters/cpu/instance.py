@@ -11,7 +11,7 @@ _LIMITS = {"tensors": 64, "axes": 55}
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
-    kernel = lower(op, instance)
+    kernel = lower(op, instance, adds_in_order=True)
     for kind, count in {"tensors": len(op.tensors), "axes": len(op.axes) + len(kernel.derived_axes)}.items():
         if count > _LIMITS[kind]:
             raise TooLargeError(f"it needs {count} {kind}, and the limit is {_LIMITS[kind]}")

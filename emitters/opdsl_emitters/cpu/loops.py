@@ -21,7 +21,7 @@ POINTWISE = (k.Apply, k.Cast, k.ToBits, k.FromBits)
 _WHOLE_LOOPS = ("sin", "cos", "power", "uniform")
 _ALWAYS_SCALAR = ("floor_divide", "remainder", "power", "atan2")
 _TRANSCENDENTAL = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "sigmoid")
-_OWN_NAMES = ("count", "data", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH", "IsOneRow")
+_OWN_NAMES = ("length", "runs", "run", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH", "IsSteady")
 
 
 class Input(NamedTuple):
@@ -58,6 +58,23 @@ def stands_alone(step: k.Step) -> bool:
     return False
 
 
+def is_slow_to_widen(dtype: DType) -> bool:
+    return dtype.is_float and dtype.size < 4 and dtype is not DType.BF16
+
+
+def _is_one_instruction(step: k.Step) -> bool:
+    """On operands that are at hand."""
+    return (
+        isinstance(step, k.Apply)
+        and step.function in ("add", "subtract", "multiply", "negative")
+        and not any(
+            isinstance(each, POINTWISE)
+            or (isinstance(each, k.Load | k.Gather) and is_slow_to_widen(each.access.dtype))
+            for each in step.operands
+        )
+    )
+
+
 def computed_apart(stage: k.Stage, ends: Sequence[tuple[Hashable, k.Step, frozenset[str]]]) -> set[k.Step]:
     """The pointwise steps that get a loop and an array of their own.
 
@@ -72,7 +89,9 @@ def computed_apart(stage: k.Stage, ends: Sequence[tuple[Hashable, k.Step, frozen
         # A processor overlaps few iterations of a loop whose steps form one long chain.
         is_long = isinstance(step, k.Apply) and step.function in _TRANSCENDENTAL and step.axes
         if stands_alone(step) or is_long:
-            apart.update((step, *(each for each in step.operands if isinstance(each, POINTWISE))))
+            apart.add(step)
+            computed = (each for each in step.operands if isinstance(each, POINTWISE))
+            apart.update(each for each in computed if stands_alone(step) or not _is_one_instruction(each))
         if len(users[step]) > 1 or step.axes not in users[step].values():
             apart.add(step)
         for operand in step.operands:
@@ -81,43 +100,62 @@ def computed_apart(stage: k.Stage, ends: Sequence[tuple[Hashable, k.Step, frozen
 
 
 def write_loop(
-    code: CodeWriter, name: str, stage: k.Stage, inputs: Mapping[k.Step, Input], outputs: Sequence[Output]
-) -> dict[str, str]:
+    code: CodeWriter,
+    name: str,
+    stage: k.Stage,
+    axes: frozenset[str],
+    inputs: Mapping[k.Step, Input],
+    outputs: Sequence[Output],
+) -> dict[str, object]:
     """Gives the fields of its node."""
     names, known = Namer(_OWN_NAMES), {}
-    written = [output.step for output in outputs]
-    is_along_row = any(map(stage.varies, written))
-    per_row = {step for step in inputs if is_along_row and step.axes and not stage.varies(step)}
-    if not per_row.isdisjoint(written):  # Such a one is copied as it lies in memory.
-        per_row.clear()
-    fields = {"loop": f"{name}<false>", "row_loop": f"{name}<true>"} if per_row else {"loop": name}
+    arrays = {step: names.fresh(cpp_identifier(_name_of(step), _OWN_NAMES)) for step in inputs}
+    results = [names.fresh(cpp_identifier(output.name, _OWN_NAMES)) for output in outputs]
+    innermost = _likely_innermost(stage, axes)
+    steady = [step for step in inputs if step.axes and innermost not in step.axes]
+    if any(output.step in steady for output in outputs):  # Such a one is copied as it lies in memory.
+        steady.clear()
     code.blank()
-    code.line(*["template <bool IsOneRow>"] * bool(per_row))
-    with code.block(f"void {name}(i64 count, char* const* data) {{"):
-        arrays = {}
-        for number, (step, source) in enumerate(inputs.items()):
-            arrays[step] = array = names.fresh(cpp_identifier(_name_of(step), _OWN_NAMES))
-            each = f"cpu::Each<{stored_type(source.dtype)}>"
-            if step in per_row:
-                each = f"cpu::PerRow<{stored_type(source.dtype)}, IsOneRow>"
+    code.line(*["template <bool IsSteady>"] * bool(steady))
+    with code.block(f"void {name}(i64 length, const Runs& runs) {{"):
+        declarations = []
+        for port, (step, source) in enumerate(inputs.items()):
+            stored, array = stored_type(source.dtype), arrays[step]
             if step.axes:
-                code.line(f"const {each} {array}(data[{number}]);")
+                each = f"cpu::Steady<{stored}, IsSteady>" if step in steady else f"cpu::Each<{stored}>"
+                declarations.append(f"const {each} {array}(runs.start({port}, run));")
                 known[step] = _converted(source.conversion, f"{array}[at]")
             else:
-                value = _converted(source.conversion, f"{each}(data[{number}])[0]")
+                value = _converted(source.conversion, f"cpu::Each<{stored}>(runs.start({port}, 0))[0]")
                 code.line(f"const {compute_type(step.dtype)} {array} = {value};")
                 known[step] = array
-        results = [names.fresh(cpp_identifier(output.name, _OWN_NAMES)) for output in outputs]
-        for number, (result, output) in enumerate(zip(results, outputs, strict=True), len(inputs)):
-            code.line(f"const cpu::Each<{stored_type(output.dtype)}> {result}(data[{number}]);")
-        first = outputs[0].step
-        if isinstance(first, k.Apply) and first not in inputs and _takes_whole_loop(first, inputs):
-            operands = (arrays[each] if each.axes else _same(each, known) for each in first.operands)
-            code.call(f"cpu::{first.function}_loop(", ["count", results[0], *operands], ");")
-            return fields
-        with code.block("OPDSL_EACH for (i64 at = 0; at < count; ++at) {"):
-            _write_steps(code, StepPrinter(stage, code, names, known), results, outputs, inputs, arrays)
-    return fields
+        for port, (result, output) in enumerate(zip(results, outputs, strict=True), len(inputs)):
+            declarations.append(
+                f"const cpu::Each<{stored_type(output.dtype)}> {result}(runs.start({port}, run));"
+            )
+        with code.block("for (i64 run = 0; run < runs.count; ++run) {"):
+            code.line(*declarations)
+            first = outputs[0].step
+            if isinstance(first, k.Apply) and first not in inputs and _takes_whole_loop(first, inputs):
+                operands = (arrays[each] if each.axes else _same(each, known) for each in first.operands)
+                code.call(f"cpu::{first.function}_loop(", ["length", results[0], *operands], ");")
+            else:
+                with code.block("OPDSL_EACH for (i64 at = 0; at < length; ++at) {"):
+                    _write_steps(
+                        code, StepPrinter(stage, code, names, known), results, outputs, inputs, arrays
+                    )
+    if not steady:
+        return {"loop": name}
+    places = [port for port, step in enumerate(inputs) if step in steady]
+    return {"loop": f"{name}<false>", "steady": places, "steady_loop": f"{name}<true>"}
+
+
+def _likely_innermost(stage: k.Stage, axes: frozenset[str]) -> str | None:
+    """The one along which a loop over these axes runs, if the tensors are contiguous."""
+    orders = [step.access.axes for step in stage.steps if isinstance(step, k.Load)]
+    orders += (store.access.axes for store in stage.stores)
+    order = next((each for each in orders if axes.issubset(each)), (*stage.outer, *stage.inner))
+    return next((axis for axis in reversed(order) if axis in axes), None)
 
 
 def _write_steps(

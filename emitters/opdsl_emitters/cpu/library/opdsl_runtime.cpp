@@ -1,6 +1,7 @@
 // The runtime of every op: it checks a call, cuts each stage into tiles, and shares those among threads.
 #include <cstdio>
 
+#include "opdsl/host/pages.hpp"
 #include "opdsl/host/running.hpp"
 
 namespace opdsl {
@@ -27,6 +28,7 @@ void run_stages(const Binding& binding, const void* stream) {
     const int threads = stream ? *static_cast<const int*>(stream) : usual_thread_count();
     if (threads < 1)
         refuse(OPDSL_VALUE_ERROR, "`stream` points at ", threads, ", which is no number of threads");
+    for (const Memory& memory : binding.memory) prefer_huge_pages(memory.data, memory.result_bytes);
     for (const Stage* stage : binding.instance.stages) run_stage(Tiling(binding, *stage), threads);
 }
 
@@ -63,6 +65,7 @@ OpdslStatus run(const Call& call, void* workspace, size_t bytes, void* stream, O
             refuse(OPDSL_VALUE_ERROR, "this call needs a `workspace` of ", needed, " bytes");
         if (binding.workspace_bytes && reinterpret_cast<uintptr_t>(workspace) % 16)
             refuse(OPDSL_VALUE_ERROR, "`workspace` must be aligned to 16 bytes");
+        prefer_huge_pages(workspace, binding.workspace_bytes);
         run_stages(binding, stream);
     });
 }

@@ -50,18 +50,44 @@ enum class Kind {
     scatter,
 };
 
-// Takes `count` neighbouring elements of each operand and then of each result. An operand with no axes has
-// one.
-using Loop = void (*)(i64 count, char* const* data);
+// Evenly spaced runs of neighbouring elements, for each operand of a loop and then for each result.
+struct Runs {
+    i64 count;
+    char* const* starts;
+    const i64* steps;  // In bytes.
 
-// A dense array whose middle dimension is to be reduced or scanned.
-struct Block {
-    i64 outer, length, inner;
+    char* start(int port, i64 run) const { return starts[port] + run * steps[port]; }
 };
 
-using Fold = void (*)(const char* terms, Block, char* results, bool is_first);
+// An operand with no axes has one element, whatever the length. Structures are passed by reference, since a
+// processor that copies one whose fields it has just set waits for all its earlier stores.
+using Loop = void (*)(i64 length, const Runs& runs);
+
+// An array whose middle dimension is to be reduced or scanned. Only the terms of a fold may have gaps.
+struct Block {
+    i64 outer, length, inner;
+    i64 apart = length * inner;  // From one outer position to the next.
+    const i64* lines = nullptr;  // Where each line of `inner` terms starts.
+
+    i64 line(i64 at) const { return lines ? lines[at] : at * inner; }
+};
+
+// A fold with no `first_fold` is as quick on rows of up to this length as it is on columns.
+constexpr i64 longest_short_row = 4;
+
+// The offset of a position that a gather or a scatter skips.
+constexpr i64 out_of_range = lowest_integer<i64>;
+
+// Evenly spaced elements, each of which `offsets` may move further. Both count bytes.
+struct Line {
+    char* data;
+    i64 stride;
+    const i64* offsets = nullptr;
+};
+
+using Fold = void (*)(const char* terms, const Block&, char* results, bool is_first);
 using Scan = void (*)(const char* const* terms, Block, char* results, char* carried, bool is_first);
-using Add = void (*)(i64 count, char* to, i64 to_stride, const char* from, i64 from_stride);
+using Add = void (*)(i64 count, const Line& totals, const Line& terms);
 
 struct Cutoff {
     i64 top = 0;  // The key of the highest value.
@@ -78,9 +104,10 @@ struct Node {
     List<int> of = {};  // The axes of a size or an index; the attribute; the tensor; the axis of a top_k.
     int pass = 0;       // The one over the row in which it is reduced, counting from 1.
     Loop loop = nullptr;
-    Loop row_loop = nullptr;  // The same, if it is given only one element of each operand that does not vary.
+    List<int> steady = {};       // The operands, by their place, that are likely to be constant along a run.
+    Loop steady_loop = nullptr;  // The same, for runs in which each of those has one element.
     Fold fold = nullptr;
-    Fold widening_fold = nullptr;  // For the operand, if that is narrower than the results.
+    Fold first_fold = nullptr;  // For the operand, if that is yet to be widened or squared.
     Scan scan = nullptr;
     Add add = nullptr;
     Cutoff cutoff = {};

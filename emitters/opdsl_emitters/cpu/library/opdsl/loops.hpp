@@ -3,11 +3,8 @@
 
 #if defined(__clang__)
 #pragma clang fp contract(off)
-#define OPDSL_EACH _Pragma("clang loop vectorize(assume_safety)")
-#pragma clang diagnostic ignored "-Wpass-failed"
 #else
 #pragma GCC optimize("fp-contract=off", "no-trapping-math", "no-thread-jumps", "no-tree-pre", "no-tree-sink")
-#define OPDSL_EACH _Pragma("GCC ivdep")
 #endif
 
 #define OPDSL_VECTORIZE 1

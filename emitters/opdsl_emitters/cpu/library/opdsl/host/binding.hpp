@@ -25,6 +25,7 @@ struct Memory {
     bool stands_in = false;  // A copy that is not made, since its tensor is read instead.
     SlotSet broadcast = 0;   // The leading dimensions that it lacks.
     char* data = nullptr;
+    i64 result_bytes = 0;         // Of a result that has no gaps.
     i64 strides[max_slots] = {};  // In elements.
 };
 
@@ -80,6 +81,10 @@ private:
             refuse(OPDSL_VALUE_ERROR, "`", parameter.name, "` is not in the CPU's memory");
         place.is_present = true;
         place.data = reinterpret_cast<char*>(footprint.address);
+        i64 bytes = footprint.element_bytes;
+        for (int d = 0; d < footprint.rank; ++d) bytes = i64(u64(bytes) * u64(footprint.extents[d]));
+        if (parameter.use == OPDSL_RESULT && footprint.last + 1 - footprint.address == bytes)
+            place.result_bytes = bytes;
         opdsl_strides(&parameter, &footprint, &extents, place.strides);
         for (int slot = 0; parameter.has_leading && slot < max_rank; ++slot) {
             const int d = slot - max_rank + footprint.rank - parameter.rank;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "views.hpp"
+#include "copies.hpp"
 
 namespace opdsl {
 
@@ -21,17 +21,17 @@ public:
         // A spare line keeps arrays of equal sizes out of each other's cache sets.
         const i64 lines = (bytes + 63) / 64 + 1;
         if (used + lines > block_lines) ++block, used = 0;
-        if (block == blocks.size()) blocks.emplace_back(new Line[block_lines]);
+        if (block == blocks.size()) blocks.emplace_back(new CacheLine[block_lines]);
         return blocks[block][size_t((used += lines) - lines)].bytes;
     }
 
 private:
-    struct alignas(64) Line {
+    struct alignas(64) CacheLine {
         char bytes[64];
     };
-    static constexpr i64 block_lines = 4 * max_tile_size * sizeof(u64) / sizeof(Line);
+    static constexpr i64 block_lines = 4 * max_tile_size * sizeof(u64) / sizeof(CacheLine);
 
-    std::vector<std::unique_ptr<Line[]>> blocks;
+    std::vector<std::unique_ptr<CacheLine[]>> blocks;
     size_t block = 0;
     i64 used = 0;
 };
@@ -41,8 +41,7 @@ struct Array {
     View view;
     int bytes = 0;
     bool is_scalar = false;
-    bool is_per_row = false;  // It has axes, but none along a row.
-    u64 version = 0;          // It rises whenever they, or the tile's extents, change.
+    u64 version = 0;  // It rises whenever they, or the tile's extents, change.
 };
 
 // Room for a tile's worth of elements, which is taken when it is first needed.
@@ -53,13 +52,17 @@ struct Buffer {
     char* reserve(Arena& arena, i64 bytes) { return data ? data : data = arena.take(bytes); }
 };
 
+inline bool has_layout(const View& view, const Shape& shape, const View& layout) {
+    bool fits = true;
+    for (int d = 0; d < shape.rank; ++d)
+        fits &= shape.extents[d] == 1 || layout.strides[d] == view.strides[d];
+    return fits;
+}
+
 // The array's elements with the strides of `layout`: its own memory if that has them, and else a copy.
 inline char* arrange(const Array& array, const Shape& shape, View layout, Buffer& buffer, Arena& arena,
                      i64 room) {
-    bool fits = true;
-    for (int d = 0; d < shape.rank; ++d)
-        fits &= shape.extents[d] == 1 || layout.strides[d] == array.view.strides[d];
-    if (fits) return array.view.data;
+    if (has_layout(array.view, shape, layout)) return array.view.data;
     layout.data = buffer.reserve(arena, room * array.bytes);
     if (buffer.version != array.version) copy(array.bytes, shape, layout, array.view);
     buffer.version = array.version;

@@ -1,4 +1,5 @@
-// Gathers and scatters. Positions become offsets first, over just the axes that they have.
+// Gathers and scatters. Positions that are evenly spaced on a tile become strides. Others become offsets,
+// over just the axes that they have.
 #pragma once
 
 #include <utility>
@@ -7,7 +8,60 @@
 
 namespace opdsl {
 
-constexpr i64 out_of_range = lowest_integer<i64>;
+// Whether one subscript is in range, and evenly spaced along each dimension of a tile.
+class Ramp {
+public:
+    bool fit(const Array& positions, const Shape& shape, i64 extent) {
+        if (std::exchange(version, positions.version) != positions.version)
+            exists = find_steps(positions.view, shape, extent) && is_even(positions.view, shape);
+        return exists;
+    }
+
+    // Moves a view along the subscripted axis, which has this stride.
+    void apply(View& view, int rank, i64 stride) const {
+        view.data += first * stride;
+        for (int d = 0; d < rank; ++d) view.strides[d] += steps[d] * stride;
+    }
+
+private:
+    static u64 read(const char* position) { return u64(*reinterpret_cast<const i64*>(position)); }
+
+    bool find_steps(const View& view, const Shape& shape, i64 extent) {
+        constexpr i64 steepest = i64(1) << 40;
+        i64 below = 0, above = 0;
+        first = i64(read(view.data));
+        for (int d = 0; d < shape.rank; ++d) {
+            const i64 last = shape.extents[d] - 1;
+            steps[d] = last ? i64(read(view.data + view.strides[d]) - u64(first)) : 0;
+            if (steps[d] < -steepest || steps[d] > steepest) return false;
+            if (read(view.data + last * view.strides[d]) - u64(first) != u64(last * steps[d])) return false;
+            (steps[d] < 0 ? below : above) += last * std::abs(steps[d]);
+        }
+        return first >= below && above < extent - first;
+    }
+
+    // Each dimension repeats the box of those inside it, one step further on.
+    bool is_even(const View& view, const Shape& shape) const {
+        u64 uneven = 0;
+        for (int d = 0; d < shape.rank && !uneven; ++d) {
+            Shape box = shape;
+            box.rank = d + 1;
+            if (--box.extents[d] == 0) continue;
+            const Nest<1> nest(box, {&view});
+            const i64 count = nest.levels[0].extent, stride = nest.levels[0].strides[0];
+            nest.walk(1, [&](const auto& at) {
+                for (i64 i = 0; i < count; ++i)
+                    uneven |= (read(at[0] + i * stride + view.strides[d]) - read(at[0] + i * stride)) ^
+                              u64(steps[d]);
+            });
+        }
+        return !uneven;
+    }
+
+    u64 version = 0;
+    bool exists = false;
+    i64 first = 0, steps[max_tile_rank] = {};
+};
 
 // Adds one subscript to dense offsets.
 inline void add_positions(const Shape& shape, const View& offsets, const View& positions, i64 extent,
@@ -36,16 +90,16 @@ struct Offsets {
     i64 length = 0;
     std::vector<Run> runs;
 
-    void split(const i64* given, i64 apart) {
+    void split(const i64* given) {
         if (std::exchange(line, given) == given) return;
         runs.clear();
-        const auto gap = [&](i64 at) { return u64(given[at * apart]) - u64(given[(at - 1) * apart]); };
+        const auto gap = [&](i64 at) { return u64(given[at]) - u64(given[at - 1]); };
         for (i64 first = 0, last; first < length; first = last) {
             last = first + 1;
-            const bool is_alone = last == length || (given[first * apart] == out_of_range) !=
-                                                        (given[last * apart] == out_of_range);
+            const bool is_alone =
+                last == length || (given[first] == out_of_range) != (given[last] == out_of_range);
             const u64 step = is_alone ? 0 : gap(last);
-            for (u64 uneven = is_alone || apart != 1 || last + 32 > length || gap(last + 1) != step;
+            for (u64 uneven = is_alone || last + 32 > length || gap(last + 1) != step;
                  !uneven;) {
                 for (i64 at = last; at < last + 32; ++at)
                     uneven |= (u64(given[at]) - u64(given[at - 1])) ^ step;
@@ -58,68 +112,85 @@ struct Offsets {
 };
 
 // A guess from the middle of a line, which spares looking for runs where there are none.
-inline bool is_scrambled(const i64* line, i64 apart, i64 length) {
-    const auto at = [&](i64 shift) { return u64(line[(length / 2 + shift) * apart]); };
+inline bool is_scrambled(const i64* line, i64 length) {
+    const auto at = [&](i64 shift) { return u64(line[length / 2 + shift]); };
     return length < 8 || (at(1) - at(0) != at(2) - at(1) && at(-1) - at(-2) != at(-2) - at(-3));
 }
 
-// Calls `move(count, own, own_stride, memory, memory_stride)` for evenly spaced elements, in order.
-// The memory is null where their position is out of range.
+// Calls `move(count, own, memory)` for lines of elements, in order. The memory's data is null where their
+// positions are all out of range.
 template <class Move>
 void for_each_run(const Shape& shape, const View& own, const View& memory, Offsets& offsets, Move move) {
     const Nest<3> nest(shape, {&own, &memory, &offsets.view});
     const Nest<3>::Level inner = nest.levels[0];
-    const i64 apart = inner.strides[2] / i64(sizeof(i64));
+    const i64 apart = inner.strides[2] / i64(sizeof(i64));  // 0 or 1, since the offsets are dense.
     if (std::exchange(offsets.length, inner.extent) != inner.extent) offsets.line = nullptr;
     nest.walk(1, [&](const auto& at) {
         const i64* const line = reinterpret_cast<const i64*>(at[2]);
         const auto move_run = [&](const Offsets::Run& run) {
-            const i64 offset = line[run.first * apart];
+            const i64 offset = line[run.first];
             char* const place =
                 offset == out_of_range ? nullptr : at[1] + offset + run.first * inner.strides[1];
-            move(run.count, at[0] + run.first * inner.strides[0], inner.strides[0], place,
-                 inner.strides[1] + run.step);
+            move(run.count, Line{at[0] + run.first * inner.strides[0], inner.strides[0]},
+                 Line{place, inner.strides[1] + run.step});
         };
         if (apart == 0) return move_run({0, inner.extent, 0});
-        if (line != offsets.line && is_scrambled(line, apart, inner.extent)) {
-            for (i64 i = 0; i < inner.extent; ++i) move_run({i, 1, 0});
-            return;
-        }
-        offsets.split(line, apart);
+        if (line != offsets.line && is_scrambled(line, inner.extent))
+            return move(inner.extent, Line{at[0], inner.strides[0]}, Line{at[1], inner.strides[1], line});
+        offsets.split(line);
         for (const Offsets::Run& run : offsets.runs) move_run(run);
     });
 }
 
 template <class Bits>
-void move_run(i64 count, char* to, i64 to_stride, const char* from, i64 from_stride) {
+void copy_line(i64 count, const Line& to, const Line& from) {
     constexpr i64 unit = sizeof(Bits);
-    if (count == 1) return void(std::memcpy(to, from, unit));
-    Copier<Bits>::line(reinterpret_cast<Bits*>(to), to_stride / unit, reinterpret_cast<const Bits*>(from),
-                       from_stride / unit, count);
+    if (count == 1) return void(std::memcpy(to.data, from.data, unit));
+    Copier<Bits>::line(reinterpret_cast<Bits*>(to.data), to.stride / unit,
+                       reinterpret_cast<const Bits*>(from.data), from.stride / unit, count);
 }
 
 inline void gather(int bytes, const Shape& shape, const View& results, const View& memory, Offsets& offsets) {
     with_element(bytes, [&](auto zero) {
-        for_each_run(shape, results, memory, offsets,
-                     [&](i64 count, char* to, i64 step, const char* from, i64 stride) {
-                         move_run<decltype(zero)>(count, to, step,
-                                                  from ? from : reinterpret_cast<char*>(&zero),
-                                                  from ? stride : 0);
-                     });
+        char* const nothing = reinterpret_cast<char*>(&zero);
+        for_each_run(shape, results, memory, offsets, [&](i64 count, const Line& to, const Line& from) {
+            if (!from.data) return copy_line<decltype(zero)>(count, to, {nothing, 0});
+            if (!from.offsets) return copy_line<decltype(zero)>(count, to, from);
+            for (i64 at = 0; at < count; ++at) {
+                const i64 offset = from.offsets[at];
+                const char* const place =
+                    offset == out_of_range ? nothing : from.data + (offset + at * from.stride);
+                std::memcpy(to.data + at * to.stride, place, sizeof zero);
+            }
+        });
     });
+}
+
+template <class Bits>
+void replace(i64 count, const Line& to, const Line& from) {
+    if (!to.offsets) return copy_line<Bits>(count, to, from);
+    for (i64 at = 0; at < count; ++at) {
+        if (const i64 offset = to.offsets[at]; offset != out_of_range)
+            std::memcpy(to.data + (offset + at * to.stride), from.data + at * from.stride, sizeof(Bits));
+    }
 }
 
 inline void scatter(int bytes, Add add, const Shape& shape, const View& values, const View& memory,
                     Offsets& offsets) {
-    const auto through = [&](auto write) {
-        for_each_run(shape, values, memory, offsets,
-                     [&](i64 count, const char* from, i64 step, char* to, i64 stride) {
-                         if (to) write(count, to, stride, from, step);
-                     });
-    };
-    if (add) return through(add);
-    with_element(bytes,
-                 [&](auto element) { through([](auto... run) { move_run<decltype(element)>(run...); }); });
+    Add write = add;
+    if (!add) with_element(bytes, [&](auto element) { write = replace<decltype(element)>; });
+    for_each_run(shape, values, memory, offsets, [&](i64 count, const Line& from, const Line& to) {
+        if (to.data) write(count, to, from);
+    });
+}
+
+// For a target whose positions have become strides.
+inline void scatter(int bytes, Add add, const Shape& shape, const View& values, const View& target) {
+    if (!add) return copy(bytes, shape, target, values);
+    const Nest<2> nest(shape, {&target, &values});
+    const Nest<2>::Level inner = nest.levels[0];
+    nest.walk(
+        1, [&](const auto& at) { add(inner.extent, {at[0], inner.strides[0]}, {at[1], inner.strides[1]}); });
 }
 
 }  // namespace opdsl

@@ -7,19 +7,11 @@ namespace opdsl {
 
 class Mapper {
 public:
-    // An operand or a result. A result with no data is computed and dropped.
-    struct Port {
-        const Array* array;
-        bool is_result;
-        Buffer buffer = {};
+    // A result with no data is computed and dropped.
+    enum class Role { operand, steady_operand, result };
 
-        enum class Mode { direct, repeated, single, staged } mode = Mode::direct;
-        View view = {};  // Where the runs start.
-        const char* repeats = nullptr;
-    };
-
-    void add(const Array& array, bool is_result) {
-        ports.push_back({&array, is_result}), pointers.push_back(nullptr);
+    void add(const Array& array, Role role) {
+        ports.push_back({&array, role}), starts.push_back(nullptr), steps.push_back(0);
     }
 
     // `room` is the size of the largest shape that it will be given.
@@ -29,18 +21,23 @@ public:
         for (Port& port : ports) port.mode = port.array->view.data ? Mode::direct : Mode::staged;
         while (rank < shape.rank && extend(rank, shape.extents[rank], length))
             length *= shape.extents[rank++];
-        const Loop loop = choose_loop(node);
+        const bool takes_singles = node.steady_loop && is_steady();
         i64 piece = length;
+        bool is_even = rank < shape.rank;  // Whether one call can take the runs along the next dimension.
         for (Port& port : ports) {
             port.repeats = nullptr;
+            if (takes_singles && port.role == Role::steady_operand) port.mode = Mode::single;
             if (port.mode == Mode::staged) stage(port, shape, rank, arena, room);
             else port.view = port.array->view;
             if (port.mode != Mode::repeated) continue;
             port.buffer.reserve(arena, room * port.array->bytes), port.buffer.version = 0;
             piece = std::min(length, longest_repeat);
+            is_even = is_even && port.view.strides[rank] == 0;
         }
+        for (size_t p = 0; p < ports.size(); ++p) steps[p] = is_even ? ports[p].view.strides[rank] : 0;
+        const Runs runs = {is_even ? shape.extents[rank++] : 1, starts.data(), steps.data()};
         i64 index[max_tile_rank] = {};
-        do run_once(loop, length, piece);
+        do run_once(takes_singles ? node.steady_loop : node.loop, runs, length, piece);
         while (advance(shape, rank, index));
         for (auto port = ports.begin(); port != ports.end(); ++port) {
             if (!is_written_back(*port)) continue;
@@ -51,20 +48,39 @@ public:
     }
 
 private:
-    using Mode = Port::Mode;
+    enum class Mode { direct, repeated, single, staged };
+
+    struct Port {
+        const Array* array;
+        Role role;
+        Mode mode = Mode::direct;
+        Buffer buffer = {};
+        int staged_rank = 0;  // That of the runs for which the buffer is laid out.
+        View view = {};       // Where the runs start.
+        const char* repeats = nullptr;
+    };
+
     static constexpr i64 longest_repeat = 512;
 
-    Loop choose_loop(const Node& node) {
-        const auto varies = [](const Port& port) {
-            return port.array->is_per_row && port.mode != Mode::repeated;
-        };
-        if (!node.row_loop || std::any_of(ports.begin(), ports.end(), varies)) return node.loop;
-        for (Port& port : ports) port.mode = port.array->is_per_row ? Mode::single : port.mode;
-        return node.row_loop;
+    bool is_steady() const {
+        return std::all_of(ports.begin(), ports.end(), [](const Port& port) {
+            return port.role != Role::steady_operand || port.mode == Mode::repeated;
+        });
+    }
+
+    // Whether runs of this length cost less than a copy: they must end on a whole vector, or be long.
+    bool is_long(i64 length) const {
+        if (length >= 512 || (length >= 64 && length % 32 == 0) || (length >= 128 && length % 8 == 0))
+            return true;
+        if (length < 32 || length % 16 != 0) return false;
+        const bool has_singles = is_steady();
+        return std::none_of(ports.begin(), ports.end(), [&](const Port& port) {
+            return port.mode == Mode::repeated && !(has_singles && port.role == Role::steady_operand);
+        });
     }
 
     static bool is_written_back(const Port& port) {
-        return port.is_result && port.mode == Mode::staged && port.array->view.data;
+        return port.role == Role::result && port.mode == Mode::staged && port.array->view.data;
     }
 
     // Whether two results are the even and the odd elements of one tensor.
@@ -90,10 +106,10 @@ private:
             return port.mode != Mode::staged && !port.array->is_scalar &&
                    port.array->view.strides[d] != expected;
         };
-        const bool is_long = length >= 512 || (length >= 64 && length % 32 == 0);
-        if (is_long && std::any_of(ports.begin(), ports.end(), breaks)) return false;
+        if (is_long(length) && std::any_of(ports.begin(), ports.end(), breaks)) return false;
         for (Port& port : ports) {
-            const bool is_constant = length == 1 && !port.is_result && port.array->view.strides[d] == 0;
+            const bool is_constant =
+                length == 1 && port.role != Role::result && port.array->view.strides[d] == 0;
             if (breaks(port)) port.mode = is_constant ? Mode::repeated : Mode::staged;
         }
         return true;
@@ -104,14 +120,14 @@ private:
         for (int d = run_rank; d < shape.rank; ++d)
             shape.extents[d] = array.view.strides[d] ? shape.extents[d] : 1;
         port.view = dense_view(port.buffer.reserve(arena, room * array.bytes), shape, array.bytes);
-        if (!port.is_result && port.buffer.version != array.version)
-            copy(array.bytes, shape, port.view, array.view);
-        port.buffer.version = array.version;
+        const bool is_current = port.buffer.version == array.version && port.staged_rank == run_rank;
+        if (port.role != Role::result && !is_current) copy(array.bytes, shape, port.view, array.view);
+        port.buffer.version = array.version, port.staged_rank = run_rank;
     }
 
-    void run_once(Loop loop, i64 length, i64 piece) {
+    void run_once(Loop loop, const Runs& runs, i64 length, i64 piece) {
         for (i64 done = 0; done < length; done += piece) {
-            char** pointer = pointers.data();
+            char** pointer = starts.data();
             for (Port& port : ports) {
                 if (port.mode != Mode::repeated) {
                     *pointer++ =
@@ -124,7 +140,7 @@ private:
                 port.repeats = port.view.data;
                 *pointer++ = port.buffer.data;
             }
-            loop(std::min(piece, length - done), pointers.data());
+            loop(std::min(piece, length - done), runs);
         }
     }
 
@@ -140,7 +156,8 @@ private:
     }
 
     std::vector<Port> ports;
-    std::vector<char*> pointers;
+    std::vector<char*> starts;
+    std::vector<i64> steps;
 };
 
 }  // namespace opdsl

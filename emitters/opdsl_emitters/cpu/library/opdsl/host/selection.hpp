@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "../instance.hpp"
+#include "../vectors.hpp"
 
 namespace opdsl {
 
@@ -48,6 +49,8 @@ public:
     void take(const Key* keys, const i64* positions, i64 count) {
         if (wanted == 0) return;
         if (kept.empty()) bound = first_bound(keys, count);
+        if (kept.empty() && wanted <= few && count <= short_row && take_by_ranks(keys, positions, count))
+            return;
         for (i64 first = 0; first < count; first += group) {
             const i64 last = std::min(count, first + group);
             if (last - first == group && highest_of(keys + first, group) < bound) continue;
@@ -74,7 +77,7 @@ private:
         std::sort(kept.begin(), kept.end(), beats);
     }
 
-    static constexpr i64 group = 32;
+    static constexpr i64 group = 32, short_row = 512;
     static constexpr size_t few = 32;
     static constexpr auto beats = [](const Candidate& a, const Candidate& b) { return a.beats(b); };
 
@@ -82,20 +85,55 @@ private:
     template <class Key>
     Key first_bound(const Key* keys, i64 count) const {
         if (wanted == 1) return highest_of(keys, count);
-        if (wanted > few || count < 2 * group) return lowest_integer<Key>;
-        Key lanes[group], found = lowest_integer<Key>;
-        std::copy_n(keys, group, lanes);
+        if (wanted > few || count < group) return lowest_integer<Key>;
+        constexpr i64 lanes = vector_bytes / sizeof(Key), pieces = group / lanes;
+        using V = Vector<Key, lanes>;
+        const auto load = [&](i64 at) { return V(reinterpret_cast<const Unaligned<V>*>(keys + at)->piece); };
+        V highest[pieces], exceeded[pieces] = {}, found = V{} + lowest_integer<Key>;
+        for (i64 p = 0; p < pieces; ++p) highest[p] = load(p * lanes);
         for (i64 first = group; first + group <= count; first += group) {
-            for (i64 lane = 0; lane < group; ++lane) lanes[lane] = std::max(lanes[lane], keys[first + lane]);
+            for (i64 p = 0; p < pieces; ++p) {
+                const V next = load(first + p * lanes);
+                highest[p] = next > highest[p] ? next : highest[p];
+            }
         }
-        int reaching[group] = {};
-        for (const Key other : lanes) {
-#pragma GCC unroll 1
-            for (i64 lane = 0; lane < group; ++lane) reaching[lane] += other >= lanes[lane];
+        Key each[group];
+        std::memcpy(each, highest, sizeof each);
+        for (const Key other : each) {
+            for (i64 p = 0; p < pieces; ++p) exceeded[p] -= V(highest[p] > other);
         }
-        for (i64 lane = 0; lane < group; ++lane)
-            found = std::max(found, reaching[lane] >= int(wanted) ? lanes[lane] : lowest_integer<Key>);
-        return found;
+        for (i64 p = 0; p < pieces; ++p) {
+            const auto is_reached_enough = exceeded[p] <= Key(group - i64(wanted));
+            found = (is_reached_enough & (highest[p] > found)) ? highest[p] : found;
+        }
+        std::memcpy(each, &found, sizeof found);
+        return highest_of(each, lanes);
+    }
+
+    // Counts what beats each key that reaches the bound, unless many do. No branch depends on the keys.
+    template <class Key>
+    bool take_by_ranks(const Key* keys, const i64* positions, i64 count) {
+        constexpr size_t most = 2 * few, lanes = 4;
+        u16 places[short_row];
+        size_t found = 0;
+        for (i64 at = 0; at < count; ++at) places[found] = u16(at), found += keys[at] >= bound;
+        if (found > most) return false;
+        i64 own_keys[most + lanes], own_positions[most + lanes];
+        for (size_t i = 0; i < found; ++i)
+            own_keys[i] = keys[places[i]], own_positions[i] = positions[places[i]];
+        std::fill_n(own_keys + found, lanes, lowest_integer<i64>);
+        std::fill_n(own_positions + found, lanes, highest_integer<i64>);
+        Candidate ranked[most];
+        for (size_t i = 0; i < found; ++i) {
+            const i64 key = own_keys[i], position = own_positions[i];
+            size_t rank = 0;
+            for (size_t j = 0; j < (found + lanes - 1) / lanes * lanes; ++j)
+                rank += (own_keys[j] > key) | ((own_keys[j] == key) & (own_positions[j] < position));
+            ranked[rank] = {key, {position}};
+        }
+        kept.assign(ranked, ranked + std::min(found, wanted));
+        if (kept.size() == wanted) bound = kept.back().key;
+        return true;
     }
 
     void add(Candidate next) {

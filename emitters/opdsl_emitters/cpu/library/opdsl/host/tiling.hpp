@@ -32,6 +32,19 @@ public:
     // Tiles of a row are reduced in this many runs, which threads may share.
     i64 part_count() const { return std::min(chunks.count, i64(64)); }
 
+    // Whether all that uses a gather on some tile has done so before a store could change its elements.
+    bool is_read_before_written(const Node& gather) const {
+        const auto data = [&](const Access& access) { return binding.memory[size_t(access.tensor)].data; };
+        bool is_written = false, is_read_late = false;
+        for (const Node& node : stage.nodes) {
+            for (const Access& access : node.accesses)
+                is_written |= node.kind > Kind::gather && data(access) == data(*gather.accesses.begin());
+            if (std::count(node.operands.begin(), node.operands.end(), &gather - stage.nodes.begin()))
+                is_read_late |= node.kind != Kind::map || slots(node) != slots(gather);
+        }
+        return !is_written || !is_read_late;
+    }
+
     const Binding& binding;
     const Stage& stage;
     bool is_idle = true;
@@ -44,7 +57,7 @@ public:
     Grid rows, repeated_rows, chunks;
 
 private:
-    static constexpr i64 usual_size = 8192, longest_kept_row = max_tile_size, line_bytes = 256,
+    static constexpr i64 usual_size = 16384, longest_kept_row = max_tile_size, line_bytes = 256,
                          short_line = 16;
 
     // The memory that one access moves through.
@@ -95,7 +108,7 @@ private:
                     }
                     if (stride) stream.weight *= double(extent(slot));
                 }
-                streams.push_back(stream);
+                streams.push_back(stream), heaviest = std::max(heaviest, stream.weight);
             }
         }
     }
@@ -136,12 +149,24 @@ private:
         tile[slot] = std::max(tile[slot], even < 64 ? even : std::min(most, divide_up(even, 64) * 64));
     }
 
+    bool rereads() const { return stage.pass_count > 1 || (stage.pass_count && stores_along_rows); }
+    bool is_heavy(const Stream& stream) const { return stream.weight * 8 >= heaviest; }
+
+    // Whether a row takes at least a vector's worth of neighbours at a time from each large tensor.
+    bool has_pieces_along_rows() const {
+        return binding.size(inner) > 0 &&
+               std::all_of(streams.begin(), streams.end(), [&](const Stream& stream) {
+                   return !is_heavy(stream) || std::any_of(order.begin(), order.end(), [&](int slot) {
+                       return inner & bit(slot) && stream.strides[slot] == 1 &&
+                              extent(slot) * stream.bytes >= 16;
+                   });
+               });
+    }
+
     // So that no large tensor is fetched for a mere part of each cache line.
     void cover_lines(i64 budget) {
-        double heaviest = 0;
-        for (const Stream& stream : streams) heaviest = std::max(heaviest, stream.weight);
         for (const Stream& stream : streams) {
-            for (i64 reach = 1; stream.weight * 8 >= heaviest && reach * stream.bytes < line_bytes;) {
+            for (i64 reach = 1; is_heavy(stream) && reach * stream.bytes < line_bytes;) {
                 int slot = -1;
                 for (const int other : order) {
                     const i64 stride = stream.strides[other];
@@ -155,17 +180,30 @@ private:
         }
     }
 
+    // Then it makes no large arrays for the cache to hold, unless lines are so short that they are copied.
+    bool only_folds_memory() const {
+        const i64 whole = binding.size(outer | inner);
+        const auto makes_arrays = [&](const Node& node) {
+            const bool reads = node.kind == Kind::load || node.kind == Kind::gather;
+            return node.varies && !reads && binding.size(slots(node)) > whole / 8;
+        };
+        const bool has_short_lines =
+            order.empty() || binding.size(inner & bit(order[0]) ? inner : outer) < short_line;
+        return !has_short_lines && std::none_of(stage.nodes.begin(), stage.nodes.end(), makes_arrays);
+    }
+
     void choose_tile() {
         // A long body has many arrays.
         const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = usual_size / shrink + 1;
-        cover_lines(4 * usual);
-        // Folds of plain loads make no arrays for the cache to hold.
-        const auto makes_arrays = [](const Node& node) { return node.varies && node.kind != Kind::load; };
-        const bool only_folds = std::none_of(stage.nodes.begin(), stage.nodes.end(), makes_arrays);
-        const i64 budget = only_folds && stage.pass_count ? max_tile_size : usual;
-        const bool rereads = stage.pass_count > 1 || (stage.pass_count && stores_along_rows);
-        const i64 row = binding.size(inner);
-        const bool takes_whole_rows = rereads && row <= longest_kept_row / shrink / tile_size(outer);
+        const i64 row = binding.size(inner), longest = longest_kept_row / shrink;
+        // To keep such a row saves more than to use all of each cache line, whose rest the next rows will
+        // read.
+        if (rereads() && row <= longest && has_pieces_along_rows()) {
+            for (const int slot : order) tile[slot] = inner & bit(slot) ? extent(slot) : 1;
+        }
+        cover_lines(2 * usual);
+        const i64 budget = stage.pass_count && only_folds_memory() ? max_tile_size : usual;
+        const bool takes_whole_rows = rereads() && row <= longest / tile_size(outer);
         for (const int slot : order) {
             // Otherwise a few terms of each row, so that its state is not read and written for each one.
             if (inner & bit(slot))
@@ -179,6 +217,15 @@ private:
             grow(slot, shared & bit(slot) ? widest / (tile_size(shared) / tile[slot]) : budget, budget);
     }
 
+    // Whether nothing but a fold minds that each row is a few neighbours.
+    bool folds_short_rows() const {
+        const auto converts = [](const Node& node) { return node.first_fold != nullptr; };
+        return stage.pass_count && !rereads() && !keeps_rows && box.size() > 1 && inner & bit(box[0]) &&
+               outer & bit(box[1]) && tile_size(inner) == binding.size(inner) &&
+               tile[box[0]] <= longest_short_row &&
+               std::none_of(stage.nodes.begin(), stage.nodes.end(), converts);
+    }
+
     void lay_out() {
         for (const int slot : order) {
             if (tile[slot] > 1) box.push_back(slot);
@@ -190,6 +237,7 @@ private:
         // Vectors cannot run along a short row, nor across a few rows.
         const SlotSet innermost = box.empty() ? 0 : inner & bit(box[0]) ? inner : outer;
         if (tile_size(innermost) >= short_line || tile_size(~innermost) < short_line) return;
+        if (folds_short_rows()) return;
         box.clear();
         for (const SlotSet slots : {~innermost, innermost}) {
             for (const int slot : order) {
@@ -200,6 +248,7 @@ private:
 
     std::vector<int> order;  // The innermost first.
     std::vector<Stream> streams;
+    double heaviest = 0;
 };
 
 }  // namespace opdsl

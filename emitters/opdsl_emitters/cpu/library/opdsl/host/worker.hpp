@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "folding.hpp"
 #include "indexing.hpp"
 #include "mapping.hpp"
 #include "selection.hpp"
@@ -123,6 +124,8 @@ private:
         Mapper mapper;
         std::vector<Array> targets;
         std::vector<Selection> selections;
+        std::vector<Ramp> ramps;
+        bool may_be_view = false;  // Of a gather.
         Offsets offsets;
         u64 offsets_version = 0;
     };
@@ -163,20 +166,29 @@ private:
         value.room = room_for(value.slots);
         value.bytes = node.bytes;
         value.is_scalar = node.axes == 0;
-        value.is_per_row = node.axes != 0 && !node.varies;
+        if (node.kind == Kind::gather || node.kind == Kind::scatter)
+            value.ramps.resize(node.accesses.begin()->indexed.size());
+        value.may_be_view = node.kind == Kind::gather && tiling.is_read_before_written(node);
         if (!node.loop) return;
-        for (const int number : node.operands) value.mapper.add(values[size_t(number)], false);
+        using Role = Mapper::Role;
+        for (size_t place = 0; place < node.operands.size(); ++place) {
+            const bool is_steady = std::count(node.steady.begin(), node.steady.end(), int(place));
+            value.mapper.add(operand(value, place), is_steady ? Role::steady_operand : Role::operand);
+        }
         value.targets.resize(node.accesses.size());
-        for (Array& target : value.targets) value.mapper.add(target, true);
-        if (node.kind == Kind::map) value.mapper.add(value, true);
+        for (Array& target : value.targets) value.mapper.add(target, Role::result);
+        if (node.kind == Kind::map) value.mapper.add(value, Role::result);
     }
 
     // A reduction is known once its pass has ended, and nothing asks for it sooner.
     void need(Value& value) {
         if (value.is_known || value.node->pass) return;
         need_operands(value);
+        const char* const before = value.view.data;
         evaluate(value);
-        value.is_known = true, ++value.version;
+        value.is_known = true;
+        // A tensor that is broadcast stays where it was, and so do the copies of it.
+        value.version += value.node->kind != Kind::load || value.view.data != before;
     }
 
     void need_operands(Value& value) {
@@ -205,6 +217,7 @@ private:
         const Node& node = *value.node;
         const Shape shape = shape_of(value.slots);
         if (node.kind == Kind::load) return void(value.view = locate(*node.accesses.begin()));
+        if (value.may_be_view && locate_evenly(value, value.view)) return;
         if (node.kind < Kind::store) value.view = dense_view(own(value), shape, value.bytes);
         const auto set = [&](auto scalar) { std::memcpy(value.view.data, &scalar, sizeof scalar); };
         switch (node.kind) {
@@ -265,7 +278,28 @@ private:
         const Access& access = *value.node->accesses.begin();
         if (!binding.is_written(access)) return;
         const View& terms = operand(value, access.indexed.size()).view;
-        scatter(access.bytes, value.node->add, shape, terms, locate(access), offsets(value));
+        if (View target; locate_evenly(value, target))
+            scatter(access.bytes, value.node->add, shape, terms, target);
+        else scatter(access.bytes, value.node->add, shape, terms, locate(access), offsets(value));
+    }
+
+    i64 stride_of(const Access& access, int axis) const {
+        return binding.memory[size_t(access.tensor)].strides[axis ? slot_of(axis) : max_rank - 1] *
+               access.bytes;
+    }
+
+    // Where a gather or a scatter has the current tile, if strides can say so.
+    bool locate_evenly(Value& value, View& view) {
+        const Access& access = *value.node->accesses.begin();
+        view = locate(access);
+        for (size_t s = 0; s < access.indexed.size(); ++s) {
+            const int axis = access.indexed.begin()[s];
+            const Value& positions = operand(value, s);
+            if (!value.ramps[s].fit(positions, shape_of(positions.slots), binding.size(slots_of(bit(axis)))))
+                return false;
+            value.ramps[s].apply(view, int(tiling.box.size()), stride_of(access, axis));
+        }
+        return true;
     }
 
     Offsets& offsets(Value& value) {
@@ -280,12 +314,10 @@ private:
         value.offsets.view =
             dense_view(value.partial.reserve(arena, room_for(slots) * i64(sizeof(i64))), shape, sizeof(i64));
         std::memset(value.offsets.view.data, 0, size_t(shape.size()) * sizeof(i64));
-        const Memory& memory = binding.memory[size_t(access.tensor)];
         size_t number = 0;
         for (const int axis : access.indexed) {
-            const i64 stride = memory.strides[axis ? slot_of(axis) : max_rank - 1] * access.bytes;
             add_positions(shape, value.offsets.view, operand(value, number++).view,
-                          binding.size(slots_of(bit(axis))), stride);
+                          binding.size(slots_of(bit(axis))), stride_of(access, axis));
         }
         return value.offsets;
     }
@@ -324,19 +356,23 @@ private:
         for (; d >= 0 && (is_inner(d) || shape.extents[d] == 1); --d)
             block.length *= std::exchange(shape.extents[d], 1);
         for (; d >= 0; --d) block.inner *= shape.extents[d];
-        return block.length == 1 ? Block{1, 1, block.outer} : block;
+        return block.length == 1 ? Block{1, 1, block.outer} : Block{block.outer, block.length, block.inner};
     }
 
     void fold(Value& value, bool is_first) {
         need_operands(value);
         Shape shape = shape_of(~SlotSet(0));
+        const Array& given = operand(value, 0);
+        char* const totals = value.partial.reserve(arena, value.room * value.bytes);
+        Fold take = value.node->first_fold ? value.node->first_fold : value.node->fold;
+        if (!has_layout(given.view, shape, as_tiled(*this, shape, given.bytes)) &&
+            folder.fold(take, shape, given, dense_view(totals, shape_of(tiling.outer), value.bytes),
+                        is_first))
+            return;
         const char* terms = arranged(value, 0, shape, as_tiled);
-        for (int round = 0;; ++round) {
+        for (int round = 0;; ++round, take = value.node->fold) {
             const Block block = take_block(shape);
-            const Fold take =
-                round == 0 && value.node->widening_fold ? value.node->widening_fold : value.node->fold;
-            if (shape.size() == row_count())
-                return take(terms, block, value.partial.reserve(arena, value.room * value.bytes), is_first);
+            if (shape.size() == row_count()) return take(terms, block, totals, is_first);
             char* const results = value.spare[round % 2].reserve(arena, room_for(~SlotSet(0)) * value.bytes);
             take(terms, block, results, true);
             terms = results;
@@ -412,6 +448,7 @@ private:
     const Binding& binding;
     Arena& arena;
     std::vector<Value> values;
+    StridedFolder folder;
     i64 origin[max_slots], extents[max_slots];
     bool starts_row = true;
 };

@@ -3,6 +3,7 @@
 
 #include "../functions.hpp"
 #include "../instance.hpp"
+#include "../vectors.hpp"
 
 namespace opdsl::cpu {
 
@@ -17,14 +18,14 @@ struct Each {
     OPDSL_DEVICE void set(i64 at, Compute<T> value) const { bits[at] = bit_cast<Bits>(narrow<T>(value)); }
 };
 
-// An operand that does not vary along a row. In a loop that stays within one row, it has one element.
-template <class T, bool IsOneRow>
-struct PerRow {
+// An operand that has one element for a whole run, if `IsSteady`.
+template <class T, bool IsSteady>
+struct Steady {
     Each<T> each;
     Compute<T> first;
 
-    OPDSL_DEVICE explicit PerRow(const char* data) : each(data), first(each[0]) {}
-    OPDSL_DEVICE Compute<T> operator[](i64 at) const { return IsOneRow ? first : each[at]; }
+    OPDSL_DEVICE explicit Steady(const char* data) : each(data), first(each[0]) {}
+    OPDSL_DEVICE Compute<T> operator[](i64 at) const { return IsSteady ? first : each[at]; }
 };
 
 // One value for every element.
@@ -69,18 +70,24 @@ OPDSL_DEVICE Key<T> falling_key(T value) {
     else return ~Key<T>(value);
 }
 
-// The `+=` of a scatter. Strides count bytes.
+// The `+=` of a scatter.
 template <class T>
-void add_to(i64 count, char* to, i64 to_stride, const char* from, i64 from_stride) {
+void add_to(i64 count, const Line& totals, const Line& terms) {
     using Term = Choose<same<T, b8>, b8, Compute<T>>;
     const auto add_one = [](Each<T> total, Each<Term> term, i64 at) {
         if constexpr (same<T, b8>) total.set(at, total[at] | term[at]);
         else total.set(at, add(total[at], term[at]));
     };
-    if (to_stride == sizeof(T) && from_stride == sizeof(Term)) {
+    const auto [to, to_stride, offsets] = totals;
+    const char* const from = terms.data;
+    const i64 from_stride = terms.stride;
+    if (!offsets && to_stride == sizeof(T) && from_stride == sizeof(Term)) {
         OPDSL_EACH for (i64 at = 0; at < count; ++at) add_one(Each<T>(to), Each<Term>(from), at);
-    } else {
-        for (; count--; to += to_stride, from += from_stride) add_one(Each<T>(to), Each<Term>(from), 0);
+        return;
+    }
+    for (i64 at = 0; at < count; ++at) {
+        if (const i64 offset = offsets ? offsets[at] : 0; offset != out_of_range)
+            add_one(Each<T>(to + (offset + at * to_stride)), Each<Term>(from + at * from_stride), 0);
     }
 }
 

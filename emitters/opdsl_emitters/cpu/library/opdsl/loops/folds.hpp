@@ -1,21 +1,9 @@
-// Reductions of dense blocks, on the compiler's own vector types.
+// Reductions of blocks, on the compiler's own vector types.
 #pragma once
 
 #include "elements.hpp"
 
 namespace opdsl::cpu {
-
-#if defined(__AVX__)
-constexpr int vector_bytes = 32;
-#else
-constexpr int vector_bytes = 16;
-#endif
-
-template <class T, int Lanes>
-struct VectorOf {
-    typedef T Type __attribute__((vector_size(sizeof(T) * Lanes)));
-};
-template <class T, int Lanes> using Vector = typename VectorOf<T, Lanes>::Type;
 
 // Each reducer has an `Element`, its `identity`, and `combine` for two vectors or two elements.
 
@@ -58,16 +46,18 @@ struct Extreme {
 template <class T> using Max = Extreme<T, true>;
 template <class T> using Min = Extreme<T, false>;
 
-// The terms are its own elements, or bf16, which it widens as it reads them.
+// A term that is squared as it is read.
+template <class Base>
+struct Squared {
+    Base base;
+};
+
+// The terms are its own elements, or bf16, which it widens as it reads them, or the squares of either.
 template <class Reducer, class Term>
 struct Folder {
     using T = typename Reducer::Element;
     static constexpr int lanes = vector_bytes / sizeof(T);
     using V = Vector<T, lanes>;
-
-    template <class Piece> struct __attribute__((packed, may_alias)) Unaligned {
-        Piece piece;
-    };
 
     template <class Piece>
     OPDSL_DEVICE static Piece load(const T* from) {
@@ -78,6 +68,12 @@ struct Folder {
     OPDSL_DEVICE static Piece load(const bf16* from) {
         if constexpr (same<Piece, T>) return widen(*from);
         else return widened<>(reinterpret_cast<const Unaligned<Vector<u16, lanes>>*>(from)->piece);
+    }
+
+    template <class Piece, class Base>
+    OPDSL_DEVICE static Piece load(const Squared<Base>* from) {
+        const Piece base = load<Piece>(reinterpret_cast<const Base*>(from));
+        return base * base;
     }
 
     // Lane by lane, since gcc converts a whole vector in two halves.
@@ -122,23 +118,41 @@ struct Folder {
 
     // Takes `Count` pieces, side by side, down their columns.
     template <class Piece, int Count>
-    OPDSL_DEVICE static void columns(const Term* terms, Block block, T* results, bool is_first) {
+    OPDSL_DEVICE static void columns(const Term* terms, const Block& block, T* results, bool is_first) {
         constexpr int width = sizeof(Piece) / sizeof(T);
         Piece totals[Count];
         for (int p = 0; p < Count; ++p)
             totals[p] = is_first ? Piece(Piece{} + Reducer::identity) : load<Piece>(results + p * width);
-        for (i64 at = 0; at < block.length; ++at, terms += block.inner) {
+        for (i64 at = 0; at < block.length; ++at) {
             for (int p = 0; p < Count; ++p)
-                totals[p] = Reducer::combine(totals[p], load<Piece>(terms + p * width));
+                totals[p] = Reducer::combine(totals[p], load<Piece>(terms + block.line(at) + p * width));
         }
         for (int p = 0; p < Count; ++p)
             reinterpret_cast<Unaligned<Piece>*>(results + p * width)->piece = totals[p];
     }
 
-    static void fold(const char* from, Block block, char* to, bool is_first) {
+    // Vectors run across rows that are this short.
+    template <int Length>
+    static void short_rows(const T* terms, i64 count, T* results) {
+        OPDSL_EACH for (i64 o = 0; o < count; ++o) {
+            T total = Reducer::identity;
+            for (int at = 0; at < Length; ++at) total = Reducer::combine(total, terms[o * Length + at]);
+            results[o] = total;
+        }
+    }
+
+    static void fold(const char* from, const Block& block, char* to, bool is_first) {
         const Term* terms = reinterpret_cast<const Term*>(from);
         T* results = reinterpret_cast<T*>(to);
-        for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+        if constexpr (same<Term, T>) {
+            static_assert(longest_short_row == 4);
+            switch (is_first && block.inner == 1 && block.apart == block.length ? block.length : 0) {
+                case 2: return short_rows<2>(terms, block.outer, results);
+                case 3: return short_rows<3>(terms, block.outer, results);
+                case 4: return short_rows<4>(terms, block.outer, results);
+            }
+        }
+        for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += block.inner) {
             if (block.inner == 1) {
                 const T total = row(terms, block.length);
                 *results = is_first ? total : Reducer::combine(*results, total);
@@ -157,38 +171,63 @@ struct Folder {
 template <class Reducer, class Term = typename Reducer::Element>
 constexpr Fold fold = Folder<Reducer, Term>::fold;
 
-// An extreme of 16-bit floats compares them as integers, and widens only what it finds.
-template <class Term, bool IsMax>
-void fold_narrow(const char* from, Block block, char* to, bool is_first) {
-    constexpr i16 infinite = same<Term, f16> ? 0x7c00 : 0x7f80, flip = IsMax ? 0 : -0x8000;
-    constexpr i64 most = 256;
-    const auto in_order = [](i16 bits) { return i16(bits ^ (bits >> 15 & 0x7fff)); };
-    const auto key = [&](i16 bits) {
-        return i16(bits & 0x7fff) > infinite ? i16(0x7fff) : in_order(bits ^ flip);
+// Some 16-bit floats as integers. Among those three lie their highest, their lowest, and a NaN if they have
+// one.
+template <class Signed, class Unsigned, bool IsAbsolute>
+struct NarrowBounds {
+    Signed highest = Signed{} + lowest_integer<i16>;
+    Unsigned nearest = Unsigned{} + u16(0xffff), farthest = {};
+
+    OPDSL_DEVICE void take(const u16* terms) {
+        constexpr u16 kept = IsAbsolute ? 0x7fff : 0xffff;
+        const Unsigned bits = reinterpret_cast<const Unaligned<Unsigned>*>(terms)->piece & kept;
+        highest = Signed(bits) > highest ? Signed(bits) : highest;
+        nearest = bits < nearest ? bits : nearest, farthest = bits > farthest ? bits : farthest;
+    }
+
+    template <class Term, bool IsMax>
+    OPDSL_DEVICE Unsigned extreme() const {
+        constexpr i16 infinite = same<Term, f16> ? 0x7c00 : 0x7f80;
+        const Unsigned positive = Unsigned(highest);
+        if constexpr (IsMax && IsAbsolute) return positive;
+        else if constexpr (IsMax)
+            return farthest > u16(0x8000 | infinite) ? farthest : highest >= 0 ? positive : nearest;
+        else return highest > infinite ? positive : farthest >= u16(0x8000) ? farthest : nearest;
+    }
+};
+
+// An extreme of 16-bit floats, or of their magnitudes, compares integers and widens only what it finds.
+template <class Term, bool IsMax, bool IsAbsolute>
+void fold_narrow(const char* from, const Block& block, char* to, bool is_first) {
+    constexpr i64 lanes = vector_bytes / sizeof(u16), most = 256;
+    const auto take_columns = [&](auto bounds, const u16* terms, u16* found) {
+        for (i64 at = 0; at < block.length; ++at) bounds.take(terms + block.line(at));
+        const auto extremes = bounds.template extreme<Term, IsMax>();
+        __builtin_memcpy(found, &extremes, sizeof extremes);
     };
-    const i16* terms = reinterpret_cast<const i16*>(from);
+    const u16* terms = reinterpret_cast<const u16*>(from);
     f32* results = reinterpret_cast<f32*>(to);
-    for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+    for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += block.inner) {
         for (i64 first = 0; first < block.inner; first += most) {
             const i64 count = min(most, block.inner - first);
-            i16 best[most];
-            for (i64 at = 0; at < count; ++at) best[at] = key(terms[first + at]);
+            u16 found[most];
+            NarrowBounds<i16, u16, IsAbsolute> one;
             if (block.inner == 1) {
-                i16 found = best[0];
-                for (i64 at = 0; at < block.length; ++at)
-                    found = key(terms[at]) > found ? key(terms[at]) : found;
-                best[0] = found;
-            }
-            for (i64 line = 1; block.inner > 1 && line < block.length; ++line) {
-                OPDSL_EACH for (i64 at = 0; at < count; ++at) {
-                    const i16 next = key(terms[line * block.inner + first + at]);
-                    best[at] = next > best[at] ? next : best[at];
+                for (i64 at = 0; at < block.length; ++at) one.take(terms + at);
+                found[0] = one.template extreme<Term, IsMax>();
+            } else if (count < lanes) {
+                for (i64 at = 0; at < count; ++at) take_columns(one, terms + first + at, found + at);
+            } else {
+                const NarrowBounds<Vector<i16, lanes>, Vector<u16, lanes>, IsAbsolute> several;
+                for (i64 at = 0; at < count; at += lanes) {
+                    const i64 start = min(at, count - lanes);
+                    take_columns(several, terms + first + start, found + start);
                 }
             }
             OPDSL_EACH for (i64 at = 0; at < count; ++at) {
-                const f32 found = widen(Term{u16(in_order(best[at]) ^ flip)});
+                const f32 wide = widen(Term{found[at]});
                 results[first + at] =
-                    is_first ? found : Extreme<f32, IsMax>::combine(results[first + at], found);
+                    is_first ? wide : Extreme<f32, IsMax>::combine(results[first + at], wide);
             }
         }
     }
@@ -196,17 +235,20 @@ void fold_narrow(const char* from, Block block, char* to, bool is_first) {
 
 // For an extreme that only tells whether a row is constant. Where the first terms differ, it is infinite.
 template <class T, bool IsMax, class Term = T>
-void fold_bound(const char* from, Block block, char* to, bool is_first) {
+void fold_bound(const char* from, const Block& block, char* to, bool is_first) {
     const Term* terms = reinterpret_cast<const Term*>(from);
     T* results = reinterpret_cast<T*>(to);
-    for (i64 o = 0; o < block.outer; ++o, terms += block.length * block.inner, results += block.inner) {
+    for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += block.inner) {
         const Each<Term> term(reinterpret_cast<const char*>(terms));
         int is_open = block.length < 4;
-        for (i64 at = 0, apart = block.inner; block.length >= 4 && at < apart; ++at)
-            is_open |= (term[at] == term[at + apart]) & (term[at + 2 * apart] == term[at + 3 * apart]);
+        const auto is_equal = [&](i64 at, i64 line) {
+            return int(term[at + block.line(line)] == term[at + block.line(line + 1)]);
+        };
+        for (i64 at = 0; block.length >= 4 && at < block.inner; ++at)
+            is_open |= is_equal(at, 0) & is_equal(at, 2);
         for (i64 at = 0; !is_open && at < block.inner; ++at) results[at] = Extreme<T, !IsMax>::identity;
         if (!is_open) continue;
-        const Block rest = {1, block.length, block.inner};
+        const Block rest = {1, block.length, block.inner, 0, block.lines};
         fold<Extreme<T, IsMax>, Term>(reinterpret_cast<const char*>(terms), rest,
                                       reinterpret_cast<char*>(results), is_first);
     }
