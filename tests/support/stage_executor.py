@@ -201,7 +201,10 @@ class _StageRun:
         if isinstance(first, k.SortedScatter):
             return self.add_by_key(first, at, *terms(first.operands))
         if isinstance(first.value, k.TopK):
-            return self.select(first, at, *terms(first.value.operands))
+            self.select(first, at, *terms(first.value.operands))
+            for store in self.stores[1:]:
+                self.store(store, at, self.evaluate([store.value], at, known)[store.value])
+            return None
         scans = {s: self.scan(s, *terms(s.operands)) for s in stage.steps if isinstance(s, k.Scan)}
         pieces = [([store for store in self.stores if not stage.varies(store)], at, known)]
         for piece in np.array_split(np.arange(length), 2):
@@ -228,7 +231,7 @@ class _StageRun:
         return (np.insert(values, 0, _GARBAGE)[:-1] if step.exclusive else values)[way]
 
     def select(self, store, at, values, positions):
-        assert self.stores == [store] and store.value.over == set(self.stage.inner)
+        assert store.value.over == set(self.stage.inner)
         order, count = np.argsort(positions), self.memory.extents[store.value.along]
         best = np.append(positions[order], -1)[argtopk(values[order], count)]
         self.store(store, at | {store.value.along: np.arange(count)}, best)
