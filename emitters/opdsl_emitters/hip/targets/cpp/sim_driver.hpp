@@ -210,7 +210,8 @@ inline void launch(const Kernel& kernel, const Grid& grid, void* arguments, void
 // For the calls that this thread makes from now on. Weak, as the runtime of each prefix has one.
 extern "C" OPDSL_EXPORT __attribute__((weak)) void OpdslSimulate(int compute_units, int wave_size,
                                                                  int shared_bytes, int max_blocks,
-                                                                 unsigned order_seed, unsigned schedule_seed) {
+                                                                 unsigned order_seed,
+                                                                 unsigned schedule_seed) {
     opdsl::sim::device = {0, compute_units, wave_size, shared_bytes, max_blocks, schedule_seed};
     opdsl::sim::order_seed = order_seed;
 }

@@ -44,13 +44,15 @@ public:
         const Line* line = nullptr;
         for (int i = 0; i < (lines.empty() ? 0 : bytes); ++i, ++address) {
             if (i == 0 || address % line_bytes == 0) line = find(address);
-            if (line && line->written >> address % line_bytes & 1) piece[i] = line->bytes[address % line_bytes];
+            const size_t within = address % line_bytes;
+            if (line && line->written >> within & 1) piece[i] = line->bytes[within];
         }
     }
 
     void write(u64 address, const char* piece, int bytes) {
         if (!described.keeps_writes) return;
-        if (std::string& sample = samples[bytes >= 8]; sample.size() < sample_bytes) sample.append(piece, bytes);
+        std::string& sample = samples[bytes >= 8];
+        if (sample.size() < sample_bytes) sample.append(piece, bytes);
         Line* line = nullptr;
         for (int i = 0; i < bytes; ++i, ++address) {
             if (i == 0 || address % line_bytes == 0) line = &lines[address / line_bytes];
@@ -86,7 +88,7 @@ public:
         regions = std::vector<Region>(given, given + count);
         tensor_count = count;
         const Binding binding(call, workspace);
-        const auto add_region = [&](u64 start) { regions.emplace_back(OpdslRegion{start, start, {}, 0, true}); };
+        const auto add_region = [&](u64 at) { regions.emplace_back(OpdslRegion{at, at, {}, 0, true}); };
         for (int t = 0; t < binding.instance.temporary_count; ++t) {
             const Memory& place = binding.memory[call.op.tensor_count + t];
             if (place.is_present && !place.is_borrowed) add_region(place.address);
@@ -167,8 +169,8 @@ inline thread_local std::unique_ptr<Trace> trace;
 extern "C" {
 
 // The other three functions then speak of this call.
-OPDSL_EXPORT int OpdslTrace(const OpdslArguments* given, char* workspace, const OpdslRegion* regions, int count,
-                            OpdslError* error) {
+OPDSL_EXPORT int OpdslTrace(const OpdslArguments* given, char* workspace, const OpdslRegion* regions,
+                            int count, OpdslError* error) {
     opdsl::sim::trace = std::make_unique<opdsl::sim::Trace>();
     const opdsl::Call call = given->call();
     return opdsl::guarded(call, error, [&] { opdsl::sim::trace->record(call, workspace, regions, count); });
@@ -178,8 +180,8 @@ OPDSL_EXPORT int OpdslTrace(const OpdslArguments* given, char* workspace, const 
 OPDSL_EXPORT void OpdslTracedGrid(int launch, opdsl::Grid* grid) { *grid = opdsl::sim::trace->grid(launch); }
 
 // A workgroup that makes more than `most` accesses is stopped, and gets a count of -1.
-OPDSL_EXPORT int OpdslTraceWorkgroup(const OpdslArguments* given, int launch, opdsl::u64 workgroup, size_t most,
-                                     OpdslWorkgroup* found, OpdslError* error) {
+OPDSL_EXPORT int OpdslTraceWorkgroup(const OpdslArguments* given, int launch, opdsl::u64 workgroup,
+                                     size_t most, OpdslWorkgroup* found, OpdslError* error) {
     opdsl::sim::Trace& trace = *opdsl::sim::trace;
     found->count = -1;
     const int status =
