@@ -40,7 +40,7 @@ struct Rates {
     double wasted = 0.13;         // Of the sectors that a workgroup leaves unused, those that no other uses.
     double lone_unit = 0.33;      // The time that a unit takes when it has all memory to itself.
     double turns = 0.021;         // How much slower memory is for each doubling of the turns,
-    double second_turns = 0.079;  // and if there is a second sweep.
+    double second_turns = 0.12;   // and if there is a second sweep.
     double run_gap = 3.5;         // The bytes that the start of a run costs a workgroup,
     double wave_gap = 8.9;        // and a wave.
     double cache_bytes = 41000;   // For each compute unit.
