@@ -53,6 +53,7 @@ CODES = {
         "not-optional": "`??` or `present` is given something other than an optional tensor.",
         "needs-bool": "A condition is a number.",
         "needs-integer": "A float stands where an integer must.",
+        "needs-float": "A power such as `2 ** -n` would lose its fraction on the way to a float.",
         "needs-cast": "A float is written to an integer tensor.",
         "out-of-range": "A constant does not fit its type, or its axis.",
     },

@@ -34,6 +34,7 @@ _RESULTS = {
     Rule.POSITION: DType.I64,
     Rule.RANDOM: DType.F32,
 }
+_PLAIN_ARITHMETIC = ("add", "subtract", "multiply", "negative", "fma")
 _NARROWEST = {bool: DType.BOOL, int: DType.I32, float: DType.F32}
 
 
@@ -92,6 +93,8 @@ class _Inference:
         self.types: list[Typing] = []
         self.weak: dict[nodes.ValueId, DType] = {}
         """The narrowest type that each weak value can take."""
+        self.truncated: dict[nodes.ValueId, Span] = {}
+        """The integer powers such as `2 ** -n`, and the integers made of them, with that power's place."""
 
     def named_dtypes(self) -> Iterator[DType]:
         for element in {*self.elements.values(), *nodes.conversions(self.body)}:
@@ -211,8 +214,20 @@ class _Inference:
         else:
             for operand in others:
                 self.settle(operand, common)
+        if common.is_integer and (power := self.truncated_power(function, operands, span)):
+            self.truncated[place] = power
         result = _RESULTS.get(function.rule, common)
         return Typing(result, (DType.BOOL,) * len(conditions) + (common,) * len(others))
+
+    def truncated_power(
+        self, function: Builtin, operands: tuple[nodes.ValueId, ...], span: Span
+    ) -> Span | None:
+        if function.name in _PLAIN_ARITHMETIC:
+            return next((self.truncated[each] for each in operands if each in self.truncated), None)
+        if function.name == "power" and abs(self.types[operands[0]].constant or 0) > 1:
+            exponent = self.body.values[operands[1]].node
+            return span if isinstance(exponent, nodes.Apply) and exponent.function == "negative" else None
+        return None
 
     def meet(
         self, operands: Sequence[nodes.ValueId], at_least: DType = DType.BOOL, target: DType = DType.BOOL
@@ -233,6 +248,14 @@ class _Inference:
         while pending:
             place, dtype = pending.pop()
             if place not in self.weak:
+                if dtype.is_float and place in self.truncated:
+                    message = "this power meets an integer before it meets a float, and so loses its fraction"
+                    raise self.fault(
+                        self.truncated[place],
+                        "needs-float",
+                        message,
+                        "give it a float base, as in `2.0 ** -n`",
+                    )
                 continue
             node, typing = self.body.values[place].node, self.types[place]
             if typing.constant is not None:

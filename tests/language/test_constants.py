@@ -44,7 +44,9 @@ def results(source, *arguments, **types):
         ("f32", "out = x / 2 ** (bits * 20)", 2**-60),
         ("f32", "out = tiny(bits)", 0.125),
         ("f32", "out = x * where(x > 0, tiny(bits), 1)", 0.125),
-        ("f32", "let p = tiny(bits)  out = x * p + (bits + p) + x * p", 3.25),
+        ("f32", "let p = tiny(bits)  out = x * p + cast(bits + p, i32) + x * p", 3.25),
+        ("f32", "out = x * (1 - 2.0 ** -bits)", 0.875),
+        ("f32", "out = x * (2 ** bits - 1 + 2 * (-1) ** -bits)", 5),
         ("f64", "out = x * (1 / 3)", 1 / 3),
         ("f64", "out = x * sqrt(2)", math.sqrt(2)),
         ("f64", "out = x / sqrt(size(d))", 1 / math.sqrt(3)),
@@ -97,6 +99,14 @@ def test_integers_become_the_float_of_the_instance(dtype, expected):
 def test_an_f64_attribute_or_cast_counts_too(attribute, expression):
     source = f"op f(x: i32[]{attribute}) -> (out: i64[]) {{ out = cast({expression} * 2 ** 40, i64) }}"
     assert results(source, np.array(3, np.int32)) == [2**40 // 3] * 2
+
+
+@pytest.mark.parametrize(
+    "value", ["q * 2 «**» -n", "x * (1 - 2 «**» -n)", "3 * -10 «**» -(n + 1) * q / 2", "x > q + 2 «**» -n"]
+)
+def test_a_power_that_would_lose_its_fraction_before_it_meets_a_float(value):
+    source = f"op f(x: f32[], q: i8[], n: i32) -> (out: f32[]) {{ out = {value} }}"
+    refused(source, "needs-float", "2.0 ** -n")
 
 
 @pytest.mark.parametrize(
