@@ -2,7 +2,7 @@
 
 import importlib
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -110,9 +110,8 @@ class NumpyMemory:
 
     def upload(self, buffer: Array, layout: Layout) -> tuple[Array, Array]:
         copy = buffer.copy()
-        return copy, _sparse_copy(layout.view(copy), layout.actual_strides) if layout.far else layout.view(
-            copy
-        )
+        view = layout.view(copy)
+        return copy, _sparse_copy(view, layout.actual_strides) if layout.far else view
 
     def download(self, name: str, tensor: Any) -> Array:
         if not isinstance(tensor, np.ndarray):
@@ -120,13 +119,28 @@ class NumpyMemory:
         return tensor
 
 
+def has_address_space(tensors: Iterable[Placed]) -> bool:
+    """Far tensors take gigabytes of it, which `ulimit -v` or a ban on overcommitting may deny."""
+    far = [each for each in tensors if each.layout.far]
+    try:
+        _reserved = [_sparse_pages(each.values, each.layout.actual_strides) for each in far]
+    except OSError:
+        return False
+    return True
+
+
+def _sparse_pages(values: Array, strides: tuple[int, ...]) -> mmap.mmap:
+    """Only those that are touched take memory. An offset that wraps around still finds zeros."""
+    length = FAR // 2 + sum(stride * extent for stride, extent in zip(strides, values.shape, strict=True))
+    return mmap.mmap(
+        -1, length * values.itemsize, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+    )
+
+
 def _sparse_copy(values: Array, strides: tuple[int, ...]) -> Array:
-    """Only the pages that are touched take memory. An offset that wraps around still finds zeros."""
-    before, size = FAR // 2, values.itemsize
-    length = before + sum(stride * extent for stride, extent in zip(strides, values.shape, strict=True))
-    pages = mmap.mmap(-1, length * size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    pages, size = _sparse_pages(values, strides), values.itemsize
     view: Array = np.ndarray(
-        values.shape, values.dtype, pages, before * size, [each * size for each in strides]
+        values.shape, values.dtype, pages, FAR // 2 * size, [each * size for each in strides]
     )
     view[...] = values
     return view

@@ -10,7 +10,7 @@ from opdsl.model import Instance, Op
 from opdsl.verify.allowed import Allowed
 from opdsl.verify.case import Case, Effects, Tally, assess, dense_case, effects_or_error
 from opdsl.verify.catalogue import ELEMENTS, recipes
-from opdsl.verify.memory import memory_for
+from opdsl.verify.memory import has_address_space, memory_for
 from opdsl.verify.recipes import Recipe
 from opdsl.verify.reproduction import script
 
@@ -102,7 +102,7 @@ class Trial:
         return outcome.failed < self.most_failures and outcome.hung < _MOST_HANGS
 
     def case(self, recipe: Recipe, instance: Instance) -> Case | None:
-        """None if the recipe makes no valid call of this op."""
+        """None if the recipe makes no valid call of this op, or one that this process cannot hold."""
         if not self.takes_negative_strides and any(view.needs_numpy for view in recipe.views.values()):
             return None
         try:
@@ -110,7 +110,7 @@ class Trial:
             case.bound()
         except ValueError:
             return None
-        return case
+        return case if has_address_space(case.tensors.values()) else None
 
     def attempt(self, kernel: Kernel, recipe: Recipe, case: Case, allowed: Allowed, outcome: Outcome) -> None:
         verdict = assess(case, allowed, effects := kernel(case))

@@ -1,5 +1,8 @@
 """The judgement of scatters, selections, scans and bits: faults are caught, and the freedoms are kept."""
 
+import resource
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -255,3 +258,14 @@ def test_a_range_holds_the_result_of_any_values_inside_its_operands(name):
             each.low + (each.high - each.low) * rng.choice(np.float32([0, 0.5, 1]), shape) for each in ranges
         )
         assert (found.holds(on_values(*inside)) | found.free).all()
+
+
+def test_huge_offsets_are_left_out_where_the_address_space_is_limited():
+    op, right = both("(x: f32[m, n]) -> (y: f32[m, n])", "y = x")
+    everything, limits = check_kernel(op, right, elements=50), resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + (4 << 30), limits[1]))
+    try:
+        assert check_kernel(op, right, elements=50) == everything - 2
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
