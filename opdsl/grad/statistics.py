@@ -11,6 +11,9 @@ from opdsl.model import LEADING, Op, Parameter, Shape, TensorType, infer_types
 from opdsl.model import body as nodes
 from opdsl.model.body import ValueId
 
+_MOST_STATISTICS = 16
+"""Each is a further argument, and with many a back end could not even run the forward pass."""
+
 
 def statistics_to_save(graph: Graph, writes: Sequence[nodes.Store], names: Names) -> dict[ValueId, Parameter]:
     """A result for each. Rows that fit on the chip would not need them, but their length is not known yet."""
@@ -20,12 +23,11 @@ def statistics_to_save(graph: Graph, writes: Sequence[nodes.Store], names: Names
         return {}
     rows = {axis for value in types for axis in nodes.consumed_axes(graph.nodes[value])}
     left = needed_values(graph, writes, types)
-    if _passes(graph, left, rows, types) == _passes(graph, needed, rows, ()):
+    saved = [value for value in left if value in types]
+    if len(saved) > _MOST_STATISTICS or _passes(graph, left, rows, types) == _passes(graph, needed, rows, ()):
         return {}
     return {
-        value: Parameter(names.numbered("statistic"), types[value], graph.spans[value])
-        for value in left
-        if value in types
+        value: Parameter(names.numbered("statistic"), types[value], graph.spans[value]) for value in saved
     }
 
 

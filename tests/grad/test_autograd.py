@@ -124,6 +124,14 @@ def test_only_inputs_that_are_read_and_row_statistics_are_saved(ops, new):
     assert saved_by(ops.layer_norm, new(3, 8), new(8), new(8)) == [[3, 8], [8], [3], [3]]
 
 
+def test_a_long_chain_of_reductions_saves_no_statistics(tmp_path):
+    """With a result for each of Sinkhorn's 40 sums, the GPU's back end could not run the forward pass."""
+    rounds = "".join(f"let v{n + 1} = v{n} / sum(v{n}, {'mn'[n % 2]})\n" for n in range(40))
+    source = tmp_path / "sinkhorn.opdsl"
+    source.write_text(f"op sinkhorn(v0: f32[m, n]) -> (out: f32[m, n]) {{ {rounds} out = v40 }}")
+    assert saved_by(opdsl.build(source).sinkhorn, torch.ones(4, 4, requires_grad=True)) == [[4, 4]]
+
+
 def test_an_input_that_is_not_read_is_freed(ops, new):
     x = new(3, 8) * 2
     out, watched = ops.add(x, x), weakref.ref(x.untyped_storage())
