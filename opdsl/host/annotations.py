@@ -12,7 +12,7 @@ from opdsl.host.options import unknown_key, value_problem
 from opdsl.host.plugins import Plugin, backend_names, load_plugin
 from opdsl.model import Annotation, AnnotationEntry, Op
 
-_LONG_NAME = 7
+_SHORT_NAME, _LONG_NAME = 3, 7
 
 
 def check_annotations(ops: Iterable[Op], reporter: Reporter, known: Iterable[Plugin] = ()) -> None:
@@ -46,6 +46,8 @@ def _load_or_report(annotation: Annotation, reporter: Reporter) -> Plugin | None
 def _is_slip(written: str, name: str) -> bool:
     """Whether they differ by case, underscores and one slip of the keyboard; in a long name, by two."""
     written, name = (word.casefold().replace("_", "") for word in (written, name))
+    if len(written) == len(name) <= _SHORT_NAME:  # Another letter makes another word, as in `cpu` and `npu`.
+        return sorted(written) == sorted(name)
     slips = 2 if len(name) >= _LONG_NAME else 1
     return abs(len(written) - len(name)) <= slips and bool(
         _shortened(written, slips) & _shortened(name, slips)

@@ -50,7 +50,7 @@ def test_an_annotation_is_held_against_its_schema(project, entry, message):
         load(f"@toy({entry}) op a(x: f32[])")
 
 
-@pytest.mark.parametrize("name", ["onnx", "cutlass", "torch_xla", "paddle_lite", "jax"])
+@pytest.mark.parametrize("name", ["onnx", "cutlass", "torch_xla", "paddle_lite", "jax", "npu"])
 def test_an_annotation_with_no_plugin_is_one_warning(project, name):
     (warning,) = load(f"@{name}(a = 1) op a(x: f32[])\n@{name}(a = 1) op b(x: f32[])").warnings
     assert str(warning).startswith("ops.opdsl:1:")
