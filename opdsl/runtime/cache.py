@@ -18,7 +18,7 @@ _WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
 def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("OPDSL_CACHE_DIR") or user_cache_path("opdsl")).absolute()
+    return Path(os.environ.get("OPDSL_CACHE_DIR") or user_cache_path("opdsl")).expanduser().absolute()
 
 
 def cached(name: str, sources: Mapping[str, str], recipe: str, make: Callable[[Path], None]) -> Path:

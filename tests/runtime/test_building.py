@@ -180,6 +180,12 @@ def write_whole(folder):
     (folder / "file").write_text("whole")
 
 
+def test_a_tilde_in_the_name_of_the_cache_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("OPDSL_CACHE_DIR", "~/builds")
+    assert cached("file", {}, "recipe", write_whole).parent == tmp_path / "builds"
+
+
 @pytest.mark.parametrize("damage", ["", "who", "WHOLE"])
 def test_a_damaged_build_is_made_again(damage):
     cached("file", {}, "recipe", write_whole).write_text(damage)
