@@ -86,7 +86,7 @@ def _changes(role: str, old: Parameter, new: Parameter) -> Iterator[str]:
             spell_constant(new.default),
         )
         # By value, since 1 and 1.0 are one default; and by spelling, since a NaN does not equal itself.
-        if old.default != new.default and before != after:
+        if (old.default != new.default and before != after) or (before == "-0.0") != (after == "-0.0"):
             yield f"the default of {name} changes from {before} to {after}"
     if old.like != new.like:
         yield f"{name} is " + (f"now like `{new.like}`" if new.like else f"no longer like `{old.like}`")

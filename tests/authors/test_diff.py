@@ -92,6 +92,7 @@ def test_compatible(diff, old, new):
             "op f<R: i8>() -> (q: R[])",
             ["`Q` can no longer be passed"],
         ),
+        ("op f(a: f32 = 0)", "op f(a: f32 = -0.0)", ["changes from 0 to -0.0"]),
         ("op f<Q: i8>() -> (q: Q[])", "op f<Q: i8 | u8>() -> (q: Q[])", ["changes from i8 to none"]),
         ("op f<Q: i8>() -> (q: Q[])", "op f<Q: i8 | u8 = u8>() -> (q: Q[])", ["changes from i8 to u8"]),
         ("op f() -> (q: i8[])", "op f<Q: i8 | u8>() -> (q: Q[])", ["`Q` must now be passed"]),
