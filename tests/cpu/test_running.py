@@ -167,7 +167,7 @@ int main() {
 """
 
 
-def test_no_flag_fuses_a_product_in_silence(tmp_path):
+def test_no_flag_changes_results_in_silence(tmp_path):
     emitted = run_emitter("cpu", SOURCE, only=["product_plus"])
     emitted.write_to(tmp_path)
     (tmp_path / "main.cpp").write_text(_FUSED_OR_NOT)
@@ -182,7 +182,11 @@ def test_no_flag_fuses_a_product_in_silence(tmp_path):
         cwd=tmp_path,
     )
     printed = []
-    for compiler in ("g++ -ffp-contract=fast", "clang++-22", "clang++-22 -ffp-contract=fast"):
+    loose = ("-freciprocal-math", "-fno-signed-zeros", "-fno-honor-nans -Wno-nan-infinity-disabled")
+    for compiler in (
+        "g++ -ffp-contract=fast",
+        *(f"clang++-22 {flag}" for flag in ("", "-ffp-contract=fast", *loose)),
+    ):
         flags = ("-std=c++17", "-O3", "-march=native", *WARNINGS_ARE_ERRORS)
         run(
             *compiler.split(),
@@ -196,6 +200,7 @@ def test_no_flag_fuses_a_product_in_silence(tmp_path):
         printed.append(run(tmp_path / "a.out"))
     assert printed[:2] == ["0\n", "0\n"]
     assert printed[2] == "0\n" or "built with -ffp-contract=fast" in printed[2]
+    assert all("a part of -ffast-math" in each for each in printed[3:])
 
 
 @pytest.mark.parametrize("name", ["bias_gelu", "softmax", "quantize_per_token"])

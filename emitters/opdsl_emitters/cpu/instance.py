@@ -28,7 +28,7 @@ def instance_text(op: Op, instance: Instance, prefix: str) -> str:
         code.line(f".derived_axes = {listed(derived)},")
         code.call(".temporaries = {", (_temporary(each, numbers) for each in kernel.temporaries), "},")
         code.fill(".stages = {", (f"&stage{number + 1}" for number in range(len(kernel.stages))), "},")
-        code.line(".fuses_products = fuses_products,")
+        code.line(".loosens_arithmetic = loosens_arithmetic,")
     code.line("", "}  // namespace", "}  // namespace opdsl::cpu", "")
     getter = f'extern "C" OPDSL_HIDDEN const opdsl::Instance* {instance_symbol(prefix, op, instance)}()'
     with code.block(f"{getter} {{"):

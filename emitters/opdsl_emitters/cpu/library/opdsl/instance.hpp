@@ -133,7 +133,7 @@ struct Instance {
     List<AxisSet> derived_axes;  // Each has the product of those extents, and follows the op's own axes.
     List<Temporary> temporaries;
     List<const Stage*> stages;
-    bool (*fuses_products)();
+    bool (*loosens_arithmetic)();
 };
 
 }  // namespace opdsl

@@ -35,9 +35,10 @@ public:
     Binding(const Call& given, void* workspace)
         : call(given), chosen(Dispatch(given).choose()), instance(*chosen.instance), extents(given) {
         check_attributes(call, chosen.attribute_dtypes);
-        if (instance.fuses_products())
+        if (instance.loosens_arithmetic())
             refuse(OPDSL_DEVICE_ERROR,
-                   "its kernels were built with -ffp-contract=fast, which changes results");
+                   "its kernels were built with -ffp-contract=fast or a part of -ffast-math, which changes "
+                   "results");
         Footprint footprints[max_tensors];
         locate(call.op, extents, footprints);
         slot_count = extents.slot_count;
