@@ -18,7 +18,8 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
     const i64 count = loops.count(Level::inner), wanted = wanted_count(loops);
     const i64 held = schedule.team * short_row_chunks(schedule.kernel->width, schedule.kernel->batch);
     const bool is_short = count > 0 && schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
-    const bool has_rounds = schedule.is_resident() || schedule.variant == Variant::flexible;
+    const bool has_rounds =
+        schedule.is_resident() || !(schedule.is_aligned() || schedule.variant == Variant::wide);
     if (has_rounds && is_short && wanted <= most_rounds) {
         schedule.short_row = int(count);
         return 1;
