@@ -50,7 +50,7 @@ def test_every_kernel_and_every_way_through_it(name, wave_size):
 
 
 def test_the_ops_have_every_variant_between_them():
-    found = set().union(*map(kernels_of, ["sub", "softmax", "rope_qk"]))
+    found = set().union(*map(kernels_of, ["sub", "softmax", "rope_qk", "norm_gradient"]))
     assert {variant for _, variant, _ in found} == set(enumerators("Variant"))
     assert {is_fused for *_, is_fused in found} == {False, True}
 

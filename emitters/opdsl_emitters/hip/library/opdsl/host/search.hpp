@@ -151,7 +151,10 @@ private:
 
     void consider(Schedule& schedule) {
         schedule.time = Estimate(loops, schedule).time();
-        if (device.schedule_seed) schedule.time = (drawn = drawn * 747796405 + 2891336453) >> 8;
+        if (device.schedule_seed) {
+            drawn = drawn * 747796405 + 2891336453;
+            schedule.time = (drawn >> 8) + (schedule.variant == Variant::wide ? 0 : 1 << 24);  // If tried, it wins.
+        }
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;
     }
