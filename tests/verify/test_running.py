@@ -131,7 +131,7 @@ def test_a_result_that_can_hardly_be_judged_is_not_checked(source):
 
 
 def test_a_kernel_that_does_not_build_fails(source, plant):
-    plant("#define OPDSL_ABI_H_", '#error "planted"')
+    plant("#define OPDSL_ABI_H", '#error "planted"')
     status, out, _ = opdsl("verify", source, "--op", "add")
     assert (status, rows(out)["add", "-"][-1]) == (1, "FAILED: it does not build")
     assert "planted" in out

@@ -1,6 +1,6 @@
 /* The types of the C ABI. */
-#ifndef OPDSL_ABI_H_
-#define OPDSL_ABI_H_
+#ifndef OPDSL_ABI_H
+#define OPDSL_ABI_H
 
 #include <stdbool.h>
 #include <stddef.h>

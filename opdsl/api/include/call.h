@@ -1,6 +1,6 @@
 /* Checks a call on DLPack's tensors, and finds their elements. It is C99. */
-#ifndef OPDSL_CALL_H_
-#define OPDSL_CALL_H_
+#ifndef OPDSL_CALL_H
+#define OPDSL_CALL_H
 
 #include <string.h>
 

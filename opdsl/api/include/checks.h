@@ -1,8 +1,8 @@
 /* Carries out a plan of checks: solves the extents of a call, and refuses wrong shapes and overlaps.
  * It is C99 and C++. opdsl's checks.py does the same in Python, with the same verdicts and messages.
  * A function that takes an OpdslRefusal gives false when it refuses the call. */
-#ifndef OPDSL_CHECKS_H_
-#define OPDSL_CHECKS_H_
+#ifndef OPDSL_CHECKS_H
+#define OPDSL_CHECKS_H
 
 #include <stdarg.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* The second half of checks.h: where a call's tensors lie, and whether a written one shares memory. */
-#ifndef OPDSL_OVERLAPS_H_
-#define OPDSL_OVERLAPS_H_
+#ifndef OPDSL_OVERLAPS_H
+#define OPDSL_OVERLAPS_H
 
 #include "checks.h"
 

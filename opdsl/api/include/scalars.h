@@ -1,6 +1,6 @@
 /* opdsl's dtypes and functions in C99, on the compute types b8 (bool), i32, i64, f32 and f64. Link with -lm. */
-#ifndef OPDSL_SCALARS_H_
-#define OPDSL_SCALARS_H_
+#ifndef OPDSL_SCALARS_H
+#define OPDSL_SCALARS_H
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 // What the functions that add an op to a module take and give.
-#ifndef OPDSL_MIGRAPHX_VALUE_HPP_
-#define OPDSL_MIGRAPHX_VALUE_HPP_
+#ifndef OPDSL_MIGRAPHX_VALUE_HPP
+#define OPDSL_MIGRAPHX_VALUE_HPP
 
 #include <migraphx/migraphx.hpp>
 #include <mutex>
