@@ -19,6 +19,14 @@ from tests.support.manual import blocks
 from tests.support.toolchains import EXAMPLES
 
 SAMPLE = HERE / "sample_ops.yaml"
+# All but what phi mode runs, which is the body if there is one.
+INTERFACE = [
+    *(
+        f"paddle/phi/api/include/{name}.h"
+        for name in ("operants_base", "operants_manager", "tensor_operants")
+    ),
+    *(f"paddle/phi/api/lib/{name}.cc" for name in ("operants_manager", "tensor_api")),
+]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
@@ -115,17 +123,13 @@ def test_the_later_op_of_a_name_gets_a_prefix(tmp_path):
 def test_the_yaml_of_any_op_gives_the_same_operants(source, tmp_path):
     def code(source):
         files = run_emitter("paddle", source).files
-        return {path: sorted(text.splitlines()) for path, text in files.items() if path.endswith(".cc")}
+        # The ops of several files come back in another order, which names another namespace.
+        return [sorted(line for line in files[path].splitlines() if "abi_" not in line) for path in INTERFACE]
 
     emitted = run_emitter("paddle_yaml", source)
     assert emitted.diagnostics == ()
     emitted.write_to(tmp_path)
-    through_yaml = code(imported(*(tmp_path / file for file in emitted.files)))
-    # The ops of several files come back in another order, which names another namespace.
-    for path, lines in code(source).items():
-        assert [line for line in through_yaml[path] if "abi_" not in line] == [
-            line for line in lines if "abi_" not in line
-        ]
+    assert code(imported(*(tmp_path / file for file in emitted.files))) == code(source)
 
 
 def test_a_mut_tensor_is_an_in_place_result():
@@ -184,9 +188,12 @@ def test_the_example_in_the_manual(tmp_path):
     assert imported(tmp_path / "ops.yaml") == after
 
 
-@pytest.mark.parametrize("backend", ["paddle_yaml", "paddle"])
-def test_a_body_leaves_scalars_and_marks_as_they_were_declared(backend):
+@pytest.mark.parametrize(("backend", "paths"), [("paddle_yaml", ["ops.yaml"]), ("paddle", INTERFACE)])
+def test_a_body_leaves_scalars_and_marks_as_they_were_declared(backend, paths):
+    def texts(source):
+        files = run_emitter(backend, source).files
+        return [files[path] for path in paths]
+
     signature = "op scale(x: f32[...], by: scalar = 1.5, n: scalar(i64) = 2) -> (out: f32[...] inplace(x))"
-    declared = run_emitter(backend, signature).files
-    assert "Scalar" in "".join(declared.values())
-    assert run_emitter(backend, signature + " { out += x * by + n }").files == declared
+    assert "Scalar" in "".join(texts(signature))
+    assert texts(signature + " { out += x * by + n }") == texts(signature)

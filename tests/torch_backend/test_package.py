@@ -35,9 +35,9 @@ def unpacked_wheel(source, folder):
         archive.extractall(folder)
     assert (folder / "my_ops/py.typed").exists()
     native = folder / "my_ops/_native.abi3.so"
-    assert not re.search(
-        r"torch|c10|\bat::", run("nm", "-DCu", native) + run("objdump", "-p", native.name, cwd=native.parent)
-    )
+    needed = re.findall(r"NEEDED +(.*)", run("objdump", "-p", native))
+    assert "libc.so.6" in needed
+    assert not re.search(r"torch|c10|\bat::", "\n".join([*needed, run("nm", "-DCu", native)]))
     return native
 
 
