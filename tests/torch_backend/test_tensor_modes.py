@@ -101,6 +101,21 @@ def test_negated_views_in_a_compiled_function(package, new, backend):
         compiled(lambda x, total: package.weigh(x, weight, total._neg_view()), backend)(x, new(2, 3))
 
 
+@pytest.mark.parametrize("dynamic", [None, True])
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_compiled_writes_to_inputs_that_start_within_their_storage(package, new, backend, dynamic):
+    def block(x, weight, first, second, third):
+        package.weigh(x, weight, second, out=first)
+        package.weigh(x, weight, third[1:3])
+        return first + second
+
+    x, weight, cache, spare = new(2, 4), new(4), new(2, 2, 4), new(5, 4)
+    wanted, wanted_spare = cache.clone(), spare.clone()
+    total = block(x, weight, *wanted, wanted_spare[1:])
+    found = compiled(block, backend, dynamic=dynamic)(x, weight, *cache, spare[1:])
+    assert_close([found, cache, spare], [total, wanted, wanted_spare])
+
+
 @pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
 def test_autocast_widens_inputs_unless_a_written_tensor_is_narrow(package, device, new, backend):
     def block(x, weight, narrow, wide, out):

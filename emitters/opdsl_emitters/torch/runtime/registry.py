@@ -9,7 +9,7 @@ import torch
 
 from .autograd import is_differentiated, refuse_gradient
 from .calling import not_a_value
-from .compiler import order_reads_first, untraced
+from .compiler import prepare_compiler, untraced
 from .conversions import autocasting, resolving_negation
 from .fake import fake_results
 from .framework import DTYPE_NAMES, DTYPES, framework_for, layout_of
@@ -90,7 +90,7 @@ class Registry:
 
     def _fake(self, signature: Signature, op: Any) -> Kernel:
         def fake(*positional: Any, **keywords: Any) -> Any:
-            order_reads_first(op, signature)
+            prepare_compiler(op, signature)
             for name, value in [*zip(signature.positional, positional, strict=False), *keywords.items()]:
                 if value is None and isinstance(signature.attributes.get(name), bool):
                     raise not_a_value(signature.name, name)
