@@ -96,6 +96,8 @@ def apply(function: str, dtype: DType, operands: list[Expression]) -> Expression
         )
         if function in _ORDERINGS:
             operands = [to(operand, DType.I32) for operand in operands]
+    if dtype is DType.F32 and function in _ORDERINGS:
+        operands = [call("fn.opaque", first), operands[1]]
     if function in _INFIX:
         return binary(operands[0], _INFIX[function], operands[1])
     if function in _IN_F64:

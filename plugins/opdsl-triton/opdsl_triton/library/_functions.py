@@ -166,13 +166,24 @@ def with_sign_of(x: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def opaque(x: tl.tensor) -> tl.tensor:
+    """x itself, since a grid has one row. For one side of each comparison that may be true of all numbers.
+
+    NVIDIA's assembler knows that |x| is not negative, forgets that it may be NaN, and drops the comparison.
+    """
+    if x.dtype == tl.float32:
+        x = (bits_of(x) ^ ((tl.num_programs(1) - 1) << 31)).to(tl.float32, bitcast=True)
+    return x
+
+
+@triton.jit
 def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.where((a < b) | (a != a) | ((a == b) & is_negative(a)), a, b)
+    return tl.where((opaque(a) < b) | (a != a) | ((a == b) & is_negative(a)), a, b)
 
 
 @triton.jit
 def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.where((a > b) | (a != a) | ((a == b) & is_negative(b)), a, b)
+    return tl.where((opaque(a) > b) | (a != a) | ((a == b) & is_negative(b)), a, b)
 
 
 @triton.jit
