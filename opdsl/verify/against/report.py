@@ -92,10 +92,12 @@ def _instances(op: Op, caller: Caller, quick: bool) -> list[Instance]:
 
 
 def _takes_any(op: Op, caller: Caller, instances: list[Instance]) -> bool:
+    """Empty tensors do not count, since a function that launches nothing takes them on any device."""
     for instance in instances[::-1]:
         for case, _ in _cases(op, caller).of(instance):
             with contextlib.suppress(RefusalError):
-                return bool(caller(case))
+                if all(placed.values.size for placed in case.tensors.values()):
+                    return bool(caller(case))
     return False
 
 
