@@ -175,6 +175,8 @@ enum class Access {
 };
 
 constexpr int tile_threads = 128, tile_side = 32;
+// Whether tiles go in pairs across their lines, so that a workgroup also takes long runs of what it turns.
+OPDSL_EVERYWHERE bool pairs_tiles(u32 lines) { return (lines - 1) / tile_side % 2; }
 
 // A work-item's share of the shared memory of a `cutoff`: some bins, a part of the list, and its length.
 constexpr int bins_per_lane = 4, cutoff_list_bytes = 64;

@@ -36,7 +36,6 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
 template <class S, Variant V>
 OPDSL_KERNEL((Shape<S, V>::max_threads), !S::inner && V == Variant::aligned)
 kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
-    await_earlier_kernels();
     walk<S, V>(arguments, block_index());
 }
 
@@ -66,7 +65,6 @@ constexpr int fused_bound = !IsDependent                        ? fused_threads
 
 template <bool IsDependent, class... Phases>
 OPDSL_KERNEL((fused_bound<IsDependent, Phases...>)) fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
-    await_earlier_kernels();
     (static_cast<const Phases&>(phases).run(IsDependent), ...);
 }
 
@@ -89,7 +87,6 @@ template <> struct AnyWide<> {
 
 template <class... Stages>
 OPDSL_KERNEL(256) wide_kernel(OPDSL_BY_VALUE(AnyWide<Stages...>) any) {
-    await_earlier_kernels();
     any.run(any.first.geometry.choice);
 }
 

@@ -34,6 +34,7 @@ OPDSL_DEVICE void walk_map(const typename K::Arguments& arguments, typename K::W
 
         Inputs<typename S::Inputs, C> inputs[K::batch];
         Outputs<typename S::Outputs, C> outputs;
+        await_earlier_kernels();
         start_loads(inputs, arguments, places);
         complete_loads(inputs, arguments);
         if constexpr (Inputs<typename S::Inputs, C>::aims) {

@@ -128,7 +128,7 @@ constexpr bool may_start_early = architectures[0] >= 900;
 constexpr bool may_start_early = false;
 #endif
 
-// Every kernel calls this before it touches memory.
+// Every kernel calls this before it touches memory, and as late as it can: what comes before it costs no time.
 OPDSL_DEVICE void await_earlier_kernels() {
     require_ieee_arithmetic();
 #if OPDSL_PTX >= 900

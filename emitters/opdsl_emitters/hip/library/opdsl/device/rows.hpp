@@ -38,12 +38,13 @@ public:
             Spot& origin = walker.origin;
             origin = located(Spot::start(arguments, unit < end), unit, arguments.outer, geometry.outer_rank);
             if constexpr (K::is_across_rows) origin.template peel<S>(arguments), origin.clip(geometry);
+            if constexpr (K::is_resident && !K::has_sums) walker.aim(origin);
+            await_earlier_kernels();
             if constexpr (K::has_sums) {
                 take_rows_in_turn();
             } else {
                 RowInputs inputs;
-                if constexpr (K::is_resident)
-                    walker.aim(origin), walker.batch.template start<Which::all>(arguments);
+                if constexpr (K::is_resident) walker.batch.template start<Which::all>(arguments);
                 start_row(inputs, origin);
                 take_row(inputs);
             }

@@ -116,8 +116,10 @@ OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, 
     for (; first < end; first += tile_threads / lanes) {
         u32 index = first + thread_index() / lanes;
         const bool exists = index < end;
+        const u32 is_paired = pairs_tiles(geometry.lines), second = index & is_paired;
+        index >>= is_paired;
         const u32 along = split_off(index, arguments.inner[0]) * tile_side;
-        const u32 across = split_off(index, arguments.inner[1]) * tile_side;
+        const u32 across = (split_off(index, arguments.inner[1]) << is_paired | second) * tile_side;
         Corner corner = located(Corner::start(arguments, true), index, arguments.outer, geometry.outer_rank);
         corner.move(arguments.inner[0].strides, along);
         corner.move(arguments.inner[1].strides, across);
@@ -141,6 +143,7 @@ OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, 
             for (auto& place : places)
                 place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
         }
+        await_earlier_kernels();
         take_tile<S, C>(arguments, places, typename S::Inputs{}, typename S::Outputs{});
     }
 }

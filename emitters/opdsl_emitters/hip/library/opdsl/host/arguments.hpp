@@ -145,8 +145,9 @@ private:
     }
 
     void write_tile() {
-        for (const int loop : {schedule.along, schedule.other})
-            write_digit(loop, divide_up(loops.extent(loop), tile_side), 1);
+        const i64 lines = loops.extent(schedule.other);
+        write_digit(schedule.along, divide_up(loops.extent(schedule.along), tile_side), 1);
+        write_digit(schedule.other, divide_up(lines, tile_side) >> pairs_tiles(u32(lines)), 1);
     }
 
     int write_digits(int room, Level lowest, Level highest) {
