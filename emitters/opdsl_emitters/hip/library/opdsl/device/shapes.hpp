@@ -120,7 +120,7 @@ struct Shape {
 
     static constexpr int batch = [] {
         if (V == Variant::wide || (S::is_minor && has_rows)) return 1;
-        if (V == Variant::staged) return loaded <= 16 || width < 4 ? 4 : 2;
+        if (V == Variant::staged) return width < 4 || (width < 8 && loaded <= 16) ? 4 : 2;
         // A map that tallies has few workgroups, and each needs more loads under way.
         if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
@@ -133,7 +133,9 @@ struct Shape {
     static constexpr int registers_in_all = [] {
         const int loads = batch * loaded + loads_weights_late * weights;
         const int next_row = has_sums ? !is_heavy * batch * own + 24 : 0;
-        const int places = is_aligned || S::is_minor ? 0 : V == Variant::ragged ? 16 : 8 + 3 * batch;
+        // The chunks of a tile share one corner.
+        const int of_chunks = V == Variant::staged && batch == 2 ? 0 : V == Variant::ragged ? 8 : 3 * batch;
+        const int places = is_aligned || S::is_minor ? 0 : 8 + of_chunks;
         const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));
         const int states = rows * (repeats || selects ? 16 : state_bytes / 4);
         const int sums = batch * width * (S::Sums::size + scans);
