@@ -37,7 +37,9 @@ def test_results_do_not_depend_on_the_number_of_threads(threads, shape):
     found = []
     for count in (1, 2, 7):
         threads(count)
-        found.append([*OPS.softmax(x), *OPS.softmax(x.T), *OPS.center(x), *OPS.keep_any(x, rows)])
+        found.append(
+            [*OPS.softmax(x), *OPS.softmax(x.T), *OPS.center(x), *OPS.keep_any(x, rows), OPS.place(x, rows)]
+        )
     for one, *others in zip(*found, strict=True):
         assert all(one.tobytes() == other.tobytes() for other in others)
     expected = [
@@ -45,6 +47,7 @@ def test_results_do_not_depend_on_the_number_of_threads(threads, shape):
         *REFERENCE.softmax(x.T),
         *REFERENCE.center(x),
         *REFERENCE.keep_any(x, rows),
+        REFERENCE.place(x, rows),
     ]
     for ours, theirs in zip(found[0], expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5 * np.abs(theirs).max())

@@ -29,7 +29,7 @@ void run_stages(const Binding& binding, const void* stream) {
     if (threads < 1)
         refuse(OPDSL_VALUE_ERROR, "`stream` points at ", threads, ", which is no number of threads");
     for (const Memory& memory : binding.memory) prefer_huge_pages(memory.data, memory.result_bytes);
-    for (const Stage* stage : binding.instance.stages) run_stage(Tiling(binding, *stage), threads);
+    for (const Stage* stage : binding.instance.stages) run_stage(Tiling(binding, *stage, threads), threads);
 }
 
 std::string name_of(const Binding& binding, int slot) {
@@ -90,7 +90,7 @@ OpdslStatus explain(const Call& call, char* text, size_t capacity, OpdslError* e
         std::string whole;
         i64 number = 0;
         for (const Stage* stage : binding.instance.stages)
-            whole += join("stage ", ++number, ": ", describe(Tiling(binding, *stage)));
+            whole += join("stage ", ++number, ": ", describe(Tiling(binding, *stage, usual_thread_count())));
         whole += join("workspace: ", binding.workspace_bytes, " bytes\n");
         if (!text || whole.size() >= capacity)
             refuse(OPDSL_VALUE_ERROR, "`text` needs room for ", i64(whole.size()) + 1, " bytes");

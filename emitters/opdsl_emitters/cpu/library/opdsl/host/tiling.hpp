@@ -1,5 +1,5 @@
 // Orders a stage's loops by the call's strides, and cuts them into tiles.
-// None of it depends on the number of threads, and so no result does.
+// The number of threads has a say only where tiles cannot change a result.
 #pragma once
 
 #include "binding.hpp"
@@ -15,12 +15,12 @@ struct Grid {
 
 class Tiling {
 public:
-    Tiling(const Binding& bound, const Stage& described) : binding(bound), stage(described) {
+    Tiling(const Binding& bound, const Stage& described, int threads) : binding(bound), stage(described) {
         find_dimensions();
         if (is_idle) return;
         find_streams();
         order_dimensions();
-        choose_tile();
+        choose_tile(threads);
         lay_out();
     }
 
@@ -192,7 +192,13 @@ private:
         return !has_short_lines && std::none_of(stage.nodes.begin(), stage.nodes.end(), makes_arrays);
     }
 
-    void choose_tile() {
+    // Whether an element's values arrive in the same order whatever the tile, and only the last one stays.
+    bool only_replaces_in_order() const {
+        const auto adds = [](const Node& node) { return node.add != nullptr; };
+        return !inner && !(repeats & (repeats - 1)) && std::none_of(stage.nodes.begin(), stage.nodes.end(), adds);
+    }
+
+    void choose_tile(int threads) {
         // A long body has many arrays.
         const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = usual_size / shrink + 1;
         const i64 row = binding.size(inner), longest = longest_kept_row / shrink;
@@ -211,8 +217,8 @@ private:
         }
         // Rows that cannot be cut leave the threads only the other slots to share.
         const SlotSet shared = outer & ~repeats;
-        const i64 widest =
-            keeps_rows || repeats ? std::max(binding.size(shared) / 8, i64(256)) : max_tile_size;
+        const i64 share = divide_up(binding.size(shared), only_replaces_in_order() ? threads : 8);
+        const i64 widest = keeps_rows || repeats ? std::max(share, i64(256)) : max_tile_size;
         for (const int slot : order)
             grow(slot, shared & bit(slot) ? widest / (tile_size(shared) / tile[slot]) : budget, budget);
     }
