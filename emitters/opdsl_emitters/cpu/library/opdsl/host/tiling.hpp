@@ -180,12 +180,14 @@ private:
         }
     }
 
-    // Then it makes no large arrays for the cache to hold, unless lines are so short that they are copied.
-    bool only_folds_memory() const {
+    // Whether it only folds or scatters what lies in memory. Then it makes no large arrays for the cache to hold,
+    // unless lines are so short that they are copied.
+    bool only_moves_memory() const {
         const i64 whole = binding.size(outer | inner);
         const auto makes_arrays = [&](const Node& node) {
             const bool reads = node.kind == Kind::load || node.kind == Kind::gather;
-            return node.varies && !reads && binding.size(slots(node)) > whole / 8;
+            const bool counts = stage.pass_count ? node.varies : node.kind != Kind::scatter;
+            return counts && !reads && binding.size(slots(node)) > whole / 8;
         };
         const bool has_short_lines =
             order.empty() || binding.size(inner & bit(order[0]) ? inner : outer) < short_line;
@@ -208,7 +210,9 @@ private:
             for (const int slot : order) tile[slot] = inner & bit(slot) ? extent(slot) : 1;
         }
         cover_lines(2 * usual);
-        const i64 budget = stage.pass_count && only_folds_memory() ? max_tile_size : usual;
+        // A tile that turns a tensor still needs long lines of the others, for the processor to fetch ahead.
+        const i64 of_map = std::clamp(3 * tile_size(), usual, std::max(usual, max_tile_size / shrink));
+        const i64 budget = only_moves_memory() ? max_tile_size : stage.pass_count ? usual : of_map;
         const bool takes_whole_rows = rereads() && row <= longest / tile_size(outer);
         for (const int slot : order) {
             // Otherwise a few terms of each row, so that its state is not read and written for each one.

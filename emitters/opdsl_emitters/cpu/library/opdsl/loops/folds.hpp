@@ -198,39 +198,51 @@ struct NarrowBounds {
 
 // An extreme of 16-bit floats, or of their magnitudes, compares integers and widens only what it finds.
 template <class Term, bool IsMax, bool IsAbsolute>
-void fold_narrow(const char* from, const Block& block, char* to, bool is_first) {
-    constexpr i64 lanes = vector_bytes / sizeof(u16), most = 256;
-    const auto take_columns = [&](auto bounds, const u16* terms, u16* found) {
-        for (i64 at = 0; at < block.length; ++at) bounds.take(terms + block.line(at));
-        const auto extremes = bounds.template extreme<Term, IsMax>();
-        __builtin_memcpy(found, &extremes, sizeof extremes);
-    };
-    const u16* terms = reinterpret_cast<const u16*>(from);
+void fold_narrow(const char* from, const Block& given, char* to, bool is_first) {
+    constexpr i64 lanes = vector_bytes / sizeof(u16), most = 1024;
+    using One = NarrowBounds<i16, u16, IsAbsolute>;
+    using Several = NarrowBounds<Vector<i16, lanes>, Vector<u16, lanes>, IsAbsolute>;
+    const Block block = given;  // No store can change a copy.
     f32* results = reinterpret_cast<f32*>(to);
-    for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += block.inner) {
+    u16 found[most];
+    i64 held = 0;
+    const auto take_columns = [&](const u16* terms, i64 first, auto... bounds) {
+        for (i64 at = 0; at < block.length; ++at) {
+            const u16* line = terms + first + block.line(at);
+            ((bounds.take(line), line += lanes), ...);
+        }
+        u16* next = found + held + first;
+        const auto keep = [&](auto extremes) { __builtin_memcpy(next, &extremes, sizeof extremes), next += lanes; };
+        (keep(bounds.template extreme<Term, IsMax>()), ...);
+    };
+    const auto flush = [&] {
+        OPDSL_EACH for (i64 at = 0; at < held; ++at) {
+            const f32 wide = widen(Term{found[at]});
+            results[at] = is_first ? wide : Extreme<f32, IsMax>::combine(results[at], wide);
+        }
+        results += held, held = 0;
+    };
+    for (i64 o = 0; o < block.outer; ++o) {
         for (i64 first = 0; first < block.inner; first += most) {
+            const u16* const terms = reinterpret_cast<const u16*>(from) + o * block.apart + first;
             const i64 count = min(most, block.inner - first);
-            u16 found[most];
-            NarrowBounds<i16, u16, IsAbsolute> one;
+            if (held + count > most) flush();
+            i64 at = 0;
             if (block.inner == 1) {
-                for (i64 at = 0; at < block.length; ++at) one.take(terms + at);
-                found[0] = one.template extreme<Term, IsMax>();
+                One one;
+                for (; at < block.length; ++at) one.take(terms + at);
+                found[held] = one.template extreme<Term, IsMax>();
             } else if (count < lanes) {
-                for (i64 at = 0; at < count; ++at) take_columns(one, terms + first + at, found + at);
+                for (; at < count; ++at) take_columns(terms, at, One());
             } else {
-                const NarrowBounds<Vector<i16, lanes>, Vector<u16, lanes>, IsAbsolute> several;
-                for (i64 at = 0; at < count; at += lanes) {
-                    const i64 start = min(at, count - lanes);
-                    take_columns(several, terms + first + start, found + start);
-                }
+                for (; at + 4 * lanes <= count; at += 4 * lanes)
+                    take_columns(terms, at, Several(), Several(), Several(), Several());
+                for (; at < count; at += lanes) take_columns(terms, min(at, count - lanes), Several());
             }
-            OPDSL_EACH for (i64 at = 0; at < count; ++at) {
-                const f32 wide = widen(Term{found[at]});
-                results[first + at] =
-                    is_first ? wide : Extreme<f32, IsMax>::combine(results[first + at], wide);
-            }
+            held += count;
         }
     }
+    flush();
 }
 
 // For an extreme that only tells whether a row is constant. Where the first terms differ, it is infinite.
@@ -238,16 +250,18 @@ template <class T, bool IsMax, class Term = T>
 void fold_bound(const char* from, const Block& block, char* to, bool is_first) {
     const Term* terms = reinterpret_cast<const Term*>(from);
     T* results = reinterpret_cast<T*>(to);
-    for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += block.inner) {
-        const Each<Term> term(reinterpret_cast<const char*>(terms));
+    const i64 inner = block.inner;
+    for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += inner) {
+        const auto line = [&](i64 at) { return Each<Term>(reinterpret_cast<const char*>(terms + block.line(at))); };
         int is_open = block.length < 4;
-        const auto is_equal = [&](i64 at, i64 line) {
-            return int(term[at + block.line(line)] == term[at + block.line(line + 1)]);
-        };
-        for (i64 at = 0; block.length >= 4 && at < block.inner; ++at)
-            is_open |= is_equal(at, 0) & is_equal(at, 2);
-        for (i64 at = 0; !is_open && at < block.inner; ++at) results[at] = Extreme<T, !IsMax>::identity;
-        if (!is_open) continue;
+        if (!is_open) {
+            const Each<Term> a = line(0), b = line(1), c = line(2), d = line(3);
+            for (i64 at = 0; at < inner; ++at) is_open |= int(a[at] == b[at]) & int(c[at] == d[at]);
+        }
+        if (!is_open) {
+            for (i64 at = 0; at < inner; ++at) results[at] = Extreme<T, !IsMax>::identity;
+            continue;
+        }
         const Block rest = {1, block.length, block.inner, 0, block.lines};
         fold<Extreme<T, IsMax>, Term>(reinterpret_cast<const char*>(terms), rest,
                                       reinterpret_cast<char*>(results), is_first);
