@@ -1,6 +1,6 @@
-"""Prints the tables of docs/performance.md, and draws its chart, from the JSON that gpu.py wrote.
+"""Prints the tables of docs/performance.md, and draws its chart, from the JSON of gpu.py and training.py.
 
-python -m benchmarks.gpu_report benchmarks/results/h200.json docs/performance.svg
+python -m benchmarks.gpu_report benchmarks/results docs/performance.svg
 """
 
 import argparse
@@ -16,14 +16,17 @@ Rows = dict[str, Row]
 # In the order of drawing.
 SERIES = {
     "eager": ("PyTorch eager", "#8c8c8c"),
-    "compiled_dynamic": ("torch.compile, dynamic", "#e69f00"),
-    "compiled": ("torch.compile, per shape", "#56b4e9"),
+    "compiled_dynamic": ("torch.compile, dynamic", "#cc79a7"),
+    "compiled": ("torch.compile", "#56b4e9"),
+    "liger": ("Liger-Kernel", "#e69f00"),
     "flashinfer": ("FlashInfer", "#009e73"),
     "opdsl": ("opdsl", "#b2182b"),
 }
 TICKS = (0.7, 1, 1.5, 2, 3, 5, 8, 13)
 LEFT, WIDTH, TOP, LINE = 190, 560, 56, 17
-DRAWN = ("llm", "layouts", "serving")
+DRAWN = ("llm", "layouts", "serving", "training")
+BEHIND = 1.1
+"""A case is listed if it takes longer than this, in times of its best peer."""
 LARGE = 16e6
 """The survey's means leave out cases that move fewer bytes, whose time is that of a launch."""
 
@@ -83,15 +86,25 @@ def _markdown(lines: list[list[str]]) -> str:
     )
 
 
-def table(rows: Rows) -> str:
-    columns = _columns(rows)
-    lines = [["Case", "Floor, µs", *(SERIES[column][0] for column in columns)]]
+def overview(suites: dict[str, Rows], without_early_start: dict[str, Rows]) -> str:
+    lines = [["Suite", "Cases", "opdsl", "Without the early start", "torch.compile", "Eager"]]
+    for suite, rows in suites.items():
+        ours = _mean(rows, "opdsl"), _mean(without_early_start[suite], "opdsl")
+        lines.append([f"`{suite}`", str(len(rows)), *ours, _mean(rows, "compiled"), _mean(rows, "eager")])
+    return _markdown(lines)
+
+
+def table(rows: Rows, columns: list[str]) -> str:
+    lines = [["Case", *(SERIES[column][0] for column in columns)]]
     for name, row in rows.items():
         times = row["microseconds"]
-        cells = (f"{ratio(row, column):.2f}" if column in times else "" for column in columns)
-        lines.append([name, f"{times['floor']:.1f}", *cells])
-    means = (_mean(rows, column) for column in columns)
-    return _markdown([*lines, ["**Geometric mean**", "", *(mean and f"**{mean}**" for mean in means)]])
+        lines.append([name, *(f"{ratio(row, column):.2f}" if column in times else "" for column in columns)])
+    return _markdown(lines)
+
+
+def _is_behind(row: Row) -> bool:
+    times = row["microseconds"]
+    return times["opdsl"] > BEHIND * min(times[column] for column in SERIES if column in times)
 
 
 def survey_table(rows: Rows) -> str:
@@ -138,17 +151,35 @@ def chart(rows: Rows, device: str) -> str:
     return "\n".join([opening, *shapes, "</svg>\n"])
 
 
+def _read(*paths: Path) -> tuple[dict[str, Rows], str]:
+    """The cases that count, by suite, and the device."""
+    runs = [json.loads(path.read_text(encoding="utf-8")) for path in paths]
+    suites = {suite: _counted(suite, rows) for run in runs for suite, rows in run["suites"].items()}
+    return suites, runs[0]["device"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("figures", type=Path)
+    parser.add_argument("results", type=Path)
     parser.add_argument("chart", type=Path)
     arguments = parser.parse_args()
-    run = json.loads(arguments.figures.read_text(encoding="utf-8"))
-    suites = {suite: _counted(suite, rows) for suite, rows in run["suites"].items()}
-    tables = ((survey_table if suite == "survey" else table)(rows) for suite, rows in suites.items())
+    (suites, device), (without_early_start, _) = (
+        _read(*(arguments.results / f"{name}{ending}.json" for name in ("kernels", "training")))
+        for ending in ("", "_no_early_start")
+    )
+    named = {
+        f"{name}, training" if suite == "training" else name: row
+        for suite in DRAWN
+        for name, row in suites[suite].items()
+    }
+    behind = {name: row for name, row in named.items() if _is_behind(row)}
+    tables = (
+        overview(suites, without_early_start),
+        survey_table(suites["survey"]),
+        table(behind, _columns(behind)),
+    )
     print(*tables, sep="\n", end="")
-    drawn = {name: row for suite in DRAWN for name, row in suites.get(suite, {}).items()}
-    arguments.chart.write_text(chart(drawn, run["device"]), encoding="utf-8")
+    arguments.chart.write_text(chart(named, device), encoding="utf-8")
 
 
 if __name__ == "__main__":

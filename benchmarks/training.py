@@ -297,7 +297,7 @@ def main() -> int:
         torch.cuda.empty_cache()
         if arguments.json:
             arguments.json.write_text(
-                json.dumps({**machine, "cases": rows}, indent=1) + "\n", encoding="utf-8"
+                json.dumps({**machine, "suites": {"training": rows}}, indent=1) + "\n", encoding="utf-8"
             )
     print(*summary(rows.values()), sep="\n")
     return int(any("failed" in row for row in rows.values()))

@@ -1,5 +1,6 @@
 """docs/hip.md and docs/performance.md agree with the code and with the kept figures."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -42,8 +43,13 @@ def test_the_plan_shown():
 
 
 def test_tables_and_chart_are_those_of_the_kept_figures(tmp_path):
-    figures, chart = ROOT / "benchmarks/results/h200.json", tmp_path / "chart.svg"
+    figures, chart = ROOT / "benchmarks/results", tmp_path / "chart.svg"
     tables = run(sys.executable, "-m", "benchmarks.gpu_report", figures, chart, cwd=ROOT).split("\n\n")
     page = (ROOT / "docs/performance.md").read_text("utf-8")
-    assert [table in page for table in tables] == [True, True]
+    assert [table in page for table in tables] == [True] * 3
+    headlines = re.findall(
+        r"^\| [^|]+ \| ([\d.]+) \| ([\d.]+ \| [\d.]+) \|$", (ROOT / "README.md").read_text("utf-8"), re.M
+    )
+    kept = re.findall(r"\| ([\d.]+) \| [\d.]+ \| ([\d.]+ \| [\d.]+) \|$", tables[0], re.M)
+    assert len(set(headlines) & set(kept)) == 4
     assert chart.read_text() == (ROOT / "docs/performance.svg").read_text()
