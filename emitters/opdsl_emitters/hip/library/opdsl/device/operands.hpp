@@ -81,7 +81,8 @@ struct Addressing<O, List<Subscripts...>> {
     template <class C, class A>
     OPDSL_DEVICE static char* address(const A& arguments, const Strip<C>& strip, int member = 0) {
         const i64 apart = O::members > 1 ? member * arguments.of[O::argument + 1].number : 0;
-        return arguments.of[O::argument].pointer + strip.start + apart;
+        using Offset = Choose<sizeof(strip.start) == 8, i64, u32>;  // A wide one may be negative.
+        return arguments.of[O::argument].pointer + Offset(strip.start) + apart;
     }
 
     // Gives `visit` the number, the member and the address of the first `Count` elements of a chunk.
