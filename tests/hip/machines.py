@@ -7,6 +7,7 @@ import numpy as np
 from attrs import evolve
 
 import opdsl
+from opdsl.api.toolchains import Toolchain, sim_toolchain
 from opdsl.model import Instance
 from opdsl.model.shapes import full_shape
 from opdsl.runtime.arrays import NUMPY_DTYPES
@@ -20,7 +21,16 @@ from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.support.random_cases import assert_agrees
 from tests.support.toolchains import EXAMPLES
 
-UBSAN = ("-O0", "-fsanitize=undefined,float-cast-overflow")
+# clang compiles this in a third of gcc's time. Debian packages its runtime apart, and gcc's serves as well.
+UBSAN = Toolchain(
+    (
+        *("clang++-22", "-std=c++17", "-O0", "-fPIC", "-fvisibility=hidden"),
+        *("-fsanitize=undefined,float-cast-overflow", "-fno-sanitize=function", "-fno-sanitize-link-runtime"),
+    ),
+    sim_toolchain().kernel_flags,
+    sim_toolchain().host_flags,
+    ("-lubsan",),
+)
 OPS = {
     op.name: op
     for op in opdsl.load(*(EXAMPLES / f"{name}.opdsl" for name in ("binary", "llm", "variants"))).ops
@@ -72,8 +82,9 @@ class Machine:
 
 
 def simulated(wave_size, **sizes):
-    gpu = SimulatedGpu(**sizes)
-    return Machine(SimTarget(wave_size, gpu, UBSAN), NumpyMemory(), gpu.compute_units, wave_size)
+    target = SimTarget(wave_size, SimulatedGpu(**sizes))
+    target.toolchain = UBSAN
+    return Machine(target, NumpyMemory(), target.gpu.compute_units, wave_size)
 
 
 @functools.cache

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import torch
 
-from opdsl.api.toolchains import sim_toolchain
 from opdsl.runtime.cache import cached
 from opdsl_emitters.hip.targets.building import SIM_HEADERS, own_sources
 from tests.support.cli import contents, opdsl
@@ -49,12 +48,13 @@ def install(folder, device):
 
     def make(copy):
         (copy / "src" / package.name).mkdir(parents=True)
-        run(sys.executable, "-c", _BUILD_FOR_SIMULATOR, "-O0", *WARNINGS_ARE_ERRORS, cwd=copy)
+        quickest = ("env", "CXX=clang++-22")
+        run(*quickest, sys.executable, "-c", _BUILD_FOR_SIMULATOR, "-O0", *WARNINGS_ARE_ERRORS, cwd=copy)
         (copy / "src" / package.name / "_native.abi3.so").replace(copy / "native.so")
 
     sources = {path: text for path, text in files.items() if path.startswith(("csrc/", "building/"))}
     sources |= {f"csrc/{name}": text for name, text in own_sources(*SIM_HEADERS).items()}
-    shutil.copy(cached("native.so", sources, sim_toolchain().identity, make), package / "_native.abi3.so")
+    shutil.copy(cached("native.so", sources, "clang++-22", make), package / "_native.abi3.so")
     return folder / "src"
 
 
