@@ -69,7 +69,7 @@ struct Addressing<O, List<Subscripts...>> {
     template <class C, class A, class P>
     OPDSL_DEVICE static Strip<C> strip(const A& arguments, const P& place) {
         Strip<C> found = place.strip(arguments, O::view, O::view);
-        if (O::is_optional && !arguments.of[O::argument].pointer) found.mask.bits = 0;
+        if (O::is_optional && !arguments.of[O::argument].pointer) found = {0, 0, {0}};
         [[maybe_unused]] const Argument* bound = arguments.of + first_affine;
         ((Subscripts::kind == Subscript::affine
               ? test(found, place.strip(arguments, Subscripts::view, O::view), bound)
