@@ -22,7 +22,7 @@ SERIES = {
     "flashinfer": ("FlashInfer", "#009e73"),
     "opdsl": ("opdsl", "#b2182b"),
 }
-TICKS = (0.7, 1, 1.5, 2, 3, 5, 8, 13)
+TICKS = (0.6, 1, 1.5, 2, 3, 5, 8, 13)
 LEFT, WIDTH, TOP, LINE = 190, 560, 56, 17
 DRAWN = ("llm", "layouts", "serving", "training")
 BEHIND = 1.1
