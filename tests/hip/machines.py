@@ -1,13 +1,14 @@
 """Where the emitted kernels run: sim at either wave size, under UBSan, or the GPU."""
 
 import contextlib
+import dataclasses
 import functools
 
 import numpy as np
 from attrs import evolve
 
 import opdsl
-from opdsl.api.toolchains import Toolchain, sim_toolchain
+from opdsl.api.toolchains import sim_toolchain
 from opdsl.model import Instance
 from opdsl.model.shapes import full_shape
 from opdsl.runtime.arrays import NUMPY_DTYPES
@@ -22,14 +23,13 @@ from tests.support.random_cases import assert_agrees
 from tests.support.toolchains import EXAMPLES
 
 # clang compiles this in a third of gcc's time. Debian packages its runtime apart, and gcc's serves as well.
-UBSAN = Toolchain(
-    (
+UBSAN = dataclasses.replace(
+    sim_toolchain(),
+    compiler=(
         *("clang++-22", "-std=c++17", "-O0", "-fPIC", "-fvisibility=hidden"),
         *("-fsanitize=undefined,float-cast-overflow", "-fno-sanitize=function", "-fno-sanitize-link-runtime"),
     ),
-    sim_toolchain().kernel_flags,
-    sim_toolchain().host_flags,
-    ("-lubsan",),
+    link_flags=("-lubsan",),
 )
 OPS = {
     op.name: op
@@ -82,9 +82,8 @@ class Machine:
 
 
 def simulated(wave_size, **sizes):
-    target = SimTarget(wave_size, SimulatedGpu(**sizes))
-    target.toolchain = UBSAN
-    return Machine(target, NumpyMemory(), target.gpu.compute_units, wave_size)
+    gpu = SimulatedGpu(**sizes)
+    return Machine(SimTarget(wave_size, gpu, UBSAN), NumpyMemory(), gpu.compute_units, wave_size)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opdsl.api import Instance, Op
-from opdsl.api.toolchains import sim_toolchain
+from opdsl.api.toolchains import Toolchain, sim_toolchain
 from opdsl.targets import Call
 from opdsl.targets.arrays import Array, NumpyTarget, dtype_of
 from opdsl_emitters.hip.targets.library import Library, View
@@ -23,12 +23,14 @@ def view_of_array(name: str, array: Array) -> View:
 class SimTarget(NumpyTarget, NativeTarget):
     """Runs each work-item as a fibre on the CPU."""
 
-    def __init__(self, wave_size: int, gpu: SimulatedGpu | None = None, flags: tuple[str, ...] = ()) -> None:
-        """`flags` go to the compiler, for instance to turn a sanitizer on."""
+    def __init__(
+        self, wave_size: int, gpu: SimulatedGpu | None = None, toolchain: Toolchain | None = None
+    ) -> None:
+        """Another `toolchain` can turn a sanitizer on, for instance."""
         super().__init__()
         self.wave_size = wave_size
         self.gpu = gpu or SimulatedGpu()
-        self.toolchain = sim_toolchain(flags)
+        self.toolchain = toolchain or sim_toolchain()
 
     def view(self, name: str, tensor: Array) -> View:
         return view_of_array(name, tensor)
