@@ -22,6 +22,7 @@ EXAMPLE_FILES = [
     for name in ("binary", "cmake/ops", "declarations", "llama/llama", "llm", "serving", "variants")
 ]
 
+_QUICKEST_COMPILER = "clang++-22"
 _BUILD_FOR_SIMULATOR = """
 import pathlib, sys
 sys.path.insert(0, "building")
@@ -48,13 +49,14 @@ def install(folder, device):
 
     def make(copy):
         (copy / "src" / package.name).mkdir(parents=True)
-        quickest = ("env", "CXX=clang++-22")
-        run(*quickest, sys.executable, "-c", _BUILD_FOR_SIMULATOR, "-O0", *WARNINGS_ARE_ERRORS, cwd=copy)
+        build = (sys.executable, "-c", _BUILD_FOR_SIMULATOR, "-O0", *WARNINGS_ARE_ERRORS)
+        run("env", f"CXX={_QUICKEST_COMPILER}", *build, cwd=copy)
         (copy / "src" / package.name / "_native.abi3.so").replace(copy / "native.so")
 
     sources = {path: text for path, text in files.items() if path.startswith(("csrc/", "building/"))}
     sources |= {f"csrc/{name}": text for name, text in own_sources(*SIM_HEADERS).items()}
-    shutil.copy(cached("native.so", sources, "clang++-22", make), package / "_native.abi3.so")
+    version = run(_QUICKEST_COMPILER, "--version")
+    shutil.copy(cached("native.so", sources, version, make), package / "_native.abi3.so")
     return folder / "src"
 
 
