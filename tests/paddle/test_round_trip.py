@@ -119,12 +119,19 @@ def test_the_later_op_of_a_name_gets_a_prefix(tmp_path):
     assert {file: [e["op"] for e in yaml.safe_load(text)] for file, text in emitted.files.items()} == names
 
 
-@pytest.mark.parametrize("source", [EXAMPLES / "binary.opdsl", EXAMPLES / "llm.opdsl", HERE / "forms.opdsl"])
-def test_the_yaml_of_any_op_gives_the_same_operants(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "paths"),
+    [
+        (EXAMPLES / "binary.opdsl", INTERFACE),
+        (EXAMPLES / "llm.opdsl", INTERFACE),
+        (HERE / "forms.opdsl", [*INTERFACE, "paddle/phi/api/lib/tensor_operants.cc"]),
+    ],
+)
+def test_the_yaml_of_any_op_gives_the_same_operants(source, paths, tmp_path):
     def code(source):
         files = run_emitter("paddle", source).files
         # The ops of several files come back in another order, which names another namespace.
-        return [sorted(line for line in files[path].splitlines() if "abi_" not in line) for path in INTERFACE]
+        return [sorted(line for line in files[path].splitlines() if "abi_" not in line) for path in paths]
 
     emitted = run_emitter("paddle_yaml", source)
     assert emitted.diagnostics == ()
