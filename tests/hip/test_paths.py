@@ -60,6 +60,17 @@ def test_narrow_input_shifted_into_place(machine, shift):
     machine.check(case_of("add", "bf16 bf16", Data.NORMAL, x=lay_out((3, 200), shift=shift), y=(3, 200)))
 
 
+@pytest.mark.parametrize("shift", [1, 2])
+def test_interleaved_input_moves_twice_as_far_as_its_shifted_result(shift):
+    case = case_of(
+        "swiglu_interleaved", "f16", Data.NORMAL, x=lay_out((400,), shift=shift), out=lay_out((200,), shift=1)
+    )
+    machine = simulated(32)
+    for seed in range(16):
+        with machine.drawing_schedules(seed):
+            machine.check(case)
+
+
 def far(shape, dimension, span):
     """That dimension reaches over so many elements."""
     return evolve(lay_out(shape), far=(dimension, span // (shape[dimension] - 1) // 64 * 64))

@@ -100,7 +100,8 @@ inline Obstacle hinders_alignment(const Loops& loops, int o, int along, i64 byte
                                   int anchor = -1) {
     const Operand& operand = loops.operand(o);
     const auto is_off = [&](i64 own, i64 of_anchor) {
-        if (of_anchor) of_anchor = wrapping_product(of_anchor / loops.operand(anchor).bytes, operand.bytes);
+        const i64 group = operand.members * operand.bytes;
+        if (of_anchor) of_anchor = wrapping_product(of_anchor / loops.operand(anchor).bytes, group);
         return (u64(own) - u64(of_anchor)) & (bytes - 1);
     };
     if (is_off(i64(u64(loops.address(o)) + shift), anchor < 0 ? 0 : loops.address(anchor)))
