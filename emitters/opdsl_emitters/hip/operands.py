@@ -16,6 +16,7 @@ _MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
 MAX_ARGUMENT_BYTES = 4096
 _GEOMETRY_BYTES = {4: 196, 8: 420}
 """By the bytes of an offset. The larger has room for a `SortStep` too."""
+_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 152, 120
 _MAX_RANK = 8
 
 
@@ -126,10 +127,11 @@ class StageOperands:
             each.struct = names.fresh("_".join([role, *(words or ["value"])]))
 
         self.parts_axis = sums.parts if sums else None
+        # The parts of partial sums take a digit more, and so does a map that goes by blocks.
+        is_split = bool(sums) or (not stage.inner and len(stage.outer) > 1)
         self.ranks = {
-            # A tile has two loops of its own.
-            "inner_rank": _rank(stage.inner) if stage.inner else 2,
-            "outer_rank": _rank([axis for axis in stage.outer if axis not in self.across]) + bool(sums),
+            "inner_rank": _rank(stage.inner),
+            "outer_rank": _rank([axis for axis in stage.outer if axis not in self.across]) + is_split,
             "across_rank": _rank(self.across),
         }
         self.check_limits()
@@ -142,6 +144,14 @@ class StageOperands:
     def argument_bytes(self, word: int) -> int:
         words = 2 * self.view_count + sum(self.ranks.values()) * (3 + self.view_count)
         return _GEOMETRY_BYTES[word] + 8 * self.argument_count + word * words
+
+    def fits_tiles(self) -> bool:
+        """Whether the arguments of the staged kernel have room."""
+        views, operands = self.view_count + _TILE_VIEWS, self.inputs + self.outputs
+        patches = min(_MAX_PATCHES, sum(isinstance(each.origin, Memory) for each in operands))
+        words = 7 * views + (sum(self.ranks.values()) + _TILE_DIGITS) * (3 + views)
+        fixed = _GEOMETRY_BYTES[4] + _TILE_GEOMETRY_BYTES + _PATCH_BYTES * patches
+        return views <= _MAX_VIEWS and fixed + 8 * self.argument_count + 4 * words <= MAX_ARGUMENT_BYTES
 
     def check_limits(self) -> None:
         operands = self.inputs + self.outputs

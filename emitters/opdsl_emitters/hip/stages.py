@@ -19,8 +19,7 @@ def _has_two_strides(item: k.Step | k.Store) -> bool:
     """Only two such operands can disagree on which way a tile's lanes should go."""
     if not isinstance(item, k.Load | k.Gather | k.Store):
         return False
-    affine = (axis for each in subscripts_of(item) if each.affine for axis, _ in each.affine.factors)
-    return len(axes := {*item.access.axes, *affine}) > 1 or LEADING in axes
+    return len(item.axes) > 1 or LEADING in item.axes
 
 
 class StageWriter:
@@ -44,10 +43,10 @@ class StageWriter:
         tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
+        staged = ["staged"] * (self.operands.fits_tiles() and not is_seldom)
         if not rows:
             origins = (each.origin for each in self.operands.inputs + self.operands.outputs)
-            may_turn = sum(map(_has_two_strides, origins)) > 1 and not is_seldom
-            return ["flexible", *aligned, *["staged"] * may_turn]
+            return ["flexible", *aligned, *staged * (sum(map(_has_two_strides, origins)) > 1)]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
         aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))
@@ -66,6 +65,7 @@ class StageWriter:
             *flexible[1:],
             *resident,
             *["ragged"] * (reduces and bool(stage.outer)),
+            *staged * (rows.collective in ("reduces", "scans") and bool(stage.outer)),
         ]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:

@@ -45,7 +45,8 @@ struct Operand {
     int members, member_axis;  // Slices that are declared side by side, and so share their vectors.
     Motion motion;
     Update update;
-    bool is_per_element, may_broadcast, positions_vary, may_turn, needs_whole;
+    bool is_per_element, may_broadcast, positions_vary, needs_whole;
+    bool is_staged;  // Whether a tile has it in shared memory.
     const Subscript* subscripts;  // Of an index, its axes, outermost first.
     int subscript_count;
 };
@@ -58,7 +59,7 @@ enum class Variant {
     strided,           // Any strides, one element at a time. It stands in for `flexible` beside partial sums.
     flexible,          // Any layout. A chunk lies along the row, if there are rows.
     flexible_columns,  // Any layout. A chunk holds one element of several rows.
-    staged,            // Operands that lie the other way are turned in shared memory.
+    staged,            // Any layout. A workgroup moves tiles through shared memory, and computes on them there.
     wide,              // Offsets of 64 bits, one element at a time.
 };
 constexpr int variant_count = 8;
@@ -174,10 +175,6 @@ enum class Access {
     vector,     // and start on a boundary.
 };
 
-constexpr int tile_threads = 128, tile_side = 32;
-// Whether tiles go in pairs across their lines, so that a workgroup also takes long runs of what it turns.
-OPDSL_EVERYWHERE bool pairs_tiles(u32 lines) { return (lines - 1) / tile_side % 2; }
-
 // A work-item's share of the shared memory of a `cutoff`: some bins, a part of the list, and its length.
 constexpr int bins_per_lane = 4, cutoff_list_bytes = 64;
 constexpr int cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
@@ -213,15 +210,12 @@ struct Geometry {
     int first_part;              // That of this launch's first workgroups.
     int is_merging, merged;      // Whether it only merges the parts of its pass, and the passes that have been.
     int stashed;                 // Batches of a row that wait in shared memory for the next sweep.
-    int lanes_cross;             // In a tile: whether lanes lie across its lines, and not along them.
     int inner_rank, outer_rank, across_rank;
     int lists_all;           // In a selection: whether it leaves the choice to a sort.
     int short_row;           // Or else the elements of a row, if it draws them in rounds.
     Word across, sum_parts;  // Rows under one partial sum's axis, and the parts that they are dealt to.
-    Word lines;              // In a tile: the extent of the other loop.
     Word candidates;         // In a selection: those that each row leaves for the sort.
     i64 wanted;              // And those that it gives.
-    u64 turned;              // The views that a tile turns.
     char* scratch;           // The states that the parts of a split row leave.
     char* listed;            // The candidates for a sort.
 };
@@ -247,6 +241,55 @@ struct Arguments {
     Word starts[Views];
     Word steps[Views];  // Between the elements of a chunk.
     Digit<Word, Views> inner[InnerRank], outer[OuterRank], across[AcrossRank];
+};
+
+// A tile is a box of a stage's loops. Its *sides* are the loop that work-items run along, and those that it has
+// only a part of. The position along each is a view, from the stage's last on, and then comes a row's number.
+constexpr int tile_sides = 3, tile_views = tile_sides, tile_rank = 3, max_patches = 12, tile_chunk = 4;
+
+// With the tile at position `p` of one of its sides, the cells that exist along a dimension of a patch are those
+// from `low - sign * p` to below `high - sign * p`.
+struct PatchBounds {
+    int count, unit;  // It has so many cells, of so many bytes, lines or planes.
+    int side, sign, low, high;
+};
+
+// What a tile has of one tensor: planes of lines of bytes.
+struct Patch {
+    char* first;                 // Its first byte, if the offset of its view is 0.
+    int view, start;             // Its place in shared memory.
+    u32 strides[2], pitches[2];  // Of lines and planes, in memory and in shared memory. They agree modulo 16.
+    int vector_bits, line_bits;  // The bits of a work-item's number that tell its vector and its line.
+    int low[3], high[3];         // What exists of it in an inner tile.
+    u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
+    int gap;                     // The bytes at the end of a line's last cell that are no part of it.
+    int is_padded;               // Whether the cells that do not exist are read, and so must be 0.
+    PatchBounds bounds[3];
+};
+
+struct alignas(8) TileGeometry {
+    int sides[tile_sides], limits[tile_sides];  // The extents of the tile, and those of the loops.
+    u32 first_inner[tile_sides], inner_count[tile_sides];  // The positions at which no loop's end cuts it.
+    int rows, row_rank;
+    int segments, segment_rank;  // Of a row, or of a map's whole tile. A work-item runs along one.
+    int step, span;              // The positions from one element of a segment to the next, and in all.
+    int ends[4];                 // Of the patches: loads by row and by element, and stores by element and by row.
+    int has_short_rows;  // Segments then run across the rows, and the digits of rows count within one.
+    int pads_inner, pads_outer;  // Whether inner tiles, and the others, have cells to set to 0.
+};
+
+// The digits of `Arguments` then count tiles, and these count within one.
+template <int Views, int Patches>
+struct Tiling : TileGeometry {
+    Patch patches[Patches];
+    u32 kept[Views];  // The bits of the tile's own offsets that carry over to those within it.
+    u32 distances[tile_chunk][Views];  // Of a chunk's elements from its first. A sum would cost an instruction.
+    Digit<u32, Views> row_digits[tile_rank], segment_digits[tile_rank + 1];
+};
+
+template <class Base, int Views, int Patches>
+struct TiledArguments : Base {
+    Tiling<Views, Patches> tiling;
 };
 
 // One launch of a sort. In a selection, it follows the arguments of the stage.

@@ -11,7 +11,7 @@ struct Batch {
     using In = Inputs<typename S::Inputs, C>;
     static constexpr int size = Size, width = C::width;
     static constexpr int early = LoadsWeightsLate ? 0 : Which::others;
-    Place<C, S::view_count> places[Size];
+    Place<C, C::template views<S>> places[Size];
     In chunks[Size];
 
     template <int W, class A> OPDSL_DEVICE void start(const A& arguments) {
@@ -42,9 +42,8 @@ struct Batch {
     }
 
     // Has `S::terms` set the references that `fill` passes on.
-    template <class P, class Fill>
-    OPDSL_DEVICE void find_terms(P pass, const typename S::Row& row, int k, int element, bool is_aiming,
-                                 Fill fill) {
+    template <class P, class Row, class Fill>
+    OPDSL_DEVICE void find_terms(P pass, const Row& row, int k, int element, bool is_aiming, Fill fill) {
         const auto with_inputs = [&](auto... in) {
             fill([&](auto&... term) { S::terms(pass, row, in..., term...); });
         };

@@ -18,7 +18,7 @@ constexpr Operand describe_operand(bool is_per_element) {
     operand.members = O::members, operand.member_axis = axis_number(O::member_axis);
     operand.motion = O::motion, operand.update = O::update;
     operand.is_per_element = is_per_element, operand.positions_vary = O::positions_vary;
-    operand.may_broadcast = O::may_broadcast, operand.may_turn = may_turn<O>;
+    operand.may_broadcast = O::may_broadcast, operand.is_staged = Addressing<O>::is_staged;
     operand.needs_whole = O::needs_whole;
     operand.subscripts = describe_subscripts(typename O::Subscripts{});
     operand.subscript_count = O::Subscripts::size;
@@ -37,12 +37,14 @@ struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>, 
 template <class S, Variant V>
 Kernel describe_kernel(const void* function, int max_threads, int offset, int bytes) {
     using K = Shape<S, V>;
+    static_assert(sizeof(typename K::Arguments) <= max_argument_bytes);
     Kernel kernel = {};
     kernel.function = function, kernel.variant = V, kernel.is_across_rows = K::is_across_rows;
     kernel.width = K::width, kernel.batch = K::batch;
     kernel.max_threads = max_threads, kernel.registers = K::registers_in_all;
     kernel.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
-    kernel.board_bytes = clamped(K::rows * sizeof(typename S::Running), 32, 1 << 20);
+    kernel.board_bytes =
+        V == Variant::staged ? state_bytes<S> : clamped(K::rows * sizeof(typename S::Running), 32, 1 << 20);
     kernel.may_start_early = may_start_early;
     kernel.argument_offset = offset, kernel.argument_bytes = bytes;
     return kernel;

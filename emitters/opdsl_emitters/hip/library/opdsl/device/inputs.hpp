@@ -115,7 +115,7 @@ struct Input<O, C, Role::index, false, Ignored> : Ready {
 
     template <class A, class P>
     OPDSL_DEVICE void start(const A& arguments, const P& place) {
-        const Strip<C> strip = place.strip(arguments, O::view, O::view);
+        const Strip<C> strip = place.strip(arguments, O::view);
         first = strip.start, step = strip.step;
     }
 

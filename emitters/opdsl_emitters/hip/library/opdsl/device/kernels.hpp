@@ -3,7 +3,7 @@
 
 #include "rows.hpp"
 #include "sorted_scatter.hpp"
-#include "tiles.hpp"
+#include "tiled_rows.hpp"
 
 // An instance states all facts about its stages, whether or not the kernels of this pass ask for them.
 #if defined(__clang__)
@@ -27,7 +27,8 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
     const typename K::Word end = first + (left < geometry.units_per_block ? left : geometry.units_per_block);
     if constexpr (has_tallies<S>) clear_tallies<S>(arguments);
     if constexpr (is_host_pass) return;
-    else if constexpr (V == Variant::staged) walk_tiles<S, K>(arguments, first, end);
+    else if constexpr (V == Variant::staged && K::has_rows) TiledRowWalk<S, K>(arguments).run(first, end);
+    else if constexpr (V == Variant::staged) walk_tiled_map<S, K>(arguments, first, end);
     else if constexpr (K::has_rows) RowWalk<S, K>(arguments).run(first, end);
     else walk_map<S, K>(arguments, first, end);
     if constexpr (has_tallies<S>) flush_tallies<S>(arguments);

@@ -82,6 +82,28 @@ struct Loaded {
     }
 };
 
+template <class O, class C>
+struct Loaded<O, C, Way::staged> {
+    using T = typename O::Element;
+    Piece<sizeof(T)> held[C::width * O::members];
+
+    template <class A>
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
+        OPDSL_UNROLL
+        for (int i = 0; i < C::width * O::members; ++i) {
+            held[i] = {};
+            if (!O::is_optional || !strip.mask.is_empty())
+                held[i] = Addressing<O>::cell(arguments, strip, i / O::members, i % O::members);
+        }
+    }
+
+    template <class A> OPDSL_DEVICE void complete(const A&) {}
+
+    OPDSL_DEVICE Compute<T> value(int i, int member) const {
+        return widen(bit_cast<T>(held[i * O::members + member]));
+    }
+};
+
 // In the widest way that the call allows.
 template <class O, class C>
 struct Loaded<O, C, Way::any> {

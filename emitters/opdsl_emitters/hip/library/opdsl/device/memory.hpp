@@ -88,6 +88,10 @@ template <class T> OPDSL_DEVICE void write_element(char* at, T element) {
     write(at, bit_cast<Piece<sizeof(T)>>(element));
 }
 
+template <int Bytes> OPDSL_DEVICE Piece<Bytes>& shared_piece(u32 offset) {
+    return *reinterpret_cast<Piece<Bytes>*>(shared_memory() + offset);
+}
+
 // The address of the next element. If NVIDIA's compiler saw the sum, it would work out each address anew, in up
 // to eight instructions.
 OPDSL_DEVICE char* advanced(char* at, i64 step) {

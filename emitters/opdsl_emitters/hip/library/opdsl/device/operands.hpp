@@ -64,17 +64,20 @@ struct Addressing<O, List<Subscripts...>> {
     static constexpr int computed = (0 + ... + (Subscripts::kind == Subscript::computed));
     static constexpr int first_affine = O::argument + 1 + (O::members > 1),
                          first_computed = first_affine + 2 * affine;
+    static constexpr bool is_staged = O::role <= Role::store && computed == 0 && O::update == Update::replace;
 
     // Its chunk, without the elements that are absent or whose affine positions are out of range.
     template <class C, class A, class P>
     OPDSL_DEVICE static Strip<C> strip(const A& arguments, const P& place) {
-        Strip<C> found = place.strip(arguments, O::view, O::view);
+        Strip<C> found = place.strip(arguments, O::view);
         if (O::is_optional && !arguments.of[O::argument].pointer) found = {0, 0, {0}};
         [[maybe_unused]] const Argument* bound = arguments.of + first_affine;
-        ((Subscripts::kind == Subscript::affine
-              ? test(found, place.strip(arguments, Subscripts::view, O::view), bound)
-              : void()),
-         ...);
+        // A patch has a cell for every position.
+        if constexpr (!is_staged || C::lie != Lie::staged) {
+            ((Subscripts::kind == Subscript::affine ? test(found, place.strip(arguments, Subscripts::view), bound)
+                                                    : void()),
+             ...);
+        }
         return found;
     }
 
@@ -94,6 +97,14 @@ struct Addressing<O, List<Subscripts...>> {
             OPDSL_UNROLL
             for (int i = 0; i < Count; ++i, at = advanced(at, strip.distance(1))) visit(i, member, at);
         }
+    }
+
+    // An element of a staged chunk. The first argument is then an offset in shared memory.
+    template <class C, class A>
+    OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
+        const u32 apart = O::members > 1 ? member * u32(arguments.of[O::argument + 1].number) : 0;
+        const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
+        return shared_piece<sizeof(typename O::Element)>(first + (element ? arguments.tiling.distances[element][O::view] : 0));
     }
 
 private:
@@ -143,13 +154,15 @@ struct Subscripted {
 };
 
 // How a kernel with chunks of `C` moves an operand.
-enum class Way { single, vector, each, any };
+enum class Way { single, vector, each, any, staged };
 template <class O, class C>
-constexpr Way way = C::width == 1                ? Way::single
-                    : !C::is_aligned             ? (C::lie == Lie::apart ? Way::each : Way::any)
-                    : O::motion == Motion::none  ? Way::single
-                    : O::motion == Motion::strided ? Way::each
-                                                   : Way::vector;
+constexpr Way way = [] {
+    if (C::lie == Lie::staged && Addressing<O>::is_staged) return Way::staged;
+    if (C::width == 1) return Way::single;
+    if (C::lie == Lie::apart || C::lie == Lie::staged) return Way::each;
+    if (!C::is_aligned) return Way::any;
+    return O::motion == Motion::none ? Way::single : O::motion == Motion::strided ? Way::each : Way::vector;
+}();
 
 template <class O, class C>
 constexpr bool may_be_apart = C::lie != Lie::whole || Addressing<O>::affine > 0;

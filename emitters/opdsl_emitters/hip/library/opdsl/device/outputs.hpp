@@ -28,8 +28,10 @@ struct Output {
     template <class A, class P>
     OPDSL_DEVICE void store(const A& arguments, const P& place) const {
         const Strip<C> strip = Where::template strip<C>(arguments, place);
-        char* at = Where::address(arguments, strip);
-        if constexpr (is_tallied<O>) {
+        [[maybe_unused]] char* at = Where::address(arguments, strip);
+        if constexpr (way<O, C> == Way::staged) {
+            if (!O::is_optional || !strip.mask.is_empty()) store_staged(arguments, strip);
+        } else if constexpr (is_tallied<O>) {
             const Tally<O> tally(arguments);
             if (tally.mirrors()) tally.add(arguments, strip, values);
             else for_each_element(arguments, strip, [&](char* element, T given) { tally.add(element, given); });
@@ -96,6 +98,26 @@ private:
             for (int i = 1; i < count / 2; ++i)
                 write_element(at + 4 * i - 2, u32(vector.word(i - 1) >> 16 | vector.word(i) << 16));
         }
+    }
+
+    // Elements are rounded in pairs, which takes no longer than one does.
+    template <class A>
+    OPDSL_DEVICE void store_staged(const A& arguments, const Strip<C>& strip) const {
+        constexpr int count = C::width * O::members;
+        const auto put = [&](int i, auto bits) {
+            Where::cell(arguments, strip, i / O::members, i % O::members) = bit_cast<Piece<sizeof(T)>>(bits);
+        };
+        const auto given = [&](int i) { return value(i / O::members, i % O::members); };
+        constexpr int paired = sizeof(T) < 4 ? count / 2 * 2 : 0;
+        if constexpr (paired > 0) {
+            OPDSL_UNROLL
+            for (int i = 0; i < paired; i += 2) {
+                const auto pair = narrow_pair<T>(given(i), given(i + 1));
+                put(i, Unsigned<sizeof(T)>(pair)), put(i + 1, Unsigned<sizeof(T)>(pair >> 8 * sizeof(T)));
+            }
+        }
+        OPDSL_UNROLL
+        for (int i = paired; i < count; ++i) put(i, narrow_low(given(i)));
     }
 
     template <class A>

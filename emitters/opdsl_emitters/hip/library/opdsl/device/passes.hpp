@@ -1,7 +1,7 @@
 // One pass of reductions over a row, whole or in parts.
 #pragma once
 
-#include "sweeps.hpp"
+#include "hold.hpp"
 
 namespace opdsl {
 
@@ -20,9 +20,8 @@ struct alignas(4) alignas(T) Together {
 };
 
 // `T` holds the reducers of pass `Number`.
-template <class S, class K, int Number, class T>
+template <class S, class K, class Walker, int Number, class T>
 class Reduction {
-    using Walker = Sweeper<S, K>;
     static constexpr int rows = K::rows;
     static constexpr bool is_at_hand = !Walker::may_split;  // A second sweep then costs no load.
     Walker& walker;
@@ -69,10 +68,11 @@ private:
         constexpr bool has_even_positions = S::inner_rank == 1 && !S::is_reversed;
         constexpr bool takes_batch =
             K::is_across_rows && !T::is_plain && (has_even_positions || !T::takes_positions);
-        walker.sweep(Pass<Number + Round>{}, [&](auto& batch) {
+        constexpr bool stores = S::stores_early && Number + 1 == Walker::last_pass && Round == 0;
+        walker.sweep(Pass<Number + Round>{}, stores, [&](auto& batch) {
             if constexpr (takes_batch) add_columns<Round>(batch);
             else add_chunks<Round>(batch);
-            if constexpr (S::stores_early && Number + 1 == Walker::last_pass && Round == 0) walker.store(batch);
+            if constexpr (stores) walker.store(batch);
         });
         share<Round>();
     }

@@ -15,6 +15,7 @@ template <class Word> using Signed = Choose<sizeof(Word) == 4, i32, i64>;
 enum class Lie {
     declared,  // They are whole and aligned, and each operand has its declared `Motion`.
     whole,     // They are whole, and no operand without subscripts has its elements apart.
+    staged,    // They are whole, and in shared memory unless their positions are computed.
     any,
     apart,  // Nothing, and it moves each element by itself.
 };
@@ -24,7 +25,8 @@ struct Chunk {
     using Word = Offset;
     static constexpr int width = Width;
     static constexpr Lie lie = L;
-    static constexpr bool is_aligned = L == Lie::declared, is_whole = L <= Lie::whole || Width == 1;
+    template <class S> static constexpr int views = S::view_count + (L == Lie::staged) * tile_views;
+    static constexpr bool is_aligned = L == Lie::declared, is_whole = L <= Lie::staged || Width == 1;
 };
 
 // Which elements of a chunk exist.
@@ -105,9 +107,8 @@ struct Place {
         }
     }
 
-    // `owner` is the view of the operand that asks.
     template <class A>
-    OPDSL_DEVICE Strip<C> strip(const A& arguments, int view, int /*owner*/) const {
+    OPDSL_DEVICE Strip<C> strip(const A& arguments, int view) const {
         return {at[view], arguments.steps[view], mask};
     }
 };

@@ -112,7 +112,7 @@ private:
 
     template <int Number, class T, class... Later>
     OPDSL_DEVICE void reduce(List<T, Later...>) {
-        if (Reduction<S, K, Number, T>(walker).run()) reduce<Number + 1>(List<Later...>{});
+        if (Reduction<S, K, Walker, Number, T>(walker).run()) reduce<Number + 1>(List<Later...>{});
     }
 
     template <int>
@@ -123,7 +123,7 @@ private:
         if constexpr (K::selects) select();
         else if constexpr (K::scans) Scanner<S, K>(walker).run(!is_first_half);
         else if constexpr (K::stores_last)
-            walker.sweep(Pass<last_pass>{}, [&](auto& batch) { walker.store(batch); });
+            walker.sweep(Pass<last_pass>{}, true, [&](auto& batch) { walker.store(batch); });
     }
 
     OPDSL_DEVICE void select() {
@@ -143,7 +143,7 @@ private:
                 batch.aim_gathers([&](int k, int element, bool) { evaluate(k, element, true, unused); });
                 visit([&](int k) { return batch.places[k].mask; }, fill);
             };
-            if constexpr (K::is_resident || !is_one_batch.value) walker.sweep(Pass<last_pass>{}, offer);
+            if constexpr (K::is_resident || !is_one_batch.value) walker.sweep(Pass<last_pass>{}, false, offer);
             else walker.template fetch<last_pass>(0), offer(batch);
         };
         const auto place = walker.row_place();

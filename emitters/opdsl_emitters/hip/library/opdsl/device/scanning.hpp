@@ -5,6 +5,22 @@
 
 namespace opdsl {
 
+// Adds the totals that the earlier parts of a split row have left.
+template <class Walker, class Running, int Rows>
+OPDSL_DEVICE void take_earlier_parts(Walker& walker, Abreast<Running, Rows>& carry) {
+    auto& team = walker.team;
+    const int each = (walker.part() + team.size - 1) / team.size, end = min((team.lane + 1) * each, walker.part());
+    Abreast<Running, Rows> total;
+    OPDSL_ROLLED
+    for (int part = team.lane * each; part < end && walker.exists(); ++part) {
+        OPDSL_UNROLL
+        for (int r = 0; r < Rows; ++r)
+            total.of[r] = total.of[r].then(read_state<Running>(walker.partial(Walker::last_pass, part, r)));
+    }
+    team.scan_wave(total);
+    team.scan_waves(total, carry);
+}
+
 template <class S, class K>
 class Scanner {
     using Walker = Sweeper<S, K>;
@@ -23,10 +39,10 @@ public:
 
     // Without `stores`, it only leaves the total of this part of the row.
     OPDSL_DEVICE void run(bool stores) {
-        if (stores && walker.is_split()) take_earlier_parts();
+        if (stores && walker.is_split()) take_earlier_parts(walker, carry);
         // Alone on its columns, a work-item needs no totals before it stores.
         const bool is_alone = K::is_across_rows && walker.team.size == 1 && stores;
-        walker.sweep(Pass<pass>{}, [&](auto& chunks) {
+        walker.sweep(Pass<pass>{}, stores, [&](auto& chunks) {
             find_terms();
             Runs states;
             if constexpr (K::is_across_rows) states = is_alone ? carry : start_of_runs();
@@ -72,7 +88,7 @@ private:
         for (int k = 0; k < batch; ++k) {
             if (walker.batch.places[k].mask.is_empty()) continue;
             OPDSL_UNROLL
-            for (int i = 0; i < width; ++i) append(totals, k, Walker::in_order(i));
+            for (int i = 0; i < width; ++i) append(totals, k, Walker::in_order(i, width));
         }
         Runs before = walker.team.scan_wave(totals);
         if constexpr (K::is_across_rows) {
@@ -87,21 +103,6 @@ private:
             for (Running& each : before.of) each = earlier.of[0].then(each);
             return before;
         }
-    }
-
-    OPDSL_DEVICE void take_earlier_parts() {
-        auto& team = walker.team;
-        const int each = (walker.part() + team.size - 1) / team.size,
-                  end = min((team.lane + 1) * each, walker.part());
-        States total;
-        OPDSL_ROLLED
-        for (int part = team.lane * each; part < end && walker.exists(); ++part) {
-            OPDSL_UNROLL
-            for (int r = 0; r < K::rows; ++r)
-                total.of[r] = total.of[r].then(read_state<Running>(walker.partial(pass, part, r)));
-        }
-        team.scan_wave(total);
-        team.scan_waves(total, carry);
     }
 };
 

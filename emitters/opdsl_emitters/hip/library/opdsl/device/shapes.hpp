@@ -43,7 +43,8 @@ constexpr int registers_of() {
     // Unless a chunk is aligned, each of its elements may need a counter and a draw of its own.
     if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
     if (O::role != Role::load) return 0;
-    if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single) return unpacked;
+    if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single || way<O, C> == Way::staged)
+        return unpacked;
     if (way<O, C> == Way::vector) return packed;
     return may_be_apart<O, C> || bytes != 2 ? unpacked : packed + 1;
 }
@@ -67,6 +68,9 @@ constexpr int largest_state(List<Passes...>) {
 template <class... Passes>
 constexpr bool are_plain(List<Passes...>) { return (true && ... && Passes::is_plain); }
 
+template <class... Operands>
+constexpr int count_staged(List<Operands...>) { return (0 + ... + Addressing<Operands>::is_staged); }
+
 constexpr int clamped(int number, int low, int high) {
     return number < low ? low : number > high ? high : number;
 }
@@ -74,14 +78,19 @@ constexpr int clamped(int number, int low, int high) {
 constexpr Lie lie_of(Variant variant) {
     if (variant <= Variant::resident) return Lie::declared;
     if (variant == Variant::ragged) return Lie::whole;
+    if (variant == Variant::staged) return Lie::staged;
     return variant == Variant::strided ? Lie::apart : Lie::any;
 }
 
 template <class S, Variant V>
 struct Shape {
     using Word = Choose<V == Variant::wide, u64, u32>;
+    static constexpr int views = Chunk<Word, 1, lie_of(V)>::template views<S>;
+    static constexpr int staged = count_staged(typename S::RowInputs{}) + count_staged(typename S::Inputs{}) +
+                                  count_staged(typename S::Outputs{}) + count_staged(typename S::RowOutputs{});
+    using Plain = opdsl::Arguments<Word, S::argument_count, views, S::inner_rank, S::outer_rank, S::across_rank>;
     using Arguments =
-        opdsl::Arguments<Word, S::argument_count, S::view_count, S::inner_rank, S::outer_rank, S::across_rank>;
+        Choose<V == Variant::staged, TiledArguments<Plain, views, clamped(staged, 1, max_patches)>, Plain>;
     using Passes = typename S::template Passes<Word>;
 
     static constexpr bool has_rows = S::inner != 0, has_sums = S::Sums::size > 0;
@@ -94,7 +103,7 @@ struct Shape {
     static constexpr bool is_across_rows =
         !has_rows || V == Variant::flexible_columns || (is_aligned && S::is_vector_across_rows);
     static constexpr bool has_columns = has_rows && is_across_rows;
-    static constexpr bool may_lie_abreast = has_columns || V >= Variant::flexible;
+    using Team = opdsl::Team</*MayLieAbreast=*/(has_columns || V >= Variant::flexible)>;
     static constexpr bool stores_last = S::Outputs::size + S::Sums::size > 0 && !S::stores_early;
     static constexpr int sweeps = Passes::size + stores_last + selects;
 
@@ -103,6 +112,7 @@ struct Shape {
     static constexpr int width = [] {
         if (V == Variant::wide || S::is_minor) return 1;
         if (V == Variant::strided) return 8;
+        if (V == Variant::staged) return tile_chunk;
         if (has_columns && has_draws(typename S::Inputs{})) return 2;  // Each row has its keys.
         if (has_columns) return clamped(S::width, 1, is_plain ? 8 : 4);
         return clamped(S::width, 1, is_aligned ? 16 : 8);
@@ -119,8 +129,7 @@ struct Shape {
     static constexpr bool is_heavy = is_aligned && own > 8;
 
     static constexpr int batch = [] {
-        if (V == Variant::wide || (S::is_minor && has_rows)) return 1;
-        if (V == Variant::staged) return width < 4 || (width < 8 && loaded <= 16) ? 4 : 2;
+        if (V == Variant::wide || V == Variant::staged || (S::is_minor && has_rows)) return 1;
         // A map that tallies has few workgroups, and each needs more loads under way.
         if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
@@ -133,9 +142,9 @@ struct Shape {
     static constexpr int registers_in_all = [] {
         const int loads = batch * loaded + loads_weights_late * weights;
         const int next_row = has_sums ? !is_heavy * batch * own + 24 : 0;
-        // The chunks of a tile share one corner.
-        const int of_chunks = V == Variant::staged && batch == 2 ? 0 : V == Variant::ragged ? 8 : 3 * batch;
-        const int places = is_aligned || S::is_minor ? 0 : 8 + of_chunks;
+        const int of_chunks = V == Variant::ragged ? 8 : 3 * batch;
+        const int of_tile = has_rows ? 16 + 3 * views : views;
+        const int places = is_aligned || S::is_minor ? 0 : V == Variant::staged ? of_tile : 8 + of_chunks;
         const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));
         const int states = rows * (repeats || selects ? 16 : state_bytes / 4);
         const int sums = batch * width * (S::Sums::size + scans);

@@ -24,6 +24,13 @@ OPDSL_DEVICE T exchange(const T& value, int mask) {
     return word_by_word(value, [mask](u32 word) { return shuffle_xor(word, mask); });
 }
 
+// A work-item that is known to have its rows to itself.
+struct Alone {
+    static constexpr int size = 1, lane = 0;
+    template <class G> OPDSL_DEVICE explicit Alone(const G&) {}
+    template <class Op, class T> OPDSL_DEVICE T reduce(T value) { return value; }
+};
+
 // The low bits of a work-item's number may tell apart rows that lie side by side. The bits of its lane follow. A
 // team that spans more than 32 work-items fills its workgroup, and its size need not be a power of two.
 template <bool MayLieAbreast>
@@ -63,6 +70,7 @@ public:
     template <class Op, class T>
     OPDSL_DEVICE T reduce(T value) {
         if constexpr (MayLieAbreast) {
+            if (size == 1) return value;
             // Lanes then share out the totals of the waves, and go through the same steps again.
             OPDSL_ROLLED
             for (bool is_done = !spans_waves();; is_done = true) {

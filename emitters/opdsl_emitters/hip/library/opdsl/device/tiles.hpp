@@ -1,150 +1,157 @@
-// Walks a stage without rows whose operands disagree on the fastest loop. A few lanes take one square tile, and
-// turn some operands over in shared memory.
+// The tile that a workgroup has in shared memory, and the walk of a stage without rows over it.
+//
+// Memory is read and written in the order that suits each tensor, and work-items compute in the order that suits
+// the stage. So short rows, odd strides and transposes all cost the same.
 #pragma once
 
+#include "batch.hpp"
 #include "maps.hpp"
+#include "patches.hpp"
 
 namespace opdsl {
 
-// A chunk of a tile, whose lines run along `inner[0]`. A turned operand takes it along the other side.
-template <class C, int Views>
-struct TilePlace {
-    Place<C, Views> corner;
-    int line, start;
-    Mask<C> masks[2];  // The second is for turned operands.
+template <class S, class K>
+class Tile {
+public:
+    using C = typename K::C;
+    using Spot = Place<C, K::views>;
+    static constexpr int first_side = S::view_count - 1, row_number = K::views - 1;
 
-    template <class A>
-    OPDSL_DEVICE static bool is_turned(const A& arguments, int view) {
-        return arguments.geometry.turned >> view & 1;
-    }
+    OPDSL_DEVICE explicit Tile(const typename K::Arguments& given) : arguments(given), tiling(given.tiling) {}
 
-    // For a tile that has this much room along its lines and across them.
-    OPDSL_DEVICE Mask<C> within(int length, int lines) const {
-        return {line < lines ? ~(~0u << min(max(length - start, 0), C::width)) : 0};
-    }
-
-    template <class A>
-    OPDSL_DEVICE Strip<C> strip(const A& arguments, int view, int owner) const {
-        const bool turned = is_turned(arguments, owner);
-        const u32 along = arguments.inner[0].strides[view], across = arguments.inner[1].strides[view];
-        const u32 step = turned ? across : along, offset = line * (turned ? along : across) + start * step;
-        return {corner.at[view] + offset, step, {turned ? masks[1].bits : masks[0].bits}};
-    }
-};
-
-template <class O>
-constexpr bool may_turn = O::role <= Role::store && O::members == 1 && Addressing<O>::computed == 0;
-
-// Where a tile's words wait to be read at the mirror image of their places. One spare column keeps the banks of
-// shared memory apart.
-template <class Word, int Width, int Batch>
-struct Turntable {
-    static constexpr int pitch = tile_side + 1, lanes = tile_side * tile_side / Batch / Width;
-    Word* const words = reinterpret_cast<Word*>(shared_memory()) + thread_index() / lanes * tile_side * pitch;
-
-    template <class P, class F>
-    OPDSL_DEVICE void fill(const P (&places)[Batch], F word) const {
-        barrier();
+    OPDSL_DEVICE void place(const Spot& at) {
+        corner = at, is_inner = true;
         OPDSL_UNROLL
-        for (int k = 0; k < Batch; ++k) {
-            OPDSL_UNROLL
-            for (int i = 0; i < Width; ++i) words[places[k].line * pitch + places[k].start + i] = word(k, i);
+        for (int s = 0; s < tile_sides; ++s) {
+            const u32 position = at.at[first_side + s];
+            room[s] = min(tiling.sides[s], tiling.limits[s] - int(position));
+            is_inner &= position - tiling.first_inner[s] < tiling.inner_count[s];
         }
+    }
+
+    // Its first element, as the work-items that compute see it.
+    OPDSL_DEVICE Spot start() const {
+        Spot spot = corner;
+        OPDSL_UNROLL
+        for (int view = 0; view < K::views; ++view) spot.at[view] &= tiling.kept[view];
+        return spot;
+    }
+
+    OPDSL_DEVICE bool has(const Spot& spot) const {
+        return (int(spot.at[first_side + 1]) < room[1]) & (int(spot.at[first_side + 2]) < room[2]);
+    }
+
+    // These two take a range of its patches. Nothing may be using them, and the whole workgroup must call.
+    OPDSL_DEVICE void load(int first) const {
+        for_each_patch(first, tiling.ends[1], [](const PlacedPatch& patch, bool) { patch.load(); });
+        await_vectors(), barrier();
+        if (!has_windows || !(is_inner ? tiling.pads_inner : tiling.pads_outer)) return;
+        for_each_patch(first, tiling.ends[1], [](const PlacedPatch& patch, bool is_padded) {
+            if (is_padded) patch.pad();
+        });
         barrier();
     }
 
-    template <class P> OPDSL_DEVICE Word turned(const P& place, int i) const {
-        return words[(place.start + i) * pitch + place.line];
+    OPDSL_DEVICE void store(int first, int end) const {
+        for_each_patch(first, end, [](const PlacedPatch& patch, bool) { patch.store(); });
     }
+
+    OPDSL_DEVICE Spot segment(const Spot& from, u32 number) const {
+        return located(from, number, tiling.segment_digits, tiling.segment_rank);
+    }
+
+    // In positions along its loop.
+    OPDSL_DEVICE int length_of(const Spot& segment) const {
+        return has(segment) ? min(room[0] - int(segment.at[first_side]), tiling.span) : 0;
+    }
+
+    // Gives `visit` the elements of a segment in batches: whole chunks, and then the rest one by one.
+    template <class F>
+    OPDSL_DEVICE void walk(Spot spot, F visit) const {
+        int left = length_of(spot);
+        if constexpr (S::is_reversed) spot.move(arguments.steps, left);
+        walk_chunks<C>(spot, left, visit);
+        walk_chunks<Chunk<u32, 1, Lie::staged>>(spot, left, visit);
+    }
+
+    // The same for each segment that one of `size` work-items has. `own` is its first.
+    template <class F>
+    OPDSL_DEVICE void walk(const Spot& from, Spot own, int lane, int size, F visit) const {
+        if (lane >= tiling.segments) return;
+        own.move(from.at, 1);
+        OPDSL_ROLLED
+        while (true) {
+            walk(own, visit);
+            if ((lane += size) >= tiling.segments) return;
+            own = segment(from, lane);
+        }
+    }
+
+private:
+    template <class... Operands>
+    static constexpr bool has_affine(List<Operands...>) { return (false || ... || (Addressing<Operands>::affine > 0)); }
+    static constexpr bool has_windows = has_affine(typename S::Inputs{}) || has_affine(typename S::RowInputs{});
+
+    template <class Of, class F>
+    OPDSL_DEVICE void walk_chunks(Spot& spot, int& left, F visit) const {
+        OPDSL_ROLLED
+        for (; left > (Of::width - 1) * tiling.step; left -= Of::width * tiling.step) {
+            if constexpr (S::is_reversed) spot.move(arguments.steps, -Of::width);
+            Batch<S, Of, 1> batch;
+            batch.places[0] = spot.template as<Of>(), batch.places[0].mask.bits = Mask<Of>::all;
+            batch.template start<Which::all>(arguments);
+            visit(batch);
+            if constexpr (!S::is_reversed) spot.move(arguments.steps, Of::width);
+        }
+    }
+
+    template <class F>
+    OPDSL_DEVICE void for_each_patch(int first, int end, F visit) const {
+        const int positions[] = {int(corner.at[first_side]), int(corner.at[first_side + 1]),
+                                 int(corner.at[first_side + 2])};
+        OPDSL_ROLLED
+        for (; first < end; ++first) {
+            const Patch& patch = tiling.patches[first];
+            u32 offset = 0;
+            OPDSL_UNROLL
+            for (int view = 0; view < first_side; ++view) offset = where(view == patch.view, corner.at[view], offset);
+            PlacedPatch placed(patch, offset, arguments.geometry.threads);
+            if (!is_inner) placed.clip(positions);
+            visit(placed, patch.is_padded);
+        }
+    }
+
+    const typename K::Arguments& arguments;
+    const decltype(K::Arguments::tiling)& tiling;
+    Spot corner;
+    int room[tile_sides];  // Its extents, which are less at the end of a loop.
+    bool is_inner;
 };
 
-template <class O, class C, class In, class A, class P, int Batch>
-OPDSL_DEVICE void turn_input([[maybe_unused]] In (&inputs)[Batch], [[maybe_unused]] const A& arguments,
-                             [[maybe_unused]] const P (&places)[Batch]) {
-    if constexpr (may_turn<O>) {
-        using Vector = typename Loaded<O, C>::Vector;
-        const auto held = [&](int k) -> Vector& { return static_cast<Loaded<O, C>&>(inputs[k]).held; };
-        if (!P::is_turned(arguments, O::view)) return;
-        const Turntable<Choose<sizeof(typename O::Element) == 8, u64, u32>, C::width, Batch> table;
-        table.fill(places, [&](int k, int i) { return bit_cast<typename Vector::Bits>(held(k).element(i)); });
-        OPDSL_UNROLL
-        for (int k = 0; k < Batch; ++k)
-            held(k) = Vector::of_bits([&](int i) { return table.turned(places[k], i); });
-    }
-}
-
-template <class O, class C, class Out, class A, class P, int Batch>
-OPDSL_DEVICE void turn_and_store(const Out (&outputs)[Batch], const A& arguments, const P (&places)[Batch]) {
-    const auto output = [&](int k) -> const Output<O, C>& { return outputs[k]; };
-    [[maybe_unused]] const bool is_turned = P::is_turned(arguments, O::view);
-    [[maybe_unused]] const Turntable<decltype(+Compute<typename O::Element>()), C::width, Batch> table;
-    if constexpr (may_turn<O>) {
-        if (is_turned) table.fill(places, [&](int k, int i) { return output(k).values[i]; });
-    }
+template <class S, class C, class A>
+OPDSL_DEVICE void map_batch(Batch<S, C, 1>& batch, const A& arguments) {
+    Outputs<typename S::Outputs, C> outputs;
     OPDSL_UNROLL
-    for (int k = 0; k < Batch; ++k) {
-        Output<O, C> chunk = output(k);
-        if constexpr (may_turn<O>) {
-            OPDSL_UNROLL
-            for (int i = 0; i < C::width; ++i)
-                chunk.values[i] = is_turned ? table.turned(places[k], i) : chunk.values[i];
-        }
-        chunk.store(arguments, places[k]);
-    }
-}
-
-template <class S, class C, class A, class P, int Batch, class... Ins, class... Outs>
-OPDSL_DEVICE void take_tile(const A& arguments, const P (&places)[Batch], List<Ins...>, List<Outs...>) {
-    Inputs<typename S::Inputs, C> inputs[Batch];
-    Outputs<typename S::Outputs, C> outputs[Batch];
-    start_loads(inputs, arguments, places);
-    complete_loads(inputs, arguments);
-    (turn_input<Ins, C>(inputs, arguments, places), ...);
-    OPDSL_UNROLL
-    for (int i = 0; i < Batch * C::width; ++i)
-        compute_element<S>(inputs[i / C::width], outputs[i / C::width], i % C::width);
-    (turn_and_store<Outs, C>(outputs, arguments, places), ...);
+    for (int i = 0; i < C::width; ++i) compute_element<S>(batch.chunks[0], outputs, i);
+    outputs.store(arguments, batch.places[0]);
 }
 
 template <class S, class K>
-OPDSL_DEVICE void walk_tiles(const typename K::Arguments& arguments, u32 first, u32 end) {
-    using C = typename K::C;
-    using Corner = Place<C, S::view_count>;
-    constexpr unsigned per_line = tile_side / C::width, lanes = tile_side * per_line / K::batch;
+OPDSL_DEVICE void walk_tiled_map(const typename K::Arguments& arguments, u32 first, u32 end) {
+    using Spot = typename Tile<S, K>::Spot;
     const auto& geometry = arguments.geometry;
+    Tile<S, K> tile(arguments);
+    const auto compute = [&](auto& batch) { map_batch(batch, arguments); };
     OPDSL_ROLLED
-    for (; first < end; first += tile_threads / lanes) {
-        u32 index = first + thread_index() / lanes;
-        const bool exists = index < end;
-        const u32 is_paired = pairs_tiles(geometry.lines), second = index & is_paired;
-        index >>= is_paired;
-        const u32 along = split_off(index, arguments.inner[0]) * tile_side;
-        const u32 across = (split_off(index, arguments.inner[1]) << is_paired | second) * tile_side;
-        Corner corner = located(Corner::start(arguments, true), index, arguments.outer, geometry.outer_rank);
-        corner.move(arguments.inner[0].strides, along);
-        corner.move(arguments.inner[1].strides, across);
-        const int length = exists ? geometry.limit - along : 0, lines = geometry.lines - across;
-
-        TilePlace<C, S::view_count> places[K::batch];
-        OPDSL_UNROLL
-        for (int k = 0; k < K::batch; ++k) {
-            // Neighbouring lanes take the chunks of a line, or else one chunk of each line.
-            const unsigned lane = thread_index() % lanes, crosses = geometry.lanes_cross;
-            auto& place = places[k];
-            place.corner = corner;
-            place.line = (crosses ? lane % tile_side : lane / per_line) + (crosses ? 0 : k * lanes / per_line);
-            place.start =
-                ((crosses ? lane / tile_side : lane % per_line) + (crosses ? k * lanes / tile_side : 0)) *
-                C::width;
-            place.masks[0] = place.masks[1] = {Mask<C>::all};
-        }
-        if (length < tile_side || lines < tile_side) {
-            OPDSL_UNROLL
-            for (auto& place : places)
-                place.masks[0] = place.within(length, lines), place.masks[1] = place.within(lines, length);
-        }
+    for (; first < end; ++first) {
+        tile.place(located(Spot::start(arguments, true), first, arguments.outer, geometry.outer_rank));
         await_earlier_kernels();
-        take_tile<S, C>(arguments, places, typename S::Inputs{}, typename S::Outputs{});
+        tile.load(0);
+        OPDSL_ROLLED
+        for (int number = thread_index(); number < arguments.tiling.segments; number += geometry.threads)
+            tile.walk(tile.segment(tile.start(), number), compute);
+        barrier();
+        tile.store(arguments.tiling.ends[1], arguments.tiling.ends[2]);
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shapes.hpp"
-#include "short_rows.hpp"
+#include "rounds.hpp"
 #include "sieve.hpp"
 
 namespace opdsl {

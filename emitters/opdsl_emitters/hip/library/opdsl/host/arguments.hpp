@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan.hpp"
+#include "staging.hpp"
 
 namespace opdsl {
 
@@ -14,34 +15,38 @@ struct Step {
 template <class Word>
 class ArgumentWriter {
 public:
-    ArgumentWriter(const Loops& given, const Schedule& chosen, char* target)
-        : loops(given), stage(*given.stage), binding(*given.binding), schedule(chosen), start(target),
-          end(target + sizeof geometry) {}
+    ArgumentWriter(const Loops& given, const Schedule& chosen, char* target, const Staging* tiles = nullptr)
+        : loops(given), stage(*given.stage), binding(*given.binding), schedule(chosen), staging(tiles),
+          start(target), words(target + sizeof geometry, given.views + (tiles ? tile_views : 0)) {}
 
     // Gives the end of what it has written.
     char* write(const Step& step) {
         describe(step);
         find_origins();
-        std::memset(end, 0, stage.argument_count * sizeof(Argument));
+        std::memset(words.end, 0, stage.argument_count * sizeof(Argument));
         for (int o = 0; o < stage.operand_count; ++o)
-            write_operand(o, end + loops.operand(o).argument * sizeof(Argument));
-        end += stage.argument_count * sizeof(Argument);
-        for (int view = 0; view < loops.views; ++view) put<Word>(end, origins[view]);
-        write_strides(schedule.along, schedule.step_scale(), 1);
+            write_operand(o, words.end + loops.operand(o).argument * sizeof(Argument));
+        words.end += stage.argument_count * sizeof(Argument);
+        words.put_for_each_view([&](int view) { return view < loops.views ? origins[view] : 0; });
+        words.put_for_each_view([&](int view) {
+            if (staging) return staging->step(view);
+            return view == loops.views - 1 ? 1 : wrapping_product(stride(view, schedule.along), schedule.step_scale());
+        });
 
-        if (schedule.variant == Variant::staged) write_tile();
-        else geometry.inner_rank = write_digits(stage.inner_rank, Level::inner, Level::inner);
+        geometry.inner_rank = write_digits(stage.inner_rank, Level::inner, Level::inner);
         geometry.outer_rank = write_digits(stage.outer_rank, Level::part, Level::shared);
         geometry.across_rank = write_digits(stage.across_rank, Level::across, Level::across);
+        if constexpr (sizeof(Word) == 4) {
+            if (staging) staging->write(words, origins);
+        }
         std::memcpy(start, &geometry, sizeof geometry);
-        return start + (end - start + 7) / 8 * 8;
+        return words.align(), words.end;
     }
 
 private:
-    template <class T> static void put(char*& at, i64 number) {
-        const T word = T(number);
-        std::memcpy(at, &word, sizeof word);
-        at += sizeof word;
+    static void put(char*& at, i64 number) {
+        std::memcpy(at, &number, sizeof number);
+        at += sizeof number;
     }
 
     void describe(const Step& step) {
@@ -50,7 +55,7 @@ private:
         geometry.threads = schedule.threads, geometry.teams = schedule.teams();
         geometry.units = Word(schedule.units), geometry.units_per_block = Word(schedule.units_per_block);
         geometry.limit = Word(extent), geometry.most = schedule.kernel->width;
-        if (schedule.cut == Cut::spread) {
+        if (schedule.cut == Cut::spread && !staging) {
             geometry.fewest = int(extent / schedule.chunks), geometry.most = geometry.fewest + 1;
             geometry.limit = Word(extent % schedule.chunks + geometry.fewest);
         }
@@ -64,8 +69,6 @@ private:
         geometry.turns = Word(schedule.turns());
         geometry.parts = schedule.parts, geometry.pass = step.pass, geometry.stashed = schedule.stashed;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
-        geometry.lanes_cross = schedule.lanes_cross, geometry.lines = Word(loops.extent(schedule.other)),
-        geometry.turned = schedule.turned;
         geometry.short_row = schedule.short_row;
         geometry.lists_all = schedule.lists_all, geometry.candidates = Word(schedule.candidates);
         geometry.wanted = stage.selected ? binding.count(stage.selected) : 0,
@@ -93,29 +96,34 @@ private:
 
     void write_operand(int o, char* at) const {
         const Operand& operand = loops.operand(o);
-        if (operand.role == Role::size) put<i64>(at, binding.count(operand.axes));
-        if (operand.role == Role::presence) put<i64>(at, binding.memory[operand.source].is_present);
-        if (operand.role == Role::attribute) put<i64>(at, attribute(operand.source));
+        if (operand.role == Role::size) put(at, binding.count(operand.axes));
+        if (operand.role == Role::presence) put(at, binding.memory[operand.source].is_present);
+        if (operand.role == Role::attribute) put(at, attribute(operand.source));
         if (!loops.is_accessed(o)) return;
-        put<i64>(at, (Integer(loops.address(o)) - origins[operand.view]).value);
+        if (staging && operand.is_staged) {
+            put(at, staging->cell(o, origins));
+            if (operand.members > 1) put(at, staging->member_pitch(o));
+            return;
+        }
+        put(at, (Integer(loops.address(o)) - origins[operand.view]).value);
         if (operand.members > 1)
-            put<i64>(at, binding.stride(operand.source, operand.member_axis) * operand.bytes);
+            put(at, binding.stride(operand.source, operand.member_axis) * operand.bytes);
         for (int s = 0; s < operand.subscript_count; ++s) {
             const Subscript& each = operand.subscripts[s];
             const i64 extent = binding.count(AxisSet(1) << each.axis);
             if (each.kind == Subscript::affine) {
                 // One that needs no test stands far from both ends.
                 const bool is_in_range = loops.in_range >> each.view & 1;
-                put<i64>(at, is_in_range ? 64 : loops.first_position(each)),
-                    put<i64>(at, is_in_range ? 128 : extent);
+                put(at, is_in_range ? 64 : loops.first_position(each)),
+                    put(at, is_in_range ? 128 : extent);
             } else if (each.kind == Subscript::computed) {
-                put<i64>(at, extent), put<i64>(at, binding.stride(operand.source, each.axis) * operand.bytes);
+                put(at, extent), put(at, binding.stride(operand.source, each.axis) * operand.bytes);
             }
         }
         if (operand.update != Update::add_atomically) return;
         const Tally tally = tally_of(loops, schedule, o);
-        put<i64>(at, tally.mirrored), put<i64>(at, tally.start), put<i64>(at, tally.slots),
-            put<i64>(at, tally.copies);
+        put(at, tally.mirrored), put(at, tally.start), put(at, tally.slots),
+            put(at, tally.copies);
     }
 
     i64 attribute(int number) const {
@@ -126,45 +134,19 @@ private:
                                    : __builtin_bit_cast(i64, scalar.real);
     }
 
-    // `position` is the stride of the last view.
-    void write_strides(int loop, i64 scale, i64 position) {
-        for (int view = 0; view < loops.views - 1; ++view)
-            put<Word>(end, wrapping_product(loops.stride(view, loop), scale));
-        put<Word>(end, position);
-    }
-
-    void write_digit(int loop, u64 extent, i64 scale) {
-        const int shift = extent > 1 ? 64 - __builtin_clzll(extent - 1) : 0;
-        const u64 excess = (u64(1) << shift) - extent;
-        put<Word>(end, extent);
-        put<Word>(
-            end,
-            i64(sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent)) + 1);
-        put<Word>(end, shift);
-        write_strides(loop, scale, loop >= 0 && loop == schedule.along ? scale : 0);
-    }
-
-    void write_tile() {
-        const i64 lines = loops.extent(schedule.other);
-        write_digit(schedule.along, divide_up(loops.extent(schedule.along), tile_side), 1);
-        write_digit(schedule.other, divide_up(lines, tile_side) >> pairs_tiles(u32(lines)), 1);
+    // The last view is the position along the loop that is cut into chunks.
+    i64 stride(int view, int loop) const {
+        if (staging) return staging->stride(view, loop);
+        return view < loops.views - 1 ? loops.stride(view, loop) : loop >= 0 && loop == schedule.along;
     }
 
     int write_digits(int room, Level lowest, Level highest) {
-        char* const next = end + room * (3 + loops.views) * sizeof(Word);
-        struct { int loop; i64 extent, scale; } chosen[max_slots + 1];
+        DigitOf chosen[max_slots + 1];
         int rank = 0;
         schedule.for_each_digit(loops, [&](int loop, i64 extent, i64 scale) {
-            const bool is_tiled =
-                schedule.variant == Variant::staged && (loop == schedule.along || loop == schedule.other);
-            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest && !is_tiled)
-                chosen[rank++] = {loop, extent, scale};
+            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest) chosen[rank++] = {loop, extent, scale};
         });
-        for (int d = 0; d < rank; ++d) {
-            const auto& digit = chosen[(d + rank - 1) % rank];
-            write_digit(digit.loop, digit.extent, digit.scale);
-        }
-        end = std::fill_n(end, next - end, 0);
+        words.put_digits(chosen, rank, room, [&](int view, int loop) { return stride(view, loop); });
         return rank;
     }
 
@@ -172,14 +154,18 @@ private:
     const Stage& stage;
     const Binding& binding;
     const Schedule& schedule;
-    char *const start, *end;
+    const Staging* const staging;
+    char* const start;
+    Words<Word> words;
     Geometry<Word> geometry = {};
     i64 origins[max_views];
 };
 
 inline char* write_arguments(const Loops& loops, const Schedule& schedule, const Step& step, char* target) {
     if (schedule.variant == Variant::wide) return ArgumentWriter<u64>(loops, schedule, target).write(step);
-    return ArgumentWriter<u32>(loops, schedule, target).write(step);
+    if (!schedule.is_staged()) return ArgumentWriter<u32>(loops, schedule, target).write(step);
+    const Staging staging(loops, schedule);
+    return ArgumentWriter<u32>(loops, schedule, target, &staging).write(step);
 }
 
 }  // namespace opdsl

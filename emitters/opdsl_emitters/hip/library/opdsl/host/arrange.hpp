@@ -3,6 +3,7 @@
 
 #include "selection.hpp"
 #include "sorting.hpp"
+#include "tile.hpp"
 
 namespace opdsl {
 
@@ -11,7 +12,7 @@ public:
     // `threads` is not 0 where a launch of several stages has chosen it. No row is split then.
     Arrangement(const Loops& given, Schedule& filled, int threads)
         : loops(given), stage(*given.stage), device(given.binding->device), schedule(filled),
-          kernel(*filled.kernel), fixed_threads(threads) {}
+          kernel(*filled.kernel), fixed_threads(filled.is_staged() ? filled.tile_threads : threads) {}
 
     // Counts the chunks, which is all that can be known without the teams.
     void cut() {
@@ -25,15 +26,27 @@ public:
         find_access(loops, schedule);
     }
 
+    // The same for tiles.
+    void cut(const Tile& tile) {
+        const int along = schedule.along < 0 ? 1 : tile.extents[schedule.along];
+        schedule.units = tile.tiles(false), schedule.length = tile.tiles(true);
+        schedule.has_short_rows = stage.inner && schedule.along >= 0 && !tile.is_within_row(schedule.along);
+        const bool runs_along_rows = stage.inner && !schedule.has_short_rows;
+        schedule.tile_bytes = tile.bytes, schedule.tile_rows = runs_along_rows ? int(tile.count(false)) : 0;
+        schedule.segments = int(tile.count(runs_along_rows) / along) * schedule.ways;
+    }
+
     // False if it cannot be done.
     bool deal() {
         schedule.part_length = schedule.length;
         schedule.threads = fixed_threads ? fixed_threads : 128;
-        if (schedule.variant == Variant::staged) tiles();
-        if (stage.inner && !(form_teams() && split() && reserve())) return false;
+        schedule.shared_bytes = schedule.tile_bytes;
+        if (stage.inner && !(form_teams() && split())) return false;
+        if (stage.inner) reserve();
+        if (schedule.shared_bytes > device.shared_bytes) return false;
 
         // Little work is spread thin, since its time is latency.
-        const bool is_map = !stage.inner && schedule.variant != Variant::staged;
+        const bool is_map = !stage.inner && !schedule.is_staged();
         const bool is_thin = is_map && schedule.units < 1024 * device.compute_units;
         const i64 at_once = is_thin ? schedule.threads : schedule.units_at_once(stage);
         schedule.units_per_block = at_once * divide_up(divide_up(schedule.units, at_once), device.max_blocks);
@@ -57,19 +70,6 @@ public:
     }
 
 private:
-    void tiles() {
-        const i64 length = loops.extent(schedule.along), lines = loops.extent(schedule.other);
-        schedule.threads = tile_threads;
-        schedule.units =
-            loops.rows() / length / lines * divide_up(length, tile_side) * divide_up(lines, tile_side);
-        int bytes = 4;
-        for (int o = 0; o < stage.operand_count; ++o) {
-            if (loops.is_accessed(o) && schedule.turned >> loops.operand(o).view & 1)
-                bytes = std::max(bytes, loops.operand(o).bytes);
-        }
-        schedule.shared_bytes = schedule.units_at_once(stage) * tile_side * (tile_side + 1) * bytes;
-    }
-
     bool form_teams() {
         if (!spans_block(schedule.team, schedule.abreast)) return true;
         schedule.threads = schedule.team * schedule.abreast;
@@ -79,7 +79,7 @@ private:
 
     // Several workgroups may share a row, and leave their totals in the workspace.
     bool split() {
-        const i64 turn = schedule.team * kernel.batch;
+        const i64 turn = schedule.turn_length();
         i64 parts = stage.across ? divide_up(schedule.length, turn) : schedule.parts;
         // Such a row would be read twice.
         if (stage.across && stage.stores_last && parts > 1 && 2 * schedule.threads <= kernel.max_threads)
@@ -88,20 +88,23 @@ private:
             parts = std::min(parts, choose_selection(loops, schedule));
             if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;
         }
+        // A team cannot keep the totals of several rows from one tile to the next.
+        if (schedule.is_staged() && schedule.length > 1 && schedule.tile_rows > schedule.teams()) return false;
         schedule.parts = 1;
         if (schedule.is_resident()) return parts == 1 && schedule.length <= turn;
         if (parts <= 1 || schedule.length == 0) return true;
         schedule.part_length = divide_up(divide_up(schedule.length, parts), turn) * turn;
         parts = divide_up(schedule.length, schedule.part_length);
         schedule.parts = int(parts);
-        return parts < INT32_MAX && !fixed_threads && stage.collective != Collective::repeats;
+        return parts < INT32_MAX && (!fixed_threads || schedule.is_staged()) && stage.collective != Collective::repeats;
     }
 
-    bool reserve() {
+    void reserve() {
         if (spans_block(schedule.team, schedule.abreast))
             schedule.board_bytes =
                 std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
+        if (schedule.is_staged()) schedule.shared_bytes = schedule.tile_start() + schedule.tile_bytes;
         const bool may_stash = stage.collective == Collective::repeats ||
                                (stage.sweeps > 1 && stage.collective == Collective::reduces);
         if (may_stash && kernel.kept_bytes && schedule.parts == 1 && !fixed_threads && schedule.turns() > 1) {
@@ -114,7 +117,8 @@ private:
         }
         if (schedule.parts > 1) {
             const i64 units = product(schedule.units / loops.count(Level::part), loops.count(Level::across));
-            const i64 states = product(units, kernel.is_across_rows ? kernel.width : 1);
+            const i64 states =
+                schedule.is_staged() ? loops.rows() : product(units, kernel.is_across_rows ? kernel.width : 1);
             schedule.state_bytes = aligned_size(
                 product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
         }
@@ -127,7 +131,6 @@ private:
             schedule.list_bytes =
                 schedule.lists_all ? sort_of_candidates(loops, schedule).workspace_bytes() : listed;
         }
-        return schedule.shared_bytes <= device.shared_bytes;
     }
 
     const Loops& loops;

@@ -25,6 +25,7 @@ struct Memory {
     bool is_huge;        // A stage that has it may be cut into pieces.
     unsigned broadcast;  // The leading slots along which it is.
     i64 address;
+    i64 lowest, end;         // Of all its bytes.
     i64 strides[max_slots];  // In elements.
 };
 
@@ -107,6 +108,7 @@ private:
         const OpdslTensor& parameter = call.op.tensors[t];
         const DLTensor& tensor = *call.tensors[t];
         memory[t].address = footprint.address;
+        memory[t].lowest = footprint.first, memory[t].end = footprint.last + 1;
         memory[t].is_huge = footprint.last - footprint.first >= i64(1) << 30;
         opdsl_strides(&parameter, &footprint, &extents, memory[t].strides);
         for (int slot = 0; parameter.has_leading && slot < max_rank; ++slot) {
@@ -173,6 +175,7 @@ private:
                 place.strides[slot] = elements, elements = product(elements, sizes[slot]);
         }
         const i64 bytes = aligned_size(product(elements, temporary.bytes));
+        place.lowest = scratch, place.end = scratch + bytes;
         temporary_bytes += bytes;
         scratch += bytes;
     }

@@ -3,6 +3,7 @@
 
 #include "moves.hpp"
 #include "selection.hpp"
+#include "tile_cost.hpp"
 
 namespace opdsl {
 
@@ -13,10 +14,10 @@ public:
           kernel(*chosen.kernel), width(kernel.width), blocks(double(schedule.blocks) * schedule.parts),
           at_once(occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units) {}
 
-    // In cycles.
-    double time() {
+    // In cycles. A staged schedule comes with its tile.
+    double time(const Tile* tile = nullptr) {
         if (loops.elements() == 0) return 0;
-        if (schedule.variant == Variant::staged) add_tiles();
+        if (tile) add_tiles(*tile);
         else if (stage.inner) add_rows();
         else add_map();
         const double rounds = std::floor(blocks / at_once);
@@ -51,25 +52,29 @@ private:
         work.latency += std::ceil(chunks / kernel.batch) * rates.memory_latency;
     }
 
-    void add_tiles() {
-        const auto side = [&](int loop) { return double(std::min<i64>(tile_side, loops.extent(loop))); };
-        for (int o = 0; o < stage.operand_count; ++o) {
-            if (!loops.is_accessed(o)) continue;
-            const bool is_turned = schedule.turned >> loops.operand(o).view & 1;
-            const int along = is_turned ? schedule.other : schedule.along;
-            const int across = is_turned ? schedule.along : schedule.other;
-            Span wave, tile;
-            wave.add(across, std::min<double>(side(across), schedule.lanes_cross ? 32 : width), 1);
-            wave.add(along, schedule.lanes_cross ? 1 : std::ceil(side(along) / width), width);
-            tile.add(along, side(along), 1), tile.add(across, side(across), 1);
-            Move(loops, schedule, o, wave, tile, 32.0 * width / tile_side / tile_side)
-                .add_to(work, kernel.batch);
-            const int turned = is_turned * kernel.batch * width;
-            work.lines += 2 * turned, work.instructions += rates.turned * turned;
+    void add_tiles(const Tile& tile) {
+        const TileCost cost(tile, schedule);
+        const bool is_split = schedule.parts > 1, scans = stage.scans;
+        const double units = double(schedule.units_per_block), tiles = units * turns();
+        const double sweeps = stage.inner ? stage.sweeps + (scans && is_split) : 1;
+        const double again = (sweeps - 1) * (is_split ? 1 : 1 - 1 / turns());
+        const double under_way = (is_split ? blocks : std::min(blocks, at_once)) * turns() * tile.bytes / 2;
+        const double missed = again * std::max(0.0, 1 - rates.cache_bytes * device.compute_units / under_way);
+        for (int w = 0; w < tile.windows.count; ++w) {
+            const int kind = tile.windows.at[w].kind;
+            const double times = kind == 1 || kind == 2 ? tiles : units;
+            cost.add_moves(work, w, times * (1 + (kind == 1) * again), times * (1 + (kind == 1) * missed));
         }
-        work.instructions +=
-            rates.start + rates.tile + kernel.batch * (rates.flexible_aim + width * rates.element);
-        work.latency += rates.memory_latency + 2 * rates.barrier;
+        cost.add_sweeps(work, tiles * (sweeps + (scans && schedule.team > 1)), tiles);
+        work.instructions += rates.start + tiles * (1 + again) * rates.tile;
+        work.latency += tiles * (1 + again) * (rates.tile_latency + 2 * barrier());
+        if (!cost.has_teams()) return;
+
+        const double rows = units * double(cost.row_rounds());
+        work.instructions += rows * (rates.tile_row + std::max(0, cost.row_digits() - 1) * rates.digit);
+        add_reductions(rows * (stage.pass_count - scans));
+        if (scans) add_scans(rows * turns() * (1 + is_split));
+        if (is_split) add_parts(rows);
     }
 
     void add_rows() {

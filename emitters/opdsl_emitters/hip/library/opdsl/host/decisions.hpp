@@ -27,22 +27,41 @@ public:
 
     // Starts a schedule. False if the call does not allow the decision, whatever its teams.
     bool prepare(const Decision& decision, Schedule& schedule) const {
-        schedule = {};
-        static_cast<Decision&>(schedule) = decision;
-        schedule.kernel = kernel_for(decision.variant);
-        if (!schedule.kernel || (!loops.is_narrow && decision.variant != Variant::wide)) return false;
-        layouts.order_by(decision.guide, schedule.order);
-        if (!may_cut(schedule) || (decision.lead > 1 && !may_lead(schedule))) return false;
-        if (decision.variant == Variant::staged && !(schedule.turned = turned_views(decision))) return false;
+        if (decision.variant == Variant::staged) {
+            const Windows windows(loops);
+            const Tile tile(windows, decision.tile);
+            return tile.is_possible && prepare(decision, tile, schedule);
+        }
+        if (!begin(decision, schedule) || !may_cut(schedule) || (decision.lead > 1 && !may_lead(schedule)))
+            return false;
         Arrangement(loops, schedule, seat.threads).cut();
         return has_narrow_steps(schedule) &&
                (decision.variant != Variant::ragged || has_only_neighbours(schedule));
+    }
+
+    bool prepare(const Decision& decision, const Tile& tile, Schedule& schedule) const {
+        int sides[tile_sides];
+        if (!begin(decision, schedule) || !tile.find_sides(decision.along, sides)) return false;
+        Arrangement(loops, schedule, seat.threads).cut(tile);
+        const bool has_whole_chunks = tile.extents[std::max(0, decision.along)] % (tile_chunk * decision.ways) == 0;
+        if (schedule.has_short_rows && (tile.tiles(true) > 1 || tile.rank(true) > 2 || !has_whole_chunks)) return false;
+        return has_narrow_steps(schedule);
     }
 
     // Finishes it, if its teams are possible.
     bool deal(Schedule& schedule) const { return Arrangement(loops, schedule, seat.threads).deal(); }
 
 private:
+    bool begin(const Decision& decision, Schedule& schedule) const {
+        schedule = {};
+        static_cast<Decision&>(schedule) = decision;
+        schedule.kernel = kernel_for(decision.variant);
+        if (!schedule.kernel || (!loops.is_narrow && decision.variant != Variant::wide)) return false;
+        layouts.order_by(decision.guide, schedule.order);
+        if (decision.lead >= block_lead && loops.rank > 1) std::swap(schedule.order[0], schedule.order[1]);
+        return true;
+    }
+
     bool may_cut(const Schedule& schedule) const {
         const Kernel& kernel = *schedule.kernel;
         const i64 extent = loops.extent(schedule.along);
@@ -58,7 +77,8 @@ private:
 
     // It takes one more digit, and changes nothing if the loop is the fastest anyway.
     bool may_lead(const Schedule& schedule) const {
-        if (loops.extent(schedule.along) < 4 * schedule.lead * schedule.kernel->width) return false;
+        const i64 led = schedule.lead * schedule.kernel->width, extent = loops.extent(schedule.along);
+        if (schedule.is_aligned() ? extent % led || extent == led : extent < 4 * led) return false;
         const bool is_inner = loops.at[schedule.along].level == Level::inner;
         const auto is_beside = [&](int loop) { return (loops.at[loop].level == Level::inner) == is_inner; };
         const u8 *const first = schedule.order, *const end = first + loops.rank;
@@ -85,26 +105,11 @@ private:
                hinders_alignment(loops, anchor, along, vector_bytes(loops.operand(anchor), width));
     }
 
-    // Those that lie across the direction in which the lanes of a tile go.
-    u64 turned_views(const Decision& tile) const {
-        const int own = tile.lanes_cross ? tile.other : tile.along,
-                  theirs = tile.lanes_cross ? tile.along : tile.other;
-        u64 turned = 0, stays = 0;
-        for (int o = 0; o < stage.operand_count; ++o) {
-            if (!loops.is_accessed(o)) continue;
-            const bool prefers_theirs =
-                layouts.reach(o, theirs) && layouts.reach(o, theirs) < layouts.reach(o, own);
-            (prefers_theirs && loops.operand(o).may_turn ? turned : stays) |= u64(1) << loops.operand(o).view;
-        }
-        return turned & ~stays;
-    }
-
     bool has_narrow_steps(const Schedule& schedule) const {
         const double limit = schedule.cut == Cut::peeled ? 1 << 16 : INT32_MAX;
         for (int view = 0; view < loops.views && schedule.variant != Variant::wide; ++view) {
             const double along = double(loops.stride(view, schedule.along)) * double(schedule.step_scale());
-            if (std::max(std::abs(along), std::abs(double(loops.stride(view, schedule.other)))) > limit)
-                return false;
+            if (std::abs(along) > limit) return false;
         }
         return true;
     }

@@ -17,11 +17,16 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
               rows = loops.rows() / loops.count(Level::part) * loops.count(Level::across);
     std::string text =
         join("    rows: ", rows, " of ", length, " elements\n    per row: ", schedule.team, " work-items");
+    if (schedule.has_short_rows) text += join(", which takes ", tile_chunk, " rows at once");
     if (schedule.parts > 1) text += join(" in each of ", schedule.parts, " workgroups");
     if (schedule.abreast > 1)
         text += join(", with ", schedule.abreast,
                      schedule.kernel->is_across_rows ? " chunks of rows" : " rows", " side by side");
-    if (stage.sweeps > 1) {
+    if (stage.sweeps > 1 && schedule.is_staged()) {
+        i64 kept = schedule.parts == 1;
+        for (int l = 0; l < loops.rank; ++l) kept *= loops.at[l].level == Level::inner ? schedule.tile[l] : 1;
+        text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
+    } else if (stage.sweeps > 1) {
         const i64 turns = schedule.parts > 1 ? 0 : std::min<i64>(schedule.turns(), 1 + schedule.stashed);
         const i64 kept = std::min(length, turns * schedule.team * schedule.kernel->batch *
                                               (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
@@ -41,6 +46,7 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
 inline std::string describe_access(const Loops& loops, const Schedule& schedule, int o) {
     if (!loops.is_accessed(o)) return "absent";
     const Operand& operand = loops.operand(o);
+    if (schedule.is_staged() && operand.is_staged) return "in vectors, through shared memory";
     const int width = schedule.kernel->width;
     const std::string vectors = join("vectors of ", width * operand.members, " (",
                                      width * operand.members * operand.bytes, " bytes)");
@@ -48,8 +54,16 @@ inline std::string describe_access(const Loops& loops, const Schedule& schedule,
                                : width == 1                  ? "one element at a time"
                                                              : "once per chunk";
     const std::string ways[] = {"one element at a time", single, vectors + ", shifted into place", vectors};
-    return ways[int(schedule.access_of(operand))] +
-           (schedule.turned >> operand.view & 1 ? ", turned in shared memory" : "");
+    return ways[int(schedule.access_of(operand))];
+}
+
+inline std::string describe_tile(const Loops& loops, const Schedule& schedule) {
+    std::string extents;
+    for (int d = loops.rank - 1; d >= 0; --d) {
+        const int loop = schedule.order[d];
+        extents += join(int(schedule.tile[loop]), " of ", loops.extent(loop), d ? ", by " : "");
+    }
+    return join("    tile: ", loops.rank ? extents : "1 of 1", "\n");
 }
 
 inline std::string describe_stage(const Planned& planned) {
@@ -63,7 +77,8 @@ inline std::string describe_stage(const Planned& planned) {
     std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ",
                             kinds[int(stage.collective)], "\n");
     text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank, "\n");
-    text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");
+    if (schedule.is_staged()) text += describe_tile(loops, schedule);
+    else text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");
     if (stage.collective == Collective::sorts_terms) text += SortedScatter(loops).describe(schedule);
     else if (stage.inner) text += describe_rows(loops, schedule);
     for (int o = 0; o < stage.operand_count; ++o) {

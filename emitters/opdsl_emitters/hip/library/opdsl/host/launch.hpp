@@ -27,13 +27,22 @@ public:
 private:
     void clear(const Kernel& kernel) { std::memset(arguments, 0, kernel.argument_bytes); }
 
+    // The states of a row's parts lie in the same way for this.
+    static Schedule without_tiles(const Loops& loops, const Schedule& schedule) {
+        if (!schedule.is_staged()) return schedule;
+        Schedule plain;
+        Decisions(loops, {}).prepare({Variant::flexible, schedule.guide, -1}, plain);
+        plain.parts = schedule.parts;
+        return plain;
+    }
+
     void in_parts(const Loops& loops, const Schedule& schedule) {
         const Stage& stage = *loops.stage;
         const bool visits_last = stage.stores_last || stage.collective == Collective::selects;
         const int reductions = stage.pass_count - stage.scans;
         const auto merge = [&](const Step& step) {
             const Loops apart = loops.with_each_row_apart();
-            Schedule merging = Arrangement::for_merging(apart, schedule);
+            Schedule merging = Arrangement::for_merging(apart, without_tiles(loops, schedule));
             // The loop of the parts, if it is new, is the fastest outside a row.
             if (apart.rank > loops.rank) {
                 std::copy_n(schedule.order, loops.rank, merging.order + 1);

@@ -74,6 +74,12 @@ public:
         return (Integer(formulas[affine.formula]) + starts[affine.view]).value;
     }
 
+    i64 factor(const Subscript& affine, int slot) const {
+        if (affine.kind != Subscript::affine || !has_slot(affine.along, slot)) return 0;
+        const AxisSet before = affine.along & ((AxisSet(1) << (slot - max_rank + 1)) - 1);
+        return formulas[affine.formula + 1 + __builtin_popcountll(before)];
+    }
+
     // The distinct elements that an operand reaches, or an estimate of that.
     double footprint(int o) const {
         double elements = operand(o).members;
@@ -174,12 +180,6 @@ private:
             if (box.origins[slot]) start = start + Integer(box.origins[slot]) * along(slot);
         }
         starts[view] = start.value;
-    }
-
-    i64 factor(const Subscript& affine, int slot) const {
-        if (affine.kind != Subscript::affine || !has_slot(affine.along, slot)) return 0;
-        const AxisSet before = affine.along & ((AxisSet(1) << (slot - max_rank + 1)) - 1);
-        return formulas[affine.formula + 1 + __builtin_popcountll(before)];
     }
 
     void evaluate_formulas() {

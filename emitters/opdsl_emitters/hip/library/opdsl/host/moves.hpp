@@ -20,12 +20,12 @@ public:
         const int piece = is_vector ? vector_bytes(operand, width) : is_paired ? 4 : operand.bytes;
         requests = access == Access::single ? operand.members : double(width) * group / piece + is_paired;
 
-        const int along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
-        const Span chunks = schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, along) : wave;
+        const Span chunks = schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, schedule.along) : wave;
         asked = wave.runs(loops, o, piece, alignment);
         fetched = chunks.runs(loops, o, group, alignment);
         held = block.runs(loops, o, group, alignment), held.count *= share;
+        find_taps(o, block);
     }
 
     // A work-item has `chunks` of them. It comes back to a row's own `again` times, and `missed` of those go to
@@ -35,11 +35,24 @@ public:
         const double times = chunks * (1 + (is_swept && bytes * 8 > loops.elements()) * again);
         work.instructions += times * instructions();
         work.lines += times * requests * asked.units_of(128);
-        work.cache += times * cache_cycles();
-        work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
+        work.cache += times * cache_cycles() * unshared;
+        if (!is_tap) work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
     }
 
 private:
+    // An earlier operand may read the same tensor a few positions away.
+    void find_taps(int o, const Span& block) {
+        for (int earlier = 0; earlier < o && operand.role == Role::load; ++earlier) {
+            if (loops.operand(earlier).source != operand.source || !loops.is_accessed(earlier)) continue;
+            const double distance = std::abs(double(loops.address(earlier)) - double(loops.address(o)));
+            for (int l = 0; l < loops.rank; ++l) {
+                const double steps = distance / std::abs(double(loops.stride(operand.view, l)));
+                if (steps <= 4 && steps == std::floor(steps))
+                    is_tap = true, unshared = std::min(unshared, steps / block.count_along(l));
+            }
+        }
+    }
+
     double instructions() const {
         const double vector = schedule.is_aligned() ? rates.vector : rates.flexible_vector;
         if (access == Access::single) return rates.single;
@@ -78,7 +91,8 @@ private:
     const int width;
     const double bytes;
     Access access;
-    double requests;
+    bool is_tap = false;
+    double requests, unshared = 1;  // The share of its bytes that its workgroup does not have anyway.
     Span::Runs asked, fetched, held;  // By one request of a wave, by all for its chunks, and by its workgroup.
 };
 

@@ -20,15 +20,23 @@ struct Rates {
 
     // Instructions of one wave, to find its chunks.
     double start = 22, row = 22, turn = 8.2, aim = 17;
-    double flexible_aim = 31, digit = 5.8, tile = 120, end = 16;
+    double flexible_aim = 31, digit = 5.8, end = 16;
 
     // To move one.
     double vector = 4.3, flexible_vector = 5.7, single = 10, shifted = 16;
-    double each = 3.2, edge = 3.4, turned = 2.8, stashed = 6.3;
+    double each = 3.2, edge = 3.4, stashed = 6.3;
 
     // To compute, and to share totals. A state of several words counts `heavy` times.
     double element = 2.1, state = 3.6, step = 3.2, crossing = 11;
     double entry = 12, heavy = 2, scan_step = 3.2, scan_entry = 5.6;
+
+    // The same for a tile in shared memory: to find it, to move its patches, and to go over its elements.
+    double tile = 40, patch = 50, patch_line = 14, patch_vector = 7, patch_end = 50, padded_line = 20;
+    double tile_row = 100, segment = 15, staged_chunk = 5, staged_single = 6, staged_element = 2, staged_access = 2;
+    double short_row = 5, short_pass = 5, short_heavy = 4, short_element = 4;
+    // And what its accesses cost.
+    double bank = 2, end_lines = 2, direct_lines = 8, stored_end = 1, staged_sector = 1.6;
+    double loaded_gap = 10, stored_gap = 16, tile_latency = 500;
 
     // Cycles that one workgroup waits.
     double memory_latency = 370, cache_latency = 450, prefetched_latency = 160, end_latency = 170;

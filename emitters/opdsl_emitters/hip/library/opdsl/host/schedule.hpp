@@ -2,7 +2,7 @@
 // work-items and workgroups share a row.
 #pragma once
 
-#include "loops.hpp"
+#include "patches.hpp"
 
 namespace opdsl {
 
@@ -11,18 +11,23 @@ inline bool has_computed(const Operand& operand) {
                        [](const Subscript& each) { return each.kind == Subscript::computed; });
 }
 
+// From this `lead` on, the two fastest loops change places. A workgroup of a map then takes a block of both, and
+// its cache serves what a window or a broadcast reads again.
+constexpr int block_lead = 16;
+
 // What a search decides.
 struct Decision {
     Variant variant;
     int guide;  // The operand whose layout orders the loops.
     int along;  // The loop that is cut into chunks, or -1.
     Cut cut = Cut::adjacent;
-    int other = -1;  // In a tile, the loop across its lines.
-    bool lanes_cross = false;
     int lead = 1;     // The chunks of that loop which neighbouring lanes take before they turn to faster loops.
     int team = 1;     // The work-items of one workgroup that share a row.
     int abreast = 1;  // The rows, or chunks of rows, that neighbouring lanes take.
     int parts = 1;    // The workgroups that share a row.
+    // If it is staged: the tile, the segments that the loop `along` makes in it, and the size of a workgroup.
+    TileExtents tile = {};
+    int ways = 1, tile_threads = 0;
     double time = 0;  // An estimate, in cycles.
 };
 
@@ -30,10 +35,11 @@ struct Decision {
 struct Schedule : Decision {
     const Kernel* kernel;
     u8 order[max_slots];  // Of the loops, the fastest first.
-    u64 turned = 0;
     u32 access[max_views / 16] = {};  // Two bits for each view.
 
     i64 chunks = 1;  // Along that loop.
+    int tile_bytes = 0, tile_rows = 0, segments = 0;
+    bool has_short_rows = false;  // Whether the segments of a tile run across its rows.
     i64 units = 0, length = 0;
     int threads = 0, stashed = 0;
     i64 part_length = 0;
@@ -47,8 +53,10 @@ struct Schedule : Decision {
 
     bool is_aligned() const { return variant <= Variant::resident; }
     bool is_resident() const { return variant == Variant::resident; }
+    bool is_staged() const { return variant == Variant::staged; }
     bool leaves_candidates() const { return candidates && parts > 1 && !lists_all; }
-    i64 turns() const { return divide_up(part_length, team * kernel->batch); }
+    i64 turn_length() const { return is_staged() ? 1 : team * kernel->batch; }  // In chunks, or in tiles.
+    i64 turns() const { return divide_up(part_length, turn_length()); }
     i64 scratch_bytes() const { return state_bytes + list_bytes; }
     int teams() const { return spans_block(team, abreast) ? abreast : threads / team; }
 
@@ -57,13 +65,19 @@ struct Schedule : Decision {
 
     // The units that a workgroup takes at once.
     int units_at_once(const Stage& stage) const {
-        if (variant == Variant::staged) return threads * kernel->batch * kernel->width / (tile_side * tile_side);
-        return stage.inner ? teams() : threads * kernel->batch;
+        return is_staged() ? 1 : stage.inner ? teams() : threads * kernel->batch;
     }
 
     // Gives `visit` each digit of a flat position, the fastest first: its loop, extent and scale.
     template <class F>
     void for_each_digit(const Loops& loops, F visit) const {
+        if (is_staged()) {
+            for (int d = 0; d < loops.rank; ++d) {
+                const int loop = order[d];
+                if (tile[loop] < loops.extent(loop)) visit(loop, divide_up(loops.extent(loop), tile[loop]), i64(tile[loop]));
+            }
+            return;
+        }
         const i64 scale = cut == Cut::spread ? 1 : kernel->width;
         if (lead > 1) visit(along, i64(lead), scale);
         for (int d = 0; d < loops.rank; ++d) {
@@ -72,13 +86,21 @@ struct Schedule : Decision {
         }
     }
 
-    i64 step_scale() const { return cut == Cut::spread ? chunks : 1; }
+    i64 step_scale() const { return cut != Cut::spread ? 1 : is_staged() ? ways : chunks; }
+
+    // The most elements in a segment of a tile. Odd ones keep neighbouring lanes to different banks.
+    int segment_length() const {
+        const int least = int(divide_up(along < 0 ? 1 : tile[along], ways));
+        return least | (cut == Cut::adjacent && ways > 1);
+    }
+    int tile_start() const { return int(divide_up(2 * board_bytes, 16) * 16); }
 
     // Whether an operand is held in chunks, and not one element to a row.
     bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }
 
     Access access_of(const Operand& operand) const {
         if (!is_chunked(operand) || kernel->width == 1) return Access::single;
+        if (is_staged()) return Access::each;
         if (operand.update == Update::add_atomically || variant == Variant::strided) return Access::each;
         if (is_aligned() ? operand.motion == Motion::strided || operand.positions_vary : has_computed(operand))
             return Access::each;
@@ -199,7 +221,7 @@ inline void find_access(const Loops& loops, Schedule& schedule) {
     for (int o = 0; o < loops.stage->operand_count; ++o) {
         const Operand& operand = loops.operand(o);
         if (!loops.is_accessed(o) || !schedule.is_chunked(operand)) continue;
-        const int along = schedule.turned >> operand.view & 1 ? schedule.other : schedule.along;
+        const int along = schedule.along;
         const i64 step = wrapping_product(loops.stride(operand.view, along), schedule.step_scale());
         const bool is_run =
             step == operand.members * operand.bytes &&

@@ -1,10 +1,12 @@
 // Tries the schedules of one stage, and keeps the one that is estimated to be fastest.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "cost.hpp"
 #include "decisions.hpp"
+#include "tile_search.hpp"
 
 namespace opdsl {
 
@@ -46,8 +48,8 @@ private:
             for (const bool is_across : {layouts.lies_across(guide), !layouts.lies_across(guide)}) {
                 if (stage.inner || is_across) try_flexible(guide, is_across);
             }
-            if (!stage.inner) try_tiles(guide);
         }
+        try_tiles();
         // A state may be too large for the shared memory of any but the simplest team.
         const bool draws_wide = device.schedule_seed % 8 == 7;
         if ((!is_found || draws_wide) && !seat.threads) try_teams({Variant::wide, *guides.begin(), -1});
@@ -59,9 +61,16 @@ private:
 
     void try_aligned(int guide, int of_vector) {
         for (const Variant variant : {Variant::resident, Variant::aligned}) {
-            if (const Kernel* const kernel = decisions.kernel_for(variant))
-                try_teams({variant, guide, vector_loop(*kernel, of_vector)});
+            const Kernel* const kernel = decisions.kernel_for(variant);
+            if (!kernel) continue;
+            const Decision plain = {variant, guide, vector_loop(*kernel, of_vector)};
+            try_teams(plain), try_blocks(plain);
         }
+    }
+
+    void try_blocks(Decision decision) {
+        if (stage.inner || decision.along != layouts.fastest(decision.guide, Level::outer)) return;
+        for (decision.lead = block_lead; decision.lead <= 4 * block_lead; decision.lead *= 2) try_teams(decision);
     }
 
     // Whether lanes take neighbouring vectors of every operand that matters.
@@ -92,19 +101,38 @@ private:
     void try_cuts(int guide, int along, bool is_across) {
         const Variant variant = stage.inner && is_across ? Variant::flexible_columns : Variant::flexible;
         for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) try_teams({variant, guide, along, cut});
-        for (const int lead : {2, 4}) try_teams({variant, guide, along, Cut::adjacent, -1, false, lead});
+        for (const int lead : {2, 4}) try_teams({variant, guide, along, Cut::adjacent, lead});
+        try_blocks({variant, guide, along});
         if (is_across) return;
         try_teams({Variant::strided, guide, along, Cut::spread});
         for (const Cut cut : {Cut::adjacent, Cut::peeled}) try_teams({Variant::ragged, guide, along, cut});
     }
 
-    void try_tiles(int guide) {
-        for (const int other : guides) {
-            const int own = layouts.fastest(guide, Level::outer), theirs = layouts.fastest(other, Level::outer);
-            if (own == theirs || loops.extent(own) < 8 || loops.extent(theirs) < 8) continue;
-            try_teams({Variant::staged, guide, own, Cut::adjacent, theirs, /*lanes_cross=*/false});
-            try_teams({Variant::staged, guide, theirs, Cut::adjacent, own, /*lanes_cross=*/true});
-        }
+    void try_tiles() {
+        // Little work takes its time in waiting, which a tile adds to.
+        const bool is_small = loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed;
+        if (is_small || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
+        const Windows windows(loops);
+        if (!windows.are_possible) return;
+        TileGrowth(windows).for_each_tile([&](const Tile& tile) {
+            for (const int threads : {64, 128, 256}) {
+                const int each = tile.bytes / threads;
+                if ((each >= 48 || threads == 64 || device.schedule_seed) && (each < 400 || threads == 256))
+                    try_dealings(tile, threads);
+            }
+        });
+    }
+
+    // Rows are split only under the best of them.
+    void try_dealings(const Tile& tile, int threads) {
+        std::optional<Schedule> fastest;
+        for_each_dealing(tile, *guides.begin(), threads, [&](const Decision& decision) {
+            Schedule schedule;
+            if (!decisions.prepare(decision, tile, schedule) || !decisions.deal(schedule)) return;
+            consider(schedule, &tile);
+            if (!fastest || schedule.time < fastest->time) fastest = schedule;
+        });
+        if (fastest && stage.inner) try_splits(*fastest, &tile);
     }
 
     void try_teams(const Decision& decision) {
@@ -134,26 +162,32 @@ private:
 
     // With each row in one workgroup, and in several if that leaves the GPU idle.
     void try_parts(const Schedule& cut, int team, int abreast) {
-        Schedule schedule;
-        const auto is_possible = [&](i64 parts) {
-            schedule = cut, schedule.team = team, schedule.abreast = abreast, schedule.parts = int(parts);
-            return decisions.deal(schedule) && (consider(schedule), true);
-        };
-        const bool may_split = stage.inner && !stage.across && (team == 1 || team * abreast > 64);
-        if (!is_possible(1) || !may_split || schedule.turns() < 2) return;
-        const i64 blocks = schedule.blocks, turns = schedule.turns();
-        const i64 room = occupancy(*cut.kernel, schedule.threads, 0, device) * device.compute_units;
+        Schedule schedule = cut;
+        schedule.team = team, schedule.abreast = abreast;
+        if (!decisions.deal(schedule)) return;
+        consider(schedule);
+        if (stage.inner && !stage.across && (team == 1 || team * abreast > 64)) try_splits(schedule);
+    }
+
+    void try_splits(const Schedule& whole, const Tile* tile = nullptr) {
+        const i64 turns = whole.turns();
+        const int fit = occupancy(*whole.kernel, whole.threads, tile ? whole.shared_bytes : 0, device);
+        const i64 room = fit * device.compute_units;
         for (const i64 wanted : {room / 2, room, 2 * room}) {
-            if (wanted / blocks > 1) is_possible(std::min(wanted / blocks, turns));
-            if (wanted / blocks >= turns) break;
+            Schedule split = whole;
+            split.parts = int(std::min(wanted / whole.blocks, turns)), split.stashed = 0;
+            if (split.parts > 1 && decisions.deal(split)) consider(split, tile);
+            if (wanted / whole.blocks >= turns) break;
         }
     }
 
-    void consider(Schedule& schedule) {
-        schedule.time = Estimate(loops, schedule).time();
+    void consider(Schedule& schedule, const Tile* tile = nullptr) {
+        schedule.time = Estimate(loops, schedule).time(tile);
         if (device.schedule_seed) {
+            // The seed ranks the variants, so that one with many schedules is drawn no more often than others.
+            const u32 rank = (device.schedule_seed * 2654435761u >> (8 + 2 * int(schedule.variant))) % 4;
             drawn = drawn * 747796405 + 2891336453;
-            schedule.time = (drawn >> 8) + (schedule.variant == Variant::wide ? 0 : 1 << 24);  // If tried, it wins.
+            schedule.time = (drawn >> 8) + (schedule.variant == Variant::wide ? 0 : (1 + rank) << 24);  // If tried, it wins.
         }
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;

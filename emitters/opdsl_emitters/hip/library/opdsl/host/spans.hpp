@@ -26,6 +26,12 @@ public:
         return total;
     }
 
+    double count_along(int loop) const {
+        double total = 1;
+        for (int d = 0; d < size; ++d) total *= digits[d].loop == loop ? digits[d].count : 1;
+        return total;
+    }
+
     // The memory that accesses of `bytes` at each of its points cover, as separate runs of one length.
     struct Runs {
         double count, bytes, alignment;

@@ -70,7 +70,7 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
     }
     if (most < least_additions / 8 || most * elements_per_addition < loops.elements()) return;
 
-    if (may_resize && !stage.inner && schedule.variant != Variant::staged)
+    if (may_resize && !stage.inner && !schedule.is_staged())
         schedule.threads = std::min(512, schedule.kernel->max_threads);
     schedule.tally_start = int(divide_up(schedule.shared_bytes, 16) * 16);
     const int wanted_room = schedule.threads * bytes_per_thread + spare_tally_slots * 8;
@@ -85,8 +85,7 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
         double blocks = double(tally.copies ? resident : device.max_blocks);
         if (!stage.inner)
             blocks = std::min(blocks, std::ceil(most / std::max(least_additions, 2 * tally.slots)));
-        const i64 at_once = stage.inner || schedule.variant == Variant::staged ? schedule.units_at_once(stage)
-                                                                               : schedule.threads;
+        const i64 at_once = stage.inner || schedule.is_staged() ? schedule.units_at_once(stage) : schedule.threads;
         const i64 wanted = divide_up(schedule.units, i64(blocks));
         schedule.units_per_block = std::max(schedule.units_per_block, divide_up(wanted, at_once) * at_once);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);

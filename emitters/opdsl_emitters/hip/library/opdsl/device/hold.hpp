@@ -1,0 +1,117 @@
+// A work-item's hold on a row, or on a chunk of rows: what it knows of them, and how it stores their results.
+#pragma once
+
+#include "batch.hpp"
+
+namespace opdsl {
+
+// The room for one of a row's states, whichever variant leaves it.
+template <class S>
+constexpr int state_bytes = [] {
+    const int most =
+        clamped(largest_state(typename S::template Passes<u64>{}), sizeof(typename S::Running), 1 << 20);
+    return most <= 4 ? 4 : (most + 15) & ~15;
+}();
+
+template <class S, class K>
+struct Hold {
+    using Word = typename K::Word;
+    using C = typename K::C;
+    using Spot = Place<C, K::views>;
+    using RowChunk =
+        Choose<K::is_across_rows, C, Chunk<Word, 1, C::lie == Lie::staged ? Lie::staged : Lie::declared>>;
+    using Running = typename S::Running;
+    static constexpr int rows = K::rows, last_pass = K::Passes::size;
+    static constexpr bool may_split = !K::is_resident || K::has_sums;
+
+    const typename K::Arguments& arguments;
+    const Geometry<Word>& geometry;
+    typename K::Team team;
+    Word unit;  // The number of its row, or of its chunk of rows.
+    Spot origin;
+    typename S::Row row[rows] = {};
+    Outputs<typename S::Sums, C> sums[K::batch];
+
+    OPDSL_DEVICE explicit Hold(const typename K::Arguments& given)
+        : arguments(given), geometry(given.geometry), team(given.geometry) {}
+
+    OPDSL_DEVICE bool exists() const { return !origin.mask.is_empty(); }
+    OPDSL_DEVICE auto row_place() const { return origin.template as<RowChunk>(); }
+
+    // Several workgroups may each take a part of the row.
+    OPDSL_DEVICE bool is_split() const { return may_split && geometry.parts > 1; }
+    OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
+    OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
+
+    // Where a workgroup leaves a state for a later launch. After those of the parts comes their total.
+    OPDSL_DEVICE char* partial(int pass, int part, int r) const {
+        const u64 slot = (u64(unit) * (last_pass + K::scans) + pass) * (geometry.parts + 1) + part;
+        return geometry.scratch + (slot * rows + r) * state_bytes<S>;
+    }
+
+    template <class T>
+    OPDSL_DEVICE void leave(int pass, int part, const T (&states)[rows]) const {
+        if (team.lane > 0 || !exists()) return;
+        OPDSL_UNROLL
+        for (int r = 0; r < rows; ++r) write_state(partial(pass, part, r), states[r]);
+    }
+
+    OPDSL_DEVICE void summarise() {
+        if constexpr (S::RowOutputs::size > 0) {
+            if (!leads()) return;
+            Outputs<typename S::RowOutputs, RowChunk> outputs;
+            OPDSL_UNROLL
+            for (int r = 0; r < rows; ++r) outputs.pass(r, [&](auto&... out) { S::summarise(row[r], out...); });
+            outputs.store(arguments, row_place());
+        }
+    }
+
+    // `states(k, element)` gives those of the scans before and after an element.
+    template <class B, class F>
+    OPDSL_DEVICE void store(B& given, F states) {
+        Outputs<typename S::Outputs, typename B::Chunk> outputs;
+        Outputs<typename S::Sums, typename B::Chunk> terms;
+        const auto evaluate = [&](int k, int element, const Both<Running, Running>& around, bool is_aiming) {
+            const auto compute = [&](auto&&... all) { S::compute(row[element % rows], all...); };
+            const auto with_inputs = [&](auto... in) {
+                around.first.pass(around.second, [&](auto... scanned) {
+                    outputs.pass(element, [&](auto&... out) {
+                        terms.pass(element, [&](auto&... term) { compute(in..., scanned..., out..., term...); });
+                    });
+                });
+            };
+            given.chunks[k].pass(element, with_inputs, is_aiming);
+        };
+        given.aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, true); });
+        OPDSL_UNROLL
+        for (int k = 0; k < B::size; ++k) {
+            if (!given.take_up(k, arguments)) continue;
+            OPDSL_UNROLL
+            for (int i = 0; i < B::width; ++i) {
+                const int element = in_order(i, B::width);
+                evaluate(k, element, states(k, element), false);
+            }
+            outputs.store(arguments, given.places[k]);
+            if constexpr (K::has_sums) sums[k].accumulate(terms);
+        }
+    }
+
+    template <class B>
+    OPDSL_DEVICE void store(B& given) {
+        store(given, [](int, int) { return Both<Running, Running>{}; });
+    }
+
+    // Adds one element of a batch of one chunk to the state of the scans.
+    template <class B>
+    OPDSL_DEVICE Running append(Running& state, B& given, int element) const {
+        typename Running::Terms terms;
+        given.find_terms(Pass<last_pass>{}, row[element % rows], 0, element, false, [&](auto take) { terms.pass(take); });
+        return state = state.with(terms);
+    }
+
+    OPDSL_DEVICE static int in_order(int i, int width) {
+        return S::is_reversed && !K::is_across_rows ? width - 1 - i : i;
+    }
+};
+
+}  // namespace opdsl

@@ -1,0 +1,151 @@
+// Walks a stage with rows over tiles in shared memory, through the functions that `rows.hpp` lists.
+//
+// If a tile has whole rows, its teams take them in turn. Otherwise each team has one row, and each sweep goes
+// through the tiles along that.
+#pragma once
+
+#include "scanning.hpp"
+#include "short_rows.hpp"
+
+namespace opdsl {
+
+template <class S, class K>
+class TiledRowWalk : public Hold<S, K> {
+    using Base = Hold<S, K>;
+    using Base::origin;
+    using typename Base::Running, typename Base::Spot;
+
+public:
+    using Base::arguments, Base::exists, Base::geometry, Base::is_split, Base::last_pass, Base::part, Base::team;
+
+    OPDSL_DEVICE explicit TiledRowWalk(const typename K::Arguments& given)
+        : Base(given), tiling(given.tiling), tile(given), first_turn(part() * geometry.part_length),
+          last_turn(min(geometry.length, first_turn + geometry.part_length) - 1) {}
+
+    OPDSL_DEVICE void run(u32 first, u32 end) {
+        // A scan's segments are in the order of their lanes.
+        own = tile.segment({{}, {Mask<typename K::C>::all}}, S::is_reversed ? team.size - 1 - team.lane : team.lane);
+        OPDSL_ROLLED
+        for (; first < end; ++first) {
+            home = located(Spot::start(arguments, true), first, arguments.outer, geometry.outer_rank);
+            // A later launch begins with what the one before it read last, which the cache still has.
+            aim(!K::scans && is_split() && geometry.pass % 2 ? last_turn : first_turn);
+            await_earlier_kernels();
+            tile.load(0);
+            bool has_summary = false;
+            if (tiling.has_short_rows) ShortRowWalk<S, K>(arguments).run(tile), has_summary = is_dirty = true;
+            OPDSL_ROLLED
+            for (int rows_done = 0; rows_done < tiling.rows; rows_done += geometry.teams) {
+                begin(rows_done + team.row);
+                has_summary = reduce<0>(typename K::Passes{});
+            }
+            barrier();
+            tile.store(tiling.ends[is_dirty ? 1 : 2], tiling.ends[has_summary && part() == 0 ? 3 : 2]);
+            is_dirty = false;
+        }
+    }
+
+    template <int Earlier, class F>
+    OPDSL_DEVICE void sweep(Pass<Earlier>, bool stores, F visit) {
+        for_each_turn(stores, [&] { walk(visit); });
+    }
+
+private:
+    OPDSL_DEVICE void aim(u32 turn) {
+        held = turn;
+        tile.place(located(home, S::is_reversed ? geometry.length - 1 - turn : turn, arguments.inner, geometry.inner_rank));
+    }
+
+    OPDSL_DEVICE void begin(int number) {
+        origin = located(tile.start(), u32(number), tiling.row_digits, tiling.row_rank);
+        if (number >= tiling.rows || !tile.has(origin)) origin.mask.bits = 0;
+        this->unit = origin.at[tile.row_number];
+        if (!exists()) return;
+        const auto place = this->row_place();
+        Inputs<typename S::RowInputs, typename Base::RowChunk> inputs;
+        inputs.start(arguments, &place);
+        inputs.pass(0, [&](auto... in) { S::begin(this->row[0], in...); });
+    }
+
+    template <class F>
+    OPDSL_DEVICE void for_each_turn(bool stores, F visit) {
+        const bool is_backwards = !K::scans && held == last_turn;
+        u32 turn = is_backwards ? last_turn : first_turn;
+        OPDSL_ROLLED
+        while (true) {
+            if (turn != held) move_to(turn);
+            is_dirty |= stores;
+            visit();
+            if (turn == (is_backwards ? first_turn : last_turn)) return;
+            turn += is_backwards ? -1 : 1;
+        }
+    }
+
+    OPDSL_DEVICE void move_to(u32 turn) {
+        barrier();
+        if constexpr (S::Outputs::size > 0) {
+            if (is_dirty) tile.store(tiling.ends[1], tiling.ends[2]);
+        }
+        origin.move(tile.start().at, -1), aim(turn), origin.move(tile.start().at, 1);
+        tile.load(tiling.ends[0]);
+        is_dirty = false;
+    }
+
+    template <class F>
+    OPDSL_DEVICE void walk(F visit) const {
+        if (exists()) tile.walk(origin, own, team.lane, team.size, visit);
+    }
+
+    // False if this launch ends before the row is summarised.
+    template <int Number, class T, class... Later>
+    OPDSL_DEVICE bool reduce(List<T, Later...>) {
+        return Reduction<S, K, TiledRowWalk, Number, T>(*this).run() && reduce<Number + 1>(List<Later...>{});
+    }
+
+    template <int>
+    OPDSL_DEVICE bool reduce(List<>) {
+        const bool is_first_half = K::scans && is_split() && geometry.pass == last_pass;
+        if constexpr (K::scans) scan(!is_first_half);
+        else if constexpr (K::stores_last) sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
+        if (!is_first_half) this->summarise();
+        return !is_first_half;
+    }
+
+    // Without `stores`, it only leaves the total of this part of the row.
+    OPDSL_DEVICE void scan(bool stores) {
+        Abreast<Running, 1> carry;
+        if (stores && is_split()) take_earlier_parts(*this, carry);
+        // Alone on its row, a work-item needs no totals before it stores.
+        const bool is_alone = team.size == 1 && stores;
+        for_each_turn(stores, [&] {
+            Abreast<Running, 1> state = carry;
+            if (!is_alone) {
+                Abreast<Running, 1> total;
+                walk([&](auto& batch) {
+                    OPDSL_UNROLL
+                    for (int i = 0; i < batch.width; ++i) this->append(total.of[0], batch, Base::in_order(i, batch.width));
+                });
+                const auto before = team.scan_wave(total);
+                state = team.scan_waves(total, carry).then(before);
+            }
+            if (!stores) return;
+            walk([&](auto& batch) {
+                this->store(batch, [&](int, int element) {
+                    const Running before = state.of[0];
+                    return Both<Running, Running>{before, this->append(state.of[0], batch, element)};
+                });
+            });
+            if (is_alone) carry = state;
+        });
+        if (!stores) this->leave(last_pass, part(), carry.of);
+    }
+
+    const decltype(K::Arguments::tiling)& tiling;
+    Tile<S, K> tile;
+    const u32 first_turn, last_turn;  // Its tiles along the row.
+    u32 held;
+    bool is_dirty = false;  // Whether that tile has elements to store.
+    Spot home, own;         // The first tile of its rows, and this work-item's first segment of a row.
+};
+
+}  // namespace opdsl

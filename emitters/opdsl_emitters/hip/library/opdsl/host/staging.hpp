@@ -1,0 +1,157 @@
+// What the kernel of a staged schedule is told about its tiles.
+#pragma once
+
+#include <tuple>
+
+#include "tile.hpp"
+#include "words.hpp"
+
+namespace opdsl {
+
+// The digits that tell a tile's rows apart, and the segments of each.
+struct TileDigits {
+    DigitOf rows[tile_rank], segments[tile_rank + 1];
+    int row_rank = 0, segment_rank = 0;
+
+    TileDigits(const Tile& tile, const Schedule& schedule) {
+        const i64 apart = schedule.cut == Cut::spread ? 1 : schedule.segment_length();
+        if (schedule.ways > 1) segments[segment_rank++] = {schedule.along, schedule.ways, apart};
+        for (int d = 0; d < tile.loops.rank; ++d) {
+            const int loop = schedule.order[d];
+            if (tile.extents[loop] == 1 || loop == schedule.along) continue;
+            const bool is_row = tile.loops.stage->inner && tile.is_within_row(loop) == schedule.has_short_rows;
+            (is_row ? rows[row_rank++] : segments[segment_rank++]) = {loop, tile.extents[loop], 1};
+        }
+        while (schedule.has_short_rows && row_rank < 2) rows[row_rank++] = {-1, 1, 0};
+    }
+};
+
+class Staging {
+public:
+    Staging(const Loops& given, const Schedule& chosen)
+        : loops(given), schedule(chosen), windows(given), tile(windows, chosen.tile) {
+        tile.find_sides(schedule.along, sides);
+        i64 rows = 1;
+        for (int d = 0; d < loops.rank; ++d) {
+            const int loop = schedule.order[d];
+            row_strides[loop] = tile.is_within_row(loop) ? 0 : std::exchange(rows, rows * loops.extent(loop));
+        }
+    }
+
+    // Of any view, with those that a tile adds.
+    i64 stride(int view, int loop) const {
+        const int side = view - (loops.views - 1);
+        if (side == 0) return loop == schedule.along;
+        if (side < 0 || loop < 0) return loops.stride(view, loop);
+        return side < tile_sides ? loop == sides[side] : row_strides[loop];
+    }
+    i64 pitch(int view, int loop) const {
+        return view < loops.views - 1 ? tile.pitch(view, loop) : stride(view, loop);
+    }
+
+    i64 step(int view) const { return pitch(view, schedule.along) * schedule.step_scale(); }
+
+    // Where an operand's first element is in shared memory, but for the place of its tile within a vector.
+    i64 cell(int o, const i64* origins) const {
+        const int w = windows.window_of[o];
+        int shifts[max_tiled_loops], found = start(w, origins) + tile.patches[w].first_cell;
+        windows.find_shifts(windows.at[w].operand, o, shifts);
+        for (int l = 0; l < loops.rank; ++l) found += shifts[l] * tile.patches[w].pitches[l];
+        return found;
+    }
+    i64 member_pitch(int o) const { return tile.patches[windows.window_of[o]].pitches[PatchLayout::members]; }
+
+    void write(Words<u32>& words, const i64* origins) const {
+        const TileDigits digits(tile, schedule);
+        words.align(), words.put(geometry(digits));
+        const Operand* const operands = loops.stage->operands;
+        const auto is_staged = [](const Operand& each) { return each.is_staged; };
+        const i64 room = std::min<i64>(max_patches, std::count_if(operands, operands + loops.stage->operand_count, is_staged));
+        for (int w = 0; w < room; ++w) words.put(w < windows.count ? patch(w, origins) : Patch{});
+        words.put_for_each_view([&](int view) {
+            const int side = view - (loops.views - 1);
+            return side >= 0 ? -(side == tile_sides) : windows.staged_views >> view & 1 ? 15 : -1;
+        });
+        for (int element = 0; element < tile_chunk; ++element)
+            words.put_for_each_view([&](int view) { return element * step(view); });
+        const auto within = [&](int view, int loop) { return pitch(view, loop); };
+        words.put_digits(digits.rows, digits.row_rank, tile_rank, within);
+        words.put_digits(digits.segments, digits.segment_rank, tile_rank + 1, within);
+    }
+
+private:
+    i64 first_byte(int w, const i64* origins) const {
+        const int o = windows.at[w].operand;
+        return (Integer(loops.address(o)) - origins[loops.operand(o).view] + tile.patches[w].origin).value;
+    }
+    int start(int w, const i64* origins) const {
+        return schedule.tile_start() + tile.starts[w] + int(first_byte(w, origins) & 15);
+    }
+
+    TileGeometry geometry(const TileDigits& digits) const {
+        TileGeometry found = {};
+        for (int s = 0; s < tile_sides; ++s)
+            found.sides[s] = sides[s] < 0 ? 1 : tile.extents[sides[s]], found.limits[s] = int(loops.extent(sides[s]));
+        found.rows = schedule.tile_rows, found.row_rank = digits.row_rank;
+        found.segments = schedule.segments, found.segment_rank = digits.segment_rank;
+        found.has_short_rows = schedule.has_short_rows;
+        found.step = int(schedule.step_scale()), found.span = schedule.segment_length() * found.step;
+        for (const Window& window : windows) {
+            for (int kind = window.kind; kind < 4; ++kind) ++found.ends[kind];
+            found.pads_outer |= window.is_padded;
+            found.pads_inner |= window.is_padded && window.is_empty;
+            for (const PatchLayout::Dimension& each : tile.patches[&window - windows.begin()].dimensions)
+                found.pads_inner |= window.is_padded && !each.sign && (each.low > 0 || each.high < each.count);
+        }
+        for (int s = 0; s < tile_sides; ++s) {
+            i64 first = 0, last = found.limits[s] - found.sides[s];
+            for (const Window& window : windows) {
+                if (sides[s] < 0 || found.sides[s] == found.limits[s]) break;
+                const Window::Along& along = window.along[sides[s]];
+                first = std::max(first, along.low + along.before);
+                last = std::min(last, along.high - along.after - found.sides[s]);
+            }
+            found.first_inner[s] = u32(first), found.inner_count[s] = u32(std::max<i64>(0, last - first + 1));
+        }
+        return found;
+    }
+
+    Patch patch(int w, const i64* origins) const {
+        const Window& window = windows.at[w];
+        const Operand& operand = loops.operand(window.operand);
+        const PatchLayout& layout = tile.patches[w];
+        const Memory& memory = loops.binding->memory[operand.source];
+        Patch found = {};
+        found.first = reinterpret_cast<char*>(first_byte(w, origins));
+        found.view = operand.view, found.start = start(w, origins);
+        found.gap = layout.gap, found.is_padded = window.is_padded;
+        std::tie(found.vector_bits, found.line_bits) = tile.lane_bits(w, schedule.threads);
+        for (int d = 0; d < 3; ++d) {
+            const PatchLayout::Dimension& each = layout.dimensions[d];
+            const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
+            found.bounds[d] = {each.count, each.unit, side, each.sign, int(each.low), int(each.high)};
+            found.low[d] = each.sign ? 0 : int(std::clamp<i64>(each.low, 0, each.count)) * each.unit;
+            found.high[d] = int(each.sign ? each.count : std::clamp<i64>(each.high, 0, each.count)) * each.unit;
+            if (d) found.strides[d - 1] = u32(each.stride), found.pitches[d - 1] = u32(each.pitch);
+        }
+        found.high[0] -= layout.gap;
+        if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = found.high[0] = 0;
+
+        // An end of the tensor that is aligned is in no vector's way.
+        const i64 first = first_byte(w, origins), offsets = i64(1) << 32;
+        const i64 lowest = memory.lowest % 16 ? memory.lowest + 16 - first : 0;
+        const i64 highest = memory.end % 16 ? memory.end - 16 - layout.span() - first : offsets;
+        found.lowest = u32(std::clamp<i64>(lowest, 0, offsets - 1));
+        found.safe_offsets = u32(std::clamp<i64>(highest - found.lowest, 0, offsets - 1 - found.lowest));
+        return found;
+    }
+
+    const Loops& loops;
+    const Schedule& schedule;
+    const Windows windows;
+    const Tile tile;
+    int sides[tile_sides];
+    i64 row_strides[max_tiled_loops];
+};
+
+}  // namespace opdsl

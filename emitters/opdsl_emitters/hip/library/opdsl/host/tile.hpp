@@ -1,0 +1,97 @@
+// A tile in shared memory, and how the work-items of a staged schedule take its elements.
+#pragma once
+
+#include "patches.hpp"
+
+namespace opdsl {
+
+class Tile {
+public:
+    Tile(const Windows& given, const TileExtents& chosen) : windows(given), loops(given.loops) {
+        std::copy_n(chosen, max_tiled_loops, extents);
+        is_possible = windows.are_possible;
+        for (int w = 0; w < windows.count && is_possible; ++w) {
+            is_possible = patches[w].lay_out(loops, windows.at[w], extents);
+            starts[w] = bytes, bytes += patches[w].shared_bytes();
+        }
+        is_possible = is_possible && has_few_loops() && has_one_pitch_for_each_view();
+    }
+
+    // Gives the sides of the tile, or -1 for those that it does not need. False if it needs more.
+    bool find_sides(int along, int (&sides)[tile_sides]) const {
+        std::fill_n(sides, tile_sides, -1);
+        sides[0] = along;
+        for (int l = 0, count = 1; l < loops.rank; ++l) {
+            if (l == along || extents[l] == loops.extent(l) || (extents[l] == 1 && !windows.is_bounded(l))) continue;
+            if (count == tile_sides) return false;
+            sides[count++] = l;
+        }
+        return true;
+    }
+
+    i64 tiles_along(int loop) const { return divide_up(loops.extent(loop), extents[loop]); }
+
+    // Its extent, and the number of tiles, over the loops within a row or outside.
+    i64 count(bool is_inner) const { return product(is_inner, [&](int l) { return i64(extents[l]); }); }
+    i64 tiles(bool is_inner) const { return product(is_inner, [&](int l) { return tiles_along(l); }); }
+
+    // The loops along which it has several elements, within a row or outside.
+    int rank(bool is_inner) const {
+        int found = 0;
+        for (int l = 0; l < loops.rank; ++l) found += is_within_row(l) == is_inner && extents[l] > 1;
+        return found;
+    }
+
+    // From one element to the next, for a work-item that computes.
+    i64 pitch(int view, int loop) const {
+        if (loop < 0 || !(windows.staged_views >> view & 1)) return loops.stride(view, loop);
+        return patches[patch_of_view[view]].pitches[loop];
+    }
+
+    bool has_few_loops() const {
+        return rank(loops.stage->inner) <= tile_rank + 1 && (!loops.stage->inner || rank(false) <= tile_rank);
+    }
+
+    bool is_within_row(int loop) const { return loops.at[loop].level == Level::inner; }
+
+    // The bits of a work-item's number that tell its vector of a patch, and its line.
+    std::pair<int, int> lane_bits(int w, int threads) const {
+        const auto bits_for = [](int count) { return count > 1 ? 32 - __builtin_clz(unsigned(count - 1)) : 0; };
+        const PatchLayout& patch = patches[w];
+        const int all = bits_for(threads), lines = bits_for(patch.cells(1)), planes = bits_for(patch.cells(2));
+        const int vectors = std::max(std::min(3, bits_for(int(divide_up(patch.cells(0), 16)))), all - lines - planes);
+        return {vectors, std::min(lines, all - vectors)};
+    }
+
+    const Windows& windows;
+    const Loops& loops;
+    TileExtents extents;
+    bool is_possible;
+    PatchLayout patches[max_patches];
+    int starts[max_patches];
+    int bytes = 16;  // An operand whose offset is 0 is absent.
+    int patch_of_view[max_views];
+
+private:
+    // Operands that share a view must have the same strides in shared memory too.
+    bool has_one_pitch_for_each_view() {
+        std::fill_n(patch_of_view, loops.views, -1);
+        for (int o = 0; o < loops.stage->operand_count; ++o) {
+            if (!loops.is_accessed(o) || !loops.operand(o).is_staged) continue;
+            const int* const own = patches[windows.window_of[o]].pitches;
+            int& first = patch_of_view[loops.operand(o).view];
+            if (first < 0) first = windows.window_of[o];
+            if (!std::equal(own, own + loops.rank, patches[first].pitches)) return false;
+        }
+        return true;
+    }
+
+    template <class F>
+    i64 product(bool is_inner, F along) const {
+        i64 total = 1;
+        for (int l = 0; l < loops.rank; ++l) total *= is_within_row(l) == is_inner ? along(l) : 1;
+        return total;
+    }
+};
+
+}  // namespace opdsl

@@ -1,0 +1,126 @@
+// What it costs a wave to move the patches of one tile, and to go over its elements in shared memory.
+#pragma once
+
+#include "rates.hpp"
+#include "staging.hpp"
+
+namespace opdsl {
+
+class TileCost {
+public:
+    TileCost(const Tile& given, const Schedule& chosen)
+        : tile(given), loops(given.loops), stage(*loops.stage), schedule(chosen), digits(given, chosen),
+          waves(chosen.threads / 32.0) {}
+
+    // For so many moves of a patch, of which some go all the way to memory.
+    void add_moves(Work& work, int w, double times, double from_memory) const {
+        const PatchLayout& patch = tile.patches[w];
+        const Window& window = tile.windows.at[w];
+        const Operand& operand = loops.operand(window.operand);
+        const bool is_store = operand.role == Role::store, is_aligned = has_aligned_lines(w);
+        const auto [vector_bits, line_bits] = tile.lane_bits(w, schedule.threads);
+        const double turns = double(divide_up(patch.cells(1), 1 << line_bits) *
+                                    divide_up(patch.cells(2), schedule.threads >> (vector_bits + line_bits)));
+        const double vectors = turns * double(divide_up(patch.cells(0) + (is_aligned ? 0 : 8), 16 << vector_bits));
+        const double ends = is_store && !is_aligned ? patch.lines() / double(schedule.threads) : 0;
+        work.instructions += times * (rates.patch + turns * rates.patch_line + vectors * rates.patch_vector +
+                                      ends * rates.patch_end + window.is_padded * turns * rates.padded_line);
+
+        const double bytes = double(patch.cells(0)) * patch.lines() / waves * filled();
+        const double runs = bytes / double(patch.burst), slack = is_aligned ? 0 : 30;
+        const double sectors = runs * std::max(1.0, (double(patch.burst) + slack) / 32);
+        const double lines = runs * std::max(1.0, (double(patch.burst) + 4 * slack) / 128);
+        work.lines += times * (bytes / 128 + lines + ends * 32 * rates.end_lines);
+        work.cache += times * (is_store ? sectors * rates.stored_sector + lines * rates.stored_line + ends * 32 * rates.stored_end
+                                        : sectors * rates.cached_sector + lines * rates.fetched_line);
+        // Other workgroups have the same elements of a smaller tensor, or of a window's margin.
+        const double tiles = double(tile.tiles(false)) * double(operand.is_per_element ? tile.tiles(true) : 1);
+        const double own = loops.footprint(window.operand) * operand.bytes / tiles / waves / 32;
+        const double gap = is_store ? rates.stored_gap : rates.loaded_gap;
+        work.memory += from_memory * own * (1 + gap / double(patch.burst)) * rates.staged_sector;
+    }
+
+    // For so many sweeps over the tile, and so many that also store.
+    void add_sweeps(Work& work, double sweeps, double storing) const {
+        const double rounds = double(row_rounds() * divide_up(schedule.segments, has_teams() ? schedule.team : schedule.threads));
+        const int length = schedule.segment_length(), width = schedule.kernel->width;
+        double accesses = 0, conflicts = 0;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const Operand& operand = loops.operand(o);
+            if (!loops.is_accessed(o) || !operand.is_per_element) continue;
+            const double times = operand.members * (operand.role == Role::store ? storing : sweeps);
+            accesses += times;
+            conflicts += times * (operand.is_staged ? bank_conflicts(operand.view, operand.bytes) : rates.direct_lines);
+        }
+        const double finding = rates.segment + std::max(0, digits.segment_rank - 1) * rates.digit;
+        if (schedule.has_short_rows) {
+            const double elements = rounds * length * double(tile.count(true));
+            const double passes = stage.pass_count * (stage.state_bytes > 4 ? rates.short_heavy : 1);
+            work.instructions += rounds * (finding + length * (rates.short_row + passes * rates.short_pass)) +
+                                 elements * (sweeps * rates.short_element + accesses * rates.staged_access);
+            work.lines += elements * conflicts * rates.bank;
+            return;
+        }
+        const double looping = length / width * rates.staged_chunk + length % width * rates.staged_single;
+        work.instructions += rounds * (sweeps * (finding + looping + length * rates.staged_element) + length * accesses * rates.staged_access);
+        work.lines += rounds * length * conflicts * rates.bank;
+    }
+
+    bool has_teams() const { return schedule.tile_rows > 0; }
+    i64 row_rounds() const { return has_teams() ? divide_up(schedule.tile_rows, schedule.teams()) : 1; }
+    int row_digits() const { return digits.row_rank; }
+
+private:
+    // The mean share of a tile that exists.
+    double filled() const {
+        return loops.elements() / double(tile.tiles(false) * tile.count(false)) / double(tile.tiles(true) * tile.count(true));
+    }
+
+    bool has_aligned_lines(int w) const {
+        const PatchLayout& patch = tile.patches[w];
+        const int o = tile.windows.at[w].operand;
+        i64 all = loops.address(o) | patch.dimensions[1].stride | patch.dimensions[2].stride;
+        for (int l = 0; l < loops.rank; ++l)
+            all |= tile.extents[l] < loops.extent(l) ? loops.stride(loops.operand(o).view, l) * tile.extents[l] : 0;
+        return all % 16 == 0;
+    }
+
+    // The most different words that 32 neighbouring work-items want of one bank.
+    double bank_conflicts(int view, int bytes) const {
+        if (known >> view & 1) return conflicts_of[view];
+        const int abreast = schedule.abreast, team = has_teams() ? schedule.team : 32;
+        int of_segment[32], of_row[32], words[32], counts[32] = {}, most = 0;
+        offsets(digits.segments, digits.segment_rank, view, std::min(team, 32), of_segment);
+        offsets(digits.rows, digits.row_rank, view, std::max(std::min(abreast, 32), 32 / team), of_row);
+        for (int lane = 0; lane < 32; ++lane) {
+            const int row = lane / abreast / team * abreast + lane % abreast;
+            words[lane] = (of_segment[lane / abreast % team] + of_row[row]) >> (bytes > 4 ? 3 : 2);
+            if (std::find(words, words + lane, words[lane]) == words + lane)
+                most = std::max(most, ++counts[words[lane] & (bytes > 4 ? 15 : 31)]);
+        }
+        known |= u64(1) << view;
+        return conflicts_of[view] = most;
+    }
+
+    // Of the first so many flat positions.
+    void offsets(const DigitOf* first, int rank, int view, int count, int* found) const {
+        int done = 1;
+        found[0] = 0;
+        for (const DigitOf* digit = first; digit != first + rank; ++digit) {
+            const int inner = done, step = int(tile.pitch(view, digit->loop) * digit->scale);
+            for (; done < std::min<i64>(count, inner * digit->extent); ++done) found[done] = found[done - inner] + step;
+        }
+        std::fill(found + done, found + std::max(done, count), 0);
+    }
+
+    const Tile& tile;
+    const Loops& loops;
+    const Stage& stage;
+    const Schedule& schedule;
+    const TileDigits digits;
+    const double waves;
+    mutable u64 known = 0;
+    mutable int conflicts_of[max_views];
+};
+
+}  // namespace opdsl
