@@ -18,7 +18,9 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
             if step.approximate:
                 # Another stage may divide so, and the bits must agree.
                 chosen[step] = "opdsl::Reciprocal"
-            elif is_shared and (step not in needs_every_bit or _is_moderate(step)):
+            elif is_shared and _is_moderate(step):
+                chosen[step] = "opdsl::ModerateReciprocal"
+            elif is_shared and step not in needs_every_bit:
                 chosen[step] = "opdsl::CorrectedReciprocal"
     return chosen
 
@@ -30,7 +32,7 @@ def _is_moderate(division: k.Apply) -> bool:
         isinstance(dividend, k.Cast | k.Load)
         and _source(dividend) in (DType.U8, DType.I8, DType.I16, DType.I32)
         and isinstance(divisor, k.Immediate)
-        and 2**-20 <= abs(divisor.value) <= 2**20
+        and 2**-20 <= divisor.value <= 2**20
     )
 
 

@@ -9,6 +9,7 @@ from opdsl.api import LEADING, DType, Namer, c_string, compute_type, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.formulas import Formulas
 from opdsl_emitters.hip.naming import Axes
+from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
 # The sizes of the arrays in `instance.hpp`.
@@ -16,7 +17,7 @@ _MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
 MAX_ARGUMENT_BYTES = 4096
 _GEOMETRY_BYTES = {4: 196, 8: 420}
 """By the bytes of an offset. The larger has room for a `SortStep` too."""
-_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 152, 120
+_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 160, 136
 _MAX_RANK = 8
 
 
@@ -120,6 +121,8 @@ class StageOperands:
         others = filter(None, map(self.other_input, stage.steps))
         self.inputs = [*map(self.memory, self.grouped(loads)), *others]
         self.outputs = list(map(self.memory, self.grouped(list(stage.stores))))
+        for taps in windows(loads, self.vectors):
+            self.join_taps(taps)
         names = Namer()
         for each in self.inputs + self.outputs:
             role = each.base.removeprefix("opdsl::").partition("<")[0].lower()
@@ -305,6 +308,19 @@ class StageOperands:
         ]
         self.add_traits(operand, item)
         return operand
+
+    def join_taps(self, taps: list[Tap]) -> None:
+        operands = {each.origin: each for each in self.inputs}
+        first, shifts = taps[0], [0, *(tap.shift for tap in taps)]
+        leader = operands[first.load].numbers
+        for tap in taps:
+            operands[tap.load].numbers |= {"shift": tap.shift, "leader": leader["argument"]}
+            operands[tap.load].axis_sets["tap_axis"] = self.axes.constant(str(self.vectors.axis))
+        assert first.subscript
+        place = [each.affine for each in subscripts_of(first.load)].index(first.subscript)
+        leader |= {"before": -min(shifts), "after": max(shifts)}
+        leader["tap_view"] = self.view("position", first.subscript.factors)
+        leader["tap_bound"] = leader["argument"] + 1 + 2 * place
 
     def affine_subscript(self, axis: str, affine: k.Affine) -> str:
         along, view = self.axes.set(dict(affine.factors)), self.view("position", affine.factors)

@@ -1,8 +1,9 @@
 """The struct of one stage, and the variants of its kernel that are worth compiling."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from opdsl.api import LEADING, CodeWriter, Launch
+from opdsl.api import FUNCTIONS, LEADING, CodeWriter, Launch
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
@@ -13,6 +14,8 @@ from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
 from opdsl_emitters.hip.vectors import subscripts_of
 
 _LONGEST_MINOR_AXIS = 16
+_HEAVY_FUNCTION = 8
+"""The instructions of a division, or of a function that is approximated."""
 
 
 def _has_two_strides(item: k.Step | k.Store) -> bool:
@@ -51,7 +54,7 @@ class StageWriter:
             return ["flexible_columns"]
         aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))
         if rows.sums:
-            return ["strided", *aligned]
+            return ["strided", *aligned, *staged * (rows.collective == "reduces")]
         # Several rows of these states would not fit in registers.
         if rows.collective in ("repeats", "selects") or not stage.outer:
             flexible = ["flexible"]
@@ -131,7 +134,7 @@ class StageWriter:
         code.line(f"static constexpr opdsl::AxisSet {', '.join(shown)};")
         counts = {"width": operands.vectors.width, "view_count": operands.view_count}
         counts["argument_count"] = operands.argument_count
-        for numbers in (counts, operands.ranks, {} if self.sorted else self.anchor()):
+        for numbers in (counts, operands.ranks, self.work(), {} if self.sorted else self.anchor()):
             if numbers:
                 code.line(
                     f"static constexpr int {', '.join(f'{name} = {n}' for name, n in numbers.items())};"
@@ -142,6 +145,16 @@ class StageWriter:
             code.line("static constexpr bool is_vector_across_rows = true;")
         if self.rows:
             self.rows.write_traits(code)
+
+    def work(self) -> dict[str, int]:
+        """Roughly the instructions for an element and for a row, by which the planner weighs idle lanes."""
+        work = Counter({"work": 0})
+        for step in self.stage.steps:
+            if isinstance(step, k.Apply):
+                is_per_element = not self.stage.inner or self.stage.varies(step)
+                is_heavy = FUNCTIONS[step.function].error or "divide" in step.function
+                work["work" if is_per_element else "row_work"] += _HEAVY_FUNCTION if is_heavy else 1
+        return work
 
     def anchor(self) -> dict[str, int]:
         """The operand whose alignment decides where a row is cut: a store, or else a row's own load."""

@@ -157,6 +157,17 @@ struct CorrectedReciprocal {
     }
 };
 
+// The same, for a positive divisor, where it and every quotient are known to be moderate.
+struct ModerateReciprocal {
+    f32 inverse, divisor;
+
+    OPDSL_DEVICE static ModerateReciprocal of(f32 divisor) { return {divide(1.0f, divisor), divisor}; }
+    OPDSL_DEVICE f32 times(f32 dividend) const {
+        const f32 estimate = dividend * inverse;
+        return __builtin_fmaf(-__builtin_fmaf(divisor, estimate, -dividend), inverse, estimate);
+    }
+};
+
 }  // namespace opdsl
 
 #undef OPDSL_NEEDS_IEEE

@@ -46,7 +46,11 @@ struct Operand {
     Motion motion;
     Update update;
     bool is_per_element, may_broadcast, positions_vary, needs_whole;
-    bool is_staged;  // Whether a tile has it in shared memory.
+    bool is_staged, is_sum;  // Whether a tile has a patch of it, and whether it takes partial sums.
+    // An aligned kernel loads a window along this axis as one: this is so far from its middle, and may follow
+    // another operand that loads for it. Otherwise the axis is -1.
+    int tap_axis, shift;
+    bool follows;
     const Subscript* subscripts;  // Of an index, its axes, outermost first.
     int subscript_count;
 };
@@ -110,6 +114,7 @@ struct Stage {
     const Operand* operands;
     Formulas formulas;
     int operand_count, view_count, argument_count, inner_rank, outer_rank, across_rank;
+    int work, row_work;  // The instructions that it computes for an element, and for a row, roughly.
     int anchor;  // Rows may be cut into chunks where this view is aligned.
     Collective collective;
     int pass_count;     // Chained reductions. A scan's totals and a selection count as one.
@@ -260,6 +265,7 @@ struct Patch {
     int view, start;             // Its place in shared memory.
     u32 strides[2], pitches[2];  // Of lines and planes, in memory and in shared memory. They agree modulo 16.
     int vector_bits, line_bits;  // The bits of a work-item's number that tell its vector and its line.
+    int goes_down;               // Whether it has more lines than vectors of each.
     int low[3], high[3];         // What exists of it in an inner tile.
     u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
     int gap;                     // The bytes at the end of a line's last cell that are no part of it.
@@ -275,6 +281,7 @@ struct alignas(8) TileGeometry {
     int step, span;              // The positions from one element of a segment to the next, and in all.
     int ends[4];                 // Of the patches: loads by row and by element, and stores by element and by row.
     int has_short_rows;  // Segments then run across the rows, and the digits of rows count within one.
+    int sums_start, sum_lines, sum_pitch, sum_cells;  // The cells of each sum across rows, in shared memory.
     int pads_inner, pads_outer;  // Whether inner tiles, and the others, have cells to set to 0.
 };
 

@@ -10,7 +10,7 @@ template <class... Subscripts>
 constexpr const Subscript* describe_subscripts(List<Subscripts...>) { return subscripts_of<Subscripts...>; }
 
 template <class O>
-constexpr Operand describe_operand(bool is_per_element) {
+constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
     Operand operand = {};
     operand.name = O::name, operand.role = O::role, operand.source = O::source;
     operand.axes = O::axes, operand.view = O::view, operand.argument = O::argument;
@@ -18,7 +18,10 @@ constexpr Operand describe_operand(bool is_per_element) {
     operand.members = O::members, operand.member_axis = axis_number(O::member_axis);
     operand.motion = O::motion, operand.update = O::update;
     operand.is_per_element = is_per_element, operand.positions_vary = O::positions_vary;
-    operand.may_broadcast = O::may_broadcast, operand.is_staged = Addressing<O>::is_staged;
+    operand.may_broadcast = O::may_broadcast, operand.is_sum = is_sum;
+    operand.is_staged = Addressing<O>::is_staged && !is_sum;
+    operand.tap_axis = O::tap_axis ? axis_number(O::tap_axis) : -1, operand.shift = O::shift;
+    operand.follows = O::tap_axis && O::leader != O::argument;
     operand.needs_whole = O::needs_whole;
     operand.subscripts = describe_subscripts(typename O::Subscripts{});
     operand.subscript_count = O::Subscripts::size;
@@ -30,7 +33,7 @@ template <class... A, class... B, class... C, class... D, class... E, class... F
 struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>, List<F...>> {
     static constexpr Operand rows[] = {describe_operand<A>(false)..., describe_operand<B>(true)...,
                                        describe_operand<C>(false)..., describe_operand<D>(true)...,
-                                       describe_operand<E>(true)...,  describe_operand<F>(false)...};
+                                       describe_operand<E>(true, true)..., describe_operand<F>(false)...};
     static constexpr int size = sizeof rows / sizeof(Operand);
 };
 
@@ -68,6 +71,7 @@ Stage describe_stage() {
     stage.operands = Table::rows, stage.operand_count = Table::size, stage.formulas = S::formulas;
     stage.view_count = S::view_count, stage.argument_count = S::argument_count;
     stage.inner_rank = S::inner_rank, stage.outer_rank = S::outer_rank, stage.across_rank = S::across_rank;
+    stage.work = S::work, stage.row_work = S::row_work;
     stage.anchor = S::anchor, stage.collective = S::collective;
     stage.scans = K::scans;
     stage.pass_count = K::Passes::size + K::scans;

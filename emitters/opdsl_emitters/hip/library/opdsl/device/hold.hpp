@@ -2,6 +2,7 @@
 #pragma once
 
 #include "batch.hpp"
+#include "column_sums.hpp"
 
 namespace opdsl {
 
@@ -19,10 +20,10 @@ struct Hold {
     using C = typename K::C;
     using Spot = Place<C, K::views>;
     using RowChunk =
-        Choose<K::is_across_rows, C, Chunk<Word, 1, C::lie == Lie::staged ? Lie::staged : Lie::declared>>;
+        Choose<K::is_across_rows, C, Chunk<Word, 1, C::is_staged ? Lie::staged : Lie::declared>>;
     using Running = typename S::Running;
     static constexpr int rows = K::rows, last_pass = K::Passes::size;
-    static constexpr bool may_split = !K::is_resident || K::has_sums;
+    static constexpr bool may_split = K::may_split;
 
     const typename K::Arguments& arguments;
     const Geometry<Word>& geometry;
@@ -92,7 +93,12 @@ struct Hold {
                 evaluate(k, element, states(k, element), false);
             }
             outputs.store(arguments, given.places[k]);
-            if constexpr (K::has_sums) sums[k].accumulate(terms);
+            if constexpr (K::has_sums && C::is_staged) {
+                const int line = K::is_across_rows ? thread_index() : team.row;
+                ColumnSums<typename S::Sums>::template add<K::is_across_rows>(arguments, line, given.places[k], terms);
+            } else if constexpr (K::has_sums) {
+                sums[k].accumulate(terms);
+            }
         }
     }
 

@@ -42,12 +42,14 @@ struct Input;
 
 template <class O, class C, bool Ignored>
 struct Input<O, C, Role::load, false, Ignored> : Loaded<O, C> {
-    static constexpr int which = O::is_shared ? Which::shared : Which::kept;
+    static constexpr int which = way<O, C> == Way::tap ? Which::ready : O::is_shared ? Which::shared : Which::kept;
     static constexpr bool aims = false;
 
     template <class A, class P>
     OPDSL_DEVICE void start(const A& arguments, const P& place) {
-        Loaded<O, C>::start(arguments, Addressing<O>::template strip<C>(arguments, place));
+        const Strip<C> strip = Addressing<O>::template strip<C>(arguments, place);
+        if constexpr (way<O, C> == Way::window) Loaded<O, C>::start(arguments, strip, place.at[O::tap_view]);
+        else Loaded<O, C>::start(arguments, strip);
     }
 
     OPDSL_DEVICE auto at(int element, bool) const {
@@ -190,7 +192,7 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
 
     template <class F>
     OPDSL_DEVICE void pass([[maybe_unused]] int element, F function, [[maybe_unused]] bool is_aiming = false) {
-        function(Of<Operands>::at(element, is_aiming)...);
+        function(value_of<Operands>(element, is_aiming)...);
     }
 
     OPDSL_DEVICE void take_kept([[maybe_unused]] const Inputs& other) { (take_kept<Operands>(other), ...); }
@@ -202,6 +204,18 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     }
 
 private:
+    template <class O>
+    OPDSL_DEVICE auto value_of(int element, [[maybe_unused]] bool is_aiming) {
+        if constexpr (way<O, C> == Way::tap) return tap<O, Operands...>(element);
+        else return Of<O>::at(element, is_aiming);
+    }
+
+    template <class O, class First, class... Rest>
+    OPDSL_DEVICE auto tap(int element) const {
+        if constexpr (way<First, C> == Way::window && First::argument == O::leader) return Of<First>::at(element + O::shift - First::shift, false);
+        else return tap<O, Rest...>(element);
+    }
+
     template <class O> static constexpr bool is_by_batch = Of<O>::which != Which::ready && way<O, C> == Way::any;
 
     template <class O, int Batch, class A, class P>

@@ -62,6 +62,47 @@ struct Unpacked {
     }
 };
 
+// An aligned vector with the elements on each side of it, for all taps of a window.
+template <class O, class C>
+struct Loaded<O, C, Way::window> {
+    using T = typename O::Element;
+    using Word = typename C::Word;
+    struct {
+        Pack<T, C::width> middle;
+        Unpacked<T, O::before + O::after> sides;
+    } held;
+
+    template <class A>
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip, Word position) {
+        const Argument* const bound = arguments.of + O::tap_bound;
+        const char* const at = Addressing<O>::address(arguments, strip) - O::shift * i64(sizeof(T));
+        const auto has = [&](int element) {
+            return !strip.mask.is_empty() && position + Word(bound[0].number) + (element - O::shift) < Word(bound[1].number);
+        };
+        held = {};
+        if (has(0)) held.middle.load(at);
+        OPDSL_UNROLL
+        for (int i = 0; i < O::before + O::after; ++i) {
+            const int element = i < O::before ? i - O::before : i - O::before + C::width;
+            if (has(element)) held.sides.load(i, at + element * i64(sizeof(T)));
+        }
+    }
+
+    template <class A> OPDSL_DEVICE void complete(const A&) {}
+
+    OPDSL_DEVICE Compute<T> value(int i, int) const {
+        const int element = i + O::shift;
+        if (element >= 0 && element < C::width) return held.middle.value(element);
+        return widen(bit_cast<T>(held.sides.bits(O::before + (element < 0 ? element : element - C::width))));
+    }
+};
+
+template <class O, class C>
+struct Loaded<O, C, Way::tap> {
+    template <class A> OPDSL_DEVICE void start(const A&, const Strip<C>&) {}
+    template <class A> OPDSL_DEVICE void complete(const A&) {}
+};
+
 // One element at a time, or one for the whole chunk.
 template <class O, class C, Way W>
 struct Loaded {
@@ -92,7 +133,7 @@ struct Loaded<O, C, Way::staged> {
         OPDSL_UNROLL
         for (int i = 0; i < C::width * O::members; ++i) {
             held[i] = {};
-            if (!O::is_optional || !strip.mask.is_empty())
+            if (Addressing<O>::has_cell(strip, i / O::members))
                 held[i] = Addressing<O>::cell(arguments, strip, i / O::members, i % O::members);
         }
     }

@@ -37,6 +37,10 @@ struct Described {
     static constexpr Role role = R;
     static constexpr int source = 0, view = 0, argument = 0, members = 1;
     static constexpr AxisSet axes = 0, member_axis = 0;
+    // A tap of a window along the vector is `shift` from its middle. The tap with the argument `leader` loads them
+    // all: so many `before` and `after` a chunk too. It tests them by the subscript with `tap_view` and `tap_bound`.
+    static constexpr AxisSet tap_axis = 0;
+    static constexpr int shift = 0, leader = 0, before = 0, after = 0, tap_view = -1, tap_bound = 0;
     static constexpr Motion motion = Motion::vector;
     static constexpr Update update = Update::replace;
     static constexpr bool is_optional = false;
@@ -73,9 +77,12 @@ struct Addressing<O, List<Subscripts...>> {
         if (O::is_optional && !arguments.of[O::argument].pointer) found = {0, 0, {0}};
         [[maybe_unused]] const Argument* bound = arguments.of + first_affine;
         // A patch has a cell for every position.
-        if constexpr (!is_staged || C::lie != Lie::staged) {
-            ((Subscripts::kind == Subscript::affine ? test(found, place.strip(arguments, Subscripts::view), bound)
-                                                    : void()),
+        if constexpr (!is_staged || !C::is_staged) {
+            constexpr int untested = C::is_aligned && C::width > 1 ? O::tap_view : -1;
+            ((Subscripts::kind == Subscript::affine && Subscripts::view != untested
+                  ? test(found, place.strip(arguments, Subscripts::view), bound)
+                  : void(),
+              bound += 2),
              ...);
         }
         return found;
@@ -99,6 +106,11 @@ struct Addressing<O, List<Subscripts...>> {
         }
     }
 
+    template <class C>
+    OPDSL_DEVICE static bool has_cell(const Strip<C>& strip, int element) {
+        return (!O::is_optional && (C::is_whole || element == 0)) || strip.mask.has(element);
+    }
+
     // An element of a staged chunk. The first argument is then an offset in shared memory.
     template <class C, class A>
     OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
@@ -109,10 +121,9 @@ struct Addressing<O, List<Subscripts...>> {
 
 private:
     template <class C>
-    OPDSL_DEVICE static void test(Strip<C>& strip, const Strip<C>& position, const Argument*& bound) {
+    OPDSL_DEVICE static void test(Strip<C>& strip, const Strip<C>& position, const Argument* bound) {
         using Word = typename C::Word;
         const Word start = position.start + Word(bound[0].number), extent = Word(bound[1].number);
-        bound += 2;
         if constexpr (C::is_aligned && O::motion != Motion::strided) {
             if (start >= extent) strip.mask.bits = 0;
         } else if (start >= extent || start + (C::width - 1) * position.step >= extent) {
@@ -154,13 +165,14 @@ struct Subscripted {
 };
 
 // How a kernel with chunks of `C` moves an operand.
-enum class Way { single, vector, each, any, staged };
+enum class Way { single, vector, each, any, staged, window, tap };
 template <class O, class C>
 constexpr Way way = [] {
-    if (C::lie == Lie::staged && Addressing<O>::is_staged) return Way::staged;
+    if (C::is_staged && Addressing<O>::is_staged) return Way::staged;
     if (C::width == 1) return Way::single;
-    if (C::lie == Lie::apart || C::lie == Lie::staged) return Way::each;
+    if (C::lie == Lie::apart || C::is_staged) return Way::each;
     if (!C::is_aligned) return Way::any;
+    if (O::tap_axis) return O::leader == O::argument ? Way::window : Way::tap;
     return O::motion == Motion::none ? Way::single : O::motion == Motion::strided ? Way::each : Way::vector;
 }();
 

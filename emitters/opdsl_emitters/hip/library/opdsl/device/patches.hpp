@@ -6,28 +6,34 @@
 
 namespace opdsl {
 
-// Starts to copy every so many vectors of a line. They have arrived after `await_vectors` and a barrier.
+// Some vectors that lie evenly apart, in the GPU's memory and in shared memory.
+struct Vectors {
+    int count;
+    u32 stride, pitch;
+};
+
+// Starts to copy them to shared memory. They have arrived after `await_vectors` and a barrier.
 #if OPDSL_PTX >= 800 && !defined(OPDSL_PLATFORM)
-OPDSL_DEVICE void fetch_vectors(const char* line, u32 shared, int at, int end, int step) {
-    const u32 to = u32(__cvta_generic_to_shared(shared_memory())) + shared;
+OPDSL_DEVICE void fetch_vectors(char* at, u32 shared, Vectors vectors) {
+    shared += u32(__cvta_generic_to_shared(shared_memory()));
     OPDSL_ROLLED
-    for (; at < end; at += step)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + at), "l"(line + at) : "memory");
+    for (; vectors.count > 0; --vectors.count, at += vectors.stride, shared += vectors.pitch)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(at) : "memory");
 }
 OPDSL_DEVICE void await_vectors() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #else
-OPDSL_DEVICE void fetch_vectors(const char* line, u32 shared, int at, int end, int step) {
+OPDSL_DEVICE void fetch_vectors(char* at, u32 shared, Vectors vectors) {
     constexpr int batch = 4;
     OPDSL_ROLLED
-    for (; at < end; at += batch * step) {
-        Piece<16> vectors[batch] = {};
+    for (; vectors.count > 0; vectors.count -= batch) {
+        Piece<16> arriving[batch] = {};
         OPDSL_UNROLL
-        for (int k = 0; k < batch; ++k) {
-            if (at + k * step < end) vectors[k] = read<16>(line + at + k * step);
+        for (int k = 0; k < batch; ++k, at += vectors.stride) {
+            if (k < vectors.count) arriving[k] = read<16>(at);
         }
         OPDSL_UNROLL
-        for (int k = 0; k < batch; ++k) {
-            if (at + k * step < end) shared_piece<16>(shared + at + k * step) = vectors[k];
+        for (int k = 0; k < batch; ++k, shared += vectors.pitch) {
+            if (k < vectors.count) shared_piece<16>(shared) = arriving[k];
         }
     }
 }
@@ -61,22 +67,17 @@ public:
         if (high[0] <= low[0]) return;
         const bool is_at_an_end = offset - patch.lowest >= patch.safe_offsets;
         if (is_at_an_end) move_ends</*Stores=*/false>();
-        const int margin = is_at_an_end ? 15 : 0;
-        for_each_line(low, high, patch.vector_bits, [&](const char* at, u32 shared, int lane) {
-            const int phase = shared % 16;
-            fetch_vectors(at - phase, shared - phase, ((phase + low[0] + margin) & ~15) + 16 * lane,
-                          phase + high[0] - margin, 16 << patch.vector_bits);
+        for_all_vectors(/*are_whole=*/is_at_an_end, [](char* at, u32 shared, Vectors vectors) {
+            fetch_vectors(at, shared, vectors);
         });
     }
 
     OPDSL_DEVICE void store() const {
         if (high[0] <= low[0]) return;
-        for_each_line(low, high, patch.vector_bits, [&](char* at, u32 shared, int lane) {
-            const int phase = shared % 16;
+        for_all_vectors(/*are_whole=*/true, [](char* at, u32 shared, Vectors vectors) {
             OPDSL_ROLLED
-            for (int byte = ((phase + low[0] + 15) & ~15) - phase + 16 * lane; byte + 16 <= high[0];
-                 byte += 16 << patch.vector_bits)
-                write(at + byte, shared_piece<16>(shared + byte));
+            for (; vectors.count > 0; --vectors.count, at += vectors.stride, shared += vectors.pitch)
+                write(at, shared_piece<16>(shared));
         });
         const u32 all_offsets = (start + low[0]) | (start + high[0]) | patch.pitches[0] | patch.pitches[1];
         if (all_offsets % 16) move_ends</*Stores=*/true>();
@@ -89,7 +90,7 @@ public:
         OPDSL_UNROLL
         for (int d = 0; d < 3; ++d) all[d] = patch.bounds[d].count * patch.bounds[d].unit;
         all[0] -= patch.gap;
-        for_each_place(none, all, patch.vector_bits, [&](int number, int plane, int lane) {
+        for_each_line(none, all, patch.vector_bits, [&](int number, int plane, int lane) {
             const bool exists = number >= low[1] && number < high[1] && plane >= low[2] && plane < high[2];
             const int skipped = exists ? max(high[0] - low[0], 0) : 0;
             OPDSL_ROLLED
@@ -108,7 +109,7 @@ private:
 
     // `1 << lane_bits` work-items share each line.
     template <class F>
-    OPDSL_DEVICE void for_each_place(const int (&from)[3], const int (&to)[3], int lane_bits, F visit) const {
+    OPDSL_DEVICE void for_each_line(const int (&from)[3], const int (&to)[3], int lane_bits, F visit) const {
         const int thread = thread_index(), below_plane = patch.vector_bits + patch.line_bits;
         const int own = (thread & ((1 << below_plane) - 1)) >> lane_bits;
         OPDSL_ROLLED
@@ -119,17 +120,41 @@ private:
         }
     }
 
+    // Gives `visit` this work-item's vectors: those that lie within lines, or all that meet them. The lines that it
+    // has of a plane all start at the same place within a vector.
     template <class F>
-    OPDSL_DEVICE void for_each_line(const int (&from)[3], const int (&to)[3], int lane_bits, F visit) const {
-        for_each_place(from, to, lane_bits, [&](int number, int plane, int lane) {
-            visit(line(number, plane), shared_line(number, plane), lane);
-        });
+    OPDSL_DEVICE void for_all_vectors(bool are_whole, F visit) const {
+        const int thread = thread_index(), below_plane = patch.vector_bits + patch.line_bits;
+        const int number = low[1] + ((thread & ((1 << below_plane) - 1)) >> patch.vector_bits);
+        const int lane = thread & ((1 << patch.vector_bits) - 1), margin = are_whole ? 15 : 0;
+        const Vectors down = {((high[1] - 1 - number) >> patch.line_bits) + 1, patch.strides[0] << patch.line_bits,
+                              patch.pitches[0] << patch.line_bits};
+        if (down.count <= 0) return;
+        OPDSL_ROLLED
+        for (int plane = low[2] + (thread >> below_plane); plane < high[2]; plane += threads >> below_plane) {
+            u32 shared = shared_line(number, plane);
+            const int byte = int(((shared + low[0] + margin) & ~15u) - shared) + 16 * lane;
+            const u32 step = 16 << patch.vector_bits;
+            const Vectors along = {((high[0] - margin - 1 - byte) >> (4 + patch.vector_bits)) + 1, step, step};
+            char* at = line(number, plane) + byte;
+            shared += byte;
+            const bool is_down = patch.goes_down;
+            const Vectors inner = {where(is_down, down.count, along.count), where(is_down, down.stride, step),
+                                   where(is_down, down.pitch, step)};
+            OPDSL_ROLLED
+            for (int left = where(is_down, along.count, down.count); left > 0; --left) {
+                visit(at, shared, inner);
+                at += where(is_down, step, down.stride), shared += where(is_down, step, down.pitch);
+            }
+        }
     }
 
     // What lies before the first whole vector of each line, and after the last.
     template <bool Stores>
     OPDSL_DEVICE void move_ends() const {
-        for_each_line(low, high, 0, [&](char* at, u32 shared, int) {
+        for_each_line(low, high, 0, [&](int number, int plane, int) {
+            char* const at = line(number, plane);
+            const u32 shared = shared_line(number, plane);
             int byte = low[0];
             if constexpr (Stores) {
                 const auto is_off = [&](int bytes) { return (shared + byte) & bytes; };

@@ -11,7 +11,7 @@ namespace opdsl {
 // An instance derives one struct from this for each stage, and overrides what that has.
 struct StageDefaults {
     static constexpr AxisSet inner = 0, across = 0, parts_axis = 0, selected = 0;
-    static constexpr int inner_rank = 1, across_rank = 1;
+    static constexpr int inner_rank = 1, across_rank = 1, row_work = 0;
     static constexpr int anchor = 0, anchor_bytes = 1, broadcast = -1;
     static constexpr bool is_vector_across_rows = false;  // Whether the declared fastest axis is an outer one.
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
@@ -42,7 +42,8 @@ constexpr int registers_of() {
     constexpr bool gathers_apart = Addressing<O>::computed > 0 && (!C::is_aligned || O::positions_vary);
     // Unless a chunk is aligned, each of its elements may need a counter and a draw of its own.
     if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
-    if (O::role != Role::load) return 0;
+    if (O::role != Role::load || way<O, C> == Way::tap) return 0;
+    if (way<O, C> == Way::window) return packed + O::before + O::after;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single || way<O, C> == Way::staged)
         return unpacked;
     if (way<O, C> == Way::vector) return packed;
@@ -99,7 +100,8 @@ struct Shape {
     static constexpr bool repeats = S::collective == Collective::repeats;
     static constexpr bool is_aligned = V <= Variant::resident;
     // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
-    static constexpr bool is_resident = V == Variant::resident || has_sums;
+    static constexpr bool is_resident = V == Variant::resident || (has_sums && V != Variant::staged);
+    static constexpr bool may_split = V != Variant::resident;
     static constexpr bool is_across_rows =
         !has_rows || V == Variant::flexible_columns || (is_aligned && S::is_vector_across_rows);
     static constexpr bool has_columns = has_rows && is_across_rows;
@@ -141,7 +143,7 @@ struct Shape {
 
     static constexpr int registers_in_all = [] {
         const int loads = batch * loaded + loads_weights_late * weights;
-        const int next_row = has_sums ? !is_heavy * batch * own + 24 : 0;
+        const int next_row = has_sums && is_resident ? !is_heavy * batch * own + 24 : 0;
         const int of_chunks = V == Variant::ragged ? 8 : 3 * batch;
         const int of_tile = has_rows ? 16 + 3 * views : views;
         const int places = is_aligned || S::is_minor ? 0 : V == Variant::staged ? of_tile : 8 + of_chunks;
@@ -155,7 +157,7 @@ struct Shape {
     // The compiler keeps to the registers that so many work-items can have.
     static constexpr int max_threads = [] {
         if (V == Variant::wide) return 256;
-        if (has_sums) return 512;
+        if (has_sums && is_resident) return 512;
         if (registers_in_all <= 64 && repeats && is_aligned) return most_cutoff_threads;
         if (registers_in_all <= 64) return has_rows || !is_aligned ? 1024 : 512;
         if (registers_in_all <= 84) return 768;

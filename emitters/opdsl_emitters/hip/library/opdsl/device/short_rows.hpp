@@ -10,7 +10,8 @@ namespace opdsl {
 template <class K>
 struct WithShortRows : K {
     static constexpr int rows = K::width;
-    static constexpr bool is_across_rows = true, is_resident = true;
+    static constexpr bool is_across_rows = true, may_split = false;
+    using C = Chunk<u32, rows, Lie::clipped>;
     using Team = Alone;
 };
 
@@ -25,13 +26,13 @@ public:
 
     OPDSL_DEVICE explicit ShortRowWalk(const typename K::Arguments& given) : Base(given), tiling(given.tiling) {}
 
-    // Rows past the end of a loop are computed from whatever the tile holds, and are never stored from there.
     OPDSL_DEVICE void run(const Tile<S, K>& tile) {
         OPDSL_ROLLED
         for (int number = thread_index(); number < tiling.segments; number += arguments.geometry.threads) {
-            origin = tile.segment(tile.start(), number);
+            const auto segment = tile.segment(tile.start(), number);
+            origin = segment.template as<C>();
             OPDSL_ROLLED
-            for (int left = tile.length_of(origin); left > 0; left -= rows * tiling.step) {
+            for (int left = tile.length_of(segment); left > 0; left -= rows * tiling.step) {
                 origin.mask.bits = 1;
                 OPDSL_UNROLL
                 for (int r = 1; r < rows; ++r) origin.mask.bits |= u32(r * tiling.step < left) << r;

@@ -26,7 +26,7 @@ OPDSL_DEVICE T exchange(const T& value, int mask) {
 
 // A work-item that is known to have its rows to itself.
 struct Alone {
-    static constexpr int size = 1, lane = 0;
+    static constexpr int size = 1, lane = 0, row = 0;
     template <class G> OPDSL_DEVICE explicit Alone(const G&) {}
     template <class Op, class T> OPDSL_DEVICE T reduce(T value) { return value; }
 };

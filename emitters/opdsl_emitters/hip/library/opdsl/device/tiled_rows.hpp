@@ -25,9 +25,12 @@ public:
     OPDSL_DEVICE void run(u32 first, u32 end) {
         // A scan's segments are in the order of their lanes.
         own = tile.segment({{}, {Mask<typename K::C>::all}}, S::is_reversed ? team.size - 1 - team.lane : team.lane);
+        if constexpr (K::has_sums) ColumnSums<typename S::Sums>::clear(arguments);
         OPDSL_ROLLED
         for (; first < end; ++first) {
-            home = located(Spot::start(arguments, true), first, arguments.outer, geometry.outer_rank);
+            // The one outer loop of a stage with sums is that of their parts.
+            home = located(Spot::start(arguments, true), K::has_sums ? block_index() : first, arguments.outer, geometry.outer_rank);
+            if constexpr (K::has_sums) home = located(home, first, arguments.across, geometry.across_rank);
             // A later launch begins with what the one before it read last, which the cache still has.
             aim(!K::scans && is_split() && geometry.pass % 2 ? last_turn : first_turn);
             await_earlier_kernels();
@@ -41,6 +44,11 @@ public:
             }
             barrier();
             tile.store(tiling.ends[is_dirty ? 1 : 2], tiling.ends[has_summary && part() == 0 ? 3 : 2]);
+            if constexpr (K::has_sums) {
+                const bool has_whole_rows = geometry.length == 1;
+                if (is_dirty && (!has_whole_rows || first + 1 == end)) tile.store_sums(has_stored_sums);
+                has_stored_sums = !has_whole_rows;
+            }
             is_dirty = false;
         }
     }
@@ -85,6 +93,9 @@ private:
         barrier();
         if constexpr (S::Outputs::size > 0) {
             if (is_dirty) tile.store(tiling.ends[1], tiling.ends[2]);
+        }
+        if constexpr (K::has_sums) {
+            if (is_dirty) tile.store_sums(has_stored_sums);
         }
         origin.move(tile.start().at, -1), aim(turn), origin.move(tile.start().at, 1);
         tile.load(tiling.ends[0]);
@@ -145,6 +156,7 @@ private:
     const u32 first_turn, last_turn;  // Its tiles along the row.
     u32 held;
     bool is_dirty = false;  // Whether that tile has elements to store.
+    bool has_stored_sums = false;
     Spot home, own;         // The first tile of its rows, and this work-item's first segment of a row.
 };
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "batch.hpp"
+#include "column_sums.hpp"
 #include "maps.hpp"
 #include "patches.hpp"
 
@@ -54,6 +55,11 @@ public:
 
     OPDSL_DEVICE void store(int first, int end) const {
         for_each_patch(first, end, [](const PlacedPatch& patch, bool) { patch.store(); });
+    }
+
+    OPDSL_DEVICE void store_sums(bool adds) const {
+        const int columns = tiling.has_short_rows ? int(tiling.row_digits[0].extent * tiling.row_digits[1].extent) : room[0];
+        ColumnSums<typename S::Sums>::store(arguments, corner, columns, adds);
     }
 
     OPDSL_DEVICE Spot segment(const Spot& from, u32 number) const {

@@ -33,6 +33,7 @@ public:
         schedule.has_short_rows = stage.inner && schedule.along >= 0 && !tile.is_within_row(schedule.along);
         const bool runs_along_rows = stage.inner && !schedule.has_short_rows;
         schedule.tile_bytes = tile.bytes, schedule.tile_rows = runs_along_rows ? int(tile.count(false)) : 0;
+        schedule.sum_pitch = stage.across ? int(tile.count(true)) | 1 : 0;
         schedule.segments = int(tile.count(runs_along_rows) / along) * schedule.ways;
     }
 
@@ -49,7 +50,7 @@ public:
         const bool is_map = !stage.inner && !schedule.is_staged();
         const bool is_thin = is_map && schedule.units < 1024 * device.compute_units;
         const i64 at_once = is_thin ? schedule.threads : schedule.units_at_once(stage);
-        schedule.units_per_block = at_once * divide_up(divide_up(schedule.units, at_once), device.max_blocks);
+        schedule.units_per_block = at_once * divide_up(divide_up(schedule.units, at_once), most_blocks());
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
         return true;
     }
@@ -70,6 +71,13 @@ public:
     }
 
 private:
+    // Each workgroup on tiles leaves one of the partial sums. With whole rows, it does so only once.
+    i64 most_blocks() const {
+        if (!stage.across || !schedule.is_staged()) return device.max_blocks;
+        const i64 resident = occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units;
+        return std::min({device.max_blocks, loops.count(Level::part), schedule.length > 1 ? INT64_MAX : resident});
+    }
+
     bool form_teams() {
         if (!spans_block(schedule.team, schedule.abreast)) return true;
         schedule.threads = schedule.team * schedule.abreast;
@@ -80,9 +88,10 @@ private:
     // Several workgroups may share a row, and leave their totals in the workspace.
     bool split() {
         const i64 turn = schedule.turn_length();
-        i64 parts = stage.across ? divide_up(schedule.length, turn) : schedule.parts;
+        const bool keeps_sums = stage.across && !schedule.is_staged();  // In registers.
+        i64 parts = keeps_sums ? divide_up(schedule.length, turn) : schedule.parts;
         // Such a row would be read twice.
-        if (stage.across && stage.stores_last && parts > 1 && 2 * schedule.threads <= kernel.max_threads)
+        if (keeps_sums && stage.stores_last && parts > 1 && 2 * schedule.threads <= kernel.max_threads)
             return false;
         if (stage.collective == Collective::selects) {
             parts = std::min(parts, choose_selection(loops, schedule));
@@ -104,7 +113,11 @@ private:
             schedule.board_bytes =
                 std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
-        if (schedule.is_staged()) schedule.shared_bytes = schedule.tile_start() + schedule.tile_bytes;
+        if (schedule.is_staged()) {
+            schedule.shared_bytes = schedule.tile_start() + schedule.tile_bytes;
+            for (int o = 0; o < stage.operand_count; ++o)
+                schedule.shared_bytes += loops.operand(o).is_sum * schedule.sum_cells() * loops.operand(o).bytes;
+        }
         const bool may_stash = stage.collective == Collective::repeats ||
                                (stage.sweeps > 1 && stage.collective == Collective::reduces);
         if (may_stash && kernel.kept_bytes && schedule.parts == 1 && !fixed_threads && schedule.turns() > 1) {
@@ -116,9 +129,8 @@ private:
             schedule.shared_bytes += schedule.stashed * batch_bytes;
         }
         if (schedule.parts > 1) {
-            const i64 units = product(schedule.units / loops.count(Level::part), loops.count(Level::across));
-            const i64 states =
-                schedule.is_staged() ? loops.rows() : product(units, kernel.is_across_rows ? kernel.width : 1);
+            const i64 units = (schedule.is_staged() ? loops.rows() : schedule.units) / loops.count(Level::part);
+            const i64 states = product(units, loops.count(Level::across) * (kernel.is_across_rows ? kernel.width : 1));
             schedule.state_bytes = aligned_size(
                 product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
         }

@@ -48,7 +48,7 @@ private:
         const Span wave = first_points(1, 32), block = first_points(1, schedule.units_at_once(stage));
         const double chunks = double(schedule.units_per_block) / schedule.threads;
         for_each_move(wave, block, [&](const Move& move, const Operand&) { move.add_to(work, chunks); });
-        work.instructions += rates.start + chunks * (aiming() + width * rates.element);
+        work.instructions += rates.start + chunks * (aiming() + width * (rates.element + stage.work * rates.operation));
         work.latency += std::ceil(chunks / kernel.batch) * rates.memory_latency;
     }
 
@@ -66,12 +66,13 @@ private:
             cost.add_moves(work, w, times * (1 + (kind == 1) * again), times * (1 + (kind == 1) * missed));
         }
         cost.add_sweeps(work, tiles * (sweeps + (scans && schedule.team > 1)), tiles);
+        cost.add_sums(work, schedule.length > 1 ? tiles : 1);
         work.instructions += rates.start + tiles * (1 + again) * rates.tile;
         work.latency += tiles * (1 + again) * (rates.tile_latency + 2 * barrier());
         if (!cost.has_teams()) return;
 
         const double rows = units * double(cost.row_rounds());
-        work.instructions += rows * (rates.tile_row + std::max(0, cost.row_digits() - 1) * rates.digit);
+        work.instructions += rows * (rates.tile_row + stage.row_work * rates.row_operation + std::max(0, cost.row_digits() - 1) * rates.digit);
         add_reductions(rows * (stage.pass_count - scans));
         if (scans) add_scans(rows * turns() * (1 + is_split));
         if (is_split) add_parts(rows);
@@ -88,7 +89,8 @@ private:
         const bool is_held = schedule.is_resident() || stage.across;
         const double aims = is_held ? 1 + is_split : sweeps * turns();
         const double walking = aims * (kernel.batch * aiming() + !is_held * rates.turn);
-        const double computing = (sweeps + scans) * chunks() * width * rates.element;
+        const double computing = chunks() * width * ((sweeps + scans) * rates.element * element_weight() + stage.work * rates.operation) +
+                                 states() * stage.row_work * rates.row_operation;
         const SelectionCost selecting(loops, schedule);
         work.instructions += rates.start + rows * (rates.row + dividing(false) + walking + computing);
         work.instructions += rows * selecting.instructions, work.latency += rows * selecting.latency;
@@ -176,7 +178,7 @@ private:
     void for_each_move(const Span& wave, const Span& block, F visit) const {
         const Span elements = block.with_elements(loops, schedule, schedule.along);
         for (int o = 0; o < stage.operand_count; ++o) {
-            if (loops.is_accessed(o))
+            if (loops.is_accessed(o) && !(schedule.is_aligned() && loops.operand(o).follows))
                 visit(Move(loops, schedule, o, wave, elements, 32 / block.count()), loops.operand(o));
         }
     }
@@ -200,6 +202,7 @@ private:
     double waves() const { return schedule.team / lanes(); }
     double states() const { return kernel.is_across_rows ? width : 1; }
     double weight() const { return stage.state_bytes > 4 ? rates.heavy : 1; }
+    double element_weight() const { return stage.state_bytes > 4 ? rates.heavy_element : 1; }
     double barrier() const { return rates.barrier * std::sqrt(schedule.threads / 32.0); }
 
     const Loops& loops;

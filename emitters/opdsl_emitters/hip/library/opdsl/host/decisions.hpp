@@ -43,8 +43,7 @@ public:
         int sides[tile_sides];
         if (!begin(decision, schedule) || !tile.find_sides(decision.along, sides)) return false;
         Arrangement(loops, schedule, seat.threads).cut(tile);
-        const bool has_whole_chunks = tile.extents[std::max(0, decision.along)] % (tile_chunk * decision.ways) == 0;
-        if (schedule.has_short_rows && (tile.tiles(true) > 1 || tile.rank(true) > 2 || !has_whole_chunks)) return false;
+        if (schedule.has_short_rows && (tile.tiles(true) > 1 || tile.rank(true) > 2)) return false;
         return has_narrow_steps(schedule);
     }
 

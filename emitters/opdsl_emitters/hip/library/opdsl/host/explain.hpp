@@ -32,7 +32,7 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
                                               (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
     }
-    if (stage.across) text += join("\n    partial sums: ", loops.count(Level::part), " for each element");
+    if (stage.across) text += join("\n    partial sums: ", schedule.is_staged() ? schedule.blocks : loops.count(Level::part), " for each element");
     if (stage.selected && !schedule.lists_all) {
         const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
         text += schedule.short_row ? "\n    drawn: in rounds, from registers" : join("\n    sifted: ", source);
@@ -48,6 +48,7 @@ inline std::string describe_access(const Loops& loops, const Schedule& schedule,
     const Operand& operand = loops.operand(o);
     if (schedule.is_staged() && operand.is_staged) return "in vectors, through shared memory";
     const int width = schedule.kernel->width;
+    if (schedule.is_aligned() && operand.follows && width > 1) return "from the vectors of another tap";
     const std::string vectors = join("vectors of ", width * operand.members, " (",
                                      width * operand.members * operand.bytes, " bytes)");
     const std::string single = !schedule.is_chunked(operand) ? "once per row"

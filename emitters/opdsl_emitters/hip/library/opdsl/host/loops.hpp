@@ -97,7 +97,18 @@ public:
                });
     }
 
-    // The same, with a part of the partial sums for each row.
+    // The bytes over which those positions are spread.
+    double scatter(int o, int loop) const {
+        const Operand& each = operand(o);
+        double bytes = 0;
+        for (const Subscript* s = each.subscripts; s != each.subscripts + each.subscript_count; ++s) {
+            if (s->kind == Subscript::computed && loop >= 0 && (s->along & at[loop].axes))
+                bytes += std::abs(double(binding->stride(each.source, s->axis))) * double(binding->count(AxisSet(1) << s->axis));
+        }
+        return bytes * each.bytes;
+    }
+
+    // These loops, with a part of the partial sums for each row.
     Loops with_each_row_apart() const {
         Loops apart = *this;
         if (!stage->across) return apart;
@@ -107,6 +118,13 @@ public:
         *part = {count(Level::across), Level::part, 0, 0};
         apart.counts[int(Level::part)] = part->extent;
         return apart;
+    }
+
+    Loops with_one_part() const {
+        Loops one = *this;
+        for (int l = 0; l < rank; ++l) one.at[l].extent = at[l].level == Level::part ? 1 : at[l].extent;
+        one.counts[int(Level::part)] = 1;
+        return one;
     }
 
     // Of all that the choice of a schedule depends on.

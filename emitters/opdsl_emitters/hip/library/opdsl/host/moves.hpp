@@ -34,6 +34,8 @@ public:
         const bool is_swept = operand.role == Role::load && operand.is_per_element;
         const double times = chunks * (1 + (is_swept && bytes * 8 > loops.elements()) * again);
         work.instructions += times * instructions();
+        // Such additions meet in shared memory.
+        if (operand.update == Update::add_atomically) return;
         work.lines += times * requests * asked.units_of(128);
         work.cache += times * cache_cycles() * unshared;
         if (!is_tap) work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;

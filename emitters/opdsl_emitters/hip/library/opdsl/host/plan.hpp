@@ -30,14 +30,14 @@ struct Plan {
 template <class F>
 class Planner {
 public:
-    Planner(const Binding& given, F& visitor) : binding(given), visit(visitor) {}
+    Planner(const Binding& given, F& visitor) : binding(given), visit(visitor), whole(given) {}
 
     void run() {
         const Stage* stages = binding.instance.stages;
         for (int l = 0; l < binding.instance.launch_count;
              stages += binding.instance.launches[l++].stage_count) {
             const Launch& launch = binding.instance.launches[l];
-            if (launch.stage_count == 1) alone(*stages, Box(binding));
+            if (launch.stage_count == 1) alone(*stages, whole);
             else together(launch, stages);
         }
     }
@@ -57,6 +57,7 @@ private:
         }
         if (!only.search()) refuse(OPDSL_DEVICE_ERROR, "this GPU has too little shared memory");
         visit(Plan{&only, 1});
+        if (stage.across && only.schedule.is_staged()) whole.extents[slot_of(stage.parts_axis)] = only.schedule.blocks;
         if (only.schedule.leaves_candidates()) merge_alone(only);
     }
 
@@ -68,7 +69,6 @@ private:
     // A stage that splits its rows or sorts them ends a run of stages that share a launch. If it leaves the best
     // of each part, merging those starts the next run.
     void together(const Launch& launch, const Stage* stages) {
-        const Box whole(binding);
         const Stage* run[max_phases];
         int count = 0;
         double apart = 0;
@@ -114,7 +114,6 @@ private:
     // Schedules stages for one kernel, and gives the time of that.
     double fuse(const Launch& launch, const Stage* const* stages, int count,
                 const std::optional<Schedule>& split) {
-        const Box whole(binding);
         int threads = 256, heaviest = 0;
         for (int s = 0; s < count; ++s) {
             Loops& loops = planned[s].loops;
@@ -164,6 +163,7 @@ private:
 
     const Binding& binding;
     F& visit;
+    Box whole;  // With only those parts of partial sums that have been left.
     Planned planned[max_phases + 1];  // The last is for trials.
 };
 

@@ -38,7 +38,7 @@ struct Schedule : Decision {
     u32 access[max_views / 16] = {};  // Two bits for each view.
 
     i64 chunks = 1;  // Along that loop.
-    int tile_bytes = 0, tile_rows = 0, segments = 0;
+    int tile_bytes = 0, tile_rows = 0, segments = 0, sum_pitch = 0;
     bool has_short_rows = false;  // Whether the segments of a tile run across its rows.
     i64 units = 0, length = 0;
     int threads = 0, stashed = 0;
@@ -93,6 +93,8 @@ struct Schedule : Decision {
         const int least = int(divide_up(along < 0 ? 1 : tile[along], ways));
         return least | (cut == Cut::adjacent && ways > 1);
     }
+    int sum_lines() const { return has_short_rows ? threads : teams(); }
+    int sum_cells() const { return int(divide_up(sum_lines() * sum_pitch, 4) * 4); }
     int tile_start() const { return int(divide_up(2 * board_bytes, 16) * 16); }
 
     // Whether an operand is held in chunks, and not one element to a row.
@@ -164,7 +166,7 @@ inline bool has_whole_bounds(const Loops& loops, const Operand& operand, int alo
             const i64 step = each.kind == Subscript::affine ? loops.stride(each.view, along) : 0;
             if (step == 0) return true;
             return (step == 1 || step == -1) && loops.binding->sizes[slot_of(each.axis)] % width == 0 &&
-                   counts_whole_chunks(loops, each.view, along, loops.first_position(each) + (step < 0),
+                   counts_whole_chunks(loops, each.view, along, loops.first_position(each) + (step < 0) - operand.shift,
                                        width);
         });
 }
@@ -175,6 +177,7 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     const i64 step = loops.stride(operand.view, along);
     const Obstacle elsewhere = {"is not laid out as it is declared", o};
     if (operand.motion == Motion::strided) return {};
+    if (operand.tap_axis >= 0 && (along < 0 || loops.at[along].slot != slot_of(operand.tap_axis))) return elsewhere;
     if (operand.role == Role::index) {
         const bool counts =
             step == 1 && counts_whole_chunks(loops, operand.view, along, loops.starts[operand.view], width);
@@ -187,7 +190,7 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     if (step != (is_reversed ? -group : group) ||
         (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
         return {"is not contiguous along the fastest dimension", o};
-    return hinders_alignment(loops, o, along, vector_bytes(operand, width), -is_reversed * (width - 1) * group);
+    return hinders_alignment(loops, o, along, vector_bytes(operand, width), -(is_reversed * (width - 1) + operand.shift) * group);
 }
 
 inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int along) {

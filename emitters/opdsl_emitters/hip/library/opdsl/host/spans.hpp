@@ -47,7 +47,7 @@ public:
             const double stride =
                 std::abs(double(loops.stride(loops.operand(o).view, digits[d].loop))) * digits[d].scale;
             int at = d;
-            const std::pair<double, double> next = {loops.is_scattered(o, digits[d].loop) ? 1e12 : stride,
+            const std::pair<double, double> next = {stride + loops.scatter(o, digits[d].loop) / digits[d].count,
                                                     digits[d].count};
             for (; at > 0 && next < sorted[at - 1]; --at) sorted[at] = sorted[at - 1];
             sorted[at] = next;

@@ -1,8 +1,6 @@
 // What the kernel of a staged schedule is told about its tiles.
 #pragma once
 
-#include <tuple>
-
 #include "tile.hpp"
 #include "words.hpp"
 
@@ -29,12 +27,13 @@ struct TileDigits {
 class Staging {
 public:
     Staging(const Loops& given, const Schedule& chosen)
-        : loops(given), schedule(chosen), windows(given), tile(windows, chosen.tile) {
+        : windows(given), loops(windows.loops), schedule(chosen), tile(windows, chosen.tile) {
         tile.find_sides(schedule.along, sides);
         i64 rows = 1;
         for (int d = 0; d < loops.rank; ++d) {
             const int loop = schedule.order[d];
-            row_strides[loop] = tile.is_within_row(loop) ? 0 : std::exchange(rows, rows * loops.extent(loop));
+            const bool counts_rows = !tile.is_within_row(loop) && loops.at[loop].level != Level::part;
+            row_strides[loop] = !counts_rows ? 0 : std::exchange(rows, rows * loops.extent(loop));
         }
     }
 
@@ -70,7 +69,8 @@ public:
         for (int w = 0; w < room; ++w) words.put(w < windows.count ? patch(w, origins) : Patch{});
         words.put_for_each_view([&](int view) {
             const int side = view - (loops.views - 1);
-            return side >= 0 ? -(side == tile_sides) : windows.staged_views >> view & 1 ? 15 : -1;
+            if (side >= 0) return -(side == tile_sides);
+            return windows.staged_views >> view & 1 ? 15 : windows.sum_views >> view & 1 ? 0 : -1;
         });
         for (int element = 0; element < tile_chunk; ++element)
             words.put_for_each_view([&](int view) { return element * step(view); });
@@ -95,6 +95,8 @@ private:
         found.rows = schedule.tile_rows, found.row_rank = digits.row_rank;
         found.segments = schedule.segments, found.segment_rank = digits.segment_rank;
         found.has_short_rows = schedule.has_short_rows;
+        found.sums_start = schedule.tile_start() + tile.bytes, found.sum_lines = schedule.sum_lines();
+        found.sum_pitch = schedule.sum_pitch, found.sum_cells = schedule.sum_cells();
         found.step = int(schedule.step_scale()), found.span = schedule.segment_length() * found.step;
         for (const Window& window : windows) {
             for (int kind = window.kind; kind < 4; ++kind) ++found.ends[kind];
@@ -125,7 +127,9 @@ private:
         found.first = reinterpret_cast<char*>(first_byte(w, origins));
         found.view = operand.view, found.start = start(w, origins);
         found.gap = layout.gap, found.is_padded = window.is_padded;
-        std::tie(found.vector_bits, found.line_bits) = tile.lane_bits(w, schedule.threads);
+        const Tile::Sharing sharing = tile.sharing(w, schedule.threads);
+        found.vector_bits = sharing.vector_bits, found.line_bits = sharing.line_bits;
+        found.goes_down = sharing.lines > sharing.vectors;
         for (int d = 0; d < 3; ++d) {
             const PatchLayout::Dimension& each = layout.dimensions[d];
             const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
@@ -146,9 +150,9 @@ private:
         return found;
     }
 
+    const Windows windows;
     const Loops& loops;
     const Schedule& schedule;
-    const Windows windows;
     const Tile tile;
     int sides[tile_sides];
     i64 row_strides[max_tiled_loops];

@@ -44,6 +44,7 @@ public:
 
     // From one element to the next, for a work-item that computes.
     i64 pitch(int view, int loop) const {
+        if (loop >= 0 && windows.sum_views >> view & 1) return is_within_row(loop);
         if (loop < 0 || !(windows.staged_views >> view & 1)) return loops.stride(view, loop);
         return patches[patch_of_view[view]].pitches[loop];
     }
@@ -54,13 +55,24 @@ public:
 
     bool is_within_row(int loop) const { return loops.at[loop].level == Level::inner; }
 
-    // The bits of a work-item's number that tell its vector of a patch, and its line.
-    std::pair<int, int> lane_bits(int w, int threads) const {
-        const auto bits_for = [](int count) { return count > 1 ? 32 - __builtin_clz(unsigned(count - 1)) : 0; };
+    // How work-items share the vectors of a patch: by these bits of their numbers, and with so many for each.
+    struct Sharing {
+        int vector_bits, line_bits;
+        int vectors, lines, planes;
+    };
+
+    Sharing sharing(int w, int threads) const {
+        const auto bits_for = [](i64 count) { return count > 1 ? 64 - __builtin_clzll(u64(count - 1)) : 0; };
         const PatchLayout& patch = patches[w];
+        const i64 vectors = divide_up(patch.cells(0), 16);
         const int all = bits_for(threads), lines = bits_for(patch.cells(1)), planes = bits_for(patch.cells(2));
-        const int vectors = std::max(std::min(3, bits_for(int(divide_up(patch.cells(0), 16)))), all - lines - planes);
-        return {vectors, std::min(lines, all - vectors)};
+        // A work-item's lines must agree in where their vectors start.
+        const int in_step = std::min(lines, 4 - __builtin_ctz(unsigned(patch.dimensions[1].pitch | 16)));
+        const int vector_bits = std::min(std::max(std::min(3, bits_for(vectors)), all - lines - planes), all - in_step);
+        const int line_bits = std::min(lines, all - vector_bits);
+        return {vector_bits, line_bits, int(divide_up(vectors, 1 << vector_bits)),
+                int(divide_up(patch.cells(1), 1 << line_bits)),
+                int(divide_up(patch.cells(2), threads >> (vector_bits + line_bits)))};
     }
 
     const Windows& windows;

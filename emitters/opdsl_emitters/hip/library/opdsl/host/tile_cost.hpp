@@ -18,13 +18,13 @@ public:
         const Window& window = tile.windows.at[w];
         const Operand& operand = loops.operand(window.operand);
         const bool is_store = operand.role == Role::store, is_aligned = has_aligned_lines(w);
-        const auto [vector_bits, line_bits] = tile.lane_bits(w, schedule.threads);
-        const double turns = double(divide_up(patch.cells(1), 1 << line_bits) *
-                                    divide_up(patch.cells(2), schedule.threads >> (vector_bits + line_bits)));
-        const double vectors = turns * double(divide_up(patch.cells(0) + (is_aligned ? 0 : 8), 16 << vector_bits));
+        const Tile::Sharing sharing = tile.sharing(w, schedule.threads);
+        const double along = double(divide_up(patch.cells(0) + (is_aligned ? 0 : 8), 16 << sharing.vector_bits));
+        const double vectors = along * sharing.lines * sharing.planes;
+        const double turns = sharing.planes * (2 + std::min<double>(along, sharing.lines));
         const double ends = is_store && !is_aligned ? patch.lines() / double(schedule.threads) : 0;
         work.instructions += times * (rates.patch + turns * rates.patch_line + vectors * rates.patch_vector +
-                                      ends * rates.patch_end + window.is_padded * turns * rates.padded_line);
+                                      ends * rates.patch_end + window.is_padded * sharing.lines * sharing.planes * rates.padded_line);
 
         const double bytes = double(patch.cells(0)) * patch.lines() / waves * filled();
         const double runs = bytes / double(patch.burst), slack = is_aligned ? 0 : 30;
@@ -49,21 +49,39 @@ public:
             const Operand& operand = loops.operand(o);
             if (!loops.is_accessed(o) || !operand.is_per_element) continue;
             const double times = operand.members * (operand.role == Role::store ? storing : sweeps);
+            if (operand.is_sum) {
+                const double updates = times * (schedule.has_short_rows ? 0.5 : 2);
+                accesses += updates * rates.summed, conflicts += updates;
+                continue;
+            }
             accesses += times;
+            if (operand.update == Update::add_atomically) continue;
             conflicts += times * (operand.is_staged ? bank_conflicts(operand.view, operand.bytes) : rates.direct_lines);
         }
         const double finding = rates.segment + std::max(0, digits.segment_rank - 1) * rates.digit;
+        const double computing = accesses * rates.staged_access + storing * stage.work * rates.staged_operation;
+        const double weight = stage.state_bytes > 4 ? rates.heavy_element : 1;
         if (schedule.has_short_rows) {
-            const double elements = rounds * length * double(tile.count(true));
+            const double rows = double(divide_up(length, width) * width), elements = rounds * rows * double(tile.count(true));
             const double passes = stage.pass_count * (stage.state_bytes > 4 ? rates.short_heavy : 1);
-            work.instructions += rounds * (finding + length * (rates.short_row + passes * rates.short_pass)) +
-                                 elements * (sweeps * rates.short_element + accesses * rates.staged_access);
+            work.instructions += rounds * (finding + rows * (rates.short_row + passes * rates.short_pass + stage.row_work * rates.row_operation)) +
+                                 elements * (sweeps * weight * rates.short_element + computing);
             work.lines += elements * conflicts * rates.bank;
             return;
         }
         const double looping = length / width * rates.staged_chunk + length % width * rates.staged_single;
-        work.instructions += rounds * (sweeps * (finding + looping + length * rates.staged_element) + length * accesses * rates.staged_access);
+        work.instructions += rounds * (sweeps * (finding + looping + length * weight * rates.staged_element) + length * computing);
         work.lines += rounds * length * conflicts * rates.bank;
+    }
+
+    // For so many times that the lines of sums are added up and stored.
+    void add_sums(Work& work, double times) const {
+        for (int o = 0; o < stage.operand_count; ++o) {
+            if (!loops.operand(o).is_sum) continue;
+            const double columns = schedule.sum_pitch / 32.0 / waves, cells = std::max(columns, 1 / waves) * schedule.sum_lines();
+            work.instructions += times * cells * rates.summed_cell, work.lines += times * 2 * cells;
+            work.memory += times * columns * loops.operand(o).bytes * rates.summed_sector;
+        }
     }
 
     bool has_teams() const { return schedule.tile_rows > 0; }

@@ -16,7 +16,7 @@ public:
         grow(/*has_whole_rows=*/true, INT32_MAX, visit);
         if (!loops.stage->inner) return;
         for (const int most_rows : {256, 64, 16, 4}) {
-            if (most_rows == 4 || most_rows / 4 < loops.rows()) grow(false, most_rows, visit);
+            if (most_rows == 4 || most_rows / 4 < loops.rows() * loops.count(Level::across)) grow(false, most_rows, visit);
         }
     }
 
@@ -138,11 +138,11 @@ void for_each_dealing(const Tile& tile, int guide, int threads, F visit) {
         Decision across = decision;
         across.cut = Cut::spread;
         for (across.along = 0; across.along < loops.rank; ++across.along) {
-            if (tile.is_within_row(across.along)) continue;
             const int length = tile.extents[across.along];
-            const int filling = power_of_two_above(divide_up(threads * 3 / 4, rows / length), threads);
-            const int least = std::max(1, std::min(filling, (length & -length) / tile_chunk));
-            for (across.ways = least; across.ways <= std::max(least, 32); across.ways *= 2) visit(across);
+            if (tile.is_within_row(across.along) || length == 1) continue;
+            const int least = power_of_two_above(divide_up(threads * 3 / 4, rows / length), threads);
+            for (across.ways = least; across.ways <= std::max(least, std::min(32, length / tile_chunk)); across.ways *= 2)
+                visit(across);
         }
     }
     if (stage.inner && loops.count(Level::inner) == 1) return with_teams();

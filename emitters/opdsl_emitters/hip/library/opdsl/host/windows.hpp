@@ -1,6 +1,7 @@
 // Which operands of a stage share a patch of a tile, and where along each loop their elements exist.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "loops.hpp"
@@ -24,12 +25,15 @@ struct Window {
 
 class Windows {
 public:
-    explicit Windows(const Loops& given) : loops(given), stage(*given.stage) {
-        are_possible = loops.rank <= max_tiled_loops && loops.elements() > 0;
+    explicit Windows(const Loops& given)
+        : in_one_part(given.stage->across ? std::optional(given.with_one_part()) : std::nullopt),
+          loops(in_one_part ? *in_one_part : given), stage(*given.stage) {
+        are_possible = loops.rank <= max_tiled_loops && loops.elements() > 0 && (!stage.across || has_plain_columns());
         u64 direct_views = 0;
         for (int kind = 0; kind < 4; ++kind) {
             for (int o = 0; o < stage.operand_count && are_possible; ++o) {
                 const Operand& operand = loops.operand(o);
+                sum_views |= u64(operand.is_sum) << operand.view;
                 if (!loops.is_accessed(o) || kind_of(operand) != kind) continue;
                 (operand.is_staged ? staged_views : direct_views) |= u64(1) << operand.view;
                 if (operand.is_staged) are_possible = add(o);
@@ -69,12 +73,13 @@ public:
                (distance + loops.address(first)).value == loops.address(o);
     }
 
+    const std::optional<Loops> in_one_part;  // A tile has no extent along the parts of partial sums.
     const Loops& loops;
     bool are_possible;
     Window at[max_patches];
     int count = 0;
     u8 window_of[2 * max_views];  // By operand.
-    u64 staged_views = 0;
+    u64 staged_views = 0, sum_views = 0;
 
 private:
     static constexpr int farthest_tap = 16;
@@ -84,6 +89,11 @@ private:
         int into[max_axes + 1] = {};
         i64 offsets[max_axes + 1] = {};
     };
+
+    bool has_plain_columns() const {
+        const auto is_inner = [](const Loop& loop) { return loop.level == Level::inner; };
+        return loops.rows() == 1 && std::count_if(loops.at, loops.at + loops.rank, is_inner) <= 1;
+    }
 
     static int kind_of(const Operand& operand) {
         return operand.role == Role::load ? operand.is_per_element : 3 - operand.is_per_element;
