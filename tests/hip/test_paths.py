@@ -17,7 +17,7 @@ WAVE_SIZES = pytest.mark.parametrize("wave_size", [32, 64])
 SPLIT = "in each of N workgroups"
 # What some ops are here for. With three launches, one merges the parts of rows for the sweep that stores.
 TRAITS = {
-    "sub": ["turned in shared memory", "shifted into place", "one element at a time", "once per chunk"],
+    "sub": ["through shared memory", "shifted into place", "one element at a time", "once per chunk"],
     "softmax": ["a row is kept", "a row is read again", "side by side", "spans waves", "within a wave"],
     "rms_norm": [SPLIT, "launches: 1", "launches: 2", "launches: 3"],
     "sum_columns": [SPLIT, "side by side"],

@@ -37,7 +37,7 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
 template <class S, Variant V>
 OPDSL_KERNEL((Shape<S, V>::max_threads), !S::inner && V == Variant::aligned)
 kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
-    walk<S, V>(arguments, block_index());
+    walk<S, V>(V == Variant::staged ? in_place(arguments) : arguments, block_index());
 }
 
 // A stage within a kernel that holds several.

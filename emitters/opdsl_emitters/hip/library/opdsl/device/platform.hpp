@@ -128,6 +128,16 @@ constexpr bool may_start_early = architectures[0] >= 900;
 constexpr bool may_start_early = false;
 #endif
 
+// A kernel's one argument. If that has many uses, and some at computed places, clang would first copy it.
+template <class T>
+OPDSL_DEVICE const T& in_place([[maybe_unused]] const T& argument) {
+#if defined(__AMDGCN__) && !defined(OPDSL_PLATFORM)
+    return *(const T*)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+    return argument;
+#endif
+}
+
 // Every kernel calls this before it touches memory, and as late as it can: what comes before it costs no time.
 OPDSL_DEVICE void await_earlier_kernels() {
     require_ieee_arithmetic();

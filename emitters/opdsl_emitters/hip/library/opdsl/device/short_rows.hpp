@@ -58,7 +58,7 @@ public:
             do {
                 batch.template start<Which::all>(arguments);
                 visit(batch);
-                batch.places[0].move(faster.strides, S::is_reversed ? -1 : 1);
+                batch.places[0].move(faster.strides, S::is_reversed ? -1u : 1);
             } while (--left);
             line.move(slower.strides, 1);
         } while (S::inner_rank > 1 && --lines);

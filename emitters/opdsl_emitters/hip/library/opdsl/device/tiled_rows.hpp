@@ -85,7 +85,7 @@ private:
             is_dirty |= stores;
             visit();
             if (turn == (is_backwards ? first_turn : last_turn)) return;
-            turn += is_backwards ? -1 : 1;
+            turn += is_backwards ? -1u : 1;
         }
     }
 
@@ -97,7 +97,7 @@ private:
         if constexpr (K::has_sums) {
             if (is_dirty) tile.store_sums(has_stored_sums);
         }
-        origin.move(tile.start().at, -1), aim(turn), origin.move(tile.start().at, 1);
+        origin.move(tile.start().at, -1u), aim(turn), origin.move(tile.start().at, 1);
         tile.load(tiling.ends[0]);
         is_dirty = false;
     }

@@ -102,7 +102,7 @@ private:
     OPDSL_DEVICE void walk_chunks(Spot& spot, int& left, F visit) const {
         OPDSL_ROLLED
         for (; left > (Of::width - 1) * tiling.step; left -= Of::width * tiling.step) {
-            if constexpr (S::is_reversed) spot.move(arguments.steps, -Of::width);
+            if constexpr (S::is_reversed) spot.move(arguments.steps, -u32(Of::width));
             Batch<S, Of, 1> batch;
             batch.places[0] = spot.template as<Of>(), batch.places[0].mask.bits = Mask<Of>::all;
             batch.template start<Which::all>(arguments);

@@ -1,8 +1,8 @@
 // `argtopk` of one row, in the way that the host has chosen.
 #pragma once
 
-#include "shapes.hpp"
 #include "rounds.hpp"
+#include "shapes.hpp"
 #include "sieve.hpp"
 
 namespace opdsl {

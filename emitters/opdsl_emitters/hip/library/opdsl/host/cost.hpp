@@ -21,7 +21,9 @@ public:
         else if (stage.inner) add_rows();
         else add_map();
         const double rounds = std::floor(blocks / at_once);
-        return rounds * time_of(at_once) + time_of(blocks - rounds * at_once) + other_launches;
+        // The parts of rows take long, and so leave the GPU partly idle as the last ones end.
+        const double tail = schedule.parts > 1 && blocks > at_once ? rates.tail : 0;
+        return (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + other_launches;
     }
 
 private:
@@ -89,7 +91,7 @@ private:
         const bool is_held = schedule.is_resident() || stage.across;
         const double aims = is_held ? 1 + is_split : sweeps * turns();
         const double walking = aims * (kernel.batch * aiming() + !is_held * rates.turn);
-        const double computing = chunks() * width * ((sweeps + scans) * rates.element * element_weight() + stage.work * rates.operation) +
+        const double computing = chunks() * width * ((sweeps + scans) * rates.element + stage.work * rates.operation) +
                                  states() * stage.row_work * rates.row_operation;
         const SelectionCost selecting(loops, schedule);
         work.instructions += rates.start + rows * (rates.row + dividing(false) + walking + computing);
@@ -155,6 +157,7 @@ private:
         const double reads = (visits_again && !merges_apart ? schedule.parts : 1) / double(schedule.team);
         other_launches = (stage.pass_count + (schedule.candidates > 0) + merges) * rates.launch +
                          left * states() * blocks * schedule.teams() * rates.left_state / device.compute_units;
+        other_launches += (merges + !visits_again) * double(divide_up(schedule.parts, 256)) * states() * weight() * rates.merge_latency;
         work.cache += left * 32 * (rates.stored_sector / schedule.team + reads * rates.cached_sector);
         if (!visits_again) return;
         work.instructions += rates.start + rates.row;
@@ -202,7 +205,6 @@ private:
     double waves() const { return schedule.team / lanes(); }
     double states() const { return kernel.is_across_rows ? width : 1; }
     double weight() const { return stage.state_bytes > 4 ? rates.heavy : 1; }
-    double element_weight() const { return stage.state_bytes > 4 ? rates.heavy_element : 1; }
     double barrier() const { return rates.barrier * std::sqrt(schedule.threads / 32.0); }
 
     const Loops& loops;

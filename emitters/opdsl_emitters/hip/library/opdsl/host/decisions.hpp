@@ -77,7 +77,8 @@ private:
     // It takes one more digit, and changes nothing if the loop is the fastest anyway.
     bool may_lead(const Schedule& schedule) const {
         const i64 led = schedule.lead * schedule.kernel->width, extent = loops.extent(schedule.along);
-        if (schedule.is_aligned() ? extent % led || extent == led : extent < 4 * led) return false;
+        const bool has_no_masks = schedule.is_aligned() || schedule.kernel->width == 1;
+        if (has_no_masks ? extent % led || extent == led : extent < 4 * led) return false;
         const bool is_inner = loops.at[schedule.along].level == Level::inner;
         const auto is_beside = [&](int loop) { return (loops.at[loop].level == Level::inner) == is_inner; };
         const u8 *const first = schedule.order, *const end = first + loops.rank;

@@ -11,7 +11,8 @@ public:
     // `wave` has one chunk for each lane. That is a `share` of the elements in `block`.
     Move(const Loops& given, const Schedule& chosen, int o, const Span& wave, const Span& block, double share)
         : loops(given), schedule(chosen), operand(given.operand(o)), width(chosen.kernel->width),
-          bytes(given.footprint(o) * operand.bytes), access(chosen.access_of(operand)) {
+          bytes(given.footprint(o) * operand.bytes), access(chosen.access_of(operand)),
+          is_scattered(has_computed(operand)) {
         // CDNA, which has the wide waves, moves a vector wherever it starts.
         if (access == Access::unaligned && loops.binding->device.wave_size == 64) access = Access::vector;
         const bool is_vector = access == Access::vector;
@@ -84,7 +85,7 @@ private:
         const double wasted = std::max(0.0, std::min(held.units_of(64) * 2, 8 * needed) - needed);
         const double gaps =
             rates.run_gap / std::max(32.0, held.bytes) + rates.wave_gap / std::max(32.0, fetched.bytes);
-        return (used + wasted * rates.wasted) * (1 + gaps);
+        return (used + wasted * (is_scattered ? rates.scattered : rates.wasted)) * (1 + gaps);
     }
 
     const Loops& loops;
@@ -93,6 +94,7 @@ private:
     const int width;
     const double bytes;
     Access access;
+    const bool is_scattered;
     bool is_tap = false;
     double requests, unshared = 1;  // The share of its bytes that its workgroup does not have anyway.
     Span::Runs asked, fetched, held;  // By one request of a wave, by all for its chunks, and by its workgroup.

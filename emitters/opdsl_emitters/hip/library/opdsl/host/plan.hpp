@@ -97,13 +97,13 @@ private:
             if (is_planned ? trial.schedule.parts == 1 && !trial.schedule.lists_all
                            : trial.loops.is_narrow && is_small) {
                 run[count++] = stage;
-                apart += rates.launch + (is_small ? 4 * rates.memory_latency : 1.15 * trial.schedule.time);
+                apart += launch_cycles + (is_small ? small_stage_cycles : 1.15 * trial.schedule.time);
                 continue;
             }
             flush();
             if (is_planned && trial.schedule.leaves_candidates() && trial.schedule.variant != Variant::wide) {
                 visit(Plan{&trial, 1});
-                run[count++] = stage, apart += rates.launch, split = trial.schedule;
+                run[count++] = stage, apart += launch_cycles, split = trial.schedule;
             } else {
                 alone(*stage, whole);
             }
@@ -131,7 +131,7 @@ private:
         };
         if ((split || !all_fit(0)) && !all_fit(1) && !all_fit(2)) return INFINITY;
         if (launch.is_dependent) share_points(planned[heaviest], count);
-        double time = rates.launch;
+        double time = launch_cycles;
         i64 blocks = 0;
         for (int s = 0; s < count; ++s) {
             Schedule& schedule = planned[s].schedule;

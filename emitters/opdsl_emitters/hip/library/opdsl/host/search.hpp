@@ -75,6 +75,7 @@ private:
 
     // Whether lanes take neighbouring vectors of every operand that matters.
     bool is_plainly_best() const {
+        if (!best.is_aligned()) return false;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             if (loops.is_accessed(o) && operand.motion == Motion::strided && best.is_chunked(operand))
@@ -82,7 +83,7 @@ private:
         }
         if (!stage.inner) return true;
         const bool lies_across = layouts.lies_across(*guides.begin());
-        return best.kernel->is_across_rows ? lies_across : !lies_across && best.length > 2;
+        return best.kernel->is_across_rows ? lies_across && best.chunks >= 8 : !lies_across && best.length > 2;
     }
 
     // Along the loop that is fastest for each guide, and along the longest.
@@ -110,15 +111,16 @@ private:
 
     void try_tiles() {
         // Little work takes its time in waiting, which a tile adds to.
-        const bool is_small = loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed;
-        if (is_small || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
+        const bool is_small = loops.elements() < 2048.0 * device.compute_units;
+        const bool is_hopeless = device.schedule_seed ? is_found && best.time < drawn_time(Variant::staged, 0) : is_small;
+        if (is_hopeless || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
         const Windows windows(loops);
         if (!windows.are_possible) return;
         TileGrowth(windows).for_each_tile([&](const Tile& tile) {
             for (const int threads : {64, 128, 256}) {
                 const int each = tile.bytes / threads;
-                if ((each >= 48 || threads == 64 || device.schedule_seed) && (each < 400 || threads == 256))
-                    try_dealings(tile, threads);
+                const bool suits = (each >= 48 || threads == 64) && (each < 400 || threads == 256);
+                if (device.schedule_seed ? draw() % 16 == 0 : suits) try_dealings(tile, threads);
             }
         });
     }
@@ -182,15 +184,17 @@ private:
     }
 
     void consider(Schedule& schedule, const Tile* tile = nullptr) {
-        schedule.time = Estimate(loops, schedule).time(tile);
-        if (device.schedule_seed) {
-            // The seed ranks the variants, so that one with many schedules is drawn no more often than others.
-            const u32 rank = (device.schedule_seed * 2654435761u >> (8 + 2 * int(schedule.variant))) % 4;
-            drawn = drawn * 747796405 + 2891336453;
-            schedule.time = (drawn >> 8) + (schedule.variant == Variant::wide ? 0 : (1 + rank) << 24);  // If tried, it wins.
-        }
+        schedule.time = device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;
+    }
+
+    u32 draw() { return (drawn = drawn * 747796405 + 2891336453) >> 8; }
+
+    // The seed ranks the variants, so that one with many schedules is drawn no more often than the others.
+    double drawn_time(Variant variant, u32 lot) const {
+        const u32 rank = (device.schedule_seed * 2654435761u >> (8 + 2 * int(variant))) % 4;
+        return lot + (variant == Variant::wide ? 0 : (1 + rank) << 24);  // If that is tried, it wins.
     }
 
     const Loops& loops;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rates.hpp"
+#include "spans.hpp"
 #include "staging.hpp"
 
 namespace opdsl {
@@ -56,21 +57,20 @@ public:
             }
             accesses += times;
             if (operand.update == Update::add_atomically) continue;
-            conflicts += times * (operand.is_staged ? bank_conflicts(operand.view, operand.bytes) : rates.direct_lines);
+            if (operand.is_staged) conflicts += times * bank_conflicts(operand.view, operand.bytes);
+            else add_direct(work, o, times * rounds * length * double(schedule.has_short_rows ? tile.count(true) : 1));
         }
         const double finding = rates.segment + std::max(0, digits.segment_rank - 1) * rates.digit;
         const double computing = accesses * rates.staged_access + storing * stage.work * rates.staged_operation;
-        const double weight = stage.state_bytes > 4 ? rates.heavy_element : 1;
         if (schedule.has_short_rows) {
             const double rows = double(divide_up(length, width) * width), elements = rounds * rows * double(tile.count(true));
-            const double passes = stage.pass_count * (stage.state_bytes > 4 ? rates.short_heavy : 1);
-            work.instructions += rounds * (finding + rows * (rates.short_row + passes * rates.short_pass + stage.row_work * rates.row_operation)) +
-                                 elements * (sweeps * weight * rates.short_element + computing);
+            work.instructions += rounds * (finding + rows * (rates.short_row + stage.row_work * rates.row_operation)) +
+                                 elements * (sweeps * rates.short_element + computing);
             work.lines += elements * conflicts * rates.bank;
             return;
         }
         const double looping = length / width * rates.staged_chunk + length % width * rates.staged_single;
-        work.instructions += rounds * (sweeps * (finding + looping + length * weight * rates.staged_element) + length * computing);
+        work.instructions += rounds * (sweeps * (finding + looping + length * rates.staged_element) + length * computing);
         work.lines += rounds * length * conflicts * rates.bank;
     }
 
@@ -89,6 +89,24 @@ public:
     int row_digits() const { return digits.row_rank; }
 
 private:
+    // For so many accesses of a wave to an operand whose positions are computed.
+    void add_direct(Work& work, int o, double times) const {
+        Span wave;
+        double left = has_teams() ? std::min(32, schedule.team) : 32;
+        for (const DigitOf* digit = digits.segments; digit != digits.segments + digits.segment_rank; ++digit) {
+            const double taken = std::min(left, double(digit->extent));
+            wave.add(digit->loop, taken, digit->scale), left /= taken;
+        }
+        const Operand& operand = loops.operand(o);
+        Span::Runs runs = wave.runs(loops, o, operand.bytes, operand.bytes);
+        runs.count *= 32 / wave.count();
+        const bool is_store = operand.role == Role::store;
+        work.instructions += times * rates.direct;
+        work.lines += times * runs.units_of(128);
+        work.cache += times * runs.units_of(32) * (is_store ? rates.direct_stored : rates.direct_loaded);
+        work.memory += times * operand.bytes * rates.staged_sector;
+    }
+
     // The mean share of a tile that exists.
     double filled() const {
         return loops.elements() / double(tile.tiles(false) * tile.count(false)) / double(tile.tiles(true) * tile.count(true));

@@ -14,7 +14,7 @@ public:
     template <class F>
     void for_each_tile(F visit) const {
         grow(/*has_whole_rows=*/true, INT32_MAX, visit);
-        if (!loops.stage->inner) return;
+        if (loops.count(Level::inner) <= (device.schedule_seed ? 1 : 32)) return;
         for (const int most_rows : {256, 64, 16, 4}) {
             if (most_rows == 4 || most_rows / 4 < loops.rows() * loops.count(Level::across)) grow(false, most_rows, visit);
         }
@@ -87,9 +87,9 @@ private:
         return false;
     }
 
-    // In bytes for each element. Each run of memory and each line costs some more.
+    // In bytes for each element. Each run of memory and each line costs some more, and so do partial sums.
     double cost_of(const Tile& tile) const {
-        double total = 0;
+        double total = loops.stage->across && tile.tiles(true) > 1 ? 32.0 / double(tile.count(false)) : 0;
         for (int w = 0; w < windows.count; ++w) {
             const PatchLayout& patch = tile.patches[w];
             const bool is_per_element = loops.operand(windows.at[w].operand).is_per_element;
