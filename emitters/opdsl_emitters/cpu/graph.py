@@ -8,7 +8,16 @@ from typing import Any, NamedTuple, assert_never
 from opdsl.api import LEADING, CodeWriter, DType, Namer, c_fields, literal, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.cpu.folds import folds, reducer, tests_for_constant_rows
-from opdsl_emitters.cpu.loops import POINTWISE, Input, Output, computed_apart, is_slow_to_widen, write_loop
+from opdsl_emitters.cpu.loops import (
+    POINTWISE,
+    Input,
+    Output,
+    computed_apart,
+    is_slow_to_widen,
+    stands_alone,
+    write_loop,
+)
+from opdsl_emitters.cpu.reuse import overwritten
 
 _KEYS = {"argmax": "cpu::rising_key", "argmin": "cpu::falling_key", "cutoff": "cpu::exact_key"}
 
@@ -54,6 +63,9 @@ class Node(NamedTuple):
 
     fields: list[str]
     label: str
+    operands: Sequence[int]
+    reducing_pass: int
+    array: tuple[frozenset[str], int] | None = None
 
 
 class Graph:
@@ -81,6 +93,8 @@ class Graph:
                 self._add_scatter(store)
         for stores in self._plain_stores().values():
             self._add_stores(stores)
+        for number, operand in overwritten(self.nodes, frozenset(stage.outer + stage.inner)):
+            self.nodes[number].fields.extend(c_fields(overwrites=operand))
 
     def _plain_stores(self) -> dict[bool, list[k.Store]]:
         """By whether they vary along a row. A `TopK` stores itself."""
@@ -105,12 +119,14 @@ class Graph:
         for varies, stores in self._plain_stores().items():
             yield from ((varies, store.value, store.axes) for store in stores)
 
-    def _add(self, kind: str, label: str, axes: Iterable[str], varies: bool, **fields: object) -> int:
+    def _add(self, kind: str, label: str, axes: Iterable[str], varies: bool, **fields: Any) -> int:
         given = {"kind": f"Kind::{kind}", "axes": self.numbers.axis_set(axes), "varies": varies, **fields}
         spelled = {
             name.rstrip("_"): listed(v) if isinstance(v, list) else v for name, v in given.items() if v
         }
-        self.nodes.append(Node(c_fields(**spelled), label))
+        self.nodes.append(
+            Node(c_fields(**spelled), label, fields.get("operands", ()), fields.get("pass_", 0))
+        )
         return len(self.nodes) - 1
 
     def _add_array(self, step: k.Step, kind: str, source: Input | None = None, **fields: object) -> None:
@@ -201,7 +217,11 @@ class Graph:
         step = output.step
         operands, loop = self._loop(step.name or getattr(step, "function", "value"), step.axes, [output])
         varies = self.stage.varies(step)
-        return self._add("map", "", step.axes, varies, bytes=output.dtype.size, operands=operands, **loop)
+        number = self._add("map", "", step.axes, varies, bytes=output.dtype.size, operands=operands, **loop)
+        # A function that takes a whole loop may go back to its operand, and so must not write over it.
+        if step.axes and not stands_alone(step):
+            self.nodes[number] = self.nodes[number]._replace(array=(step.axes, output.dtype.size))
+        return number
 
     def _add_scatter(self, store: k.Scatter) -> None:
         operands = [self._array_of(each) for each in _scattered(store)]

@@ -11,7 +11,6 @@ from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.rows import RowsWriter
 from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
-from opdsl_emitters.hip.vectors import subscripts_of
 
 _LONGEST_MINOR_AXIS = 16
 _HEAVY_FUNCTION = 8

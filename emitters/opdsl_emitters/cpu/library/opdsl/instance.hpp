@@ -111,6 +111,7 @@ struct Node {
     Scan scan = nullptr;
     Add add = nullptr;
     Cutoff cutoff = {};
+    int overwrites = -1;      // An operand that nothing needs afterwards, and whose memory it takes.
     bool may_repeat = false;  // Of a scatter: whether two points may name one element.
 };
 

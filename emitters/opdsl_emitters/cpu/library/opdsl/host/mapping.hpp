@@ -2,6 +2,7 @@
 #pragma once
 
 #include "buffers.hpp"
+#include "lookahead.hpp"
 
 namespace opdsl {
 
@@ -15,7 +16,7 @@ public:
     }
 
     // `room` is the size of the largest shape that it will be given.
-    void run(const Node& node, const Shape& shape, Arena& arena, i64 room) {
+    void run(const Node& node, const Shape& shape, Arena& arena, i64 room, Lookahead& lookahead) {
         i64 length = 1;
         int rank = 0;
         for (Port& port : ports) port.mode = port.array->view.data ? Mode::direct : Mode::staged;
@@ -35,9 +36,10 @@ public:
             is_even = is_even && port.view.strides[rank] == 0;
         }
         for (size_t p = 0; p < ports.size(); ++p) steps[p] = is_even ? ports[p].view.strides[rank] : 0;
-        const Runs runs = {is_even ? shape.extents[rank++] : 1, starts.data(), steps.data()};
+        const i64 count = is_even ? shape.extents[rank++] : 1;
+        if (lookahead.has_work() && length >= 2 * Lookahead::stint) piece = std::min(piece, Lookahead::stint);
         i64 index[max_tile_rank] = {};
-        do run_once(takes_singles ? node.steady_loop : node.loop, runs, length, piece);
+        do run_once(takes_singles ? node.steady_loop : node.loop, count, length, piece, lookahead);
         while (advance(shape, rank, index));
         for (auto port = ports.begin(); port != ports.end(); ++port) {
             if (!is_written_back(*port)) continue;
@@ -125,22 +127,29 @@ private:
         port.buffer.version = array.version, port.staged_rank = run_rank;
     }
 
-    void run_once(Loop loop, const Runs& runs, i64 length, i64 piece) {
-        for (i64 done = 0; done < length; done += piece) {
-            char** pointer = starts.data();
-            for (Port& port : ports) {
-                if (port.mode != Mode::repeated) {
-                    *pointer++ =
-                        port.view.data +
-                        (port.array->is_scalar || port.mode == Mode::single ? 0 : done * port.array->bytes);
-                    continue;
-                }
-                if (port.repeats != port.view.data)
-                    fill(port.array->bytes, port.buffer.data, port.view.data, piece);
-                port.repeats = port.view.data;
-                *pointer++ = port.buffer.data;
+    // Over so many evenly spaced runs.
+    void run_once(Loop loop, i64 count, i64 length, i64 piece, Lookahead& lookahead) {
+        const i64 at_once = lookahead.has_work() ? std::max<i64>(1, Lookahead::stint / piece) : count;
+        for (i64 first = 0; first < count; first += at_once) {
+            for (i64 done = 0; done < length; done += piece) {
+                aim(first, done, piece);
+                const Runs runs = {std::min(at_once, count - first), starts.data(), steps.data()};
+                loop(std::min(piece, length - done), runs);
+                if (lookahead.has_work()) lookahead.step();
             }
-            loop(std::min(piece, length - done), runs);
+        }
+    }
+
+    void aim(i64 run, i64 element, i64 piece) {
+        for (size_t p = 0; p < ports.size(); ++p) {
+            Port& port = ports[p];
+            if (port.mode == Mode::repeated) {
+                if (port.repeats != port.view.data) fill(port.array->bytes, port.buffer.data, port.view.data, piece);
+                port.repeats = port.view.data, starts[p] = port.buffer.data;
+            } else {
+                const bool moves = !port.array->is_scalar && port.mode != Mode::single;
+                starts[p] = port.view.data + run * steps[p] + moves * element * port.array->bytes;
+            }
         }
     }
 

@@ -22,6 +22,7 @@ public:
         order_dimensions();
         choose_tile(threads);
         lay_out();
+        looks_ahead = heaviest > cached_bytes && count_large_loops() > 1;
     }
 
     i64 extent(int slot) const { return binding.extents.of[slot]; }
@@ -34,15 +35,17 @@ public:
 
     // Whether all that uses a gather on some tile has done so before a store could change its elements.
     bool is_read_before_written(const Node& gather) const {
-        const auto data = [&](const Access& access) { return binding.memory[size_t(access.tensor)].data; };
-        bool is_written = false, is_read_late = false;
-        for (const Node& node : stage.nodes) {
-            for (const Access& access : node.accesses)
-                is_written |= node.kind > Kind::gather && data(access) == data(*gather.accesses.begin());
-            if (std::count(node.operands.begin(), node.operands.end(), &gather - stage.nodes.begin()))
-                is_read_late |= node.kind != Kind::map || slots(node) != slots(gather);
-        }
-        return !is_written || !is_read_late;
+        const auto is_late = [&](const Node& node) {
+            const bool reads = std::count(node.operands.begin(), node.operands.end(), &gather - stage.nodes.begin());
+            return reads && (node.kind != Kind::map || slots(node) != slots(gather));
+        };
+        return !is_written(gather) || std::none_of(stage.nodes.begin(), stage.nodes.end(), is_late);
+    }
+
+    // Whether each tile is one whole row of what a load reads, and that stays as it is.
+    bool reads_one_row_at_a_time(const Node& load) const {
+        const bool has_all_slots = !box.empty() && !rows.slots.empty() && binding.size(slots(load)) == binding.size(outer | inner);
+        return has_all_slots && chunks.count == 1 && tile_size(outer) == 1 && !is_written(load);
     }
 
     const Binding& binding;
@@ -50,6 +53,7 @@ public:
     bool is_idle = true;
     bool stores_along_rows = false;
     bool keeps_rows = false;  // Whether one thread must take a whole row, in order.
+    bool looks_ahead = false;  // Whether it has time to fetch the next tile, and likely needs to.
     SlotSet outer = 0, inner = 0;
     SlotSet repeats = 0;   // Along these, a scatter may name an element again.
     std::vector<int> box;  // The slots along which a tile has several elements, the innermost first.
@@ -57,8 +61,8 @@ public:
     Grid rows, repeated_rows, chunks;
 
 private:
-    static constexpr i64 usual_size = 16384, longest_kept_row = max_tile_size, line_bytes = 256,
-                         short_line = 16;
+    static constexpr i64 usual_size = 32768, longest_kept_row = max_tile_size, line_bytes = 256,
+                         short_line = 16, cached_bytes = 1 << 20;
 
     // The memory that one access moves through.
     struct Stream {
@@ -66,6 +70,14 @@ private:
         int bytes;
         double weight;
     };
+
+    bool is_written(const Node& reader) const {
+        const auto data = [&](const Access& access) { return binding.memory[size_t(access.tensor)].data; };
+        const auto is_same = [&](const Access& access) { return data(access) == data(*reader.accesses.begin()); };
+        return std::any_of(stage.nodes.begin(), stage.nodes.end(), [&](const Node& node) {
+            return node.kind > Kind::gather && std::any_of(node.accesses.begin(), node.accesses.end(), is_same);
+        });
+    }
 
     void find_dimensions() {
         const SlotSet summed =
@@ -194,6 +206,11 @@ private:
         return !has_short_lines && std::none_of(stage.nodes.begin(), stage.nodes.end(), makes_arrays);
     }
 
+    i64 count_large_loops() const {
+        const auto is_large = [&](const Node& node) { return node.loop && binding.size(slots(node)) == binding.size(outer | inner); };
+        return std::count_if(stage.nodes.begin(), stage.nodes.end(), is_large);
+    }
+
     // Whether an element's values arrive in the same order whatever the tile, and only the last one stays.
     bool only_replaces_in_order() const {
         const auto adds = [](const Node& node) { return node.add != nullptr; };
@@ -202,7 +219,7 @@ private:
 
     void choose_tile(int threads) {
         // A long body has many arrays.
-        const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = usual_size / shrink + 1;
+        const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = divide_up(usual_size, shrink);
         const i64 row = binding.size(inner), longest = longest_kept_row / shrink;
         // To keep such a row saves more than to use all of each cache line, whose rest the next rows will
         // read.

@@ -5,6 +5,7 @@
 
 #include "folding.hpp"
 #include "indexing.hpp"
+#include "interleaved.hpp"
 #include "mapping.hpp"
 #include "selection.hpp"
 #include "tiling.hpp"
@@ -36,6 +37,8 @@ public:
             value.is_known &= !(value.slots & moved);
             value.version += is_resized;
         }
+        const bool is_fastest = &grid == &tiling.chunks || tiling.chunks.count == 1;
+        if (tiling.looks_ahead && is_fastest && !grid.slots.empty()) look_ahead(grid.slots[0]);
     }
 
     // Reduces a part of the current rows. Until `finish`, they are in `partial`, or in `selections`.
@@ -126,6 +129,8 @@ private:
         std::vector<Selection> selections;
         std::vector<Ramp> ramps;
         bool may_be_view = false;  // Of a gather.
+        bool may_interleave = false;  // Of a load.
+        InterleavedRows interleaved;
         Offsets offsets;
         u64 offsets_version = 0;
     };
@@ -148,7 +153,10 @@ private:
         return count / parts * part + std::min(part, count % parts);
     }
 
-    char* own(Value& value) { return value.own.reserve(arena, value.room * value.bytes); }
+    char* own(Value& value) {
+        if (value.node->overwrites >= 0) return own(values[size_t(value.node->overwrites)]);
+        return value.own.reserve(arena, value.room * value.bytes);
+    }
     Value& operand(const Value& value, size_t number) {
         return values[size_t(value.node->operands.begin()[number])];
     }
@@ -169,6 +177,7 @@ private:
         if (node.kind == Kind::gather || node.kind == Kind::scatter)
             value.ramps.resize(node.accesses.begin()->indexed.size());
         value.may_be_view = node.kind == Kind::gather && tiling.is_read_before_written(node);
+        value.may_interleave = node.kind == Kind::load && tiling.reads_one_row_at_a_time(node);
         if (!node.loop) return;
         using Role = Mapper::Role;
         for (size_t place = 0; place < node.operands.size(); ++place) {
@@ -178,6 +187,18 @@ private:
         value.targets.resize(node.accesses.size());
         for (Array& target : value.targets) value.mapper.add(target, Role::result);
         if (node.kind == Kind::map) value.mapper.add(value, Role::result);
+    }
+
+    void look_ahead(int slot) {
+        lookahead.restart();
+        const i64 distance = tiling.stage.is_reversed && tiling.inner & bit(slot) ? -tiling.tile[slot] : tiling.tile[slot];
+        for (const Value& value : values) {
+            if (value.node->kind != Kind::load || !(value.slots & bit(slot))) continue;
+            const Access& access = *value.node->accesses.begin();
+            View view = locate(access);
+            view.data += distance * binding.memory[size_t(access.tensor)].strides[slot] * access.bytes;
+            lookahead.add(shape_of(value.slots), view, access.bytes);
+        }
     }
 
     // A reduction is known once its pass has ended, and nothing asks for it sooner.
@@ -216,7 +237,7 @@ private:
     [[gnu::noinline]] void evaluate(Value& value) {
         const Node& node = *value.node;
         const Shape shape = shape_of(value.slots);
-        if (node.kind == Kind::load) return void(value.view = locate(*node.accesses.begin()));
+        if (node.kind == Kind::load) return load(value, shape);
         if (value.may_be_view && locate_evenly(value, value.view)) return;
         if (node.kind < Kind::store) value.view = dense_view(own(value), shape, value.bytes);
         const auto set = [&](auto scalar) { std::memcpy(value.view.data, &scalar, sizeof scalar); };
@@ -226,7 +247,7 @@ private:
             case Kind::present: return set(binding.memory[size_t(*node.of.begin())].is_present);
             case Kind::size: return set(binding.size(slots_of_list(node.of)));
             case Kind::index: return count_up(value, shape);
-            case Kind::map: return value.mapper.run(node, shape, arena, value.room);
+            case Kind::map: return value.mapper.run(node, shape, arena, value.room, lookahead);
             case Kind::gather:
                 return gather(value.bytes, shape, value.view, locate(*node.accesses.begin()), offsets(value));
             case Kind::scan: return scan(value, shape);
@@ -238,6 +259,16 @@ private:
             case Kind::top_k:
             case Kind::cutoff: return;
         }
+    }
+
+    void load(Value& value, const Shape& shape) {
+        const Access& access = *value.node->accesses.begin();
+        value.view = locate(access);
+        if (!value.may_interleave) return;
+        const int slot = tiling.rows.slots[0];
+        const i64 apart = binding.memory[size_t(access.tensor)].strides[slot] * access.bytes;
+        value.interleaved.take_apart(value.view, shape, access.bytes, apart, tiling.extent(slot) - origin[slot], arena);
+        ++value.version;
     }
 
     static SlotSet slots_of_list(List<int> axes) {
@@ -271,7 +302,7 @@ private:
             target->bytes = access.bytes;
             (target++)->view = binding.is_written(access) ? locate(access) : View{};
         }
-        value.mapper.run(*value.node, shape, arena, value.room);
+        value.mapper.run(*value.node, shape, arena, value.room, lookahead);
     }
 
     void write_scattered(Value& value, const Shape& shape) {
@@ -449,6 +480,7 @@ private:
     Arena& arena;
     std::vector<Value> values;
     StridedFolder folder;
+    Lookahead lookahead;
     i64 origin[max_slots], extents[max_slots];
     bool starts_row = true;
 };
