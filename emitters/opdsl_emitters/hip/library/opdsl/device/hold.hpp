@@ -41,12 +41,7 @@ struct Hold {
 
     // Several workgroups may each take a part of the row.
     OPDSL_DEVICE bool is_split() const { return may_split && geometry.parts > 1; }
-    OPDSL_DEVICE int part() const {
-        if (!may_split) return 0;
-        // A later launch begins with what the one before it read last, which the cache still has.
-        const int number = geometry.first_part + part_index();
-        return K::sweeps > 1 && !K::selects && geometry.pass % 2 && !geometry.is_merging ? geometry.parts - 1 - number : number;
-    }
+    OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
     OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
 
     // Where a workgroup leaves a state for a later launch. After those of the parts comes their total.

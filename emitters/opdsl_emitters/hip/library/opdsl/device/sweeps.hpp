@@ -55,8 +55,7 @@ public:
             visit(batch);
         } else {
             // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
-            const bool is_after_forwards = this->is_split() ? Earlier % 2 : held == geometry.turns - 1;
-            const bool is_backwards = Earlier > 0 && !K::scans && is_after_forwards;
+            const bool is_backwards = Earlier > 0 && !K::scans && held == geometry.turns - 1;
             OPDSL_ROLLED
             for (Word done = 0; done < geometry.turns; ++done) {
                 fetch<Earlier>(is_backwards ? geometry.turns - 1 - done : done);

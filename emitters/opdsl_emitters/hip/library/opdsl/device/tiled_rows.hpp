@@ -31,6 +31,7 @@ public:
             // The one outer loop of a stage with sums is that of their parts.
             home = located(Spot::start(arguments, true), K::has_sums ? block_index() : first, arguments.outer, geometry.outer_rank);
             if constexpr (K::has_sums) home = located(home, first, arguments.across, geometry.across_rank);
+            // A later launch begins with what the one before it read last, which the cache still has.
             aim(!K::scans && is_split() && geometry.pass % 2 ? last_turn : first_turn);
             await_earlier_kernels();
             tile.load(0);

@@ -12,7 +12,7 @@ public:
     // `threads` is not 0 where a launch of several stages has chosen it. No row is split then.
     Arrangement(const Loops& given, Schedule& filled, int threads)
         : loops(given), stage(*given.stage), device(given.binding->device), schedule(filled),
-          kernel(*filled.kernel), fixed_threads(filled.is_staged() ? filled.tile_threads : threads) {}
+          kernel(*filled.kernel), fixed_threads(filled.is_staged() ? filled.size : threads) {}
 
     // Counts the chunks, which is all that can be known without the teams.
     void cut() {
@@ -40,7 +40,7 @@ public:
     // False if it cannot be done.
     bool deal() {
         schedule.part_length = schedule.length;
-        schedule.threads = fixed_threads ? fixed_threads : 128;
+        schedule.threads = fixed_threads ? fixed_threads : schedule.size;
         schedule.shared_bytes = schedule.tile_bytes;
         if (stage.inner && !(form_teams() && split())) return false;
         if (stage.inner) reserve();

@@ -147,7 +147,7 @@ private:
         const i64 points = heaviest.loops.count(Level::shared), units = binding.device.compute_units;
         const i64 busy = std::max<i64>(
             1, heaviest.schedule.units_at_once(*heaviest.loops.stage) / (heaviest.schedule.units / points));
-        const i64 cached = i64(16384 / std::max(1.0, heaviest.loops.elements() / double(points)));
+        const i64 cached = i64(4096 / std::max(1.0, heaviest.loops.elements() / double(points)));
         i64 each = std::min(busy, divide_up(points, units));
         each *= std::max<i64>(1, std::min(cached, points / (8 * units)) / each);
         each = std::max(each, divide_up(points, binding.device.max_blocks));

@@ -25,9 +25,10 @@ struct Decision {
     int team = 1;     // The work-items of one workgroup that share a row.
     int abreast = 1;  // The rows, or chunks of rows, that neighbouring lanes take.
     int parts = 1;    // The workgroups that share a row.
-    // If it is staged: the tile, the segments that the loop `along` makes in it, and the size of a workgroup.
+    // If it is staged: the tile, and the segments that the loop `along` makes in it.
     TileExtents tile = {};
-    int ways = 1, tile_threads = 0;
+    int ways = 1;
+    int size = 128;  // Of a workgroup, unless a team or a launch of several stages sets that.
     double time = 0;  // An estimate, in cycles.
 };
 

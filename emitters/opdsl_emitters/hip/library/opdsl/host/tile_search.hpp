@@ -111,7 +111,7 @@ void for_each_dealing(const Tile& tile, int guide, int threads, F visit) {
     const Loops& loops = tile.loops;
     const Stage& stage = *loops.stage;
     Decision decision = {Variant::staged, guide, -1, stage.scans ? Cut::adjacent : Cut::spread};
-    std::copy_n(tile.extents, max_tiled_loops, decision.tile), decision.tile_threads = threads;
+    std::copy_n(tile.extents, max_tiled_loops, decision.tile), decision.size = threads;
     const i64 elements = tile.count(stage.inner), rows = stage.inner ? tile.count(false) : 1;
 
     const auto with_ways = [&](int lanes) {
