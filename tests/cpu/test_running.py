@@ -60,6 +60,16 @@ def test_it_follows_the_threads_of_pytorch_and_shares_a_long_row(threads):
     assert "threads: 1\n" in target.explain(bind(op, target, (noise(4, 4),), {}))
 
 
+@pytest.mark.parametrize("channels", [4, 5, 8])
+def test_rows_that_take_turns_in_memory(threads, channels):
+    threads(5)
+    x = noise(3, 1024, 12 * channels).transpose(0, 2, 1)
+    for view in (x, x[:, ::-1], x[:, :, 1:]):
+        np.testing.assert_allclose(OPS.normalize_groups(view), REFERENCE.normalize_groups(view), atol=1e-5)
+    expected, own = OPS.normalize_groups(x), x.copy(order="K")
+    np.testing.assert_allclose(OPS.normalize_groups(own, out=own), expected, atol=1e-5)
+
+
 def test_a_mean_is_exact_on_constant_rows_beside_others():
     x = noise(40, 3000)
     x[7], x[:, 11] = 1000.1, 1000.1

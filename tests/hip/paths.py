@@ -7,6 +7,7 @@ import functools
 import sys
 
 import opdsl
+from opdsl.grad import derivative
 from opdsl.runtime.binding import bind
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
@@ -16,6 +17,7 @@ from tests.support.random_ops import model_of
 from tests.support.toolchains import EXAMPLES
 
 SEEDS = range(32)
+(_TOTALS,) = model_of("op totals(x: f32[m, n]) -> (out: f32[m, n]) { out = cumsum(x, n) }").ops
 MORE_OPS = (
     *opdsl.load(EXAMPLES / "serving.opdsl").ops,
     *model_of("""
@@ -25,7 +27,15 @@ MORE_OPS = (
     }
     op product_gradient(g: f32[..., d], y: f32[..., d]) -> (dy: like(y)) { dy = g * y }
     op running_sum(x: i32[m, n]) -> (out: i32[m, n]) { out = cumsum(x, n) }
+    op stencil(x: bf16[a, h, w]) -> (out: bf16[a, h, w]) {
+        out = x[w = index(w) - 2] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
+    }
+    op margins(x: i16[m, n]) -> (rows: i32[m], columns: i64[n]) {
+        rows = sum(x, n)
+        columns = sum(cast(x, i64), m)
+    }
     """).ops,
+    derivative(_TOTALS, "running_sum_backward", _TOTALS.span),
 )
 ALL_OPS = OPS | {op.name: op for op in MORE_OPS}
 
@@ -115,7 +125,16 @@ CALLS = {
         ]
         + [{"g": (3000, 1), "y": (1,)}, {"g": (0, 8), "y": (8,)}, {"g": (40, 64), "y": turned(40, 64)}],
     ),
-    "running_sum": ("", [*_each("x", FEW_ROWS), {"x": turned(4, 3000), "out": turned(4, 3000)}]),
+    "running_sum": ("", [*_each("x", [*FEW_ROWS, (300, 3)]), {"x": turned(4, 3000), "out": turned(4, 3000)}]),
+    "running_sum_backward": (
+        "",
+        [{"grad_out": x, "x": x} for x in [(70, 5), (9, 131), (5, 64), turned(3, 2000)]],
+    ),
+    "stencil": (
+        "",
+        _each("x", [(2, 5, 32), (3, 1, 16), shifted(2, 19, 45), turned(2, 40, 9), stepped(1, 3, 50)]),
+    ),
+    "margins": ("", _each("x", [(300, 3), (50, 64), turned(40, 300), turned(200, 7), turned(4, 3000)])),
     "gated_recurrence": (
         "bf16",
         [{"gate": x, "x": x} for x in [(2, 40, 64), (1, 900, 8), turned(2, 301, 3)]],

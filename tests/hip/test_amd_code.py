@@ -7,6 +7,7 @@ import pytest
 from benchmarks.checking import check
 from benchmarks.machine_code import instructions_run
 from benchmarks.suites import Selection
+from opdsl.runtime.binding import bind
 from opdsl.runtime.ops import function_for
 from tests.support.amd_target import EmulatedAmd
 
@@ -20,6 +21,14 @@ def test_kernels_agree_with_pytorch(architecture, name):
     target = EmulatedAmd(architecture, compute_units=4, shared_bytes=64 << 10)
     assert check(replace(case, rows=5), function_for(case.op, target), "cpu").get("wrong") is None
     assert target.take_block_runs(case.op, case.instance())
+
+
+def test_a_staged_kernel_agrees_with_pytorch():
+    (case,) = Selection(["layouts"], "^cast_transpose$").cases().values()
+    case, target = replace(case, rows=256), EmulatedAmd("gfx942", compute_units=4, shared_bytes=64 << 10)
+    arguments = target.arguments(bind(case.op, target, case.inputs("cpu"), {}))
+    assert "kernel: staged" in target.prepare(case.op, case.instance()).explain(arguments)
+    assert check(case, function_for(case.op, target), "cpu").get("wrong") is None
 
 
 def test_a_block_that_the_back_end_adds_runs_as_often_as_its_neighbours_let_it():

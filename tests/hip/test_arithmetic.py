@@ -118,6 +118,18 @@ def test_quotient_before_a_step_is_exact(machine):
     assert [rounded[0].tolist(), cut[1].tolist(), small[2].tolist()] == [[6, 127], [2, 4], [448, -160]]
 
 
+def test_an_integer_over_a_constant_is_exact(machine):
+    op = op_of("""op scaled(x: i16[n]) -> (a: f32[n], b: f32[n], c: f32[n], d: f32[n]) {
+        a = x / 255
+        b = x / 0.1
+        c = x / 32767
+        d = x / -3
+    }""")
+    x = np.arange(-(2**15), 2**15).astype(np.int16)
+    for found, divisor in zip(results_on(machine, op, x), (255, 0.1, 32767, -3), strict=True):
+        assert_same_bits(found, x.astype(np.float32) / np.float32(divisor))
+
+
 def test_quantising_by_any_divisor_is_exact(machine):
     op = op_of("""op quantise(x: f32[m, n], s: f32[m]) -> (a: i64[m, n], b: f8e5m2[m, n], peak: f32[m]) {
         peak = amax(x, n)

@@ -23,9 +23,20 @@ TRAITS = {
     "sum_columns": [SPLIT, "side by side"],
     "norm_gradient": ["partial sums: N", SPLIT],
     "running_sum": [SPLIT, "side by side", "spans waves"],
+    "stencil": ["another tap"],
     "greedy": [SPLIT],
     "top_tokens": [SPLIT, "sorted:"],
     "count_tokens": ["copies in shared", "cached in shared"],
+}
+
+SHORT = "rows at once"
+STAGED_TRAITS = {
+    "softmax": [SHORT, SPLIT, "a row is kept", "a row is read again", "side by side", "spans waves"],
+    "sum_rows": [SHORT, SPLIT],
+    "norm_gradient": [SHORT, SPLIT, "a row is kept"],
+    "margins": [SHORT, SPLIT],
+    "running_sum": [SHORT, SPLIT, "spans waves", "within a wave"],
+    "running_sum_backward": [SHORT, SPLIT, "within a wave"],
 }
 
 
@@ -44,6 +55,8 @@ def test_every_kernel_and_every_way_through_it(name, wave_size):
     assert missed <= ({(2, "wide", False)} if name == "add_rows" else set())
     traits = {way.trait for way in taken}
     assert [trait for trait in TRAITS.get(name, ()) if trait not in "\n".join(traits)] == []
+    staged = "\n".join(way.trait for way in taken if way.variant == "staged")
+    assert [trait for trait in STAGED_TRAITS.get(name, ()) if trait not in staged] == []
     if name in ("sub", "softmax"):
         cuts = {trait.split(maxsplit=2)[2] for trait in traits if trait.startswith("chunk:")}
         assert len(cuts) == len(enumerators("Cut"))
@@ -69,6 +82,12 @@ def test_interleaved_input_moves_twice_as_far_as_its_shifted_result(shift):
     for seed in range(16):
         with machine.drawing_schedules(seed):
             machine.check(case)
+
+
+def test_a_window_is_loaded_once_only_along_its_own_axis(machine):
+    square = lay_out((2, 16, 16), order=[0, 2, 1])
+    assert "another tap" in machine.check(case_of(paths.ALL_OPS["stencil"], "", x=(2, 16, 16)))
+    assert "another tap" not in machine.check(case_of(paths.ALL_OPS["stencil"], "", x=square, out=square))
 
 
 def far(shape, dimension, span):

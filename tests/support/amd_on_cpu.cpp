@@ -180,6 +180,7 @@ void* buffer_address(std::uint32_t __attribute__((vector_size(16))) resource, st
 }
 
 int amdgcn_workitem_id_x() { return current; }
+void* amdgcn_kernarg_segment_ptr() { return argument; }
 int amdgcn_workgroup_id_x() { return group[0]; }
 int amdgcn_workgroup_id_y() { return group[1]; }
 void* amdgcn_implicitarg_ptr() { return &implicit; }

@@ -11,7 +11,8 @@ public:
     // The next of the `left` rows is `apart` bytes on. It leaves a view alone if that is no such row.
     void take_apart(View& view, Shape shape, int bytes, i64 apart, i64 left, Arena& arena) {
         const i64 room = std::min(most_bytes / (shape.size() * bytes), 96 / std::max<i64>(apart, 1));
-        if (apart <= 0 || apart > 32 || room < 2 || view.strides[0] == bytes || shape.rank == max_tile_rank) return;
+        if (apart <= 0 || apart > 32 || room < 2 || view.strides[0] == bytes || shape.rank == max_tile_rank)
+            return;
         const i64 distance = first ? view.data - first : -1;
         if (distance < 0 || distance >= count * apart || distance % apart) {
             first = view.data, count = std::min(room, left);

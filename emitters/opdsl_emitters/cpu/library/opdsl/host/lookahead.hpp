@@ -34,7 +34,8 @@ public:
         }
         auto level = levels.begin();
         const auto end = level + rank;
-        for (; level != end && level->first < bytes + line_bytes; ++level) bytes += level->first * (level->second - 1);
+        for (; level != end && level->first < bytes + line_bytes; ++level)
+            bytes += level->first * (level->second - 1);
         if (bytes < 4 * line_bytes) return;
         Run run = {start, 0, bytes, 0, 1};
         if (level != end) run.stride = level->first, run.count = level->second, ++level;

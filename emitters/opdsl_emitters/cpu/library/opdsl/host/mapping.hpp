@@ -144,7 +144,8 @@ private:
         for (size_t p = 0; p < ports.size(); ++p) {
             Port& port = ports[p];
             if (port.mode == Mode::repeated) {
-                if (port.repeats != port.view.data) fill(port.array->bytes, port.buffer.data, port.view.data, piece);
+                if (port.repeats != port.view.data)
+                    fill(port.array->bytes, port.buffer.data, port.view.data, piece);
                 port.repeats = port.view.data, starts[p] = port.buffer.data;
             } else {
                 const bool moves = !port.array->is_scalar && port.mode != Mode::single;

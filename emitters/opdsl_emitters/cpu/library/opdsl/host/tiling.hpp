@@ -36,7 +36,8 @@ public:
     // Whether all that uses a gather on some tile has done so before a store could change its elements.
     bool is_read_before_written(const Node& gather) const {
         const auto is_late = [&](const Node& node) {
-            const bool reads = std::count(node.operands.begin(), node.operands.end(), &gather - stage.nodes.begin());
+            const bool reads =
+                std::count(node.operands.begin(), node.operands.end(), &gather - stage.nodes.begin());
             return reads && (node.kind != Kind::map || slots(node) != slots(gather));
         };
         return !is_written(gather) || std::none_of(stage.nodes.begin(), stage.nodes.end(), is_late);
@@ -44,7 +45,8 @@ public:
 
     // Whether each tile is one whole row of what a load reads, and that stays as it is.
     bool reads_one_row_at_a_time(const Node& load) const {
-        const bool has_all_slots = !box.empty() && !rows.slots.empty() && binding.size(slots(load)) == binding.size(outer | inner);
+        const bool has_all_slots =
+            !box.empty() && !rows.slots.empty() && binding.size(slots(load)) == binding.size(outer | inner);
         return has_all_slots && chunks.count == 1 && tile_size(outer) == 1 && !is_written(load);
     }
 
@@ -207,7 +209,9 @@ private:
     }
 
     i64 count_large_loops() const {
-        const auto is_large = [&](const Node& node) { return node.loop && binding.size(slots(node)) == binding.size(outer | inner); };
+        const auto is_large = [&](const Node& node) {
+            return node.loop && binding.size(slots(node)) == binding.size(outer | inner);
+        };
         return std::count_if(stage.nodes.begin(), stage.nodes.end(), is_large);
     }
 

@@ -191,7 +191,8 @@ private:
 
     void look_ahead(int slot) {
         lookahead.restart();
-        const i64 distance = tiling.stage.is_reversed && tiling.inner & bit(slot) ? -tiling.tile[slot] : tiling.tile[slot];
+        const i64 distance =
+            tiling.stage.is_reversed && tiling.inner & bit(slot) ? -tiling.tile[slot] : tiling.tile[slot];
         for (const Value& value : values) {
             if (value.node->kind != Kind::load || !(value.slots & bit(slot))) continue;
             const Access& access = *value.node->accesses.begin();
@@ -267,7 +268,8 @@ private:
         if (!value.may_interleave) return;
         const int slot = tiling.rows.slots[0];
         const i64 apart = binding.memory[size_t(access.tensor)].strides[slot] * access.bytes;
-        value.interleaved.take_apart(value.view, shape, access.bytes, apart, tiling.extent(slot) - origin[slot], arena);
+        value.interleaved.take_apart(value.view, shape, access.bytes, apart, tiling.extent(slot) - origin[slot],
+                                     arena);
         ++value.version;
     }
 

@@ -1,5 +1,5 @@
-// Sums across the rows of tiles. Each team adds its rows into a line of its own in shared memory, and the lines are
-// then added in order. A workgroup leaves one of the partial sums for each column.
+// Sums across the rows of tiles. Each team adds its rows into a line of its own in shared memory, and the lines
+// are then added in order. A workgroup leaves one of the partial sums for each column.
 #pragma once
 
 #include "outputs.hpp"
@@ -19,7 +19,8 @@ struct ColumnSums<List<Operands...>> {
 
     // Within a tile, the view of a sum counts columns.
     template <bool IsAcrossRows, class A, class P, class C>
-    OPDSL_DEVICE static void add(const A& arguments, int line, const P& place, const Outputs<List<Operands...>, C>& terms) {
+    OPDSL_DEVICE static void add(const A& arguments, int line, const P& place,
+                                 const Outputs<List<Operands...>, C>& terms) {
         for_each_sum(arguments, [&](auto operand, auto* cells) {
             using O = decltype(operand);
             const auto& values = static_cast<const Output<O, C>&>(terms).values;
@@ -27,14 +28,16 @@ struct ColumnSums<List<Operands...>> {
             if constexpr (IsAcrossRows) {
                 auto total = values[0];
                 OPDSL_UNROLL
-                for (int r = 1; r < C::width; ++r) total = place.mask.has(r) ? opdsl::add(total, values[r]) : total;
+                for (int r = 1; r < C::width; ++r)
+                    total = place.mask.has(r) ? opdsl::add(total, values[r]) : total;
                 *cells = opdsl::add(*cells, total);
             } else {
                 Output<O, C> before;
                 OPDSL_UNROLL
                 for (int i = 0; i < C::width; ++i) before.values[i] = cells[i * arguments.tiling.step];
                 OPDSL_UNROLL
-                for (int i = 0; i < C::width; ++i) cells[i * arguments.tiling.step] = opdsl::add(before.values[i], values[i]);
+                for (int i = 0; i < C::width; ++i)
+                    cells[i * arguments.tiling.step] = opdsl::add(before.values[i], values[i]);
             }
         });
     }

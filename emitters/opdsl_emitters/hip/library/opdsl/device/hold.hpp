@@ -95,7 +95,8 @@ struct Hold {
             outputs.store(arguments, given.places[k]);
             if constexpr (K::has_sums && C::is_staged) {
                 const int line = K::is_across_rows ? thread_index() : team.row;
-                ColumnSums<typename S::Sums>::template add<K::is_across_rows>(arguments, line, given.places[k], terms);
+                ColumnSums<typename S::Sums>::template add<K::is_across_rows>(arguments, line, given.places[k],
+                                                                              terms);
             } else if constexpr (K::has_sums) {
                 sums[k].accumulate(terms);
             }
@@ -111,7 +112,8 @@ struct Hold {
     template <class B>
     OPDSL_DEVICE Running append(Running& state, B& given, int element) const {
         typename Running::Terms terms;
-        given.find_terms(Pass<last_pass>{}, row[element % rows], 0, element, false, [&](auto take) { terms.pass(take); });
+        given.find_terms(Pass<last_pass>{}, row[element % rows], 0, element, false,
+                         [&](auto take) { terms.pass(take); });
         return state = state.with(terms);
     }
 

@@ -212,7 +212,8 @@ private:
 
     template <class O, class First, class... Rest>
     OPDSL_DEVICE auto tap(int element) const {
-        if constexpr (way<First, C> == Way::window && First::argument == O::leader) return Of<First>::at(element + O::shift - First::shift, false);
+        if constexpr (way<First, C> == Way::window && First::argument == O::leader)
+            return Of<First>::at(element + O::shift - First::shift, false);
         else return tap<O, Rest...>(element);
     }
 

@@ -77,7 +77,8 @@ struct Loaded<O, C, Way::window> {
         const Argument* const bound = arguments.of + O::tap_bound;
         const char* const at = Addressing<O>::address(arguments, strip) - O::shift * i64(sizeof(T));
         const auto has = [&](int element) {
-            return !strip.mask.is_empty() && position + Word(bound[0].number) + (element - O::shift) < Word(bound[1].number);
+            return !strip.mask.is_empty() &&
+                   position + Word(bound[0].number) + (element - O::shift) < Word(bound[1].number);
         };
         held = {};
         if (has(0)) held.middle.load(at);

@@ -38,7 +38,8 @@ struct Described {
     static constexpr int source = 0, view = 0, argument = 0, members = 1;
     static constexpr AxisSet axes = 0, member_axis = 0;
     // A tap of a window along the vector is `shift` from its middle. The tap with the argument `leader` loads them
-    // all: so many `before` and `after` a chunk too. It tests them by the subscript with `tap_view` and `tap_bound`.
+    // all: so many `before` and `after` a chunk too. It tests them by the subscript with `tap_view` and
+    // `tap_bound`.
     static constexpr AxisSet tap_axis = 0;
     static constexpr int shift = 0, leader = 0, before = 0, after = 0, tap_view = -1, tap_bound = 0;
     static constexpr Motion motion = Motion::vector;
@@ -116,7 +117,8 @@ struct Addressing<O, List<Subscripts...>> {
     OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
         const u32 apart = O::members > 1 ? member * u32(arguments.of[O::argument + 1].number) : 0;
         const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
-        return shared_piece<sizeof(typename O::Element)>(first + (element ? arguments.tiling.distances[element][O::view] : 0));
+        return shared_piece<sizeof(typename O::Element)>(
+            first + (element ? arguments.tiling.distances[element][O::view] : 0));
     }
 
 private:

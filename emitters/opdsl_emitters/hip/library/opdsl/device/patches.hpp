@@ -120,8 +120,8 @@ private:
         }
     }
 
-    // Gives `visit` this work-item's vectors: those that lie within lines, or all that meet them. The lines that it
-    // has of a plane all start at the same place within a vector.
+    // Gives `visit` this work-item's vectors: those that lie within lines, or all that meet them. The lines that
+    // it has of a plane all start at the same place within a vector.
     template <class F>
     OPDSL_DEVICE void for_all_vectors(bool are_whole, F visit) const {
         const int thread = thread_index(), below_plane = patch.vector_bits + patch.line_bits;
@@ -175,7 +175,8 @@ private:
 
     template <int Bytes>
     OPDSL_DEVICE void store_if(bool is_wanted, char* at, u32 shared, int& byte) const {
-        if (is_wanted && byte + Bytes <= high[0]) write(at + byte, shared_piece<Bytes>(shared + byte)), byte += Bytes;
+        if (is_wanted && byte + Bytes <= high[0])
+            write(at + byte, shared_piece<Bytes>(shared + byte)), byte += Bytes;
     }
 
     const Patch& patch;

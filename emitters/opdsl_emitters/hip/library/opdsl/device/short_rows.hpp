@@ -73,7 +73,8 @@ private:
         reduce<0>(typename K::Passes{});
         this->summarise();
         if constexpr (K::scans) scan();
-        else if constexpr (K::stores_last) sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
+        else if constexpr (K::stores_last)
+            sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
     }
 
     template <int> OPDSL_DEVICE void reduce(List<>) {}

@@ -24,12 +24,14 @@ public:
 
     OPDSL_DEVICE void run(u32 first, u32 end) {
         // A scan's segments are in the order of their lanes.
-        own = tile.segment({{}, {Mask<typename K::C>::all}}, S::is_reversed ? team.size - 1 - team.lane : team.lane);
+        own =
+            tile.segment({{}, {Mask<typename K::C>::all}}, S::is_reversed ? team.size - 1 - team.lane : team.lane);
         if constexpr (K::has_sums) ColumnSums<typename S::Sums>::clear(arguments);
         OPDSL_ROLLED
         for (; first < end; ++first) {
             // The one outer loop of a stage with sums is that of their parts.
-            home = located(Spot::start(arguments, true), K::has_sums ? block_index() : first, arguments.outer, geometry.outer_rank);
+            home = located(Spot::start(arguments, true), K::has_sums ? block_index() : first, arguments.outer,
+                           geometry.outer_rank);
             if constexpr (K::has_sums) home = located(home, first, arguments.across, geometry.across_rank);
             // A later launch begins with what the one before it read last, which the cache still has.
             aim(!K::scans && is_split() && geometry.pass % 2 ? last_turn : first_turn);
@@ -61,7 +63,8 @@ public:
 private:
     OPDSL_DEVICE void aim(u32 turn) {
         held = turn;
-        tile.place(located(home, S::is_reversed ? geometry.length - 1 - turn : turn, arguments.inner, geometry.inner_rank));
+        tile.place(located(home, S::is_reversed ? geometry.length - 1 - turn : turn, arguments.inner,
+                           geometry.inner_rank));
     }
 
     OPDSL_DEVICE void begin(int number) {
@@ -117,7 +120,8 @@ private:
     OPDSL_DEVICE bool reduce(List<>) {
         const bool is_first_half = K::scans && is_split() && geometry.pass == last_pass;
         if constexpr (K::scans) scan(!is_first_half);
-        else if constexpr (K::stores_last) sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
+        else if constexpr (K::stores_last)
+            sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
         if (!is_first_half) this->summarise();
         return !is_first_half;
     }
@@ -134,7 +138,8 @@ private:
                 Abreast<Running, 1> total;
                 walk([&](auto& batch) {
                     OPDSL_UNROLL
-                    for (int i = 0; i < batch.width; ++i) this->append(total.of[0], batch, Base::in_order(i, batch.width));
+                    for (int i = 0; i < batch.width; ++i)
+                        this->append(total.of[0], batch, Base::in_order(i, batch.width));
                 });
                 const auto before = team.scan_wave(total);
                 state = team.scan_waves(total, carry).then(before);
@@ -157,7 +162,7 @@ private:
     u32 held;
     bool is_dirty = false;  // Whether that tile has elements to store.
     bool has_stored_sums = false;
-    Spot home, own;         // The first tile of its rows, and this work-item's first segment of a row.
+    Spot home, own;  // The first tile of its rows, and this work-item's first segment of a row.
 };
 
 }  // namespace opdsl

@@ -58,7 +58,8 @@ public:
     }
 
     OPDSL_DEVICE void store_sums(bool adds) const {
-        const int columns = tiling.has_short_rows ? int(tiling.row_digits[0].extent * tiling.row_digits[1].extent) : room[0];
+        const int columns =
+            tiling.has_short_rows ? int(tiling.row_digits[0].extent * tiling.row_digits[1].extent) : room[0];
         ColumnSums<typename S::Sums>::store(arguments, corner, columns, adds);
     }
 
@@ -95,7 +96,9 @@ public:
 
 private:
     template <class... Operands>
-    static constexpr bool has_affine(List<Operands...>) { return (false || ... || (Addressing<Operands>::affine > 0)); }
+    static constexpr bool has_affine(List<Operands...>) {
+        return (false || ... || (Addressing<Operands>::affine > 0));
+    }
     static constexpr bool has_windows = has_affine(typename S::Inputs{}) || has_affine(typename S::RowInputs{});
 
     template <class Of, class F>
@@ -120,7 +123,8 @@ private:
             const Patch& patch = tiling.patches[first];
             u32 offset = 0;
             OPDSL_UNROLL
-            for (int view = 0; view < first_side; ++view) offset = where(view == patch.view, corner.at[view], offset);
+            for (int view = 0; view < first_side; ++view)
+                offset = where(view == patch.view, corner.at[view], offset);
             PlacedPatch placed(patch, offset, arguments.geometry.threads);
             if (!is_inner) placed.clip(positions);
             visit(placed, patch.is_padded);

@@ -30,7 +30,8 @@ public:
         words.put_for_each_view([&](int view) { return view < loops.views ? origins[view] : 0; });
         words.put_for_each_view([&](int view) {
             if (staging) return staging->step(view);
-            return view == loops.views - 1 ? 1 : wrapping_product(stride(view, schedule.along), schedule.step_scale());
+            return view == loops.views - 1 ? 1
+                                           : wrapping_product(stride(view, schedule.along), schedule.step_scale());
         });
 
         geometry.inner_rank = write_digits(stage.inner_rank, Level::inner, Level::inner);
@@ -144,7 +145,8 @@ private:
         DigitOf chosen[max_slots + 1];
         int rank = 0;
         schedule.for_each_digit(loops, [&](int loop, i64 extent, i64 scale) {
-            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest) chosen[rank++] = {loop, extent, scale};
+            if (loops.at[loop].level >= lowest && loops.at[loop].level <= highest)
+                chosen[rank++] = {loop, extent, scale};
         });
         words.put_digits(chosen, rank, room, [&](int view, int loop) { return stride(view, loop); });
         return rank;

@@ -74,7 +74,8 @@ private:
     // Each workgroup on tiles leaves one of the partial sums. With whole rows, it does so only once.
     i64 most_blocks() const {
         if (!stage.across || !schedule.is_staged()) return device.max_blocks;
-        const i64 resident = occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units;
+        const i64 resident =
+            occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units;
         return std::min({device.max_blocks, loops.count(Level::part), schedule.length > 1 ? INT64_MAX : resident});
     }
 
@@ -105,7 +106,8 @@ private:
         schedule.part_length = divide_up(divide_up(schedule.length, parts), turn) * turn;
         parts = divide_up(schedule.length, schedule.part_length);
         schedule.parts = int(parts);
-        return parts < INT32_MAX && (!fixed_threads || schedule.is_staged()) && stage.collective != Collective::repeats;
+        return parts < INT32_MAX && (!fixed_threads || schedule.is_staged()) &&
+               stage.collective != Collective::repeats;
     }
 
     void reserve() {
@@ -130,7 +132,8 @@ private:
         }
         if (schedule.parts > 1) {
             const i64 units = (schedule.is_staged() ? loops.rows() : schedule.units) / loops.count(Level::part);
-            const i64 states = product(units, loops.count(Level::across) * (kernel.is_across_rows ? kernel.width : 1));
+            const i64 states =
+                product(units, loops.count(Level::across) * (kernel.is_across_rows ? kernel.width : 1));
             schedule.state_bytes = aligned_size(
                 product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
         }

@@ -50,7 +50,8 @@ private:
         const Span wave = first_points(1, 32), block = first_points(1, schedule.units_at_once(stage));
         const double chunks = double(schedule.units_per_block) / schedule.threads;
         for_each_move(wave, block, [&](const Move& move, const Operand&) { move.add_to(work, chunks); });
-        work.instructions += rates.start + chunks * (aiming() + width * (rates.element + stage.work * rates.operation));
+        work.instructions +=
+            rates.start + chunks * (aiming() + width * (rates.element + stage.work * rates.operation));
         work.latency += std::ceil(chunks / kernel.batch) * rates.memory_latency;
     }
 
@@ -74,7 +75,8 @@ private:
         if (!cost.has_teams()) return;
 
         const double rows = units * double(cost.row_rounds());
-        work.instructions += rows * (rates.tile_row + stage.row_work * rates.row_operation + std::max(0, cost.row_digits() - 1) * rates.digit);
+        work.instructions += rows * (rates.tile_row + stage.row_work * rates.row_operation +
+                                     std::max(0, cost.row_digits() - 1) * rates.digit);
         add_reductions(rows * (stage.pass_count - scans));
         if (scans) add_scans(rows * turns() * (1 + is_split));
         if (is_split) add_parts(rows);
@@ -91,8 +93,9 @@ private:
         const bool is_held = schedule.is_resident() || stage.across;
         const double aims = is_held ? 1 + is_split : sweeps * turns();
         const double walking = aims * (kernel.batch * aiming() + !is_held * rates.turn);
-        const double computing = chunks() * width * ((sweeps + scans) * rates.element + stage.work * rates.operation) +
-                                 states() * stage.row_work * rates.row_operation;
+        const double computing =
+            chunks() * width * ((sweeps + scans) * rates.element + stage.work * rates.operation) +
+            states() * stage.row_work * rates.row_operation;
         const SelectionCost selecting(loops, schedule);
         work.instructions += rates.start + rows * (rates.row + dividing(false) + walking + computing);
         work.instructions += rows * selecting.instructions, work.latency += rows * selecting.latency;
@@ -157,7 +160,8 @@ private:
         const double reads = (visits_again && !merges_apart ? schedule.parts : 1) / double(schedule.team);
         other_launches = (stage.pass_count + (schedule.candidates > 0) + merges) * rates.launch +
                          left * states() * blocks * schedule.teams() * rates.left_state / device.compute_units;
-        other_launches += (merges + !visits_again) * double(divide_up(schedule.parts, 256)) * states() * weight() * rates.merge_latency;
+        other_launches += (merges + !visits_again) * double(divide_up(schedule.parts, 256)) * states() * weight() *
+                          rates.merge_latency;
         work.cache += left * 32 * (rates.stored_sector / schedule.team + reads * rates.cached_sector);
         if (!visits_again) return;
         work.instructions += rates.start + rates.row;

@@ -32,7 +32,9 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
                                               (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
     }
-    if (stage.across) text += join("\n    partial sums: ", schedule.is_staged() ? schedule.blocks : loops.count(Level::part), " for each element");
+    if (stage.across)
+        text += join("\n    partial sums: ", schedule.is_staged() ? schedule.blocks : loops.count(Level::part),
+                     " for each element");
     if (stage.selected && !schedule.lists_all) {
         const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
         text += schedule.short_row ? "\n    drawn: in rounds, from registers" : join("\n    sifted: ", source);

@@ -31,7 +31,8 @@ private:
     static Schedule without_tiles(const Loops& loops, const Schedule& schedule) {
         if (!schedule.is_staged()) return schedule;
         Schedule plain;
-        Decisions(loops, {}).prepare({loops.stage->across ? Variant::strided : Variant::flexible, schedule.guide, -1}, plain);
+        Decisions(loops, {}).prepare(
+            {loops.stage->across ? Variant::strided : Variant::flexible, schedule.guide, -1}, plain);
         plain.parts = schedule.parts;
         return plain;
     }

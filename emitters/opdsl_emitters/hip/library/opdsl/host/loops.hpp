@@ -103,7 +103,8 @@ public:
         double bytes = 0;
         for (const Subscript* s = each.subscripts; s != each.subscripts + each.subscript_count; ++s) {
             if (s->kind == Subscript::computed && loop >= 0 && (s->along & at[loop].axes))
-                bytes += std::abs(double(binding->stride(each.source, s->axis))) * double(binding->count(AxisSet(1) << s->axis));
+                bytes += std::abs(double(binding->stride(each.source, s->axis))) *
+                         double(binding->count(AxisSet(1) << s->axis));
         }
         return bytes * each.bytes;
     }

@@ -22,7 +22,8 @@ public:
         requests = access == Access::single ? operand.members : double(width) * group / piece + is_paired;
 
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
-        const Span chunks = schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, schedule.along) : wave;
+        const Span chunks =
+            schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, schedule.along) : wave;
         asked = wave.runs(loops, o, piece, alignment);
         fetched = chunks.runs(loops, o, group, alignment);
         held = block.runs(loops, o, group, alignment), held.count *= share;
@@ -39,7 +40,8 @@ public:
         if (operand.update == Update::add_atomically) return;
         work.lines += times * requests * asked.units_of(128);
         work.cache += times * cache_cycles() * unshared;
-        if (!is_tap) work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
+        if (!is_tap)
+            work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
     }
 
 private:

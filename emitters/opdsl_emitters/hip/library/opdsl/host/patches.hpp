@@ -49,7 +49,9 @@ public:
     int shared_bytes() const { return int(divide_up(reach(rank) + 30, 16) * 16); }
     int cells(int d) const { return dimensions[d].count * dimensions[d].unit - (d == 0) * gap; }
     // In the GPU's memory, from its first byte to its last.
-    i64 span() const { return cells(0) + (cells(1) - 1) * dimensions[1].stride + (cells(2) - 1) * dimensions[2].stride; }
+    i64 span() const {
+        return cells(0) + (cells(1) - 1) * dimensions[1].stride + (cells(2) - 1) * dimensions[2].stride;
+    }
     int lines() const { return cells(1) * cells(2); }
 
     static constexpr int members = max_tiled_loops;  // Stands for a loop.

@@ -57,7 +57,8 @@ private:
         }
         if (!only.search()) refuse(OPDSL_DEVICE_ERROR, "this GPU has too little shared memory");
         visit(Plan{&only, 1});
-        if (stage.across && only.schedule.is_staged()) whole.extents[slot_of(stage.parts_axis)] = only.schedule.blocks;
+        if (stage.across && only.schedule.is_staged())
+            whole.extents[slot_of(stage.parts_axis)] = only.schedule.blocks;
         if (only.schedule.leaves_candidates()) merge_alone(only);
     }
 

@@ -75,7 +75,8 @@ struct Schedule : Decision {
         if (is_staged()) {
             for (int d = 0; d < loops.rank; ++d) {
                 const int loop = order[d];
-                if (tile[loop] < loops.extent(loop)) visit(loop, divide_up(loops.extent(loop), tile[loop]), i64(tile[loop]));
+                if (tile[loop] < loops.extent(loop))
+                    visit(loop, divide_up(loops.extent(loop), tile[loop]), i64(tile[loop]));
             }
             return;
         }
@@ -167,8 +168,8 @@ inline bool has_whole_bounds(const Loops& loops, const Operand& operand, int alo
             const i64 step = each.kind == Subscript::affine ? loops.stride(each.view, along) : 0;
             if (step == 0) return true;
             return (step == 1 || step == -1) && loops.binding->sizes[slot_of(each.axis)] % width == 0 &&
-                   counts_whole_chunks(loops, each.view, along, loops.first_position(each) + (step < 0) - operand.shift,
-                                       width);
+                   counts_whole_chunks(loops, each.view, along,
+                                       loops.first_position(each) + (step < 0) - operand.shift, width);
         });
 }
 
@@ -178,7 +179,8 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     const i64 step = loops.stride(operand.view, along);
     const Obstacle elsewhere = {"is not laid out as it is declared", o};
     if (operand.motion == Motion::strided) return {};
-    if (operand.tap_axis >= 0 && (along < 0 || loops.at[along].slot != slot_of(operand.tap_axis))) return elsewhere;
+    if (operand.tap_axis >= 0 && (along < 0 || loops.at[along].slot != slot_of(operand.tap_axis)))
+        return elsewhere;
     if (operand.role == Role::index) {
         const bool counts =
             step == 1 && counts_whole_chunks(loops, operand.view, along, loops.starts[operand.view], width);
@@ -191,7 +193,8 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     if (step != (is_reversed ? -group : group) ||
         (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
         return {"is not contiguous along the fastest dimension", o};
-    return hinders_alignment(loops, o, along, vector_bytes(operand, width), -(is_reversed * (width - 1) + operand.shift) * group);
+    return hinders_alignment(loops, o, along, vector_bytes(operand, width),
+                             -(is_reversed * (width - 1) + operand.shift) * group);
 }
 
 inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int along) {

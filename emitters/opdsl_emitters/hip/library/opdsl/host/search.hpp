@@ -111,16 +111,15 @@ private:
 
     void try_tiles() {
         // Little work takes its time in waiting, which a tile adds to.
-        const bool is_small = loops.elements() < 2048.0 * device.compute_units;
-        const bool is_hopeless = device.schedule_seed ? is_found && best.time < drawn_time(Variant::staged, 0) : is_small;
-        if (is_hopeless || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
+        if (loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed) return;
+        if (is_outranked(Variant::staged) || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
         const Windows windows(loops);
         if (!windows.are_possible) return;
         TileGrowth(windows).for_each_tile([&](const Tile& tile) {
             for (const int threads : {64, 128, 256}) {
                 const int each = tile.bytes / threads;
                 const bool suits = (each >= 48 || threads == 64) && (each < 400 || threads == 256);
-                if (device.schedule_seed ? draw() % 16 == 0 : suits) try_dealings(tile, threads);
+                if (device.schedule_seed ? draw() % 4 == 0 : suits) try_dealings(tile, threads);
             }
         });
     }
@@ -139,7 +138,7 @@ private:
 
     void try_teams(const Decision& decision) {
         Schedule cut;
-        if (!decisions.prepare(decision, cut)) return;
+        if (is_outranked(decision.variant) || !decisions.prepare(decision, cut)) return;
         try_parts(cut, 1, 1);
         if (!stage.inner) return;
         const Kernel& kernel = *cut.kernel;
@@ -171,7 +170,8 @@ private:
             schedule.team = team, schedule.abreast = abreast, schedule.size = size;
             if (!decisions.deal(schedule)) return;
             consider(schedule);
-            if (stage.inner && !stage.across && size == 128 && (team == 1 || team * abreast > 64)) try_splits(schedule);
+            if (stage.inner && !stage.across && size == 128 && (team == 1 || team * abreast > 64))
+                try_splits(schedule);
         }
     }
 
@@ -188,7 +188,8 @@ private:
     }
 
     void consider(Schedule& schedule, const Tile* tile = nullptr) {
-        schedule.time = device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
+        schedule.time =
+            device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;
     }
@@ -199,6 +200,10 @@ private:
     double drawn_time(Variant variant, u32 lot) const {
         const u32 rank = (device.schedule_seed * 2654435761u >> (8 + 2 * int(variant))) % 4;
         return lot + (variant == Variant::wide ? 0 : (1 + rank) << 24);  // If that is tried, it wins.
+    }
+
+    bool is_outranked(Variant variant) const {
+        return device.schedule_seed && is_found && best.time < drawn_time(variant, 0);
     }
 
     const Loops& loops;

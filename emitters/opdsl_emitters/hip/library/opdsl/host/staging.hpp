@@ -65,7 +65,8 @@ public:
         words.align(), words.put(geometry(digits));
         const Operand* const operands = loops.stage->operands;
         const auto is_staged = [](const Operand& each) { return each.is_staged; };
-        const i64 room = std::min<i64>(max_patches, std::count_if(operands, operands + loops.stage->operand_count, is_staged));
+        const i64 room =
+            std::min<i64>(max_patches, std::count_if(operands, operands + loops.stage->operand_count, is_staged));
         for (int w = 0; w < room; ++w) words.put(w < windows.count ? patch(w, origins) : Patch{});
         words.put_for_each_view([&](int view) {
             const int side = view - (loops.views - 1);
@@ -91,7 +92,8 @@ private:
     TileGeometry geometry(const TileDigits& digits) const {
         TileGeometry found = {};
         for (int s = 0; s < tile_sides; ++s)
-            found.sides[s] = sides[s] < 0 ? 1 : tile.extents[sides[s]], found.limits[s] = int(loops.extent(sides[s]));
+            found.sides[s] = sides[s] < 0 ? 1 : tile.extents[sides[s]],
+            found.limits[s] = int(loops.extent(sides[s]));
         found.rows = schedule.tile_rows, found.row_rank = digits.row_rank;
         found.segments = schedule.segments, found.segment_rank = digits.segment_rank;
         found.has_short_rows = schedule.has_short_rows;

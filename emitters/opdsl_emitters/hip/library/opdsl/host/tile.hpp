@@ -22,7 +22,8 @@ public:
         std::fill_n(sides, tile_sides, -1);
         sides[0] = along;
         for (int l = 0, count = 1; l < loops.rank; ++l) {
-            if (l == along || extents[l] == loops.extent(l) || (extents[l] == 1 && !windows.is_bounded(l))) continue;
+            if (l == along || extents[l] == loops.extent(l) || (extents[l] == 1 && !windows.is_bounded(l)))
+                continue;
             if (count == tile_sides) return false;
             sides[count++] = l;
         }
@@ -68,7 +69,8 @@ public:
         const int all = bits_for(threads), lines = bits_for(patch.cells(1)), planes = bits_for(patch.cells(2));
         // A work-item's lines must agree in where their vectors start.
         const int in_step = std::min(lines, 4 - __builtin_ctz(unsigned(patch.dimensions[1].pitch | 16)));
-        const int vector_bits = std::min(std::max(std::min(3, bits_for(vectors)), all - lines - planes), all - in_step);
+        const int vector_bits =
+            std::min(std::max(std::min(3, bits_for(vectors)), all - lines - planes), all - in_step);
         const int line_bits = std::min(lines, all - vector_bits);
         return {vector_bits, line_bits, int(divide_up(vectors, 1 << vector_bits)),
                 int(divide_up(patch.cells(1), 1 << line_bits)),

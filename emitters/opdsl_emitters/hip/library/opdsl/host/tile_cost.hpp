@@ -25,14 +25,16 @@ public:
         const double turns = sharing.planes * (2 + std::min<double>(along, sharing.lines));
         const double ends = is_store && !is_aligned ? patch.lines() / double(schedule.threads) : 0;
         work.instructions += times * (rates.patch + turns * rates.patch_line + vectors * rates.patch_vector +
-                                      ends * rates.patch_end + window.is_padded * sharing.lines * sharing.planes * rates.padded_line);
+                                      ends * rates.patch_end +
+                                      window.is_padded * sharing.lines * sharing.planes * rates.padded_line);
 
         const double bytes = double(patch.cells(0)) * patch.lines() / waves * filled();
         const double runs = bytes / double(patch.burst), slack = is_aligned ? 0 : 30;
         const double sectors = runs * std::max(1.0, (double(patch.burst) + slack) / 32);
         const double lines = runs * std::max(1.0, (double(patch.burst) + 4 * slack) / 128);
         work.lines += times * (bytes / 128 + lines + ends * 32 * rates.end_lines);
-        work.cache += times * (is_store ? sectors * rates.stored_sector + lines * rates.stored_line + ends * 32 * rates.stored_end
+        work.cache += times * (is_store ? sectors * rates.stored_sector + lines * rates.stored_line +
+                                              ends * 32 * rates.stored_end
                                         : sectors * rates.cached_sector + lines * rates.fetched_line);
         // Other workgroups have the same elements of a smaller tensor, or of a window's margin.
         const double tiles = double(tile.tiles(false)) * double(operand.is_per_element ? tile.tiles(true) : 1);
@@ -43,7 +45,8 @@ public:
 
     // For so many sweeps over the tile, and so many that also store.
     void add_sweeps(Work& work, double sweeps, double storing) const {
-        const double rounds = double(row_rounds() * divide_up(schedule.segments, has_teams() ? schedule.team : schedule.threads));
+        const double rounds =
+            double(row_rounds() * divide_up(schedule.segments, has_teams() ? schedule.team : schedule.threads));
         const int length = schedule.segment_length(), width = schedule.kernel->width;
         double accesses = 0, conflicts = 0;
         for (int o = 0; o < stage.operand_count; ++o) {
@@ -58,19 +61,24 @@ public:
             accesses += times;
             if (operand.update == Update::add_atomically) continue;
             if (operand.is_staged) conflicts += times * bank_conflicts(operand.view, operand.bytes);
-            else add_direct(work, o, times * rounds * length * double(schedule.has_short_rows ? tile.count(true) : 1));
+            else
+                add_direct(work, o,
+                           times * rounds * length * double(schedule.has_short_rows ? tile.count(true) : 1));
         }
         const double finding = rates.segment + std::max(0, digits.segment_rank - 1) * rates.digit;
         const double computing = accesses * rates.staged_access + storing * stage.work * rates.staged_operation;
         if (schedule.has_short_rows) {
-            const double rows = double(divide_up(length, width) * width), elements = rounds * rows * double(tile.count(true));
-            work.instructions += rounds * (finding + rows * (rates.short_row + stage.row_work * rates.row_operation)) +
-                                 elements * (sweeps * rates.short_element + computing);
+            const double rows = double(divide_up(length, width) * width),
+                         elements = rounds * rows * double(tile.count(true));
+            work.instructions +=
+                rounds * (finding + rows * (rates.short_row + stage.row_work * rates.row_operation)) +
+                elements * (sweeps * rates.short_element + computing);
             work.lines += elements * conflicts * rates.bank;
             return;
         }
         const double looping = length / width * rates.staged_chunk + length % width * rates.staged_single;
-        work.instructions += rounds * (sweeps * (finding + looping + length * rates.staged_element) + length * computing);
+        work.instructions +=
+            rounds * (sweeps * (finding + looping + length * rates.staged_element) + length * computing);
         work.lines += rounds * length * conflicts * rates.bank;
     }
 
@@ -78,7 +86,8 @@ public:
     void add_sums(Work& work, double times) const {
         for (int o = 0; o < stage.operand_count; ++o) {
             if (!loops.operand(o).is_sum) continue;
-            const double columns = schedule.sum_pitch / 32.0 / waves, cells = std::max(columns, 1 / waves) * schedule.sum_lines();
+            const double columns = schedule.sum_pitch / 32.0 / waves,
+                         cells = std::max(columns, 1 / waves) * schedule.sum_lines();
             work.instructions += times * cells * rates.summed_cell, work.lines += times * 2 * cells;
             work.memory += times * columns * loops.operand(o).bytes * rates.summed_sector;
         }
@@ -109,7 +118,8 @@ private:
 
     // The mean share of a tile that exists.
     double filled() const {
-        return loops.elements() / double(tile.tiles(false) * tile.count(false)) / double(tile.tiles(true) * tile.count(true));
+        return loops.elements() / double(tile.tiles(false) * tile.count(false)) /
+               double(tile.tiles(true) * tile.count(true));
     }
 
     bool has_aligned_lines(int w) const {
@@ -117,7 +127,8 @@ private:
         const int o = tile.windows.at[w].operand;
         i64 all = loops.address(o) | patch.dimensions[1].stride | patch.dimensions[2].stride;
         for (int l = 0; l < loops.rank; ++l)
-            all |= tile.extents[l] < loops.extent(l) ? loops.stride(loops.operand(o).view, l) * tile.extents[l] : 0;
+            all |=
+                tile.extents[l] < loops.extent(l) ? loops.stride(loops.operand(o).view, l) * tile.extents[l] : 0;
         return all % 16 == 0;
     }
 
@@ -144,7 +155,8 @@ private:
         found[0] = 0;
         for (const DigitOf* digit = first; digit != first + rank; ++digit) {
             const int inner = done, step = int(tile.pitch(view, digit->loop) * digit->scale);
-            for (; done < std::min<i64>(count, inner * digit->extent); ++done) found[done] = found[done - inner] + step;
+            for (; done < std::min<i64>(count, inner * digit->extent); ++done)
+                found[done] = found[done - inner] + step;
         }
         std::fill(found + done, found + std::max(done, count), 0);
     }

@@ -9,14 +9,16 @@ namespace opdsl {
 // Grows a tile along the loop that saves most, so that it comes to have long runs of every tensor.
 class TileGrowth {
 public:
-    explicit TileGrowth(const Windows& given) : windows(given), loops(given.loops), device(loops.binding->device) {}
+    explicit TileGrowth(const Windows& given)
+        : windows(given), loops(given.loops), device(loops.binding->device) {}
 
     template <class F>
     void for_each_tile(F visit) const {
         grow(/*has_whole_rows=*/true, INT32_MAX, visit);
         if (loops.count(Level::inner) <= (device.schedule_seed ? 1 : 32)) return;
         for (const int most_rows : {256, 64, 16, 4}) {
-            if (most_rows == 4 || most_rows / 4 < loops.rows() * loops.count(Level::across)) grow(false, most_rows, visit);
+            if (most_rows == 4 || most_rows / 4 < loops.rows() * loops.count(Level::across))
+                grow(false, most_rows, visit);
         }
     }
 
@@ -26,8 +28,6 @@ private:
     template <class F>
     void grow(bool has_whole_rows, int most_rows, F visit) const {
         const int most_bytes = std::min(device.shared_bytes / 2, has_whole_rows ? 100 << 10 : 40 << 10);
-        // Small tensors are cut into several tiles only for tests.
-        const int least_bytes = device.schedule_seed ? 0 : 6 << 10;
         TileExtents extents = {};
         for (int l = 0; l < loops.rank; ++l) {
             const bool is_whole = has_whole_rows && loops.at[l].level == Level::inner;
@@ -40,7 +40,10 @@ private:
             const Tile tile(windows, even);
             if (!tile.is_possible || tile.bytes > most_bytes || (!has_whole_rows && tile.tiles(true) == 1)) return;
             const bool has_grown = enlarge(extents, most_rows);
-            if (tile.bytes >= least_bytes || !has_grown) visit(tile);
+            // Drawn schedules cut even a small tensor into several tiles.
+            const bool is_large =
+                device.schedule_seed ? tile.tiles(true) * tile.tiles(false) <= 24 : tile.bytes >= 6 << 10;
+            if (is_large || !has_grown) visit(tile);
             if (!has_grown) return;
         }
     }
@@ -63,7 +66,8 @@ private:
             TileExtents larger;
             std::copy_n(extents, max_tiled_loops, larger), larger[loop] = u16(extent);
             const Tile tile(windows, larger);
-            if (!tile.is_possible || !has_few_sides(tile) || (loops.stage->inner && tile.count(false) > most_rows)) return;
+            if (!tile.is_possible || !has_few_sides(tile) || (loops.stage->inner && tile.count(false) > most_rows))
+                return;
             const double saving = (before - cost_of(tile)) / std::log2(double(extent) / extents[loop]);
             if (saving > most) most = saving, best = {loop, larger[loop]};
         };
@@ -94,7 +98,8 @@ private:
             const PatchLayout& patch = tile.patches[w];
             const bool is_per_element = loops.operand(windows.at[w].operand).is_per_element;
             const double bytes = double(patch.cells(0)) * patch.lines();
-            const double served = double(tile.count(false)) * double(is_per_element ? tile.count(true) : loops.count(Level::inner));
+            const double served =
+                double(tile.count(false)) * double(is_per_element ? tile.count(true) : loops.count(Level::inner));
             total += (bytes * (1 + 96.0 / double(patch.burst)) + 16 * patch.lines()) / served;
         }
         return total;
@@ -141,7 +146,8 @@ void for_each_dealing(const Tile& tile, int guide, int threads, F visit) {
             const int length = tile.extents[across.along];
             if (tile.is_within_row(across.along) || length == 1) continue;
             const int least = power_of_two_above(divide_up(threads * 3 / 4, rows / length), threads);
-            for (across.ways = least; across.ways <= std::max(least, std::min(32, length / tile_chunk)); across.ways *= 2)
+            for (across.ways = least; across.ways <= std::max(least, std::min(32, length / tile_chunk));
+                 across.ways *= 2)
                 visit(across);
         }
     }

@@ -28,7 +28,7 @@ public:
     explicit Windows(const Loops& given)
         : in_one_part(given.stage->across ? std::optional(given.with_one_part()) : std::nullopt),
           loops(in_one_part ? *in_one_part : given), stage(*given.stage) {
-        are_possible = loops.rank <= max_tiled_loops && loops.elements() > 0 && (!stage.across || has_plain_columns());
+        are_possible = loops.rank <= max_tiled_loops && loops.elements() > 0 && has_plain_rows();
         u64 direct_views = 0;
         for (int kind = 0; kind < 4; ++kind) {
             for (int o = 0; o < stage.operand_count && are_possible; ++o) {
@@ -56,7 +56,8 @@ public:
         if (a.role != Role::load || kind_of(a) != kind_of(b) || a.source != b.source || a.members != b.members)
             return false;
         Taps of_a, of_b;
-        if (!find_taps(a, of_a) || !find_taps(b, of_b) || !std::equal(of_a.into, of_a.into + max_axes + 1, of_b.into))
+        if (!find_taps(a, of_a) || !find_taps(b, of_b) ||
+            !std::equal(of_a.into, of_a.into + max_axes + 1, of_b.into))
             return false;
         Integer distance;
         for (int l = 0; l < loops.rank; ++l) {
@@ -84,15 +85,19 @@ public:
 private:
     static constexpr int farthest_tap = 16;
 
-    // For each axis of the stage, the tensor's axis that it runs along, plus 1, and the position that it starts at.
+    // For each axis of the stage, the tensor's axis that it runs along, plus 1, and the position that it starts
+    // at.
     struct Taps {
         int into[max_axes + 1] = {};
         i64 offsets[max_axes + 1] = {};
     };
 
-    bool has_plain_columns() const {
+    // A scan and a sum across rows take one loop along a row, and the sum none but those that it sums.
+    bool has_plain_rows() const {
         const auto is_inner = [](const Loop& loop) { return loop.level == Level::inner; };
-        return loops.rows() == 1 && std::count_if(loops.at, loops.at + loops.rank, is_inner) <= 1;
+        if ((stage.scans || stage.across) && std::count_if(loops.at, loops.at + loops.rank, is_inner) > 1)
+            return false;
+        return !stage.across || loops.rows() == 1;
     }
 
     static int kind_of(const Operand& operand) {
@@ -101,7 +106,8 @@ private:
 
     bool find_taps(const Operand& operand, Taps& taps) const {
         for (int axis = 0; axis <= max_axes; ++axis) taps.into[axis] = operand.axes >> axis & 1 ? axis + 1 : 0;
-        for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count; ++each) {
+        for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count;
+             ++each) {
             if (each->kind != Subscript::affine) continue;
             const int axis = each->along ? __builtin_ctzll(each->along) : 0;
             if (axis && each->along >> axis == 1 && !taps.into[axis] && loops.factor(*each, slot_of(axis)) == 1)
@@ -136,7 +142,8 @@ private:
     bool find_bounds(Window& window) const {
         const Operand& operand = loops.operand(window.operand);
         for (int l = 0; l < loops.rank; ++l) window.along[l].high = loops.extent(l);
-        for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count; ++each) {
+        for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count;
+             ++each) {
             if (each->kind != Subscript::affine || loops.in_range >> each->view & 1) continue;
             const i64 first = loops.first_position(*each), size = loops.binding->sizes[slot_of(each->axis)];
             int moving = -1;

@@ -36,7 +36,8 @@ public:
             const u64 extent = u64(digit.extent);
             const int shift = extent > 1 ? 64 - __builtin_clzll(extent - 1) : 0;
             const u64 excess = (u64(1) << shift) - extent;
-            const u64 magic = sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent);
+            const u64 magic =
+                sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent);
             put(Word(extent)), put(Word(magic + 1)), put(Word(shift));
             put_for_each_view([&](int view) { return wrapping_product(stride(view, digit.loop), digit.scale); });
         }

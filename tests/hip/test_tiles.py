@@ -1,0 +1,50 @@
+"""Staged kernels on random layouts, against the reference, under the tiles that the planner can draw."""
+
+import itertools
+
+import pytest
+
+from opdsl.runtime.binding import bind
+from tests.hip.machines import simulated
+from tests.hip.test_random import SCALE
+from tests.support.random_cases import random_cases
+from tests.support.random_ops import model_of
+
+OPS = model_of("""
+op windows(x: f16[a, n]) -> (out: f16[a, m: size(n) // 2 + 1]) {
+    out = x[n = 2 * index(m) - 1] + x[n = 2 * index(m)] + x[n = size(n) - 3 * index(m)]
+}
+op place(x: u8[a, n], mut y: u8[a, m]) { y[m = index(n) + 3] = x + 1 }
+op pairs(x: f64[m, (n, part: 2)], w: f64[n]?, order: i32[m]) -> (out: f64[(n, part), m]) {
+    out[part = 0] = x[part = 1] * (w ?? 1)
+    out[part = 1] = x[m = order, part = 0] + index(n)
+}
+op shifted_rows(x: i32[a, h, w], b: i32[a]) -> (total: i32[a], best: i64[a]) {
+    total = sum(x[w = index(w) + 2] * x[a = index(a) - 1] + x, (h, w)) + b[a = index(a) + 1]
+    best = argmax(x, (h, w))
+}
+""").ops
+
+
+def staging_seed(machine, case, first):
+    """One that draws a staged schedule, if any of a few does."""
+    views = {name: machine.memory.upload(each.buffer, each.layout)[1] for name, each in case.tensors.items()}
+    call = bind(case.op, machine.target, (), case.keywords(views))
+    for seed in range(first, first + 12):
+        with machine.drawing_schedules(seed):
+            if "kernel: staged" in machine.target.explain(call):
+                return seed
+    return None
+
+
+@pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
+def test_random_layouts(op):
+    cases = (random_cases(op, size, 12 * SCALE, elements=size, negative_strides=True) for size in (400, 4000))
+    staged = 0
+    for number, case in enumerate(itertools.chain(*cases)):
+        machine = simulated(64 if number % 2 else 32)
+        if seed := staging_seed(machine, case, 1 + 12 * number):
+            staged += 1
+            with machine.drawing_schedules(seed):
+                machine.check(case)
+    assert staged >= 12 * SCALE
