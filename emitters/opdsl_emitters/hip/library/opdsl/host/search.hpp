@@ -70,6 +70,11 @@ private:
 
     void try_blocks(Decision decision) {
         if (stage.inner || decision.along != layouts.fastest(decision.guide, Level::outer)) return;
+        // A gather along the lines needs each of them whole in the cache, and so few of them at once.
+        for (int o = 0; o < stage.operand_count; ++o) {
+            if (loops.is_scattered(o, decision.along) && loops.stride(loops.operand(o).view, decision.along) == 0)
+                return;
+        }
         for (decision.lead = block_lead; decision.lead <= 4 * block_lead; decision.lead *= 2) try_teams(decision);
     }
 
