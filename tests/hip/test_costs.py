@@ -29,8 +29,8 @@ BODIES = {
     **dict.fromkeys(["amax_outer", "norm_alternate", "argmin_middle"], 1),
     **dict.fromkeys(["log_softmax", "standardize_outer", "norm_gradient", "cumsum_inner", "difference"], 2),
 }
-# If their inputs are permuted, these move one element of each sector. Only plain maps are turned in tiles.
-UNTURNED = ("norm_gradient", "complex_square", "shuffle_rows")
+# A gather from a transposed table moves one element of each sector.
+UNTURNED = ("shuffle_rows",)
 # These serving ops move each byte once. The others have windows, several sweeps or lists.
 STREAMING = (
     *("write_cache", "rope_and_cache", "partial_rope", "join_keys", "greedy", "sample", "top_tokens"),

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from opdsl.runtime.binding import bind
-from tests.hip.machines import simulated
+from tests.hip.machines import case_of, simulated
 from tests.hip.test_random import SCALE
 from tests.support.random_cases import random_cases
 from tests.support.random_ops import model_of
@@ -22,6 +22,17 @@ op pairs(x: f64[m, (n, part: 2)], w: f64[n]?, order: i32[m]) -> (out: f64[(n, pa
 op shifted_rows(x: i32[a, h, w], b: i32[a]) -> (total: i32[a], best: i64[a]) {
     total = sum(x[w = index(w) + 2] * x[a = index(a) - 1] + x, (h, w)) + b[a = index(a) + 1]
     best = argmax(x, (h, w))
+}
+""").ops
+TWO_SUMS, ABSENT_WINDOW = model_of("""
+op two_sums(x: f32[a, n], y: f32[a, n]) -> (out: f32[a, n], first: f32[n], second: f32[n]) {
+    first = sum(x, a)
+    let shifted = y - amax(amax(x, n), a)
+    out = shifted - amin(shifted, n)
+    second = sum(shifted, a)
+}
+op absent_window(x: f32[a, n], y: f32[a, n]?) -> (out: f32[a, n]) {
+    out = x + (y ?? 1)[n = index(n) + 1] + (y ?? 2)
 }
 """).ops
 
@@ -48,3 +59,15 @@ def test_random_layouts(op):
             with machine.drawing_schedules(seed):
                 machine.check(case)
     assert staged >= 12 * SCALE
+
+
+def test_sums_across_rows_in_two_stages_keep_all_their_parts():
+    machine = simulated(32)
+    machine.check(case_of(TWO_SUMS, "", x=(3000, 33), y=(3000, 33)))
+    for seed in range(1, 13):
+        with machine.drawing_schedules(seed):
+            machine.check(case_of(TWO_SUMS, "", x=(257, 8), y=(257, 8)))
+
+
+def test_a_window_over_an_absent_tensor():
+    simulated(32).check(case_of(ABSENT_WINDOW, "", x=(5, 64)))

@@ -75,17 +75,17 @@ struct Loaded<O, C, Way::window> {
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip, Word position) {
         const Argument* const bound = arguments.of + O::tap_bound;
-        const char* const at = Addressing<O>::address(arguments, strip) - O::shift * i64(sizeof(T));
+        const char* const at = Addressing<O>::address(arguments, strip);  // Null if the tensor is absent.
         const auto has = [&](int element) {
             return !strip.mask.is_empty() &&
                    position + Word(bound[0].number) + (element - O::shift) < Word(bound[1].number);
         };
         held = {};
-        if (has(0)) held.middle.load(at);
+        if (has(0)) held.middle.load(at - O::shift * i64(sizeof(T)));
         OPDSL_UNROLL
         for (int i = 0; i < O::before + O::after; ++i) {
             const int element = i < O::before ? i - O::before : i - O::before + C::width;
-            if (has(element)) held.sides.load(i, at + element * i64(sizeof(T)));
+            if (has(element)) held.sides.load(i, at + (element - O::shift) * i64(sizeof(T)));
         }
     }
 
