@@ -168,16 +168,18 @@ private:
 
     // With each row in one workgroup, and in several if that leaves the GPU idle.
     void try_parts(const Schedule& cut, int team, int abreast) {
-        const bool is_large = cut.units * team > 256 * device.compute_units || device.schedule_seed;
-        const bool may_grow = is_large && !seat.threads && !spans_block(team, abreast);
-        for (int size = 128; size <= (may_grow ? 256 : 128); size *= 2) {
-            Schedule schedule = cut;
-            schedule.team = team, schedule.abreast = abreast, schedule.size = size;
-            if (!decisions.deal(schedule)) return;
-            consider(schedule);
-            if (stage.inner && !stage.across && size == 128 && (team == 1 || team * abreast > 64))
-                try_splits(schedule);
-        }
+        Schedule schedule = cut;
+        schedule.team = team, schedule.abreast = abreast;
+        Schedule larger = schedule;
+        if (!decisions.deal(schedule)) return;
+        consider(schedule);
+        if (stage.inner && !stage.across && (team == 1 || team * abreast > 64)) try_splits(schedule);
+        if (seat.threads || spans_block(team, abreast)) return;
+        // Larger workgroups are fewer to start, and otherwise a little slower.
+        const bool is_large = cut.units * team > 256 * device.compute_units;
+        if (!device.schedule_seed && !(is_large && Estimate(loops, schedule).is_bound_by_starts())) return;
+        larger.size *= 2;
+        if (decisions.deal(larger)) consider(larger);
     }
 
     void try_splits(const Schedule& whole, const Tile* tile = nullptr) {
