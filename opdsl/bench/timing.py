@@ -21,7 +21,7 @@ REPLAYS = 15
 _MOST_SETS = 256
 _CALLS_PER_REPLAY = 12
 _SLOW_MICROSECONDS = 2000
-"""A slower call on a GPU is timed by itself. The host's share of it is small."""
+"""A slower call on a GPU is replayed alone, and only three times."""
 _CPU_SECONDS = 2.0
 """After this long, three replays are enough."""
 
@@ -33,13 +33,19 @@ def set_count(size: int) -> int:
 
 def gpu_microseconds(calls: Calls, replays: int = REPLAYS, *, captured: bool = True) -> float:
     """The median time within a replayed graph. Without `captured`, the host's time is included."""
-    import torch
 
     calls[0]()
-    alone = [_on_gpu(calls[0]) for _ in range(3)]
-    if min(alone) > _SLOW_MICROSECONDS:
-        return statistics.median(alone)
-    calls = [*calls] * math.ceil(_CALLS_PER_REPLAY / len(calls))
+    # A busy host can make a call look slow, so only a replay shows that it is.
+    if min(_on_gpu(calls[0]) for _ in range(3)) > _SLOW_MICROSECONDS:
+        alone = _replayed(calls[:1], 3, captured)
+        if alone > _SLOW_MICROSECONDS:
+            return alone
+    return _replayed([*calls] * math.ceil(_CALLS_PER_REPLAY / len(calls)), replays, captured)
+
+
+def _replayed(calls: Calls, replays: int, captured: bool) -> float:
+    import torch
+
     work: Callable[[], object] = functools.partial(_results, calls)
     if captured:
         graph = torch.cuda.CUDAGraph()

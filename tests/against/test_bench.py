@@ -95,3 +95,16 @@ def test_a_target_that_counts_its_traffic_gives_the_reasons(tmp_path):
 def test_a_wrong_call(words, message):
     status, _, err = opdsl("bench", LLM, "rms_norm", *words, "--target", "reference")
     assert (status, message in err) == (2, True), err
+
+
+@pytest.mark.gpu
+def test_the_hosts_time_is_not_taken_for_a_slow_kernels(monkeypatch):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+    def clock(work):
+        work()
+        return 12.0 if isinstance(getattr(work, "__self__", None), torch.cuda.CUDAGraph) else 5000.0
+
+    monkeypatch.setattr(timing, "_on_gpu", clock)
+    assert timing.gpu_microseconds([torch.ones(8, device="cuda").neg]) == 1.0
