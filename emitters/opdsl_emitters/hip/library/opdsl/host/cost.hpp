@@ -40,9 +40,7 @@ private:
                                                  sharing * work.memory, most * rates.workgroup});
         // The more workgroups take turns on a unit, the more of their waiting is hidden.
         const double wait = work.latency + work.instructions * rates.own_instruction;
-        // A unit of CDNA, which has the wide waves, has about half the lanes and half the bandwidth of an H200's.
-        const double slowness = device.wave_size / 32.0;
-        return norm(rates.hiding + rates.more_hiding * std::log2(most), {busy * slowness, wait});
+        return norm(rates.hiding + rates.more_hiding * std::log2(most), {busy * slowness(device.wave_size), wait});
     }
 
     static double norm(double order, std::initializer_list<double> times) {

@@ -75,7 +75,8 @@ private:
         double apart = 0;
         std::optional<Schedule> split;
         const auto flush = [&] {
-            if (count > 1 && fuse(launch, run, count, split) < apart) {
+            const bool is_drawn = binding.device.schedule_seed % 4 == 2;  // To share, whatever that costs.
+            if (count > 1 && fuse(launch, run, count, split) < (is_drawn ? INFINITY : apart)) {
                 visit(Plan{planned, count});
             } else {
                 if (split) {
@@ -98,7 +99,8 @@ private:
             if (is_planned ? trial.schedule.parts == 1 && !trial.schedule.lists_all
                            : trial.loops.is_narrow && is_small) {
                 run[count++] = stage;
-                apart += launch_cycles + (is_small ? small_stage_cycles : 1.15 * trial.schedule.time);
+                apart += launch_cycles + (is_small ? small_stage_cycles * slowness(binding.device.wave_size)
+                                                   : 1.15 * trial.schedule.time);
                 continue;
             }
             flush();
