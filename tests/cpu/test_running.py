@@ -31,7 +31,7 @@ def noise(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-@pytest.mark.parametrize("shape", [(2, 700_001), (3000, 129), (70_001, 5)])
+@pytest.mark.parametrize("shape", [(2, 700_001), (3000, 129), (70_001, 5), (9, 200_003)])
 def test_results_do_not_depend_on_the_number_of_threads(threads, shape):
     x, rows = noise(*shape), np.arange(shape[0]) % 4
     found = []

@@ -63,8 +63,8 @@ public:
     Grid rows, repeated_rows, chunks;
 
 private:
-    static constexpr i64 usual_size = 32768, longest_kept_row = max_tile_size, line_bytes = 256,
-                         short_line = 16, cached_bytes = 1 << 20;
+    static constexpr i64 usual_size = 32768, large_size = 65536, line_bytes = 256, short_line = 16,
+                         cached_bytes = 1 << 20;
 
     // The memory that one access moves through.
     struct Stream {
@@ -224,7 +224,9 @@ private:
     void choose_tile(int threads) {
         // A long body has many arrays.
         const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = divide_up(usual_size, shrink);
-        const i64 row = binding.size(inner), longest = longest_kept_row / shrink;
+        // Threads cannot share a row that is kept, so the longest are kept only if there are several.
+        const bool keeps_longest = binding.size(outer) >= 8 && has_pieces_along_rows();
+        const i64 row = binding.size(inner), longest = (keeps_longest ? max_tile_size : large_size) / shrink;
         // To keep such a row saves more than to use all of each cache line, whose rest the next rows will
         // read.
         if (rereads() && row <= longest && has_pieces_along_rows()) {
@@ -232,18 +234,18 @@ private:
         }
         cover_lines(2 * usual);
         // A tile that turns a tensor still needs long lines of the others, for the processor to fetch ahead.
-        const i64 of_map = std::clamp(3 * tile_size(), usual, std::max(usual, max_tile_size / shrink));
-        const i64 budget = only_moves_memory() ? max_tile_size : stage.pass_count ? usual : of_map;
-        const bool takes_whole_rows = rereads() && row <= longest / tile_size(outer);
+        const i64 of_map = std::clamp(3 * tile_size(), usual, std::max(usual, large_size / shrink));
+        const i64 budget = only_moves_memory() ? large_size : stage.pass_count ? usual : of_map;
+        const bool takes_whole_rows = rereads() && row <= large_size / shrink / tile_size(outer);
         for (const int slot : order) {
             // Otherwise a few terms of each row, so that its state is not read and written for each one.
             if (inner & bit(slot))
-                grow(slot, takes_whole_rows ? row : divide_up(8, tile_size(inner)), max_tile_size);
+                grow(slot, takes_whole_rows ? row : divide_up(8, tile_size(inner)), large_size);
         }
         // Rows that cannot be cut leave the threads only the other slots to share.
         const SlotSet shared = outer & ~repeats;
         const i64 share = divide_up(binding.size(shared), only_replaces_in_order() ? threads : 8);
-        const i64 widest = keeps_rows || repeats ? std::max(share, i64(256)) : max_tile_size;
+        const i64 widest = keeps_rows || repeats ? std::max(share, i64(256)) : large_size;
         for (const int slot : order)
             grow(slot, shared & bit(slot) ? widest / (tile_size(shared) / tile[slot]) : budget, budget);
     }

@@ -10,7 +10,7 @@
 namespace opdsl {
 
 // Each dimension of a tile has two elements or more.
-constexpr int max_tile_rank = 16;
+constexpr int max_tile_rank = 18;
 constexpr i64 max_tile_size = 1 << max_tile_rank;
 
 // Dimension 0 is the innermost.
