@@ -48,6 +48,7 @@ public:
     template <class Key>
     void take(const Key* keys, const i64* positions, i64 count) {
         if (wanted == 0) return;
+        if (wanted > few && kept.size() + size_t(count) <= wanted) return take_all(keys, positions, count);
         if (kept.empty()) bound = first_bound(keys, count);
         if (kept.empty() && wanted <= few && count <= short_row && take_by_ranks(keys, positions, count))
             return;
@@ -68,6 +69,13 @@ public:
     }
 
 private:
+    template <class Key>
+    void take_all(const Key* keys, const i64* positions, i64 count) {
+        kept.resize(kept.size() + size_t(count));
+        Candidate* const added = kept.data() + kept.size() - count;
+        for (i64 at = 0; at < count; ++at) added[at] = {keys[at], {positions[at]}};
+    }
+
     void sort() {
         if (kept.size() > wanted) prune();
         const auto by_position = [](const Candidate& a, const Candidate& b) {

@@ -196,6 +196,11 @@ struct NarrowBounds {
     }
 };
 
+// The processor's own prefetcher loses track of lines that take turns, as a window's do.
+OPDSL_DEVICE void fetch_ahead(const void* at) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<__UINTPTR_TYPE__>(at) + 2048));
+}
+
 // An extreme of 16-bit floats, or of their magnitudes, compares integers and widens only what it finds.
 template <class Term, bool IsMax, bool IsAbsolute>
 void fold_narrow(const char* from, const Block& given, char* to, bool is_first) {
@@ -209,10 +214,12 @@ void fold_narrow(const char* from, const Block& given, char* to, bool is_first) 
     const auto take_columns = [&](const u16* terms, i64 first, auto... bounds) {
         for (i64 at = 0; at < block.length; ++at) {
             const u16* line = terms + first + block.line(at);
-            ((bounds.take(line), line += lanes), ...);
+            ((fetch_ahead(line), bounds.take(line), line += lanes), ...);
         }
         u16* next = found + held + first;
-        const auto keep = [&](auto extremes) { __builtin_memcpy(next, &extremes, sizeof extremes), next += lanes; };
+        const auto keep = [&](auto extremes) {
+            __builtin_memcpy(next, &extremes, sizeof extremes), next += lanes;
+        };
         (keep(bounds.template extreme<Term, IsMax>()), ...);
     };
     const auto flush = [&] {
@@ -252,7 +259,9 @@ void fold_bound(const char* from, const Block& block, char* to, bool is_first) {
     T* results = reinterpret_cast<T*>(to);
     const i64 inner = block.inner;
     for (i64 o = 0; o < block.outer; ++o, terms += block.apart, results += inner) {
-        const auto line = [&](i64 at) { return Each<Term>(reinterpret_cast<const char*>(terms + block.line(at))); };
+        const auto line = [&](i64 at) {
+            return Each<Term>(reinterpret_cast<const char*>(terms + block.line(at)));
+        };
         int is_open = block.length < 4;
         if (!is_open) {
             const Each<Term> a = line(0), b = line(1), c = line(2), d = line(3);
