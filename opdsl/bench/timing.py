@@ -33,7 +33,6 @@ def set_count(size: int) -> int:
 
 def gpu_microseconds(calls: Calls, replays: int = REPLAYS, *, captured: bool = True) -> float:
     """The median time within a replayed graph. Without `captured`, the host's time is included."""
-
     calls[0]()
     # A busy host can make a call look slow, so only a replay shows that it is.
     if min(_on_gpu(calls[0]) for _ in range(3)) > _SLOW_MICROSECONDS:

@@ -18,7 +18,7 @@ _HEAVY_FUNCTION = 8
 
 
 def _has_two_strides(item: k.Step | k.Store) -> bool:
-    """Only two such operands can disagree on which way a tile's lanes should go."""
+    """Only two such operands can disagree on the fastest loop, which is when a map needs tiles."""
     if not isinstance(item, k.Load | k.Gather | k.Store):
         return False
     return len(item.axes) > 1 or LEADING in item.axes

@@ -225,8 +225,8 @@ private:
         // A long body has many arrays.
         const i64 shrink = 1 + i64(stage.nodes.size()) / 64, usual = divide_up(usual_size, shrink);
         // Threads cannot share a row that is kept, so the longest are kept only if there are several.
-        const bool keeps_longest = binding.size(outer) >= 8 && has_pieces_along_rows();
-        const i64 row = binding.size(inner), longest = (keeps_longest ? max_tile_size : large_size) / shrink;
+        const i64 longest = (binding.size(outer) >= 8 ? max_tile_size : large_size) / shrink;
+        const i64 row = binding.size(inner);
         // To keep such a row saves more than to use all of each cache line, whose rest the next rows will
         // read.
         if (rereads() && row <= longest && has_pieces_along_rows()) {

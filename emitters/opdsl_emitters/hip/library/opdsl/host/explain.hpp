@@ -11,6 +11,19 @@ inline const char* variant_name(Variant variant) {
     return names[int(variant)];
 }
 
+// Of a row, between its sweeps.
+inline i64 kept_elements(const Loops& loops, const Schedule& schedule) {
+    if (schedule.parts > 1) return 0;
+    if (schedule.is_staged()) {
+        i64 kept = 1;
+        for (int l = 0; l < loops.rank; ++l) kept *= loops.at[l].level == Level::inner ? schedule.tile[l] : 1;
+        return kept;
+    }
+    const i64 chunks = std::min<i64>(schedule.turns(), 1 + schedule.stashed) * schedule.turn_length();
+    const int width = schedule.kernel->is_across_rows ? 1 : schedule.kernel->width;
+    return std::min(loops.count(Level::inner), chunks * width);
+}
+
 inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
     const Stage& stage = *loops.stage;
     const i64 length = loops.count(Level::inner),
@@ -22,16 +35,9 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
     if (schedule.abreast > 1)
         text += join(", with ", schedule.abreast,
                      schedule.kernel->is_across_rows ? " chunks of rows" : " rows", " side by side");
-    if (stage.sweeps > 1 && schedule.is_staged()) {
-        i64 kept = schedule.parts == 1;
-        for (int l = 0; l < loops.rank; ++l) kept *= loops.at[l].level == Level::inner ? schedule.tile[l] : 1;
-        text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
-    } else if (stage.sweeps > 1) {
-        const i64 turns = schedule.parts > 1 ? 0 : std::min<i64>(schedule.turns(), 1 + schedule.stashed);
-        const i64 kept = std::min(length, turns * schedule.team * schedule.kernel->batch *
-                                              (schedule.kernel->is_across_rows ? 1 : schedule.kernel->width));
-        text += join("\n    sweeps: ", stage.sweeps, ", with ", kept, " elements of a row kept on the chip");
-    }
+    if (stage.sweeps > 1)
+        text += join("\n    sweeps: ", stage.sweeps, ", with ", kept_elements(loops, schedule),
+                     " elements of a row kept on the chip");
     if (stage.across)
         text += join("\n    partial sums: ", schedule.is_staged() ? schedule.blocks : loops.count(Level::part),
                      " for each element");

@@ -14,7 +14,6 @@ constexpr int max_tiled_loops = 8;
 struct Window {
     int operand;  // The first of them. Positions along the loops are as it counts them.
     int kind;     // As `TileGeometry::ends` orders them.
-    int operand_count;
     bool is_empty, is_padded;
     struct Along {
         int before, after;  // How far the others are shifted.
@@ -125,7 +124,7 @@ private:
     }
 
     bool add(int o) {
-        Window own = {o, kind_of(loops.operand(o)), 1, false, false, {}};
+        Window own = {o, kind_of(loops.operand(o)), false, false, {}};
         if (!find_bounds(own)) return false;
         int shifts[max_tiled_loops];
         Window* const shared =
@@ -141,7 +140,7 @@ private:
             all.low = is_first ? added.low + shifts[l] : std::min(all.low, added.low + shifts[l]);
             all.high = is_first ? added.high + shifts[l] : std::max(all.high, added.high + shifts[l]);
         }
-        shared->is_padded |= own.is_padded, ++shared->operand_count;
+        shared->is_padded |= own.is_padded;
         return true;
     }
 
