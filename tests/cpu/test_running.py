@@ -60,6 +60,17 @@ def test_it_follows_the_threads_of_pytorch_and_shares_a_long_row(threads):
     assert "threads: 1\n" in target.explain(bind(op, target, (noise(4, 4),), {}))
 
 
+@pytest.mark.parametrize("rows", [np.arange(3000), np.arange(3000) * 7 % 5 - 1, np.arange(3000) % 1000])
+def test_threads_that_share_a_target_leave_the_last_line_for_each_position(threads, rows):
+    target, op, x = target_named("cpu"), opdsl.load(SOURCE).op("place_lines"), noise(3000, 40)
+    threads(3)
+    ours, expected = np.zeros_like(x), np.zeros_like(x)
+    assert "threads: 3, which share the target" in target.explain(bind(op, target, (x, rows, ours), {}))
+    OPS.place_lines(x, rows, ours), REFERENCE.place_lines(x, rows, expected)
+    assert ours.any()
+    np.testing.assert_array_equal(ours, expected)
+
+
 @pytest.mark.parametrize("channels", [4, 5, 8])
 def test_rows_that_take_turns_in_memory(threads, channels):
     threads(5)

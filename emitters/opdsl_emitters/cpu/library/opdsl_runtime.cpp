@@ -48,12 +48,12 @@ std::string describe(const Tiling& tiling) {
     }
     const int threads = useful_threads(tiling, usual_thread_count());
     const bool is_split = shares_rows(tiling, threads);
-    const i64 tasks = tiling.rows.count * (is_split ? tiling.part_count() : 1);
+    const i64 tasks = tiling.shares_target ? threads : tiling.rows.count * (is_split ? tiling.part_count() : 1);
     return join(
         tiling.inner ? "rows" : "pointwise", "\n  tile: ", tile.empty() ? "one element" : tile,
         "\n  tiles: ", product(product(tiling.rows.count, tiling.repeated_rows.count), tiling.chunks.count),
         "\n  reducing passes: ", tiling.stage.pass_count, "\n  threads: ", std::min(i64(threads), tasks),
-        is_split ? ", which share each row\n" : "\n");
+        is_split ? ", which share each row" : "", tiling.shares_target ? ", which share the target\n" : "\n");
 }
 
 }  // namespace

@@ -79,6 +79,18 @@ inline void add_positions(const Shape& shape, const View& offsets, const View& p
     });
 }
 
+// One thread's share of a scatter's target: some of its pages, by a hash of their offsets.
+struct Territory {
+    int number = 0, count = 1;
+
+    void keep_own(i64* offsets, i64 size) const {
+        for (i64 at = 0; count > 1 && at < size; ++at) {
+            const u64 lot = u64(offsets[at] >> 13) * 0x9e3779b97f4a7c15 >> 32;
+            if (int(lot * u64(count) >> 32) != number) offsets[at] = out_of_range;
+        }
+    }
+};
+
 // Offsets in bytes, and how the line of them that was used last falls into evenly spaced runs.
 struct Offsets {
     struct Run {
@@ -117,6 +129,37 @@ inline bool is_scrambled(const i64* line, i64 length) {
     return length < 8 || (at(1) - at(0) != at(2) - at(1) && at(-1) - at(-2) != at(-2) - at(-3));
 }
 
+// Has the cache fetch the start of a line.
+inline void fetch(const Line& line, i64 count) {
+    constexpr i64 cache_line = 64, most = 1024;
+    const i64 bytes = line.stride > cache_line ? 1 : std::clamp<i64>(count * line.stride, 1, most);
+    for (i64 at = 0; at < bytes; at += cache_line) __builtin_prefetch(line.data + at);
+}
+
+// Where each line has one offset. No processor can guess where the next ones lie, so the cache is told.
+template <class Move>
+void for_each_line(const Nest<3>& nest, Move move) {
+    constexpr i64 ahead = 2;
+    const Nest<3>::Level inner = nest.levels[0], outer = nest.levels[1];
+    const bool is_scattered = outer.strides[2] != 0;
+    nest.walk(2, [&](const auto& at) {
+        const auto own = [&](i64 line) { return Line{at[0] + line * outer.strides[0], inner.strides[0]}; };
+        const auto memory = [&](i64 line) {
+            const i64 offset = *reinterpret_cast<const i64*>(at[2] + line * outer.strides[2]);
+            return Line{offset == out_of_range ? nullptr : at[1] + offset + line * outer.strides[1],
+                        inner.strides[1]};
+        };
+        for (i64 line = 0, coming = 0, fetched = 0; line < outer.extent; ++line) {
+            for (; is_scattered && fetched <= ahead && coming < outer.extent; ++coming) {
+                if (!memory(coming).data) continue;
+                fetch(memory(coming), inner.extent), fetch(own(coming), inner.extent), ++fetched;
+            }
+            move(inner.extent, own(line), memory(line));
+            fetched -= memory(line).data != nullptr;
+        }
+    });
+}
+
 // Calls `move(count, own, memory)` for lines of elements, in order. The memory's data is null where their
 // positions are all out of range.
 template <class Move>
@@ -125,6 +168,7 @@ void for_each_run(const Shape& shape, const View& own, const View& memory, Offse
     const Nest<3>::Level inner = nest.levels[0];
     const i64 apart = inner.strides[2] / i64(sizeof(i64));  // 0 or 1, since the offsets are dense.
     if (std::exchange(offsets.length, inner.extent) != inner.extent) offsets.line = nullptr;
+    if (apart == 0) return for_each_line(nest, move);
     nest.walk(1, [&](const auto& at) {
         const i64* const line = reinterpret_cast<const i64*>(at[2]);
         const auto move_run = [&](const Offsets::Run& run) {
@@ -134,7 +178,6 @@ void for_each_run(const Shape& shape, const View& own, const View& memory, Offse
             move(run.count, Line{at[0] + run.first * inner.strides[0], inner.strides[0]},
                  Line{place, inner.strides[1] + run.step});
         };
-        if (apart == 0) return move_run({0, inner.extent, 0});
         if (line != offsets.line && is_scrambled(line, inner.extent))
             return move(inner.extent, Line{at[0], inner.strides[0]}, Line{at[1], inner.strides[1], line});
         offsets.split(line);

@@ -12,7 +12,7 @@ public:
     enum class Role { operand, steady_operand, result };
 
     void add(const Array& array, Role role) {
-        ports.push_back({&array, role}), starts.push_back(nullptr), steps.push_back(0);
+        ports.push_back({&array, role}), starts.push_back(nullptr), steps.push_back(0), piece_steps.push_back(0);
     }
 
     // `room` is the size of the largest shape that it will be given.
@@ -35,9 +35,10 @@ public:
             piece = std::min(length, longest_repeat);
             is_even = is_even && port.view.strides[rank] == 0;
         }
-        for (size_t p = 0; p < ports.size(); ++p) steps[p] = is_even ? ports[p].view.strides[rank] : 0;
-        const i64 count = is_even ? shape.extents[rank++] : 1;
         if (lookahead.has_work() && length >= 2 * Lookahead::stint) piece = std::min(piece, Lookahead::stint);
+        for (size_t p = 0; p < ports.size(); ++p)
+            steps[p] = is_even ? ports[p].view.strides[rank] : 0, piece_steps[p] = piece * ports[p].step();
+        const i64 count = is_even ? shape.extents[rank++] : 1;
         i64 index[max_tile_rank] = {};
         do run_once(takes_singles ? node.steady_loop : node.loop, count, length, piece, lookahead);
         while (advance(shape, rank, index));
@@ -60,6 +61,11 @@ private:
         int staged_rank = 0;  // That of the runs for which the buffer is laid out.
         View view = {};       // Where the runs start.
         const char* repeats = nullptr;
+
+        // From one element of a run to the next.
+        i64 step() const {
+            return !array->is_scalar && (mode == Mode::direct || mode == Mode::staged) ? array->bytes : 0;
+        }
     };
 
     static constexpr i64 longest_repeat = 512;
@@ -129,13 +135,18 @@ private:
 
     // Over so many evenly spaced runs.
     void run_once(Loop loop, i64 count, i64 length, i64 piece, Lookahead& lookahead) {
-        const i64 at_once = lookahead.has_work() ? std::max<i64>(1, Lookahead::stint / piece) : count;
-        for (i64 first = 0; first < count; first += at_once) {
-            for (i64 done = 0; done < length; done += piece) {
-                aim(first, done, piece);
-                const Runs runs = {std::min(at_once, count - first), starts.data(), steps.data()};
-                loop(std::min(piece, length - done), runs);
-                if (lookahead.has_work()) lookahead.step();
+        const i64 at_once = lookahead.has_work() ? std::max<i64>(1, Lookahead::stint / piece) : INT64_MAX;
+        const auto call = [&](i64 runs, i64 elements, const std::vector<i64>& apart) {
+            loop(elements, {runs, starts.data(), apart.data()});
+            if (lookahead.has_work()) lookahead.step();
+        };
+        for (i64 run = 0, runs; run < count; run += runs) {
+            runs = piece < length ? 1 : std::min(at_once, count - run);
+            if (piece == length) aim(run, 0, piece), call(runs, length, steps);
+            // The pieces of one run are evenly spaced too.
+            for (i64 done = 0, pieces; piece < length && done < length; done += pieces * piece) {
+                pieces = std::clamp<i64>((length - done) / piece, 1, at_once);
+                aim(run, done, piece), call(pieces, std::min(piece, length - done), piece_steps);
             }
         }
     }
@@ -148,8 +159,7 @@ private:
                     fill(port.array->bytes, port.buffer.data, port.view.data, piece);
                 port.repeats = port.view.data, starts[p] = port.buffer.data;
             } else {
-                const bool moves = !port.array->is_scalar && port.mode != Mode::single;
-                starts[p] = port.view.data + run * steps[p] + moves * element * port.array->bytes;
+                starts[p] = port.view.data + run * steps[p] + element * port.step();
             }
         }
     }
@@ -167,7 +177,7 @@ private:
 
     std::vector<Port> ports;
     std::vector<char*> starts;
-    std::vector<i64> steps;
+    std::vector<i64> steps, piece_steps;  // From one run to the next, and within one.
 };
 
 }  // namespace opdsl

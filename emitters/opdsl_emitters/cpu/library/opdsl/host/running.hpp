@@ -47,19 +47,30 @@ void share(const Tiling& tiling, int threads, i64 tasks, Work work) {
     if (failure) std::rethrow_exception(failure);
 }
 
+inline void take_rows(const Tiling& tiling, Worker& worker, i64 first, i64 last) {
+    for (i64 repeat = 0; repeat < tiling.repeated_rows.count; ++repeat) {
+        worker.move(tiling.repeated_rows, repeat);
+        for (i64 rows = first; rows < last; ++rows) {
+            worker.move(tiling.rows, rows);
+            for (int pass = 1; pass <= tiling.stage.pass_count; ++pass) worker.reduce_rows(pass);
+            for (i64 part = 0; tiling.stores_along_rows && part < tiling.part_count(); ++part)
+                worker.store_part(part);
+            worker.store(false);
+        }
+    }
+}
+
 // A thread takes whole rows, and so finds them in its cache on each pass.
 inline void run_by_rows(const Tiling& tiling, int threads) {
-    share(tiling, threads, tiling.rows.count, [&](Worker& worker, i64 first, i64 last) {
-        for (i64 repeat = 0; repeat < tiling.repeated_rows.count; ++repeat) {
-            worker.move(tiling.repeated_rows, repeat);
-            for (i64 rows = first; rows < last; ++rows) {
-                worker.move(tiling.rows, rows);
-                for (int pass = 1; pass <= tiling.stage.pass_count; ++pass) worker.reduce_rows(pass);
-                for (i64 part = 0; tiling.stores_along_rows && part < tiling.part_count(); ++part)
-                    worker.store_part(part);
-                worker.store(false);
-            }
-        }
+    share(tiling, threads, tiling.rows.count,
+          [&](Worker& worker, i64 first, i64 last) { take_rows(tiling, worker, first, last); });
+}
+
+// One thread has all the writes to an element, and so the last one stays.
+inline void run_by_territories(const Tiling& tiling, int threads) {
+    share(tiling, threads, threads, [&](Worker& worker, i64 number, i64) {
+        worker.territory = {int(number), threads};
+        take_rows(tiling, worker, 0, tiling.rows.count);
     });
 }
 
@@ -111,7 +122,9 @@ inline bool shares_rows(const Tiling& tiling, int threads) {
 inline void run_stage(const Tiling& tiling, int most_threads) {
     if (tiling.is_idle) return;
     const int threads = useful_threads(tiling, most_threads);
-    shares_rows(tiling, threads) ? run_by_parts(tiling, threads) : run_by_rows(tiling, threads);
+    if (tiling.shares_target) run_by_territories(tiling, threads);
+    else if (shares_rows(tiling, threads)) run_by_parts(tiling, threads);
+    else run_by_rows(tiling, threads);
 }
 
 }  // namespace opdsl

@@ -20,7 +20,8 @@ public:
         if (is_idle) return;
         find_streams();
         order_dimensions();
-        choose_tile(threads);
+        shares_target = threads > 1 && only_places_lines();
+        choose_tile(shares_target ? 1 : threads);
         lay_out();
         looks_ahead = heaviest > cached_bytes && count_large_loops() > 1;
     }
@@ -56,6 +57,7 @@ public:
     bool stores_along_rows = false;
     bool keeps_rows = false;  // Whether one thread must take a whole row, in order.
     bool looks_ahead = false;  // Whether it has time to fetch the next tile, and likely needs to.
+    bool shares_target = false;  // Whether each thread takes every tile, and stores only to its `Territory`.
     SlotSet outer = 0, inner = 0;
     SlotSet repeats = 0;   // Along these, a scatter may name an element again.
     std::vector<int> box;  // The slots along which a tile has several elements, the innermost first.
@@ -219,6 +221,23 @@ private:
     bool only_replaces_in_order() const {
         const auto adds = [](const Node& node) { return node.add != nullptr; };
         return !inner && !(repeats & (repeats - 1)) && std::none_of(stage.nodes.begin(), stage.nodes.end(), adds);
+    }
+
+    // Whether it only copies long lines to positions that may repeat. To find those again costs a thread less
+    // than to share each line with others.
+    bool only_places_lines() const {
+        if (!repeats || !only_replaces_in_order() || !only_moves_memory()) return false;
+        const auto suits = [&](const Node& node) {
+            if (node.kind == Kind::load || node.kind == Kind::gather) return !is_written(node);
+            if (node.kind != Kind::scatter) return node.kind < Kind::store;
+            const auto is_along_line = [&](int number) {
+                return slots(stage.nodes.begin()[number]) & bit(order[0]);
+            };
+            const int* const positions = node.operands.begin();
+            return node.may_repeat &&
+                   std::none_of(positions, positions + node.accesses.begin()->indexed.size(), is_along_line);
+        };
+        return extent(order[0]) >= short_line && std::all_of(stage.nodes.begin(), stage.nodes.end(), suits);
     }
 
     void choose_tile(int threads) {

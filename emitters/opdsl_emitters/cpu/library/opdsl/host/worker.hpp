@@ -22,6 +22,8 @@ public:
         for (Value& value : values) prepare(value, *node++);
     }
 
+    Territory territory;
+
     // Puts the tile at that place of the grid.
     void move(const Grid& grid, i64 number) {
         SlotSet moved = 0;
@@ -311,7 +313,7 @@ private:
         const Access& access = *value.node->accesses.begin();
         if (!binding.is_written(access)) return;
         const View& terms = operand(value, access.indexed.size()).view;
-        if (View target; locate_evenly(value, target))
+        if (View target; territory.count == 1 && locate_evenly(value, target))
             scatter(access.bytes, value.node->add, shape, terms, target);
         else scatter(access.bytes, value.node->add, shape, terms, locate(access), offsets(value));
     }
@@ -352,6 +354,8 @@ private:
             add_positions(shape, value.offsets.view, operand(value, number++).view,
                           binding.size(slots_of(bit(axis))), stride_of(access, axis));
         }
+        if (value.node->kind == Kind::scatter)
+            territory.keep_own(reinterpret_cast<i64*>(value.offsets.view.data), shape.size());
         return value.offsets;
     }
 

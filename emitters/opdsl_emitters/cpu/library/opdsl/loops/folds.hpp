@@ -76,6 +76,29 @@ struct Folder {
         return base * base;
     }
 
+    // The terms of two vectors, in any order.
+    struct Two {
+        V one, other;
+    };
+
+    OPDSL_DEVICE static Two load_two(const T* from) { return {load<V>(from), load<V>(from + lanes)}; }
+
+    // Those at even and at odd places stay in their lanes, which takes no shuffle.
+    OPDSL_DEVICE static Two load_two(const bf16* from) {
+        const auto pairs = reinterpret_cast<const Unaligned<Vector<u32, lanes>>*>(from)->piece;
+        return {bit_cast<V>(pairs << 16), bit_cast<V>(pairs & 0xffff0000)};
+    }
+
+    template <class Base>
+    OPDSL_DEVICE static Two load_two(const Squared<Base>* from) {
+        const Two base = load_two(reinterpret_cast<const Base*>(from));
+        return {base.one * base.one, base.other * base.other};
+    }
+
+    OPDSL_DEVICE static Two combine(const Two& a, const Two& b) {
+        return {Reducer::combine(a.one, b.one), Reducer::combine(a.other, b.other)};
+    }
+
     // Lane by lane, since gcc converts a whole vector in two halves.
     template <int... Lanes>
     OPDSL_DEVICE static V widened(Vector<u16, lanes> bits) {
@@ -100,14 +123,12 @@ struct Folder {
             V a = load<V>(terms);
             at = lanes;
             if (length >= 4 * lanes) {
-                V b = load<V>(terms + lanes), c = load<V>(terms + 2 * lanes), d = load<V>(terms + 3 * lanes);
+                Two first = load_two(terms), second = load_two(terms + 2 * lanes);
                 for (at = 4 * lanes; at + 4 * lanes <= length; at += 4 * lanes) {
-                    a = Reducer::combine(a, load<V>(terms + at));
-                    b = Reducer::combine(b, load<V>(terms + at + lanes));
-                    c = Reducer::combine(c, load<V>(terms + at + 2 * lanes));
-                    d = Reducer::combine(d, load<V>(terms + at + 3 * lanes));
+                    first = combine(first, load_two(terms + at));
+                    second = combine(second, load_two(terms + at + 2 * lanes));
                 }
-                a = Reducer::combine(Reducer::combine(a, b), Reducer::combine(c, d));
+                first = combine(first, second), a = Reducer::combine(first.one, first.other);
             }
             for (; at + lanes <= length; at += lanes) a = Reducer::combine(a, load<V>(terms + at));
             total = Reducer::combine(total, across<lanes>(a));
