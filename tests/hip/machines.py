@@ -55,6 +55,10 @@ class Machine:
         assert_agrees(case, explained, self.memory)
         return plans[0]
 
+    def bind(self, case):
+        views = {name: self.memory.upload(each.buffer, each.layout)[1] for name, each in case.tensors.items()}
+        return bind(case.op, self.target, (), case.keywords(views))
+
     @contextlib.contextmanager
     def drawing_schedules(self, seed):
         """It takes any of the schedules that a call allows, or with 0 the fastest."""

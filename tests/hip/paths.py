@@ -8,7 +8,6 @@ import sys
 
 import opdsl
 from opdsl.grad import derivative
-from opdsl.runtime.binding import bind
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
 from tests.hip.machines import OPS, case_of, instance_of
@@ -176,8 +175,7 @@ def covering_sample(machine, name):
     seen, target = set(), machine.target
     calls = []
     for case in cases(name):
-        views = {n: machine.memory.upload(each.buffer, each.layout)[1] for n, each in case.tensors.items()}
-        call = bind(case.op, target, (), case.keywords(views))
+        call = machine.bind(case)
         calls.append((case, call, target.arguments(call)))
     for seed in SEEDS:
         with machine.drawing_schedules(seed):

@@ -2,9 +2,10 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
-from opdsl.runtime.binding import bind
+from opdsl.grad import derivative
 from tests.hip.machines import case_of, simulated
 from tests.hip.test_random import SCALE
 from tests.support.random_cases import random_cases
@@ -35,12 +36,15 @@ op absent_window(x: f32[a, n], y: f32[a, n]?) -> (out: f32[a, n]) {
     out = x + (y ?? 1)[n = index(n) + 1] + (y ?? 2)
 }
 """).ops
+(SCAN,) = model_of(
+    "op scan(a: f32[m, n], b: f32[m, n]) -> (out: f32[m, n]) { out = linear_scan(a, b, n) }"
+).ops
+SCAN_GRADIENT = derivative(SCAN, "scan_backward", SCAN.span)
 
 
 def staging_seed(machine, case, first):
     """One that draws a staged schedule, if any of a few does."""
-    views = {name: machine.memory.upload(each.buffer, each.layout)[1] for name, each in case.tensors.items()}
-    call = bind(case.op, machine.target, (), case.keywords(views))
+    call = machine.bind(case)
     for seed in range(first, first + 12):
         with machine.drawing_schedules(seed):
             if "kernel: staged" in machine.target.explain(call):
@@ -71,3 +75,12 @@ def test_sums_across_rows_in_two_stages_keep_all_their_parts():
 
 def test_a_window_over_an_absent_tensor():
     simulated(32).check(case_of(ABSENT_WINDOW, "", x=(5, 64)))
+
+
+@pytest.mark.parametrize("length", [2, 8, 300])
+def test_the_next_work_item_sees_a_restart_at_minus_zero(length):
+    machine, zeros = simulated(32), np.full((7, length), -0.0, np.float32)
+    for seed in range(1, 13):
+        with machine.drawing_schedules(seed):
+            gradient, _ = machine.function(SCAN_GRADIENT)(np.ones_like(zeros), zeros, zeros)
+        assert np.signbit(gradient[:, 1:]).all()

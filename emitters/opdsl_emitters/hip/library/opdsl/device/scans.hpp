@@ -25,19 +25,20 @@ template <class T>
 struct Recurrence {
     using Term = Both<T, T>;
     T state = 0, factor = 1;
-    Unsigned<sizeof(T)> restarts = 0;
+    enum : u32 { has_terms = 1, restarts = 2 };
+    Unsigned<sizeof(T)> flags = 0;
 
-    OPDSL_DEVICE static Recurrence of(Term term) { return {term.second, term.first, term.first == 0}; }
     OPDSL_DEVICE Recurrence then(const Recurrence& later) const {
         // A product of factors may also overflow, which must not spoil a state of 0.
-        const bool is_dropped = later.restarts || state == 0;
+        const bool is_dropped = later.flags & restarts || state == 0;
         const T carried = is_dropped ? later.state : add(multiply(later.factor, state), later.state);
-        return {carried, multiply(factor, later.factor), restarts | later.restarts};
+        // No terms leave even the sign of a zero as it is.
+        return {later.flags ? carried : state, multiply(factor, later.factor), flags | later.flags};
     }
     // For one more element, exactly as the language writes it.
     OPDSL_DEVICE Recurrence then(Term term) const {
         const T next = term.first == 0 ? term.second : add(multiply(term.first, state), term.second);
-        return {next, multiply(factor, term.first), restarts | (term.first == 0)};
+        return {next, multiply(factor, term.first), flags | has_terms | (term.first == 0 ? restarts : 0u)};
     }
     OPDSL_DEVICE T value() const { return state; }
 };
