@@ -31,14 +31,15 @@ def build_for_sim(library, entry, pairs, *inputs):
     folder = emitted.write_to(library.parent)
     instances = (path for path in emitted.files if not path.startswith("binary_op_api"))
     (folder / "instances.cpp").write_text("".join(f'#include "{path}"\n' for path in instances))
-    run(
-        *("clang++-22", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden"),
-        *("-O1", "-ffp-contract=fast", "-mfma"),
+    compiler = (
+        *("clang++-22", "-std=c++20", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-mfma"),
         *('-DOPDSL_PLATFORM="sim_platform.hpp"', '-DOPDSL_DRIVER="watched_driver.hpp"'),
         *(*WARNINGS_ARE_ERRORS, "-I.", f"-I{HERE}", f"-I{_SIMULATOR}", *HEADERS),
-        *("instances.cpp", *inputs, *TORCH_LIBRARIES * (entry == "torch"), "-o", library),
-        cwd=folder,
     )
+    # Only an optimiser fuses products.
+    run(*compiler, "-O1", "-c", "instances.cpp", cwd=folder)
+    libraries = TORCH_LIBRARIES * (entry == "torch")
+    run(*compiler, "-O0", "-shared", "instances.o", *inputs, *libraries, "-o", library, cwd=folder)
 
 
 class RefusedError(Exception):

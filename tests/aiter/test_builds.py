@@ -19,7 +19,8 @@ def instance(tmp_path, monkeypatch):
 
 
 def test_it_links_with_the_sources_that_call_it(instance, callers):
-    run(*aiter_compiler("gfx942"), *WARNINGS_ARE_ERRORS, *HEADERS, "-c", "binary_op_api.cpp", "-o", "api.o")
+    flags = ("-O0", *WARNINGS_ARE_ERRORS, *HEADERS)
+    run(*aiter_compiler("gfx942"), *flags, "-c", "binary_op_api.cpp", "-o", "api.o")
     # With none of PyTorch's or aiter's headers in reach.
     run(*aiter_compiler("gfx942"), *WARNINGS_ARE_ERRORS, "-c", instance, "-o", "instance.o")
     run("clang++-22", "-shared", "api.o", "instance.o", callers, *TORCH_LIBRARIES, *HIP_LIBRARY, "-o", "m.so")

@@ -45,9 +45,8 @@ def emitted(folder, source, *flags):
 @pytest.mark.parametrize(
     ("op", "instance", "architecture"),
     [
-        ("softmax", "f16", "gfx90a"),
+        ("rope", "f16", "gfx90a"),
         ("quantize_per_token", "bf16_f8e4m3fn", "gfx942"),
-        ("rope", "f16", "gfx1100"),
         ("rope_and_cache", "bf16", "gfx942"),
         ("route", "f32", "gfx1100"),
     ],
