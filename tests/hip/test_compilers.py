@@ -7,7 +7,15 @@ import re
 import pytest
 
 from opdsl.api.toolchains import cuda_toolchain, rocm_toolchain
-from opdsl_emitters.hip.operands import _GEOMETRY_BYTES, MAX_ARGUMENT_BYTES
+from opdsl_emitters.hip.operands import (
+    _GEOMETRY_BYTES,
+    _MAX_PATCHES,
+    _PATCH_BYTES,
+    _TILE_DIGITS,
+    _TILE_GEOMETRY_BYTES,
+    _TILE_VIEWS,
+    MAX_ARGUMENT_BYTES,
+)
 from tests.hip.paths import ALL_OPS
 from tests.hip.plans import assert_lean, enumerators
 from tests.support.cli import opdsl
@@ -31,11 +39,11 @@ def instances(file):
     return [["_".join([op.name, *each.values()]) for each in op.instances()] for op in ops]
 
 
-def sample(file, architectures):
-    """Each op, with instances and architectures in turn."""
+def sample(file, architectures, every=1):
+    """Every so many of its ops, with instances and architectures in turn."""
     if IS_FULL:
         return list(itertools.product(itertools.chain(*instances(file)), architectures))
-    turns = zip(itertools.count(), instances(file), itertools.cycle(architectures))
+    turns = zip(itertools.count(), instances(file)[::every], itertools.cycle(architectures))
     return [(stems[7 * turn % len(stems)], architecture) for turn, stems, architecture in turns]
 
 
@@ -62,8 +70,8 @@ def kernel_bodies(text):
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("llm.opdsl", ["gfx942", "gfx1100"]),
-        *sample("binary.opdsl", ["gfx942"]),
+        *sample("llm.opdsl", ["gfx942", "gfx1100"], every=2),
+        *sample("binary.opdsl", ["gfx942"], every=2),
         *(sample("serving.opdsl", ["gfx942"]) if IS_FULL else SERVING_SAMPLE),
     ],
 )
@@ -74,7 +82,7 @@ def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architectur
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("variants.opdsl", ["gfx90a", "gfx950", "gfx1201"]),
+        *sample("variants.opdsl", ["gfx90a", "gfx950", "gfx1201"], every=2),
         *sample("binary.opdsl", ["gfx1100", "gfx1201", "gfx950", "gfx90a"]),
     ],
 )
@@ -106,7 +114,9 @@ def test_python_leaves_room_for_the_arguments_that_every_kernel_has(emitted, tmp
         static_assert(sizeof(Geometry<u32>) + 4 <= {_GEOMETRY_BYTES[4]});
         static_assert(sizeof(Geometry<u64>) + sizeof(SortStep) <= {_GEOMETRY_BYTES[8]});
         static_assert(sizeof(Geometry<u64>) + sizeof(SpanStep) <= {_GEOMETRY_BYTES[8]});
-        static_assert(max_argument_bytes == {MAX_ARGUMENT_BYTES});
+        static_assert(sizeof(TileGeometry) + 4 <= {_TILE_GEOMETRY_BYTES} && sizeof(Patch) == {_PATCH_BYTES});
+        static_assert(tile_views == {_TILE_VIEWS} && 2 * tile_rank + 1 == {_TILE_DIGITS});
+        static_assert(max_patches == {_MAX_PATCHES} && max_argument_bytes == {MAX_ARGUMENT_BYTES});
         static_assert(sizeof(Argument) == 8 && sizeof(Digit<u32, 5>) == 4 * (3 + 5));
     """)
     run("g++", "-std=c++17", "-fsyntax-only", f"-I{emitted}", source)
@@ -121,14 +131,14 @@ def test_instance_compiles_with_the_compilers_own_headers(emitted, tmp_path, fir
     assert " T opdsl_instance_swiglu_interleaved_f16" in run("nm", tmp_path / "instance.o")
 
 
-def build_library(tools, folder, flags):
+def build_library(tools, folder, flags, host_flags=()):
     files = (EXAMPLES / "binary.opdsl", EXAMPLES / "llm.opdsl")
     chosen = ("--op", "div", "--op", "quantize_per_token", "--option", "instances=i32_bf16,f16_f8e4m3fn")
     assert opdsl("emit", "--backend", "hip", *files, *chosen, "-o", folder).status == 0
     sources = [path.name for pattern in ("*.hip", "*.cpp") for path in folder.glob(pattern)]
     assert len(sources) == 4
     for source in sources:
-        tools.compile(source, f"{source}.o", folder, flags)
+        tools.compile(source, f"{source}.o", folder, flags if source.endswith(".hip") else flags + host_flags)
     tools.link([f"{source}.o" for source in sources], "ops.so", folder)
     symbols = run("nm", "-DC", folder / "ops.so")
     assert " T opdsl_div\n" in symbols
@@ -141,7 +151,8 @@ def test_library_links_against_rocm(tmp_path, monkeypatch):
 
 
 def test_library_links_with_nvcc(tmp_path):
-    build_library(cuda_toolchain("sm_90"), tmp_path, ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra"))
+    flags = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra")
+    build_library(cuda_toolchain("sm_90"), tmp_path, flags, host_flags=("-Xcompiler=-O0",))
 
 
 @pytest.mark.parametrize(

@@ -247,6 +247,19 @@ def test_nothing_is_read_outside_a_tensor(name, dtypes, is_after):
         machine.check(case)
 
 
+@pytest.mark.parametrize("is_after", [False, True])
+@pytest.mark.parametrize("shape", [(301, 1001), (97, 3075), (700, 1024)])
+def test_nothing_is_read_ahead_outside_a_tensor(shape, is_after):
+    machine = Machine(simulated(32, compute_units=2).target, FencedMemory(is_after), 2, 32)
+    assert "read ahead" in machine.check(case_of("add", "bf16 bf16", x=shape, y=shape[1:]))
+
+
+def test_only_what_workgroups_take_in_order_is_read_ahead():
+    machine = simulated(32, compute_units=2)
+    for x in (lay_out((301, 1001), steps={0: -1}), lay_out((301, 1001), steps={0: 2})):
+        assert "read ahead" not in machine.check(case_of("add", "bf16 bf16", x=x, y=(1001,)))
+
+
 def test_attribute_may_make_an_axis_empty_unless_it_splits_a_dimension(machine):
     (op,) = model_of("""
     op count(n: i32, k: i32) -> (out: i64[a: n], pairs: i64[(half: 2, b: k)]) {

@@ -122,6 +122,8 @@ def test_rows_that_lie_far_apart_are_cut_into_pieces(name, tensors, wave_size):
         ("gated_recurrence", {"gate": (2, 9, 8), "x": far((2, 9, 8), 1, 2**33)}),
         ("quantize_ragged", {"x": far((3, 200), 1, 2**33)}),
         ("top_tokens", {"logits": far((3, 200), 1, 2**32)}),
+        ("rope_qk", {"q": (5, 4, 64), "k": (5, 2, 64), "positions": (5,), "table": far((3, 64), 0, 2**31)}),
+        ("add_rows", {"out": far((3, 8), 0, 2**31), "y": (15, 8), "rows": (15,), "w": (15,)}),
         ("add_rows", {"out": (9, 8), "y": far((15, 8), 0, 2**32), "rows": (15,), "w": (15,)}),
     ],
 )

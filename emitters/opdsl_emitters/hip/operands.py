@@ -15,9 +15,9 @@ from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 # The sizes of the arrays in `instance.hpp`.
 _MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
 MAX_ARGUMENT_BYTES = 4096
-_GEOMETRY_BYTES = {4: 196, 8: 420}
+_GEOMETRY_BYTES = {4: 260, 8: 484}
 """By the bytes of an offset. The larger has room for a `SortStep` too."""
-_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 160, 136
+_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 160, 144
 _MAX_RANK = 8
 
 

@@ -170,7 +170,7 @@ class RowsWriter:
         begin = self.function(-1)
         for operand, name in zip(self.row_inputs, begin.take(self.row_inputs), strict=True):
             if isinstance(operand.origin, k.Gather) and operand.origin in self.tables:
-                begin.code.line(f"{self.tables[operand.origin]} = {name};")
+                begin.code.line(f"{self.tables[operand.origin]} = {name}.widened();")
         self.keep(begin, 0)
         begin.write(code, "begin", ("Row&", "row"))
 

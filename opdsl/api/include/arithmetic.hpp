@@ -161,7 +161,8 @@ struct CorrectedReciprocal {
 struct ModerateReciprocal {
     f32 inverse, divisor;
 
-    OPDSL_DEVICE static ModerateReciprocal of(f32 divisor) { return {divide(1.0f, divisor), divisor}; }
+    // It is a constant, and no flag keeps a compiler from dividing those in f64.
+    OPDSL_DEVICE static ModerateReciprocal of(f32 divisor) { return {f32(1 / f64(divisor)), divisor}; }
     OPDSL_DEVICE f32 times(f32 dividend) const {
         const f32 estimate = dividend * inverse;
         return __builtin_fmaf(-__builtin_fmaf(divisor, estimate, -dividend), inverse, estimate);

@@ -79,6 +79,7 @@ struct Kernel {
     int board_bytes;       // What a work-item passes through shared memory at once.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
+    bool can_read_ahead;      // Whether its GPU can fetch a range into the cache.
     // A kernel may hold several stages. This is where the arguments of this one are, among all.
     int argument_offset, argument_bytes;
     int choice;  // If it runs only one of them at a time, which.
@@ -193,6 +194,19 @@ OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) {
 }
 OPDSL_EVERYWHERE int sieve_entries(int wanted, int team) { return sieve_capacity(wanted, team) + wanted + 1; }
 
+// The inputs that the workgroups of a launch go through from start to end, so that each has a slice of them.
+struct Readahead {
+    static constexpr int most = 3, fraction_bits = 8;
+    struct {
+        const char* first;
+        u32 slice, whole_bytes;  // With that fraction, and in whole vectors.
+    } inputs[most];
+    int count;
+    u32 early;        // The workgroups that have the cache fetch their own slices, while earlier kernels end.
+    u32 ahead;        // Each has it fetch those of the one so much later,
+    u32 scouts;       // if it is among the first so many.
+};
+
 // The schedule of one stage of one launch. `Word` holds any offset, in bytes, and any count.
 template <class Word>
 struct Geometry {
@@ -223,6 +237,7 @@ struct Geometry {
     i64 wanted;              // And those that it gives.
     char* scratch;           // The states that the parts of a split row leave.
     char* listed;            // The candidates for a sort.
+    Readahead readahead;
 };
 
 // One digit of a flat position. Division by `extent` is a multiplication by `magic` and a shift.
@@ -273,13 +288,16 @@ struct Patch {
     PatchBounds bounds[3];
 };
 
+// The order of a tile's patches.
+enum PatchKind { row_loads, element_loads, element_stores, row_stores, patch_kinds };
+
 struct alignas(8) TileGeometry {
     int sides[tile_sides], limits[tile_sides];  // The extents of the tile, and those of the loops.
     u32 first_inner[tile_sides], inner_count[tile_sides];  // The positions at which no loop's end cuts it.
     int rows, row_rank;
     int segments, segment_rank;  // Of a row, or of a map's whole tile. A work-item runs along one.
-    int step, span;              // The positions from one element of a segment to the next, and in all.
-    int ends[4];                 // Of the patches: loads by row and by element, and stores by element and by row.
+    int step_bits, span;  // The positions from one element of a segment to the next, as a shift, and in all.
+    int starts[patch_kinds + 1];  // Of the patches of each kind.
     int has_short_rows;  // Segments then run across the rows, and the digits of rows count within one.
     int sums_start, sum_lines, sum_pitch, sum_cells;  // The cells of each sum across rows, in shared memory.
     int pads_inner, pads_outer;  // Whether inner tiles, and the others, have cells to set to 0.

@@ -186,6 +186,13 @@ void trace_write(char* at, const void* piece, int bytes, int alignment) {
     else std::memcpy(at, piece, bytes);
 }
 
+// It makes no traffic of its own. Its ends are touched, so that a stray one shows.
+void trace_prefetch(const char* first, unsigned bytes) {
+    sim::running->check_alignment(first, 16), sim::running->check_alignment(first + bytes, 16);
+    const volatile char* const touched = first;
+    if (!sim::observer) void(touched[0] + touched[bytes - 1]);
+}
+
 void trace_addition(char* at, long long value, int bytes) {
     sim::running->check_alignment(at, bytes);
     if (sim::observer) sim::observer->add(at, value, bytes);

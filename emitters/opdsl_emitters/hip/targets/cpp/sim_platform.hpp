@@ -18,6 +18,7 @@ unsigned shuffle_xor(unsigned word, int mask);
 char* shared_memory();
 void trace_read(const char* at, void* piece, int bytes, int alignment);
 void trace_write(char* at, const void* piece, int bytes, int alignment);
+void trace_prefetch(const char* first, unsigned bytes);
 void trace_addition(char* at, long long value, int bytes);
 
 inline bool moves_unaligned_vectors() { return wave_size() == 64; }

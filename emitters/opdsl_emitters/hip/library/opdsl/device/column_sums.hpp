@@ -34,10 +34,10 @@ struct ColumnSums<List<Operands...>> {
             } else {
                 Output<O, C> before;
                 OPDSL_UNROLL
-                for (int i = 0; i < C::width; ++i) before.values[i] = cells[i * arguments.tiling.step];
+                for (int i = 0; i < C::width; ++i) before.values[i] = cells[i << arguments.tiling.step_bits];
                 OPDSL_UNROLL
                 for (int i = 0; i < C::width; ++i)
-                    cells[i * arguments.tiling.step] = opdsl::add(before.values[i], values[i]);
+                    cells[i << arguments.tiling.step_bits] = opdsl::add(before.values[i], values[i]);
             }
         });
     }

@@ -61,14 +61,16 @@ struct Cutoff {
         }
     }
 
-    template <int Round, bool, class G>
-    OPDSL_DEVICE void share(G& team) {
+    template <int Round, bool, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F only) {
+        static_assert(Rows == 1);
+        Cutoff& row = only(0);
         if constexpr (Round == sampling) {
-            total = team.template reduce<Choosing<W, true>>(total);
-            goal = units().of_total(total);
-            set_bar(team);
+            row.total = team.template reduce<Choosing<W, true>>(row.total);
+            row.goal = row.units().of_total(row.total);
+            row.set_bar(team);
         } else {
-            settle<Round == 0>(team);
+            row.template settle<Round == 0>(team);
         }
     }
 

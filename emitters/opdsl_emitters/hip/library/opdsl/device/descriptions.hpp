@@ -46,9 +46,9 @@ Kernel describe_kernel(const void* function, int max_threads, int offset, int by
     kernel.width = K::width, kernel.batch = K::batch;
     kernel.max_threads = max_threads, kernel.registers = K::registers_in_all;
     kernel.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
-    kernel.board_bytes =
-        V == Variant::staged ? state_bytes<S> : clamped(K::rows * sizeof(typename S::Running), 32, 1 << 20);
-    kernel.may_start_early = may_start_early;
+    const int of_scans = K::rows * sizeof(typename S::Running);
+    kernel.board_bytes = V == Variant::staged ? state_bytes<S> : clamped(of_scans, least_board_bytes, 1 << 20);
+    kernel.may_start_early = may_start_early, kernel.can_read_ahead = can_read_ahead;
     kernel.argument_offset = offset, kernel.argument_bytes = bytes;
     return kernel;
 }

@@ -14,17 +14,30 @@ struct Which {
 };
 
 // A tensor with `Count` axes left to index.
-template <class T, int Count>
+template <class T, int Count, class Word = u64>
 struct Table {
     char* start;
     bool exists;
-    Subscripted<Count> subscripts;
+    Subscripted<Count, Word> subscripts;
+
+    OPDSL_DEVICE bool has(const i64 (&positions)[Count]) const { return exists & subscripts.has(positions); }
+    OPDSL_DEVICE char* address(const i64 (&positions)[Count]) const {
+        return start + subscripts.offset(positions);
+    }
+
+    // As a row keeps it, whatever the kernel.
+    OPDSL_DEVICE Table<T, Count> widened() const {
+        Table<T, Count> wide = {start, exists, {}};
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i)
+            wide.subscripts.extents[i] = subscripts.extents[i], wide.subscripts.strides[i] = subscripts.strides[i];
+        return wide;
+    }
 
     template <class... Positions>
     OPDSL_DEVICE Compute<T> operator()(Positions... positions) const {
-        char* at = start;
         Piece<sizeof(T)> found = {};
-        if (exists && subscripts.follow({positions...}, at)) found = read<sizeof(T)>(at);
+        if (has({positions...})) found = read<sizeof(T)>(address({positions...}));
         return widen(bit_cast<T>(found));
     }
 };
@@ -65,14 +78,14 @@ struct Input<O, C, Role::load, false, Ignored> : Loaded<O, C> {
 template <class O, class C>
 struct Input<O, C, Role::load, true, false> : Ready {
     using Where = Addressing<O>;
-    Table<typename O::Element, Where::computed> table;
+    Table<typename O::Element, Where::computed, typename C::Word> table;
     Strip<C> strip;
 
     template <class A, class P>
     OPDSL_DEVICE void start(const A& arguments, const P& place) {
         strip = Where::template strip<C>(arguments, place);
         table = {Where::address(arguments, strip), false,
-                 Subscripted<Where::computed>::of(arguments, Where::first_computed)};
+                 Where::template subscripts<C>(arguments)};
     }
 
     OPDSL_DEVICE auto at(int element, bool) const {
@@ -87,23 +100,21 @@ template <class O, class C>
 struct Input<O, C, Role::load, true, true> : Ready {
     using Where = Addressing<O>;
     static constexpr bool aims = true;
-    Table<typename O::Element, Where::computed> table;
+    Table<typename O::Element, Where::computed, typename C::Word> table;
     Pack<typename O::Element, O::motion == Motion::none ? 1 : C::width> pack;
 
     template <class A, class P>
     OPDSL_DEVICE void start(const A& arguments, const P& place) {
         const Strip<C> strip = Where::template strip<C>(arguments, place);
         table = {Where::address(arguments, strip), !strip.mask.is_empty(),
-                 Subscripted<Where::computed>::of(arguments, Where::first_computed)};
+                 Where::template subscripts<C>(arguments)};
     }
 
     OPDSL_DEVICE auto at(int element, bool is_aiming) {
         return [this, element, is_aiming](auto... positions) {
             if (is_aiming) {
-                char* first = table.start;
                 pack = {};
-                if (table.exists && table.subscripts.follow({positions...}, first))
-                    pack.load(start_of_vector<O, C>(first));
+                if (table.has({positions...})) pack.load(start_of_vector<O, C>(table.address({positions...})));
             }
             return pack.value(O::motion == Motion::none ? 0 : place_in_vector<O, C>(element, 0));
         };

@@ -3,6 +3,7 @@
 
 #include "rows.hpp"
 #include "sorted_scatter.hpp"
+#include "readahead.hpp"
 #include "tiled_rows.hpp"
 
 // An instance states all facts about its stages, whether or not the kernels of this pass ask for them.
@@ -23,8 +24,9 @@ template <class S, Variant V>
 OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 block) {
     using K = Shape<S, V>;
     const auto& geometry = arguments.geometry;
-    const typename K::Word first = block * geometry.units_per_block, left = geometry.units - first;
-    const typename K::Word end = first + (left < geometry.units_per_block ? left : geometry.units_per_block);
+    const typename K::Word first = block * geometry.units_per_block;
+    const typename K::Word end = min(first + geometry.units_per_block, geometry.units);
+    if constexpr (can_read_ahead) read_ahead(geometry.readahead, block + part_index() * geometry.blocks);
     if constexpr (has_tallies<S>) clear_tallies<S>(arguments);
     if constexpr (is_host_pass) return;
     else if constexpr (V == Variant::staged && K::has_rows) TiledRowWalk<S, K>(arguments).run(first, end);

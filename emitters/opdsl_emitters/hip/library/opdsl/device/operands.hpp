@@ -62,6 +62,40 @@ using Draw = Described<Role::state, f32>;  // A call of `uniform`, which has a s
 // The values of an operand that has several members.
 template <class T, int Count> struct Members { T at[Count]; };
 
+// The computed subscripts of a load or a store. A signed `Word` holds their extents and strides.
+template <int Count, class Word>
+struct Subscripted {
+    Signed<Word> extents[Count], strides[Count];
+
+    OPDSL_DEVICE bool has(const i64 (&positions)[Count]) const {
+        bool is_inside = true;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) is_inside &= u64(positions[i]) < Word(extents[i]);
+        return is_inside;
+    }
+
+    // Of positions that it has.
+    OPDSL_DEVICE i64 offset(const i64 (&positions)[Count]) const {
+        i64 bytes = 0;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) bytes += product(Signed<Word>(positions[i]), strides[i]);
+        return bytes;
+    }
+
+private:
+    // After a test of its range, NVIDIA's compiler takes a position for unsigned, and multiplies three times.
+    OPDSL_DEVICE static i64 product(Signed<Word> position, Signed<Word> stride) {
+#if OPDSL_PTX
+        if constexpr (sizeof(Word) == 4) {
+            i64 found;
+            asm("mul.wide.s32 %0, %1, %2;" : "=l"(found) : "r"(position), "r"(stride));
+            return found;
+        }
+#endif
+        return i64(position) * stride;
+    }
+};
+
 template <class O, class Subscripts = typename O::Subscripts> struct Addressing;
 template <class O, class... Subscripts>
 struct Addressing<O, List<Subscripts...>> {
@@ -94,6 +128,17 @@ struct Addressing<O, List<Subscripts...>> {
         const i64 apart = O::members > 1 ? member * arguments.of[O::argument + 1].number : 0;
         using Offset = Choose<sizeof(strip.start) == 8, i64, u32>;  // A wide one may be negative.
         return arguments.of[O::argument].pointer + Offset(strip.start) + apart;
+    }
+
+    template <class C, class A>
+    OPDSL_DEVICE static auto subscripts(const A& arguments) {
+        Subscripted<computed, typename C::Word> found;
+        OPDSL_UNROLL
+        for (int i = 0; i < computed; ++i) {
+            found.extents[i] = Signed<typename C::Word>(arguments.of[first_computed + 2 * i].number);
+            found.strides[i] = Signed<typename C::Word>(arguments.of[first_computed + 2 * i + 1].number);
+        }
+        return found;
     }
 
     // Gives `visit` the number, the member and the address of the first `Count` elements of a chunk.
@@ -133,36 +178,6 @@ private:
             for (int i = 0; i < C::width; ++i)
                 strip.mask.bits &= ~(u32(start + i * position.step >= extent) << i);
         }
-    }
-};
-
-// The computed subscripts of a load or a store.
-template <int Count>
-struct Subscripted {
-    u64 extents[Count], strides[Count];
-
-    template <class A>
-    OPDSL_DEVICE static Subscripted of(const A& arguments, int first) {
-        Subscripted found;
-        OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) {
-            found.extents[i] = arguments.of[first + 2 * i].number;
-            found.strides[i] = arguments.of[first + 2 * i + 1].number;
-        }
-        return found;
-    }
-
-    // Moves an address on, and says whether all positions are in range.
-    OPDSL_DEVICE bool follow(const i64 (&positions)[Count], char*& at) const {
-        bool is_inside = true;
-        u64 offset = 0;
-        OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) {
-            is_inside = is_inside && u64(positions[i]) < extents[i];
-            offset += u64(positions[i]) * strides[i];
-        }
-        if (is_inside) at += i64(offset);
-        return is_inside;
     }
 };
 

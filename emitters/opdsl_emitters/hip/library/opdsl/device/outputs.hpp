@@ -38,7 +38,8 @@ struct Output {
         } else if constexpr (is_scattered_apart) {
             store_each(arguments, strip);
         } else if constexpr (way<O, C> == Way::vector) {
-            if (!strip.mask.is_empty() && follow(arguments, 0, at)) store_vector(start_of_vector<O, C>(at));
+            follow(arguments, 0, !strip.mask.is_empty(), at,
+                   [&](char* first) { store_vector(start_of_vector<O, C>(first)); });
         } else if constexpr (way<O, C> == Way::any && !adds) {
             if (strip.mask.is_empty()) return;
             const Access access = access_of<O, C>(arguments, strip.mask.is_whole());
@@ -62,13 +63,17 @@ private:
         else return add(a, b);
     }
 
-    template <class A>
-    OPDSL_DEVICE bool follow([[maybe_unused]] const A& arguments, [[maybe_unused]] int element,
-                             [[maybe_unused]] char*& at) const {
-        if constexpr (Where::computed == 0) return true;
-        else
-            return Subscripted<Where::computed>::of(arguments, Where::first_computed)
-                .follow(values[element].positions, at);
+    // Gives `visit` an element's address after its computed positions, if it exists and they are in range.
+    template <class A, class F>
+    OPDSL_DEVICE void follow([[maybe_unused]] const A& arguments, [[maybe_unused]] int element, bool exists,
+                             char* at, F visit) const {
+        if constexpr (Where::computed > 0) {
+            const auto subscripts = Where::template subscripts<C>(arguments);
+            const auto& positions = values[element].positions;
+            if (exists & subscripts.has(positions)) visit(at + subscripts.offset(positions));
+        } else if (exists) {
+            visit(at);
+        }
     }
 
     OPDSL_DEVICE void store_vector(char* at) const {
@@ -137,8 +142,8 @@ private:
     template <class A, class F>
     OPDSL_DEVICE void for_each_element(const A& arguments, const Strip<C>& strip, F visit) const {
         Where::template for_each_element<C::width>(arguments, strip, [&](int element, int member, char* at) {
-            if (strip.mask.bits >> element & 1 && follow(arguments, element, at))
-                visit(at, value(element, member));
+            follow(arguments, element, strip.mask.bits >> element & 1, at,
+                   [&](char* found) { visit(found, value(element, member)); });
         });
     }
 };

@@ -5,18 +5,11 @@
 
 namespace opdsl {
 
-// The plain reductions of several rows, which a team shares in one go.
-template <class T, int Rows>
-struct alignas(4) alignas(T) Together {
-    static constexpr int most_bytes = 32;
-    T totals[Rows];
-
-    OPDSL_DEVICE static Together identity() { return {}; }
-    OPDSL_DEVICE static Together combine(Together a, const Together& b) {
-        OPDSL_UNROLL
-        for (int r = 0; r < Rows; ++r) a.totals[r].merge(b.totals[r]);
-        return a;
-    }
+// Plain reducers, which a team can share all at once.
+template <class T>
+struct Merging {
+    OPDSL_DEVICE static T identity() { return {}; }
+    OPDSL_DEVICE static T combine(T a, const T& b) { return a.merge(b), a; }
 };
 
 // `T` holds the reducers of pass `Number`.
@@ -36,20 +29,20 @@ public:
         if constexpr (T::repeats) {
             totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes, int(geometry.turns));
             walker.template fetch<Number>(0), add_chunks<sampling>(walker.batch), share<sampling>();
-            accumulate<0>();
-            while (walker.team.any_in_step(totals[0].asks_again())) accumulate<1>();
-        } else if (!walker.is_split() || (Number == geometry.pass && !geometry.is_merging)) {
-            accumulate<0>();
-            if constexpr (T::template rounds<is_at_hand> > 1) accumulate<1>();
-            if (walker.is_split()) return walker.leave(Number, walker.part(), totals), false;
-        } else if (Number < geometry.merged) {
+            add_elements<0>(), share<0>();
+            while (walker.team.any_in_step(totals[0].asks_again())) add_elements<1>(), share<1>();
+        } else if (walker.is_split() && Number < geometry.merged) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) {
                 if (walker.exists()) totals[r] = read_state<T>(walker.partial(Number, geometry.parts, r));
             }
         } else {
-            merge_parts();
-            if (Number == geometry.pass) return walker.leave(Number, geometry.parts, totals), false;
+            const bool merges = walker.is_split() && (Number != geometry.pass || geometry.is_merging);
+            merges ? add_parts() : add_elements<0>();
+            share<0>();
+            if constexpr (T::template rounds<is_at_hand> > 1) add_elements<1>(), share<1>();
+            if (walker.is_split() && Number == geometry.pass)
+                return walker.leave(Number, merges ? geometry.parts : walker.part(), totals), false;
         }
         OPDSL_UNROLL
         for (int r = 0; r < rows; ++r) {
@@ -63,7 +56,7 @@ public:
 
 private:
     template <int Round>
-    OPDSL_DEVICE void accumulate() {
+    OPDSL_DEVICE void add_elements() {
         // Reducers that do much for each `add` take a column's whole batch at once.
         constexpr bool has_even_positions = S::inner_rank == 1 && !S::is_reversed;
         constexpr bool takes_batch =
@@ -74,7 +67,6 @@ private:
             else add_chunks<Round>(batch);
             if constexpr (stores) walker.store(batch);
         });
-        share<Round>();
     }
 
     template <class B, class Terms>
@@ -118,30 +110,21 @@ private:
         }
     }
 
-    OPDSL_DEVICE void merge_parts() {
+    OPDSL_DEVICE void add_parts() {
         OPDSL_ROLLED
         for (int part = walker.team.lane; part < walker.geometry.parts && walker.exists();
              part += walker.team.size) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) totals[r].merge(read_state<T>(walker.partial(Number, part, r)));
         }
-        share<0>();
     }
 
     template <int Round>
     OPDSL_DEVICE void share() {
-        using All = Together<T, rows>;
-        if constexpr (T::is_plain && sizeof(All) <= All::most_bytes) {
-            All all;
-            OPDSL_UNROLL
-            for (int r = 0; r < rows; ++r) all.totals[r] = totals[r];
-            all = walker.team.template reduce<All>(all);
-            OPDSL_UNROLL
-            for (int r = 0; r < rows; ++r) totals[r] = all.totals[r];
-        } else {
-            OPDSL_UNROLL
-            for (T& total : totals) total.template share<Round, is_at_hand>(walker.team);
-        }
+        if constexpr (T::is_plain && rows * sizeof(T) <= least_board_bytes)
+            reduce_rows<Merging<T>, rows>(
+                walker.team, [&](int r) { return totals[r]; }, [&](int r, const T& all) { totals[r] = all; });
+        else T::template share<Round, is_at_hand, rows>(walker.team, [&](int r) -> T& { return totals[r]; });
     }
 };
 

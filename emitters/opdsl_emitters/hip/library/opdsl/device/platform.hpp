@@ -120,12 +120,20 @@ OPDSL_DEVICE char* shared_memory() {
 
 namespace opdsl {
 
-// NVIDIA's GPUs from sm_90 on can start a kernel while the one before it in the stream is ending.
-#if defined(__CUDA_ARCH_LIST__) && !defined(__HIP__) && !defined(OPDSL_NO_EARLY_START)
+// NVIDIA's GPUs from sm_90 on can start a kernel while the one before it in the stream is ending, and can fetch a
+// range of memory into the cache.
+#if defined(__CUDA_ARCH_LIST__) && !defined(__HIP__)
 constexpr int architectures[] = {__CUDA_ARCH_LIST__};
-constexpr bool may_start_early = architectures[0] >= 900;
+constexpr bool can_read_ahead = architectures[0] >= 900;
+#elif defined(OPDSL_TRACING)
+constexpr bool can_read_ahead = true;
 #else
+constexpr bool can_read_ahead = false;
+#endif
+#if defined(OPDSL_NO_EARLY_START) || defined(OPDSL_PLATFORM)
 constexpr bool may_start_early = false;
+#else
+constexpr bool may_start_early = can_read_ahead;
 #endif
 
 // A kernel's one argument. If that has many uses, and some at computed places, clang would first copy it.
@@ -135,6 +143,19 @@ OPDSL_DEVICE const T& in_place([[maybe_unused]] const T& argument) {
     return *(const T*)__builtin_amdgcn_kernarg_segment_ptr();
 #else
     return argument;
+#endif
+}
+
+// A part of that argument, to be read again at this point. clang would read it ahead of all loops, and then run
+// out of scalar registers.
+template <class T>
+OPDSL_DEVICE const T& afresh(const T& part) {
+#if defined(__AMDGCN__) && !defined(OPDSL_PLATFORM)
+    auto* at = (const __attribute__((address_space(4))) T*)&part;
+    asm volatile("" : "+s"(at));
+    return *(const T*)at;
+#else
+    return part;
 #endif
 }
 

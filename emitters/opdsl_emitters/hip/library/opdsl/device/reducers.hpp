@@ -2,7 +2,7 @@
 //   Term               what one element gives it;
 //   rounds             its sweeps over a row, if that is at hand or else; 0 for as many as it asks;
 //   add<Round>         takes the terms of a chunk;
-//   share<Round>       ends a sweep, after which all members of a team agree;
+//   share<Round>       ends a sweep of each `row(r)`, after which all members of a team agree;
 //   merge              takes in a shared total of another part of the row.
 #pragma once
 
@@ -43,6 +43,42 @@ template <class T> struct AddingBoth {
     }
 };
 
+// One value for each of several rows.
+template <class T, int Rows> struct alignas(4) alignas(T) Several { T of[Rows]; };
+
+template <class Op, class T, int Rows>
+struct RowByRow {
+    OPDSL_DEVICE static Several<T, Rows> identity() {
+        Several<T, Rows> none;
+        OPDSL_UNROLL
+        for (T& each : none.of) each = Op::identity();
+        return none;
+    }
+    OPDSL_DEVICE static Several<T, Rows> combine(Several<T, Rows> a, const Several<T, Rows>& b) {
+        OPDSL_UNROLL
+        for (int r = 0; r < Rows; ++r) a.of[r] = Op::combine(a.of[r], b.of[r]);
+        return a;
+    }
+};
+
+// Gives `take` each row's number and the team's total of `own` for it. Rows that fit on the board together share
+// their steps and their barrier.
+template <class Op, int Rows, class G, class Own, class Take>
+OPDSL_DEVICE void reduce_rows(G& team, Own own, Take take) {
+    using T = decltype(Op::identity());
+    Several<T, Rows> all;
+    OPDSL_UNROLL
+    for (int r = 0; r < Rows; ++r) all.of[r] = own(r);
+    if constexpr (Rows > 1 && sizeof all <= least_board_bytes) {
+        all = team.template reduce<RowByRow<Op, T, Rows>>(all);
+    } else {
+        OPDSL_UNROLL
+        for (T& each : all.of) each = team.template reduce<Op>(each);
+    }
+    OPDSL_UNROLL
+    for (int r = 0; r < Rows; ++r) take(r, all.of[r]);
+}
+
 // For the terms of a chunk that is known to have some.
 struct Whole {
     OPDSL_DEVICE bool has(int) const { return true; }
@@ -66,7 +102,11 @@ struct Fold : OneRound {
         for (int i = 1; i < Count; ++i) total = Op::combine(total, mask.has(i) ? terms[i] : Op::identity());
         value = Op::combine(value, total);
     }
-    template <int, bool, class G> OPDSL_DEVICE void share(G& team) { value = team.template reduce<Op>(value); }
+    template <int, bool, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F row) {
+        reduce_rows<Op, Rows>(
+            team, [&](int r) { return row(r).value; }, [&](int r, T all) { row(r).value = all; });
+    }
     OPDSL_DEVICE void merge(const Fold& other) { value = Op::combine(value, other.value); }
 };
 
@@ -102,11 +142,17 @@ struct Softmax {
         }
     }
 
-    template <int Round, bool IsResident, class G>
-    OPDSL_DEVICE void share(G& team) {
-        if constexpr (!IsResident) raise(team.template reduce<Choosing<T, true>>(peak));
-        else if constexpr (Round == 0) peak = team.template reduce<Choosing<T, true>>(peak);
-        if constexpr (Round == 1 || !IsResident) sum = team.template reduce<Adding<T>>(sum);
+    template <int Round, bool IsResident, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F row) {
+        if constexpr (Round == 0) {
+            reduce_rows<Choosing<T, true>, Rows>(
+                team, [&](int r) { return row(r).peak; },
+                [&](int r, T all) { IsResident ? void(row(r).peak = all) : row(r).raise(all); });
+        }
+        if constexpr (Round == 1 || !IsResident) {
+            reduce_rows<Adding<T>, Rows>(
+                team, [&](int r) { return row(r).sum; }, [&](int r, T all) { row(r).sum = all; });
+        }
     }
 
     OPDSL_DEVICE void merge(Softmax other) {
@@ -156,18 +202,22 @@ struct Moments : OneRound {
         distances += total, count += T(mask.template count<Count>());
     }
 
-    template <int, bool, class G>
-    OPDSL_DEVICE void share(G& team) {
+    template <int, bool, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F row) {
         // The first term that is nearest to 0 loses the fewest digits.
-        using Bits = Unsigned<sizeof(T)>;
-        constexpr int top = 8 * sizeof(T) - 1;
-        const Bits bits = bit_cast<Bits>(mean), own = count == 0 ? ~Bits(0) : Bits(bits << 1 | bits >> top);
-        const Bits least = team.template reduce<Choosing<Bits, false>>(own);
-        const T common = least == ~Bits(0) ? T(0) : bit_cast<T>(Bits(least >> 1 | least << top));
-        const auto all = team.template reduce<AddingBoth<T>>(Both<T, T>{count, about(common).distances});
-        const T centre = finite_or_zero(common + divide(all.second, all.first));
-        if constexpr (WithSquares) squares = team.template reduce<Adding<T>>(about(centre).squares);
-        count = all.first, distances = fma(common - centre, count, all.second), mean = centre;
+        Moments all[Rows];
+        reduce_rows<Choosing<Bits, false>, Rows>(
+            team, [&](int r) { return row(r).rank(); }, [&](int r, Bits least) { all[r].mean = of_rank(least); });
+        reduce_rows<AddingBoth<T>, Rows>(
+            team, [&](int r) { return Both<T, T>{row(r).count, row(r).about(all[r].mean).distances}; },
+            [&](int r, Both<T, T> sums) { all[r].centre(sums.first, sums.second); });
+        if constexpr (WithSquares) {
+            reduce_rows<Adding<T>, Rows>(
+                team, [&](int r) { return row(r).about(all[r].mean).squares; },
+                [&](int r, T squares) { all[r].squares = squares; });
+        }
+        OPDSL_UNROLL
+        for (int r = 0; r < Rows; ++r) row(r) = all[r];
     }
 
     OPDSL_DEVICE void merge(const Moments& other) {
@@ -184,6 +234,25 @@ struct Moments : OneRound {
     }
 
 private:
+    using Bits = Unsigned<sizeof(T)>;
+    static constexpr int top = 8 * sizeof(T) - 1;
+
+    // Orders first terms by their size, with none last.
+    OPDSL_DEVICE Bits rank() const {
+        const Bits bits = bit_cast<Bits>(mean);
+        return count == 0 ? ~Bits(0) : Bits(bits << 1 | bits >> top);
+    }
+    OPDSL_DEVICE static T of_rank(Bits rank) {
+        return rank == ~Bits(0) ? T(0) : bit_cast<T>(Bits(rank >> 1 | rank << top));
+    }
+
+    // Takes so many terms with these distances from `mean`, and moves that to their middle.
+    OPDSL_DEVICE void centre(T terms, T from_first) {
+        const T first = mean;
+        mean = finite_or_zero(first + divide(from_first, terms));
+        count = terms, distances = fma(first - mean, terms, from_first);
+    }
+
     OPDSL_DEVICE static bool is_finite(T x) { return x - x == 0; }
     OPDSL_DEVICE static T finite_or_zero(T x) { return is_finite(x) ? x : T(0); }
 
@@ -206,7 +275,7 @@ struct Totals {
     };
 
     template <int, bool, int Count, class M> OPDSL_DEVICE void add(const Terms<Count>&, M) {}
-    template <int, bool, class G> OPDSL_DEVICE void share(G&) {}
+    template <int, bool, int, class G, class F> OPDSL_DEVICE static void share(G&, F) {}
     OPDSL_DEVICE void merge(const Totals&) {}
     OPDSL_DEVICE bool asks_again() const { return false; }
 
@@ -242,10 +311,11 @@ struct Totals<First, Rest...> : Totals<Rest...> {
         if constexpr (takes<Round, IsResident>) first.template add<Round, IsResident>(terms.first, mask);
         Others::template add<Round, IsResident>(terms.rest, mask);
     }
-    template <int Round, bool IsResident, class G>
-    OPDSL_DEVICE void share(G& team) {
-        if constexpr (takes<Round, IsResident>) first.template share<Round, IsResident>(team);
-        Others::template share<Round, IsResident>(team);
+    template <int Round, bool IsResident, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F row) {
+        const auto first_of = [&](int r) -> First& { return static_cast<Totals&>(row(r)).first; };
+        if constexpr (takes<Round, IsResident>) First::template share<Round, IsResident, Rows>(team, first_of);
+        Others::template share<Round, IsResident, Rows>(team, row);
     }
     OPDSL_DEVICE void merge(const Totals& other) {
         if constexpr (own<false> == 1) first.merge(other.first);

@@ -149,7 +149,11 @@ struct BestPosition : OneRound {
     OPDSL_DEVICE void add(const Term (&terms)[Count], M mask) {
         best = Best::combine(best, Best::of(terms, mask));
     }
-    template <int, bool, class G> OPDSL_DEVICE void share(G& team) { best = team.template reduce<Best>(best); }
+    template <int, bool, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F row) {
+        reduce_rows<Best, Rows>(
+            team, [&](int r) { return row(r).best; }, [&](int r, Best all) { row(r).best = all; });
+    }
     OPDSL_DEVICE void merge(const BestPosition& other) { best = Best::combine(best, other.best); }
     OPDSL_DEVICE void close(bool) { value = best.exists() ? i64(best.position) : -1; }
 };

@@ -20,6 +20,7 @@ struct StageDefaults {
     static constexpr bool may_sort = false;               // Whether its selection may want more than a few.
     static constexpr Collective collective = Collective::none;
     static constexpr Formulas formulas = nullptr;
+    struct Row {};
     using RowInputs = List<>;
     using RowOutputs = List<>;
     using Inputs = List<>;
@@ -146,9 +147,11 @@ struct Shape {
         const int next_row = has_sums && is_resident ? !is_heavy * batch * own + 24 : 0;
         const int of_chunks = V == Variant::ragged ? 8 : 3 * batch;
         const int of_tile = has_rows ? 16 + 3 * views : views;
-        const int places = is_aligned || S::is_minor ? 0 : V == Variant::staged ? of_tile : 8 + of_chunks;
+        const int of_columns = has_columns && !is_plain && !scans ? 2 * batch : 0;
+        const int places = is_aligned || S::is_minor ? of_columns : V == Variant::staged ? of_tile : 8 + of_chunks;
         const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));
-        const int states = rows * (repeats || selects ? 16 : state_bytes / 4);
+        const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
+        const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
         const int sums = batch * width * (S::Sums::size + scans);
         const int all_else = 24;
         return loads + next_row + places + states + sums + all_else;

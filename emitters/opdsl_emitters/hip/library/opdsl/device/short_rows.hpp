@@ -32,10 +32,8 @@ public:
             const auto segment = tile.segment(tile.start(), number);
             origin = segment.template as<C>();
             OPDSL_ROLLED
-            for (int left = tile.length_of(segment); left > 0; left -= rows * tiling.step) {
-                origin.mask.bits = 1;
-                OPDSL_UNROLL
-                for (int r = 1; r < rows; ++r) origin.mask.bits |= u32(r * tiling.step < left) << r;
+            for (int left = tile.length_of(segment); left > 0; left -= rows) {
+                origin.mask.bits = ~(~0u << min(left, rows));
                 take_rows();
                 origin.move(arguments.steps, rows);
             }

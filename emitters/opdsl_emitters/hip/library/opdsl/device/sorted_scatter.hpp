@@ -129,15 +129,15 @@ private:
     }
 
     OPDSL_DEVICE char* element_of(Word key) const {
-        const auto subscripts = Subscripted<Where::computed>::of(arguments, Where::first_computed);
+        const auto subscripts = Where::template subscripts<typename K::C>(arguments);
         char* at = target;
         Word flat = key - 1;
         OPDSL_UNROLL
         for (int i = Where::computed - 1; i > 0; --i) {
             const Word extent = Word(subscripts.extents[i]), rest = flat / extent;
-            at += i64((flat - rest * extent) * subscripts.strides[i]), flat = rest;
+            at += i64(flat - rest * extent) * subscripts.strides[i], flat = rest;
         }
-        return at + i64(flat * subscripts.strides[0]);
+        return at + i64(flat) * subscripts.strides[0];
     }
 
     OPDSL_DEVICE void finish(char* at, const Columns& columns) {

@@ -55,7 +55,8 @@ public:
             visit(batch);
         } else {
             // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
-            const bool is_backwards = Earlier > 0 && !K::scans && held == geometry.turns - 1;
+            const bool is_at_end = this->is_split() ? geometry.pass % 2 : held == geometry.turns - 1;
+            const bool is_backwards = Earlier > 0 && !K::scans && is_at_end;
             OPDSL_ROLLED
             for (Word done = 0; done < geometry.turns; ++done) {
                 fetch<Earlier>(is_backwards ? geometry.turns - 1 - done : done);

@@ -69,7 +69,7 @@ public:
             bool is_inside = strip.mask.bits >> i & 1;
             Sum value;
             if constexpr (Where::computed > 0) {
-                const auto subscripts = Subscripted<Where::computed>::of(arguments, Where::first_computed);
+                const auto subscripts = Where::template subscripts<C>(arguments);
                 OPDSL_UNROLL
                 for (int s = 0; s < Where::computed; ++s) {
                     is_inside &= u64(values[i].positions[s]) < u32(subscripts.extents[s]);

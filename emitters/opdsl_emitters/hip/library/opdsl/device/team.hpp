@@ -24,6 +24,9 @@ OPDSL_DEVICE T exchange(const T& value, int mask) {
     return word_by_word(value, [mask](u32 word) { return shuffle_xor(word, mask); });
 }
 
+// What a work-item can pass through shared memory at once.
+constexpr int least_board_bytes = 32;
+
 // A work-item that is known to have its rows to itself.
 struct Alone {
     static constexpr int size = 1, lane = 0, row = 0;

@@ -30,13 +30,13 @@ public:
         OPDSL_ROLLED
         for (; first < end; ++first) {
             // The one outer loop of a stage with sums is that of their parts.
-            home = located(Spot::start(arguments, true), K::has_sums ? block_index() : first, arguments.outer,
-                           geometry.outer_rank);
-            if constexpr (K::has_sums) home = located(home, first, arguments.across, geometry.across_rank);
+            home = located(Spot::start(afresh(arguments), true), K::has_sums ? block_index() : first,
+                           afresh(arguments.outer), geometry.outer_rank);
+            if constexpr (K::has_sums) home = located(home, first, afresh(arguments.across), geometry.across_rank);
             // A later launch begins with what the one before it read last, which the cache still has.
             aim(!K::scans && is_split() && geometry.pass % 2 ? last_turn : first_turn);
             await_earlier_kernels();
-            tile.load(0);
+            tile.load(row_loads);
             bool has_summary = false;
             if (tiling.has_short_rows) ShortRowWalk<S, K>(arguments).run(tile), has_summary = is_dirty = true;
             OPDSL_ROLLED
@@ -45,7 +45,8 @@ public:
                 has_summary = reduce<0>(typename K::Passes{});
             }
             barrier();
-            tile.store(tiling.ends[is_dirty ? 1 : 2], tiling.ends[has_summary && part() == 0 ? 3 : 2]);
+            tile.store(is_dirty ? element_stores : row_stores,
+                       has_summary && part() == 0 ? patch_kinds : row_stores);
             if constexpr (K::has_sums) {
                 const bool has_whole_rows = geometry.length == 1;
                 if (is_dirty && (!has_whole_rows || first + 1 == end)) tile.store_sums(has_stored_sums);
@@ -63,12 +64,12 @@ public:
 private:
     OPDSL_DEVICE void aim(u32 turn) {
         held = turn;
-        tile.place(located(home, S::is_reversed ? geometry.length - 1 - turn : turn, arguments.inner,
+        tile.place(located(home, S::is_reversed ? geometry.length - 1 - turn : turn, afresh(arguments.inner),
                            geometry.inner_rank));
     }
 
     OPDSL_DEVICE void begin(int number) {
-        origin = located(tile.start(), u32(number), tiling.row_digits, tiling.row_rank);
+        origin = located(tile.start(), u32(number), afresh(tiling.row_digits), tiling.row_rank);
         if (number >= tiling.rows || !tile.has(origin)) origin.mask.bits = 0;
         this->unit = origin.at[tile.row_number];
         if (!exists()) return;
@@ -95,13 +96,13 @@ private:
     OPDSL_DEVICE void move_to(u32 turn) {
         barrier();
         if constexpr (S::Outputs::size > 0) {
-            if (is_dirty) tile.store(tiling.ends[1], tiling.ends[2]);
+            if (is_dirty) tile.store(element_stores, row_stores);
         }
         if constexpr (K::has_sums) {
             if (is_dirty) tile.store_sums(has_stored_sums);
         }
         origin.move(tile.start().at, -1u), aim(turn), origin.move(tile.start().at, 1);
-        tile.load(tiling.ends[0]);
+        tile.load(element_loads);
         is_dirty = false;
     }
 

@@ -32,9 +32,10 @@ public:
 
     // Its first element, as the work-items that compute see it.
     OPDSL_DEVICE Spot start() const {
+        const auto& kept = afresh(tiling.kept);
         Spot spot = corner;
         OPDSL_UNROLL
-        for (int view = 0; view < K::views; ++view) spot.at[view] &= tiling.kept[view];
+        for (int view = 0; view < K::views; ++view) spot.at[view] &= kept[view];
         return spot;
     }
 
@@ -42,18 +43,18 @@ public:
         return (int(spot.at[first_side + 1]) < room[1]) & (int(spot.at[first_side + 2]) < room[2]);
     }
 
-    // These two take a range of its patches. Nothing may be using them, and the whole workgroup must call.
-    OPDSL_DEVICE void load(int first) const {
-        for_each_patch(first, tiling.ends[1], [](const PlacedPatch& patch, bool) { patch.load(); });
+    // These two take its patches from one kind on. Nothing may be using them, and the whole workgroup must call.
+    OPDSL_DEVICE void load(PatchKind first) const {
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch, bool) { patch.load(); });
         await_vectors(), barrier();
         if (!has_windows || !(is_inner ? tiling.pads_inner : tiling.pads_outer)) return;
-        for_each_patch(first, tiling.ends[1], [](const PlacedPatch& patch, bool is_padded) {
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch, bool is_padded) {
             if (is_padded) patch.pad();
         });
         barrier();
     }
 
-    OPDSL_DEVICE void store(int first, int end) const {
+    OPDSL_DEVICE void store(PatchKind first, PatchKind end) const {
         for_each_patch(first, end, [](const PlacedPatch& patch, bool) { patch.store(); });
     }
 
@@ -64,12 +65,13 @@ public:
     }
 
     OPDSL_DEVICE Spot segment(const Spot& from, u32 number) const {
-        return located(from, number, tiling.segment_digits, tiling.segment_rank);
+        return located(from, number, afresh(tiling.segment_digits), tiling.segment_rank);
     }
 
-    // In positions along its loop.
+    // In elements.
     OPDSL_DEVICE int length_of(const Spot& segment) const {
-        return has(segment) ? min(room[0] - int(segment.at[first_side]), tiling.span) : 0;
+        const int positions = min(room[0] - int(segment.at[first_side]), tiling.span);
+        return has(segment) ? ((positions - 1) >> tiling.step_bits) + 1 : 0;
     }
 
     // Gives `visit` the elements of a segment in batches: whole chunks, and then the rest one by one.
@@ -104,7 +106,7 @@ private:
     template <class Of, class F>
     OPDSL_DEVICE void walk_chunks(Spot& spot, int& left, F visit) const {
         OPDSL_ROLLED
-        for (; left > (Of::width - 1) * tiling.step; left -= Of::width * tiling.step) {
+        for (; left >= Of::width; left -= Of::width) {
             if constexpr (S::is_reversed) spot.move(arguments.steps, -u32(Of::width));
             Batch<S, Of, 1> batch;
             batch.places[0] = spot.template as<Of>(), batch.places[0].mask.bits = Mask<Of>::all;
@@ -115,12 +117,12 @@ private:
     }
 
     template <class F>
-    OPDSL_DEVICE void for_each_patch(int first, int end, F visit) const {
+    OPDSL_DEVICE void for_each_patch(PatchKind first, PatchKind end, F visit) const {
         const int positions[] = {int(corner.at[first_side]), int(corner.at[first_side + 1]),
                                  int(corner.at[first_side + 2])};
         OPDSL_ROLLED
-        for (; first < end; ++first) {
-            const Patch& patch = tiling.patches[first];
+        for (int number = tiling.starts[first]; number < tiling.starts[end]; ++number) {
+            const Patch& patch = tiling.patches[number];
             u32 offset = 0;
             OPDSL_UNROLL
             for (int view = 0; view < first_side; ++view)
@@ -156,12 +158,12 @@ OPDSL_DEVICE void walk_tiled_map(const typename K::Arguments& arguments, u32 fir
     for (; first < end; ++first) {
         tile.place(located(Spot::start(arguments, true), first, arguments.outer, geometry.outer_rank));
         await_earlier_kernels();
-        tile.load(0);
+        tile.load(row_loads);
         OPDSL_ROLLED
         for (int number = thread_index(); number < arguments.tiling.segments; number += geometry.threads)
             tile.walk(tile.segment(tile.start(), number), compute);
         barrier();
-        tile.store(arguments.tiling.ends[1], arguments.tiling.ends[2]);
+        tile.store(element_stores, row_stores);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "plan.hpp"
 #include "staging.hpp"
+#include "readahead.hpp"
 
 namespace opdsl {
 
@@ -25,7 +26,7 @@ public:
         find_origins();
         std::memset(words.end, 0, stage.argument_count * sizeof(Argument));
         for (int o = 0; o < stage.operand_count; ++o)
-            write_operand(o, words.end + loops.operand(o).argument * sizeof(Argument));
+            write_operand(o, {words.end + loops.operand(o).argument * sizeof(Argument), 0});
         words.end += stage.argument_count * sizeof(Argument);
         words.put_for_each_view([&](int view) { return view < loops.views ? origins[view] : 0; });
         words.put_for_each_view([&](int view) {
@@ -45,11 +46,6 @@ public:
     }
 
 private:
-    static void put(char*& at, i64 number) {
-        std::memcpy(at, &number, sizeof number);
-        at += sizeof number;
-    }
-
     void describe(const Step& step) {
         const i64 extent = loops.extent(schedule.along);
         geometry.first_block = u32(schedule.first_block), geometry.blocks = u32(schedule.blocks);
@@ -64,8 +60,7 @@ private:
         geometry.first_part = step.first_part, geometry.merged = step.merged;
         geometry.is_merging = step.is_merging || schedule.merges_candidates;
         geometry.team = schedule.team, geometry.board_bytes = schedule.board_bytes;
-        geometry.team_shift = __builtin_ctz(power_of_two_above(schedule.team, 1024)),
-        geometry.rows_shift = __builtin_ctz(schedule.abreast);
+        geometry.team_shift = bits_for(schedule.team), geometry.rows_shift = bits_for(schedule.abreast);
         geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length),
         geometry.turns = Word(schedule.turns());
         geometry.parts = schedule.parts, geometry.pass = step.pass, geometry.stashed = schedule.stashed;
@@ -76,6 +71,8 @@ private:
         geometry.choice = schedule.kernel->choice;
         geometry.scratch = reinterpret_cast<char*>(binding.scratch);
         geometry.listed = reinterpret_cast<char*>(binding.scratch + schedule.state_bytes);
+        const bool is_first_launch = schedule.parts == 1 || (step.pass == 0 && step.first_part == 0);
+        if (is_first_launch && !geometry.is_merging) geometry.readahead = ReadaheadFinder(loops, schedule).find();
     }
 
     // Offsets are unsigned, so an address moves down by as much as its view may go below its start.
@@ -95,36 +92,36 @@ private:
                              loops.operand(anchor).bytes % schedule.kernel->width);
     }
 
-    void write_operand(int o, char* at) const {
+    void write_operand(int o, Words<i64> own) const {
         const Operand& operand = loops.operand(o);
-        if (operand.role == Role::size) put(at, binding.count(operand.axes));
-        if (operand.role == Role::presence) put(at, binding.memory[operand.source].is_present);
-        if (operand.role == Role::attribute) put(at, attribute(operand.source));
+        if (operand.role == Role::size) own.put_word(binding.count(operand.axes));
+        if (operand.role == Role::presence) own.put_word(binding.memory[operand.source].is_present);
+        if (operand.role == Role::attribute) own.put_word(attribute(operand.source));
         if (!loops.is_accessed(o)) return;
         if (staging && operand.is_staged) {
-            put(at, staging->cell(o, origins));
-            if (operand.members > 1) put(at, staging->member_pitch(o));
+            own.put_word(staging->cell(o, origins));
+            if (operand.members > 1) own.put_word(staging->member_pitch(o));
             return;
         }
-        put(at, (Integer(loops.address(o)) - origins[operand.view]).value);
+        own.put_word((Integer(loops.address(o)) - origins[operand.view]).value);
         if (operand.members > 1)
-            put(at, binding.stride(operand.source, operand.member_axis) * operand.bytes);
+            own.put_word(binding.stride(operand.source, operand.member_axis) * operand.bytes);
         for (int s = 0; s < operand.subscript_count; ++s) {
             const Subscript& each = operand.subscripts[s];
             const i64 extent = binding.count(AxisSet(1) << each.axis);
             if (each.kind == Subscript::affine) {
                 // One that needs no test stands far from both ends.
                 const bool is_in_range = loops.in_range >> each.view & 1;
-                put(at, is_in_range ? 64 : loops.first_position(each)),
-                    put(at, is_in_range ? 128 : extent);
+                own.put_word(is_in_range ? 64 : loops.first_position(each));
+                own.put_word(is_in_range ? 128 : extent);
             } else if (each.kind == Subscript::computed) {
-                put(at, extent), put(at, binding.stride(operand.source, each.axis) * operand.bytes);
+                own.put_word(extent), own.put_word(binding.stride(operand.source, each.axis) * operand.bytes);
             }
         }
         if (operand.update != Update::add_atomically) return;
         const Tally tally = tally_of(loops, schedule, o);
-        put(at, tally.mirrored), put(at, tally.start), put(at, tally.slots),
-            put(at, tally.copies);
+        own.put_word(tally.mirrored), own.put_word(tally.start), own.put_word(tally.slots),
+            own.put_word(tally.copies);
     }
 
     i64 attribute(int number) const {

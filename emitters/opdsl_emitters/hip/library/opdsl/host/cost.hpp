@@ -26,8 +26,8 @@ public:
         return (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + other_launches;
     }
 
-    // Whether a workgroup takes longer to start than its bytes take to move.
-    bool is_bound_by_starts() { return time() > 0 && rates.workgroup > schedule.threads / 32.0 * work.memory; }
+    // After `time`: whether a workgroup takes longer to start than its bytes take to move.
+    bool is_bound_by_starts() const { return rates.workgroup > schedule.threads / 32.0 * work.memory; }
 
 private:
     // Of so many workgroups that run at once.
@@ -67,9 +67,10 @@ private:
         const double under_way = (is_split ? blocks : std::min(blocks, at_once)) * turns() * tile.bytes / 2;
         const double missed = again * std::max(0.0, 1 - rates.cache_bytes * device.compute_units / under_way);
         for (int w = 0; w < tile.windows.count; ++w) {
-            const int kind = tile.windows.at[w].kind;
-            const double times = kind == 1 || kind == 2 ? tiles : units;
-            cost.add_moves(work, w, times * (1 + (kind == 1) * again), times * (1 + (kind == 1) * missed));
+            const PatchKind kind = tile.windows.at[w].kind;
+            if (kind == element_loads) cost.add_moves(work, w, tiles * (1 + again), tiles * (1 + missed));
+            else if (kind == element_stores) cost.add_moves(work, w, tiles, tiles);
+            else cost.add_moves(work, w, units, units);
         }
         cost.add_sweeps(work, tiles * (sweeps + (scans && schedule.team > 1)), tiles);
         cost.add_sums(work, schedule.length > 1 ? tiles : 1);
@@ -96,7 +97,10 @@ private:
         const bool is_held = schedule.is_resident() || stage.across;
         const double aims = is_held ? 1 + is_split : sweeps * turns();
         const double walking = aims * (kernel.batch * aiming() + !is_held * rates.turn);
+        // Reducers that take a column's batch at once compute its missing chunks too.
+        const double missing = kernel.is_across_rows && weight() > 1 ? turns() * kernel.batch - chunks() : 0;
         const double computing =
+            missing * width * rates.missing_element +
             chunks() * width * ((sweeps + scans) * rates.element + stage.work * rates.operation) +
             states() * stage.row_work * rates.row_operation;
         const SelectionCost selecting(loops, schedule);
@@ -134,10 +138,9 @@ private:
         const double steps = std::log2(lanes()) * rates.step, totals = states() * weight();
         work.instructions += count * totals * (rates.state + steps);
         if (waves() == 1) return;
-        const double barriers = stage.state_bytes > 4 ? totals : 1;
         const double crossing = steps + std::ceil(waves() / lanes()) * rates.entry;
-        work.instructions += count * (totals * crossing + barriers * rates.crossing);
-        work.latency += count * barriers * barrier();
+        work.instructions += count * (totals * crossing + weight() * rates.crossing);
+        work.latency += count * weight() * barrier();
     }
 
     void add_scans(double count) {

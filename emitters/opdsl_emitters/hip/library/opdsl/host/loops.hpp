@@ -253,6 +253,12 @@ private:
         return 0;
     }
 
+    // A position along it then takes one multiplication of 32 bits.
+    bool is_narrow_axis(const Operand& each, int axis) const {
+        const double stride = double(binding->stride(each.source, axis)) * each.bytes;
+        return binding->count(AxisSet(1) << axis) <= INT32_MAX && std::abs(stride) <= INT32_MAX;
+    }
+
     // In doubles, which do not wrap, and are exact wherever the answer matters.
     void measure() {
         constexpr double limit = (i64(1) << 31) - (1 << 22);
@@ -266,9 +272,10 @@ private:
         }
         is_narrow = count(Level::inner) < limit && count(Level::across) < limit;
         in_range = positions;
-        for (int o = 0; positions && o < stage->operand_count; ++o) {
+        for (int o = 0; o < stage->operand_count; ++o) {
             for (int s = 0; is_accessed(o) && s < operand(o).subscript_count; ++s) {
                 const Subscript& each = operand(o).subscripts[s];
+                if (each.kind == Subscript::computed) is_narrow &= is_narrow_axis(operand(o), each.axis);
                 if (each.kind != Subscript::affine) continue;
                 const double first = double(first_position(each)),
                              extent = double(binding->sizes[slot_of(each.axis)]);

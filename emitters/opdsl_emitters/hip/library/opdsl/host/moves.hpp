@@ -25,6 +25,7 @@ public:
         const Span chunks =
             schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, schedule.along) : wave;
         asked = wave.runs(loops, o, piece, alignment);
+        partial_sectors = std::max(0.0, asked.units_of(32) - piece);
         fetched = chunks.runs(loops, o, group, alignment);
         held = block.runs(loops, o, group, alignment), held.count *= share;
         find_taps(o, block);
@@ -71,8 +72,8 @@ private:
 
     double cache_cycles() const {
         if (operand.role == Role::store)
-            return requests *
-                   (asked.units_of(32) * rates.stored_sector + asked.units_of(128) * rates.stored_line);
+            return requests * (asked.units_of(32) * rates.stored_sector + partial_sectors * rates.partial_sector +
+                               asked.units_of(128) * rates.stored_line);
         // The unit's own cache keeps a small one.
         if (bytes <= 32 << 10) return 0;
         return held.units_of(32) * rates.cached_sector + fetched.units_of(128) * rates.fetched_line;
@@ -99,6 +100,7 @@ private:
     const bool is_scattered;
     bool is_tap = false;
     double requests, unshared = 1;  // The share of its bytes that its workgroup does not have anyway.
+    double partial_sectors;         // That one request touches beyond those that it would fill.
     Span::Runs asked, fetched, held;  // By one request of a wave, by all for its chunks, and by its workgroup.
 };
 

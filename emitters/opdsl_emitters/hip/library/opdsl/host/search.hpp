@@ -172,12 +172,13 @@ private:
         schedule.team = team, schedule.abreast = abreast;
         Schedule larger = schedule;
         if (!decisions.deal(schedule)) return;
-        consider(schedule);
+        Estimate estimate(loops, schedule);
+        consider(schedule, estimate);
         if (stage.inner && !stage.across && (team == 1 || team * abreast > 64)) try_splits(schedule);
         if (seat.threads || spans_block(team, abreast)) return;
         // Larger workgroups are fewer to start, and otherwise a little slower.
         const bool is_large = cut.units * team > 256 * device.compute_units;
-        if (!device.schedule_seed && !(is_large && Estimate(loops, schedule).is_bound_by_starts())) return;
+        if (!device.schedule_seed && !(is_large && estimate.is_bound_by_starts())) return;
         larger.size *= 2;
         if (decisions.deal(larger)) consider(larger);
     }
@@ -195,8 +196,12 @@ private:
     }
 
     void consider(Schedule& schedule, const Tile* tile = nullptr) {
-        schedule.time =
-            device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
+        Estimate estimate(loops, schedule);
+        consider(schedule, estimate, tile);
+    }
+
+    void consider(Schedule& schedule, Estimate& estimate, const Tile* tile = nullptr) {
+        schedule.time = device.schedule_seed ? drawn_time(schedule.variant, draw()) : estimate.time(tile);
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;
     }

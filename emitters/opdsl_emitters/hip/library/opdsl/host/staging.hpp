@@ -99,9 +99,10 @@ private:
         found.has_short_rows = schedule.has_short_rows;
         found.sums_start = schedule.tile_start() + tile.bytes, found.sum_lines = schedule.sum_lines();
         found.sum_pitch = schedule.sum_pitch, found.sum_cells = schedule.sum_cells();
-        found.step = int(schedule.step_scale()), found.span = schedule.segment_length() * found.step;
+        found.step_bits = bits_for(schedule.step_scale()), found.span = schedule.segment_length()
+                                                                        << found.step_bits;
         for (const Window& window : windows) {
-            for (int kind = window.kind; kind < 4; ++kind) ++found.ends[kind];
+            for (int later = window.kind + 1; later <= patch_kinds; ++later) ++found.starts[later];
             found.pads_outer |= window.is_padded;
             found.pads_inner |= window.is_padded && window.is_empty;
             for (const PatchLayout::Dimension& each : tile.patches[&window - windows.begin()].dimensions)

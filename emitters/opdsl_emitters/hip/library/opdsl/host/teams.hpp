@@ -7,11 +7,10 @@
 
 namespace opdsl {
 
-inline int power_of_two_above(i64 number, int most) {
-    int power = 1;
-    while (power < number && power < most) power *= 2;
-    return power;
-}
+// The bits that tell so many things apart.
+inline int bits_for(i64 count) { return count > 1 ? 64 - __builtin_clzll(u64(count - 1)) : 0; }
+
+inline int power_of_two_above(i64 number, int most) { return 1 << bits_for(std::min<i64>(number, most)); }
 
 // Whether a team that lies beside others, `abreast` in all, fills its workgroup.
 inline bool spans_block(int team, int abreast) { return team > 1 && team * abreast > 32; }

@@ -63,7 +63,6 @@ public:
     };
 
     Sharing sharing(int w, int threads) const {
-        const auto bits_for = [](i64 count) { return count > 1 ? 64 - __builtin_clzll(u64(count - 1)) : 0; };
         const PatchLayout& patch = patches[w];
         const i64 vectors = divide_up(patch.cells(0), 16);
         const int all = bits_for(threads), lines = bits_for(patch.cells(1)), planes = bits_for(patch.cells(2));

@@ -13,7 +13,7 @@ constexpr int max_tiled_loops = 8;
 // What one operand reaches of its tensor, or several that are only a few positions apart.
 struct Window {
     int operand;  // The first of them. Positions along the loops are as it counts them.
-    int kind;     // As `TileGeometry::ends` orders them.
+    PatchKind kind;
     bool is_empty, is_padded;
     struct Along {
         int before, after;  // How far the others are shifted.
@@ -29,7 +29,7 @@ public:
           loops(in_one_part ? *in_one_part : given), stage(*given.stage) {
         are_possible = loops.rank <= max_tiled_loops && loops.elements() > 0 && has_plain_rows();
         u64 direct_views = 0;
-        for (int kind = 0; kind < 4; ++kind) {
+        for (const PatchKind kind : {row_loads, element_loads, element_stores, row_stores}) {
             for (int o = 0; o < stage.operand_count && are_possible; ++o) {
                 const Operand& operand = loops.operand(o);
                 sum_views |= u64(operand.is_sum) << operand.view;
@@ -106,8 +106,9 @@ private:
         return std::count_if(instance.stages, instance.stages + instance.stage_count, shares) == 1;
     }
 
-    static int kind_of(const Operand& operand) {
-        return operand.role == Role::load ? operand.is_per_element : 3 - operand.is_per_element;
+    static PatchKind kind_of(const Operand& operand) {
+        if (operand.role == Role::load) return operand.is_per_element ? element_loads : row_loads;
+        return operand.is_per_element ? element_stores : row_stores;
     }
 
     bool find_taps(const Operand& operand, Taps& taps) const {

@@ -22,9 +22,11 @@ public:
         end += sizeof value;
     }
 
+    void put_word(i64 number) { put(Word(number)); }
+
     template <class F>
     void put_for_each_view(F number) {
-        for (int view = 0; view < views; ++view) put(Word(number(view)));
+        for (int view = 0; view < views; ++view) put_word(number(view));
     }
 
     // Takes them from the fastest on. `stride(view, loop)` is that of one element.
@@ -34,7 +36,7 @@ public:
         for (int d = 0; d < rank; ++d) {
             const DigitOf& digit = digits[(d + rank - 1) % rank];
             const u64 extent = u64(digit.extent);
-            const int shift = extent > 1 ? 64 - __builtin_clzll(extent - 1) : 0;
+            const int shift = bits_for(digit.extent);
             const u64 excess = (u64(1) << shift) - extent;
             const u64 magic =
                 sizeof(Word) == 4 ? (excess << 32) / extent : u64((__uint128_t(excess) << 64) / extent);
