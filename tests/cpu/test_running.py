@@ -62,13 +62,20 @@ def test_it_follows_the_threads_of_pytorch_and_shares_a_long_row(threads):
 
 @pytest.mark.parametrize("rows", [np.arange(3000), np.arange(3000) * 7 % 5 - 1, np.arange(3000) % 1000])
 def test_threads_that_share_a_target_leave_the_last_line_for_each_position(threads, rows):
-    target, op, x = target_named("cpu"), opdsl.load(SOURCE).op("place_lines"), noise(3000, 40)
+    target, op, x = target_named("cpu"), opdsl.load(SOURCE).op("place_lines"), noise(3000, 130)
     threads(3)
     ours, expected = np.zeros_like(x), np.zeros_like(x)
     assert "threads: 3, which share the target" in target.explain(bind(op, target, (x, rows, ours), {}))
     OPS.place_lines(x, rows, ours), REFERENCE.place_lines(x, rows, expected)
     assert ours.any()
     np.testing.assert_array_equal(ours, expected)
+
+
+@pytest.mark.parametrize("shape", [(4, 100_000), (3000, 40)])
+def test_threads_share_the_lines_of_a_scatter_if_they_are_few_or_close(threads, shape):
+    target, op, x = target_named("cpu"), opdsl.load(SOURCE).op("place_lines"), noise(*shape)
+    threads(3)
+    assert "share the target" not in target.explain(bind(op, target, (x, np.arange(len(x)), x.copy()), {}))
 
 
 @pytest.mark.parametrize("channels", [4, 5, 8])

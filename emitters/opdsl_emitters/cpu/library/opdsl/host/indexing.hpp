@@ -79,13 +79,13 @@ inline void add_positions(const Shape& shape, const View& offsets, const View& p
     });
 }
 
-// One thread's share of a scatter's target: some of its pages, by a hash of their offsets.
+// One thread's share of a scatter's target: some of its lines, by a hash of their offsets.
 struct Territory {
     int number = 0, count = 1;
 
     void keep_own(i64* offsets, i64 size) const {
         for (i64 at = 0; count > 1 && at < size; ++at) {
-            const u64 lot = u64(offsets[at] >> 13) * 0x9e3779b97f4a7c15 >> 32;
+            const u64 lot = u64(offsets[at] >> 6) * 0x9e3779b97f4a7c15 >> 32;
             if (int(lot * u64(count) >> 32) != number) offsets[at] = out_of_range;
         }
     }
@@ -149,13 +149,13 @@ void for_each_line(const Nest<3>& nest, Move move) {
             return Line{offset == out_of_range ? nullptr : at[1] + offset + line * outer.strides[1],
                         inner.strides[1]};
         };
-        for (i64 line = 0, coming = 0, fetched = 0; line < outer.extent; ++line) {
-            for (; is_scattered && fetched <= ahead && coming < outer.extent; ++coming) {
+        for (i64 line = 0, coming = 0, under_way = 0; line < outer.extent; ++line) {
+            for (; is_scattered && under_way <= ahead && coming < outer.extent; ++coming) {
                 if (!memory(coming).data) continue;
-                fetch(memory(coming), inner.extent), fetch(own(coming), inner.extent), ++fetched;
+                fetch(memory(coming), inner.extent), fetch(own(coming), inner.extent), ++under_way;
             }
             move(inner.extent, own(line), memory(line));
-            fetched -= memory(line).data != nullptr;
+            under_way -= is_scattered && memory(line).data;
         }
     });
 }

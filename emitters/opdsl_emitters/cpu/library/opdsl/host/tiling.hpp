@@ -20,7 +20,7 @@ public:
         if (is_idle) return;
         find_streams();
         order_dimensions();
-        shares_target = threads > 1 && only_places_lines();
+        shares_target = threads > 1 && binding.size(repeats) >= 32 * threads && only_places_lines();
         choose_tile(shares_target ? 1 : threads);
         lay_out();
         looks_ahead = heaviest > cached_bytes && count_large_loops() > 1;
@@ -230,12 +230,17 @@ private:
         const auto suits = [&](const Node& node) {
             if (node.kind == Kind::load || node.kind == Kind::gather) return !is_written(node);
             if (node.kind != Kind::scatter) return node.kind < Kind::store;
-            const auto is_along_line = [&](int number) {
-                return slots(stage.nodes.begin()[number]) & bit(order[0]);
+            const Access& access = *node.accesses.begin();
+            const auto is_along_line = [&](int at) { return slots(stage.nodes.begin()[at]) & bit(order[0]); };
+            // Otherwise threads would write close to each other.
+            const auto has_long_steps = [&](int axis) {
+                const i64 stride =
+                    binding.memory[size_t(access.tensor)].strides[axis ? slot_of(axis) : max_rank - 1];
+                return std::abs(stride) * access.bytes >= 2 * line_bytes;
             };
-            const int* const positions = node.operands.begin();
-            return node.may_repeat &&
-                   std::none_of(positions, positions + node.accesses.begin()->indexed.size(), is_along_line);
+            return node.may_repeat && std::all_of(access.indexed.begin(), access.indexed.end(), has_long_steps) &&
+                   std::none_of(node.operands.begin(), node.operands.begin() + access.indexed.size(),
+                                is_along_line);
         };
         return extent(order[0]) >= short_line && std::all_of(stage.nodes.begin(), stage.nodes.end(), suits);
     }
