@@ -161,7 +161,7 @@ struct CorrectedReciprocal {
 struct ModerateReciprocal {
     f32 inverse, divisor;
 
-    // It is a constant, and no flag keeps a compiler from dividing those in f64.
+    // The divisor is a constant, so the compiler does this. No flag loosens a division in f64.
     OPDSL_DEVICE static ModerateReciprocal of(f32 divisor) { return {f32(1 / f64(divisor)), divisor}; }
     OPDSL_DEVICE f32 times(f32 dividend) const {
         const f32 estimate = dividend * inverse;

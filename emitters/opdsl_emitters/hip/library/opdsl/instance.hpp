@@ -79,7 +79,7 @@ struct Kernel {
     int board_bytes;       // What a work-item passes through shared memory at once.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
-    bool can_read_ahead;      // Whether its GPU can fetch a range into the cache.
+    bool can_read_ahead;   // Whether its GPU can fetch a range into the cache.
     // A kernel may hold several stages. This is where the arguments of this one are, among all.
     int argument_offset, argument_bytes;
     int choice;  // If it runs only one of them at a time, which.

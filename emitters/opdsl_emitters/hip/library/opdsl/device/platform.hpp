@@ -124,16 +124,19 @@ namespace opdsl {
 // range of memory into the cache.
 #if defined(__CUDA_ARCH_LIST__) && !defined(__HIP__)
 constexpr int architectures[] = {__CUDA_ARCH_LIST__};
-constexpr bool can_read_ahead = architectures[0] >= 900;
-#elif defined(OPDSL_TRACING)
-constexpr bool can_read_ahead = true;
+constexpr bool is_from_sm_90 = architectures[0] >= 900;
 #else
-constexpr bool can_read_ahead = false;
+constexpr bool is_from_sm_90 = false;
 #endif
-#if defined(OPDSL_NO_EARLY_START) || defined(OPDSL_PLATFORM)
+#if defined(OPDSL_NO_EARLY_START)
 constexpr bool may_start_early = false;
 #else
-constexpr bool may_start_early = can_read_ahead;
+constexpr bool may_start_early = is_from_sm_90;
+#endif
+#if defined(OPDSL_TRACING)
+constexpr bool can_read_ahead = true;
+#else
+constexpr bool can_read_ahead = is_from_sm_90;
 #endif
 
 // A kernel's one argument. If that has many uses, and some at computed places, clang would first copy it.

@@ -68,7 +68,7 @@ public:
         return located(from, number, afresh(tiling.segment_digits), tiling.segment_rank);
     }
 
-    // In elements.
+    // In elements. It is at most 0 for one that lies outside.
     OPDSL_DEVICE int length_of(const Spot& segment) const {
         const int positions = min(room[0] - int(segment.at[first_side]), tiling.span);
         return has(segment) ? ((positions - 1) >> tiling.step_bits) + 1 : 0;

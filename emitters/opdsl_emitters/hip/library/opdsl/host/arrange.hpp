@@ -74,9 +74,8 @@ private:
     // Each workgroup on tiles leaves one of the partial sums. With whole rows, it does so only once.
     i64 most_blocks() const {
         if (!stage.across || !schedule.is_staged()) return device.max_blocks;
-        const i64 resident =
-            occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units;
-        return std::min({device.max_blocks, loops.count(Level::part), schedule.length > 1 ? INT64_MAX : resident});
+        const i64 resident = schedule.length > 1 ? INT64_MAX : schedule.blocks_at_once(device);
+        return std::min({device.max_blocks, loops.count(Level::part), resident});
     }
 
     bool form_teams() {

@@ -12,7 +12,7 @@ public:
     Estimate(const Loops& given, const Schedule& chosen)
         : loops(given), stage(*given.stage), device(given.binding->device), schedule(chosen),
           kernel(*chosen.kernel), width(kernel.width), blocks(double(schedule.blocks) * schedule.parts),
-          at_once(occupancy(kernel, schedule.threads, schedule.shared_bytes, device) * device.compute_units) {}
+          at_once(double(schedule.blocks_at_once(device))) {}
 
     // In cycles. A staged schedule comes with its tile.
     double time(const Tile* tile = nullptr) {

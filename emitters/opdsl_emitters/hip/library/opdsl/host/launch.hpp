@@ -27,6 +27,13 @@ public:
 private:
     void clear(const Kernel& kernel) { std::memset(arguments, 0, kernel.argument_bytes); }
 
+    // Workgroups that start early crowd on the units that are free first. If they all fit at once and take long,
+    // that costs more than it saves.
+    static bool needs_even_start(const Loops& loops, const Schedule& schedule) {
+        return schedule.parts == 1 && schedule.time > long_launch_cycles &&
+               schedule.blocks <= schedule.blocks_at_once(loops.binding->device);
+    }
+
     // The states of a row's parts lie in the same way for this.
     static Schedule without_tiles(const Loops& loops, const Schedule& schedule) {
         if (!schedule.is_staged()) return schedule;
@@ -63,7 +70,8 @@ private:
 
     void one(const Loops& loops, const Schedule& schedule, Step step, int parts) {
         constexpr int most_parts = 65535;
-        const Kernel& kernel = *schedule.kernel;
+        Kernel kernel = *schedule.kernel;
+        kernel.may_start_early &= !needs_even_start(loops, schedule);
         clear(kernel);
         for (; step.first_part < parts; step.first_part += most_parts) {
             write_arguments(loops, schedule, step, arguments + kernel.argument_offset);

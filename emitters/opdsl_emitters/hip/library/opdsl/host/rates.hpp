@@ -65,6 +65,9 @@ constexpr Rates rates;
 // The cycles of a launch, and of a stage that is too small to estimate, where the planner weighs sharing one.
 constexpr double launch_cycles = 1900, small_stage_cycles = 1500;
 
+// Beside this, an early start saves little.
+constexpr double long_launch_cycles = 30000;
+
 // A unit of CDNA, which has the wide waves, has about half the lanes and half the bandwidth of an H200's.
 constexpr double slowness(int wave_size) { return wave_size / 32.0; }
 

@@ -32,9 +32,7 @@ public:
         }
         if (found.count == 0) return found;
 
-        const i64 units = binding.device.compute_units;
-        const i64 at_once =
-            occupancy(*schedule.kernel, schedule.threads, schedule.shared_bytes, binding.device) * units;
+        const i64 units = binding.device.compute_units, at_once = schedule.blocks_at_once(binding.device);
         const auto blocks_for = [&](double bytes) {
             return std::min(blocks, i64(bytes * double(units) / slices));
         };

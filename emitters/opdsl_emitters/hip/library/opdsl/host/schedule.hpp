@@ -61,6 +61,10 @@ struct Schedule : Decision {
     i64 scratch_bytes() const { return state_bytes + list_bytes; }
     int teams() const { return spans_block(team, abreast) ? abreast : threads / team; }
 
+    i64 blocks_at_once(const Device& device) const {
+        return i64(occupancy(*kernel, threads, shared_bytes, device)) * device.compute_units;
+    }
+
     // Whether the parts of a row are merged in a launch of their own, and not by each workgroup that needs them.
     bool merges_apart(const Stage& stage) const { return parts > (stage.across ? 1 : 2 * team); }
 

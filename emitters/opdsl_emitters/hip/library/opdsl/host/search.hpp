@@ -88,7 +88,9 @@ private:
         }
         if (!stage.inner) return true;
         const bool lies_across = layouts.lies_across(*guides.begin());
-        return best.kernel->is_across_rows ? lies_across && best.chunks >= 8 : !lies_across && best.length > 2;
+        if (!best.kernel->is_across_rows) return !lies_across && best.length > 2;
+        // A heavy reducer computes a column's whole batch, however short the column is.
+        return lies_across && best.chunks >= 8 && (stage.state_bytes <= 4 || 2 * best.length > best.kernel->batch);
     }
 
     // Along the loop that is fastest for each guide, and along the longest.

@@ -99,8 +99,8 @@ private:
         found.has_short_rows = schedule.has_short_rows;
         found.sums_start = schedule.tile_start() + tile.bytes, found.sum_lines = schedule.sum_lines();
         found.sum_pitch = schedule.sum_pitch, found.sum_cells = schedule.sum_cells();
-        found.step_bits = bits_for(schedule.step_scale()), found.span = schedule.segment_length()
-                                                                        << found.step_bits;
+        found.step_bits = bits_for(schedule.step_scale());
+        found.span = schedule.segment_length() << found.step_bits;
         for (const Window& window : windows) {
             for (int later = window.kind + 1; later <= patch_kinds; ++later) ++found.starts[later];
             found.pads_outer |= window.is_padded;
