@@ -186,6 +186,8 @@ private:
     }
 
     void try_splits(const Schedule& whole, const Tile* tile = nullptr) {
+        // One workgroup loads so few elements at once, in less time than another launch takes.
+        if (loops.elements() < 8192 && !device.schedule_seed) return;
         const i64 turns = whole.turns();
         const int fit = occupancy(*whole.kernel, whole.threads, tile ? whole.shared_bytes : 0, device);
         const i64 room = fit * device.compute_units;
