@@ -202,9 +202,9 @@ struct Readahead {
         u32 slice, whole_bytes;  // With that fraction, and in whole vectors.
     } inputs[most];
     int count;
-    u32 early;        // The workgroups that have the cache fetch their own slices, while earlier kernels end.
-    u32 ahead;        // Each has it fetch those of the one so much later,
-    u32 scouts;       // if it is among the first so many.
+    u32 early;   // The workgroups that have the cache fetch their own slices, while earlier kernels end.
+    u32 ahead;   // Each has it fetch those of the one so much later,
+    u32 scouts;  // if it is among the first so many.
 };
 
 // The schedule of one stage of one launch. `Word` holds any offset, in bytes, and any count.

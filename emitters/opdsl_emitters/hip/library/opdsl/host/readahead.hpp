@@ -12,7 +12,7 @@ public:
 
     Readahead find() const {
         Readahead found = {};
-        // sim's kernels can, also where it stands for CDNA.
+        // CDNA, which has the wide waves, cannot, though sim's kernels for it could.
         const bool is_possible = schedule.kernel->can_read_ahead && binding.device.wave_size == 32;
         if (!is_possible || loops.elements() < 1024.0 * binding.device.compute_units) return found;
         double heaviest = 0, slices = 0;
