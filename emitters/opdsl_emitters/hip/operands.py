@@ -15,7 +15,7 @@ from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 # The sizes of the arrays in `instance.hpp`.
 _MAX_AXES, _MAX_TENSORS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 64, 256
 MAX_ARGUMENT_BYTES = 4096
-_GEOMETRY_BYTES = {4: 260, 8: 484}
+_GEOMETRY_BYTES = {4: 260, 8: 424}
 """By the bytes of an offset. The larger has room for a `SortStep` too."""
 _TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 160, 144
 _MAX_RANK = 8

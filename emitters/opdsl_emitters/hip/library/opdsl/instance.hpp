@@ -237,7 +237,7 @@ struct Geometry {
     i64 wanted;              // And those that it gives.
     char* scratch;           // The states that the parts of a split row leave.
     char* listed;            // The candidates for a sort.
-    Readahead readahead;
+    Choose<sizeof(Word) == 4, Readahead, bool> readahead;  // A wide kernel needs the room for its strides.
 };
 
 // One digit of a flat position. Division by `extent` is a multiplication by `magic` and a shift.

@@ -26,7 +26,8 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
     const auto& geometry = arguments.geometry;
     const typename K::Word first = block * geometry.units_per_block;
     const typename K::Word end = min(first + geometry.units_per_block, geometry.units);
-    if constexpr (can_read_ahead) read_ahead(geometry.readahead, block + part_index() * geometry.blocks);
+    if constexpr (can_read_ahead && V != Variant::wide)
+        read_ahead(geometry.readahead, block + part_index() * geometry.blocks);
     if constexpr (has_tallies<S>) clear_tallies<S>(arguments);
     if constexpr (is_host_pass) return;
     else if constexpr (V == Variant::staged && K::has_rows) TiledRowWalk<S, K>(arguments).run(first, end);

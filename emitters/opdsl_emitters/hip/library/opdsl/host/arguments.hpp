@@ -71,8 +71,11 @@ private:
         geometry.choice = schedule.kernel->choice;
         geometry.scratch = reinterpret_cast<char*>(binding.scratch);
         geometry.listed = reinterpret_cast<char*>(binding.scratch + schedule.state_bytes);
-        const bool is_first_launch = schedule.parts == 1 || (step.pass == 0 && step.first_part == 0);
-        if (is_first_launch && !geometry.is_merging) geometry.readahead = ReadaheadFinder(loops, schedule).find();
+        if constexpr (sizeof(Word) == 4) {
+            const bool is_first_launch = schedule.parts == 1 || (step.pass == 0 && step.first_part == 0);
+            if (is_first_launch && !geometry.is_merging)
+                geometry.readahead = ReadaheadFinder(loops, schedule).find();
+        }
     }
 
     // Offsets are unsigned, so an address moves down by as much as its view may go below its start.
