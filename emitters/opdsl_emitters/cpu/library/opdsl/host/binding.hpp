@@ -14,10 +14,11 @@ constexpr SlotSet slots_of(AxisSet axes) {
     return (axes & 1 ? bit(max_rank) - 1 : 0) | (axes >> 1) << max_rank;
 }
 
+constexpr int last_slot_of(int axis) { return axis ? slot_of(axis) : max_rank - 1; }
+
 template <class F>
 void for_each_slot(int axis, F visit) {
-    for (int slot = axis ? slot_of(axis) : 0; slot <= (axis ? slot_of(axis) : max_rank - 1); ++slot)
-        visit(slot);
+    for (int slot = axis ? slot_of(axis) : 0; slot <= last_slot_of(axis); ++slot) visit(slot);
 }
 
 struct Memory {

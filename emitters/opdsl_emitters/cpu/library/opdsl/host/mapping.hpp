@@ -140,11 +140,16 @@ private:
             loop(elements, {runs, starts.data(), apart.data()});
             if (lookahead.has_work()) lookahead.step();
         };
-        for (i64 run = 0, runs; run < count; run += runs) {
-            runs = piece < length ? 1 : std::min(at_once, count - run);
-            if (piece == length) aim(run, 0, piece), call(runs, length, steps);
-            // The pieces of one run are evenly spaced too.
-            for (i64 done = 0, pieces; piece < length && done < length; done += pieces * piece) {
+        if (piece == length) {
+            for (i64 run = 0, runs; run < count; run += runs) {
+                runs = std::min(at_once, count - run);
+                aim(run, 0, piece), call(runs, length, steps);
+            }
+            return;
+        }
+        // The pieces of one run are evenly spaced too.
+        for (i64 run = 0; run < count; ++run) {
+            for (i64 done = 0, pieces; done < length; done += pieces * piece) {
                 pieces = std::clamp<i64>((length - done) / piece, 1, at_once);
                 aim(run, done, piece), call(pieces, std::min(piece, length - done), piece_steps);
             }

@@ -120,7 +120,7 @@ private:
                     const int* position = node.operands.begin();
                     for (const int axis : access.indexed) {
                         if (slots(stage.nodes.begin()[*position++]) & bit(slot))
-                            stride += std::abs(memory.strides[axis ? slot_of(axis) : max_rank - 1]);
+                            stride += std::abs(memory.strides[last_slot_of(axis)]);
                     }
                     if (stride) stream.weight *= double(extent(slot));
                 }
@@ -234,8 +234,7 @@ private:
             const auto is_along_line = [&](int at) { return slots(stage.nodes.begin()[at]) & bit(order[0]); };
             // Otherwise threads would write close to each other.
             const auto has_long_steps = [&](int axis) {
-                const i64 stride =
-                    binding.memory[size_t(access.tensor)].strides[axis ? slot_of(axis) : max_rank - 1];
+                const i64 stride = binding.memory[size_t(access.tensor)].strides[last_slot_of(axis)];
                 return std::abs(stride) * access.bytes >= 2 * line_bytes;
             };
             return node.may_repeat && std::all_of(access.indexed.begin(), access.indexed.end(), has_long_steps) &&

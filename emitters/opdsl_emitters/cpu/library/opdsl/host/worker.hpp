@@ -319,8 +319,7 @@ private:
     }
 
     i64 stride_of(const Access& access, int axis) const {
-        return binding.memory[size_t(access.tensor)].strides[axis ? slot_of(axis) : max_rank - 1] *
-               access.bytes;
+        return binding.memory[size_t(access.tensor)].strides[last_slot_of(axis)] * access.bytes;
     }
 
     // Where a gather or a scatter has the current tile, if strides can say so.

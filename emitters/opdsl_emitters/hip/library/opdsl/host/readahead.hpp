@@ -13,8 +13,8 @@ public:
     Readahead find() const {
         Readahead found = {};
         // CDNA, which has the wide waves, cannot, though sim's kernels for it could.
-        const bool is_possible = schedule.kernel->can_read_ahead && binding.device.wave_size == 32;
-        if (schedule.variant == Variant::wide) return found;
+        const bool is_possible = schedule.kernel->can_read_ahead && binding.device.wave_size == 32 &&
+                                 schedule.variant != Variant::wide;
         if (!is_possible || loops.elements() < 1024.0 * binding.device.compute_units) return found;
         double heaviest = 0, slices = 0;
         for (int o = 0; o < loops.stage->operand_count; ++o) heaviest = std::max(heaviest, bytes_of(o));
