@@ -181,7 +181,8 @@ class Graph:
     def _flat_copy(self, tensor: str) -> str:
         loaded = self.read(tensor, {})
         if loaded not in self._saved:
-            self._saved[loaded] = self.temporaries.add_copy(self.whole(tensor), k.Copy(tensor, is_flat=True))
+            whole = self.whole(tensor)
+            self._saved[loaded] = self.temporaries.add(whole.dtype, whole.axes, whole.axes)
             self.stores.append(k.Store(self._saved[loaded], loaded))
         return self._saved[loaded].tensor
 

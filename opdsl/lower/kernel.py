@@ -280,13 +280,11 @@ class PartialSums(Store):
 
 @frozen
 class Copy:
-    """Marks a temporary as a copy. A back end may skip its stage, and read the tensor itself, if:"""
+    """Marks a temporary as a copy. A back end may skip its stage, and read the tensor itself."""
 
     tensor: str
     apart_from: tuple[str, ...] = ()
-    """None of these is in the tensor's memory;"""
-    is_flat: bool = False
-    """and, if this is set, one stride spans all of the tensor's `...`."""
+    """It must not if one of these is in the tensor's memory."""
 
 
 @frozen

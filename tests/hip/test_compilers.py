@@ -11,6 +11,7 @@ from opdsl_emitters.hip.operands import (
     _GEOMETRY_BYTES,
     _MAX_PATCHES,
     _PATCH_BYTES,
+    _SORT_STEP_BYTES,
     _TILE_DIGITS,
     _TILE_GEOMETRY_BYTES,
     _TILE_VIEWS,
@@ -112,8 +113,8 @@ def test_python_leaves_room_for_the_arguments_that_every_kernel_has(emitted, tmp
         #include "opdsl/instance.hpp"
         using namespace opdsl;
         static_assert(sizeof(Geometry<u32>) + 4 <= {_GEOMETRY_BYTES[4]});
-        static_assert(sizeof(Geometry<u64>) + sizeof(SortStep) <= {_GEOMETRY_BYTES[8]});
-        static_assert(sizeof(Geometry<u64>) + sizeof(SpanStep) <= {_GEOMETRY_BYTES[8]});
+        static_assert(sizeof(Geometry<u64>) <= {_GEOMETRY_BYTES[8]});
+        static_assert(sizeof(SortStep) <= {_SORT_STEP_BYTES} && sizeof(SpanStep) <= {_SORT_STEP_BYTES});
         static_assert(sizeof(TileGeometry) + 4 <= {_TILE_GEOMETRY_BYTES} && sizeof(Patch) == {_PATCH_BYTES});
         static_assert(tile_views == {_TILE_VIEWS} && 2 * tile_rank + 1 == {_TILE_DIGITS});
         static_assert(max_patches == {_MAX_PATCHES} && max_argument_bytes == {MAX_ARGUMENT_BYTES});

@@ -64,14 +64,6 @@ def test_op_without_a_body_is_named_where_it_stands(tmp_path):
     assert "copy.hip" in names(tmp_path / "out")
 
 
-def test_op_with_too_many_tensors_is_refused_with_the_limit(tmp_path):
-    inputs = ", ".join(f"x{n}: f32[n]" for n in range(70))
-    outcome = emit_hip(f"op wide({inputs}) -> (out: f32[n]) {{ out = x0 }}", tmp_path, "--op", "wide")
-    assert outcome.status == 1
-    assert "ops.opdsl:1:4" in outcome.err
-    assert "71 tensors and temporaries, and the limit is 64" in outcome.err
-
-
 @pytest.mark.parametrize(
     ("first", "second"),
     [("scale<T: f32>", "scale_f32"), ("scale", "Scale"), ("scale", "scale_explain")],

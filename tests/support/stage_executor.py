@@ -87,11 +87,7 @@ class _Memory:
 
     def is_needless(self, copy):
         tensors = self.call.tensors
-        if (
-            not copy
-            or copy.tensor not in tensors
-            or (copy.is_flat and not tensors[copy.tensor].flags.c_contiguous)
-        ):
+        if not copy or copy.tensor not in tensors:
             return False
         return not any(np.shares_memory(tensors[copy.tensor], tensors.get(n, ())) for n in copy.apart_from)
 

@@ -55,7 +55,7 @@ def _write_stage(code: CodeWriter, graph: Graph, name: str) -> None:
 
 def _temporary(temporary: k.Temporary, numbers: Numbering) -> str:
     fields = c_fields(bytes=temporary.dtype.size, axes=numbers.axis_list(temporary.axes))
-    if (copy := temporary.copy) and not copy.is_flat:
+    if copy := temporary.copy:
         apart_from = listed(numbers.tensors[name] for name in copy.apart_from)
         fields += c_fields(copy_of=numbers.tensors[copy.tensor], apart_from=apart_from)
     return listed(fields)

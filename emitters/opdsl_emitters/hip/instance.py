@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from opdsl.api import CodeWriter, Instance, Launch, Op, c_comment, cpp_names, launches, lower
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.naming import BANNER, Axes, bit_set, instance_stem, instance_symbol
-from opdsl_emitters.hip.operands import MAX_ARGUMENT_BYTES
+from opdsl_emitters.hip.operands import MAX_ARGUMENT_BYTES, TooLargeError
 from opdsl_emitters.hip.stages import StageWriter
 from opdsl_emitters.hip.vectors import axes_to_unroll
 
@@ -13,8 +13,15 @@ _MAX_PHASES = 8
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
-    kernel = lower(op, instance, unroll=axes_to_unroll(op), fuse=True)
-    axes = Axes(kernel)
+    try:
+        return _kernel_text(lower(op, instance, unroll=axes_to_unroll(op), fuse=True), prefix)
+    except TooLargeError:
+        # Its stages then have fewer operands and loops.
+        return _kernel_text(lower(op, instance), prefix)
+
+
+def _kernel_text(kernel: k.Kernel, prefix: str) -> str:
+    op, instance, axes = kernel.op, kernel.instance, Axes(kernel)
     # Profilers show a kernel by the name of its struct.
     stem = instance_stem(op, instance)
     writers = {
@@ -116,7 +123,6 @@ def _temporary(code: CodeWriter, kernel: k.Kernel, axes: Axes, number: int, temp
             f"/*copy_of=*/{place(copy.tensor)}",
             f"/*apart_from=*/{bit_set(map(place, copy.apart_from))}",
         ]
-        fields.append(f"/*must_be_flat=*/{str(copy.is_flat).lower()}")
     return f"{{{', '.join(fields)}}}"
 
 

@@ -16,7 +16,8 @@ namespace opdsl {
 using AxisSet = u64;
 
 // The emitter refuses an op that exceeds one of these.
-constexpr int max_axes = 32, max_tensors = 64, max_views = 64, max_formulas = 256, max_phases = 8;
+constexpr int max_axes = 32, max_tensors = 64, max_operands = 128, max_formulas = 256, max_phases = 8;
+constexpr int max_views = 65;  // The last view of a stage has no strides of its own, and no bit in a mask.
 constexpr int max_argument_bytes = 4096;
 
 enum class Role { load, store, index, attribute, size, presence, state };
@@ -140,10 +141,9 @@ struct Launch {
 struct Temporary {
     const int* axes;  // Outermost first.
     int rank, bytes;
-    // A copy of that tensor is needed if one of `apart_from` is in its memory, or if it is not flat.
+    // A copy of that tensor is needed if one of `apart_from` is in its memory.
     int copy_of = -1;
     u64 apart_from = 0;
-    bool must_be_flat = false;
 };
 
 struct Instance {
@@ -252,6 +252,9 @@ union Argument {
     i64 number;
 };
 
+// An array without items still takes a word.
+template <class Word, class Item, int Count> using Array = Choose<Count == 0, Word, Item[Count + !Count]>;
+
 // The runtime writes this word by word. The outermost digit of each list comes first, and then the others from
 // the innermost on. The last view is the position along the loop that is cut into chunks.
 template <class Word, int Count, int Views, int InnerRank, int OuterRank, int AcrossRank>
@@ -259,8 +262,10 @@ struct Arguments {
     Geometry<Word> geometry;
     Argument of[Count];
     Word starts[Views];
-    Word steps[Views];  // Between the elements of a chunk.
-    Digit<Word, Views> inner[InnerRank], outer[OuterRank], across[AcrossRank];
+    Array<Word, Word, (sizeof(Word) == 4) * Views> steps;  // Between the elements of a chunk. A wide one has one.
+    Array<Word, Digit<Word, Views>, InnerRank> inner;
+    Array<Word, Digit<Word, Views>, OuterRank> outer;
+    Array<Word, Digit<Word, Views>, AcrossRank> across;
 };
 
 // A tile is a box of a stage's loops. Its *sides* are the loop that work-items run along, and those that it has

@@ -1,9 +1,9 @@
 // The kernels of an instance: one for each variant of a stage, and those that hold several stages.
 #pragma once
 
+#include "readahead.hpp"
 #include "rows.hpp"
 #include "sorted_scatter.hpp"
-#include "readahead.hpp"
 #include "tiled_rows.hpp"
 
 // An instance states all facts about its stages, whether or not the kernels of this pass ask for them.

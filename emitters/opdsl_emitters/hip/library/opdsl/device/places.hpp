@@ -95,8 +95,8 @@ struct Place {
     }
 
     template <class S, class A>
-    OPDSL_DEVICE void peel(const A& arguments) {
-        if (C::lie == Lie::any && C::width > 1) move(arguments.steps, -phase<S>(arguments.geometry));
+    OPDSL_DEVICE void peel([[maybe_unused]] const A& arguments) {
+        if constexpr (C::lie == Lie::any && C::width > 1) move(arguments.steps, -phase<S>(arguments.geometry));
     }
 
     // Finds the elements that exist, once it has arrived at a chunk.
@@ -110,8 +110,9 @@ struct Place {
     }
 
     template <class A>
-    OPDSL_DEVICE Strip<C> strip(const A& arguments, int view) const {
-        return {at[view], arguments.steps[view], mask};
+    OPDSL_DEVICE Strip<C> strip([[maybe_unused]] const A& arguments, int view) const {
+        if constexpr (C::width == 1) return {at[view], 0, mask};
+        else return {at[view], arguments.steps[view], mask};
     }
 };
 

@@ -11,7 +11,7 @@ namespace opdsl {
 // An instance derives one struct from this for each stage, and overrides what that has.
 struct StageDefaults {
     static constexpr AxisSet inner = 0, across = 0, parts_axis = 0, selected = 0;
-    static constexpr int inner_rank = 1, across_rank = 1, row_work = 0;
+    static constexpr int inner_rank = 0, across_rank = 0, row_work = 0;
     static constexpr int anchor = 0, anchor_bytes = 1, broadcast = -1;
     static constexpr bool is_vector_across_rows = false;  // Whether the declared fastest axis is an outer one.
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "plan.hpp"
-#include "staging.hpp"
 #include "readahead.hpp"
+#include "staging.hpp"
 
 namespace opdsl {
 
@@ -29,11 +29,8 @@ public:
             write_operand(o, {words.end + loops.operand(o).argument * sizeof(Argument), 0});
         words.end += stage.argument_count * sizeof(Argument);
         words.put_for_each_view([&](int view) { return view < loops.views ? origins[view] : 0; });
-        words.put_for_each_view([&](int view) {
-            if (staging) return staging->step(view);
-            return view == loops.views - 1 ? 1
-                                           : wrapping_product(stride(view, schedule.along), schedule.step_scale());
-        });
+        if constexpr (sizeof(Word) == 4) words.put_for_each_view([&](int view) { return step_of(view); });
+        else words.put_word(0);
 
         geometry.inner_rank = write_digits(stage.inner_rank, Level::inner, Level::inner);
         geometry.outer_rank = write_digits(stage.outer_rank, Level::part, Level::shared);
@@ -139,6 +136,11 @@ private:
     i64 stride(int view, int loop) const {
         if (staging) return staging->stride(view, loop);
         return view < loops.views - 1 ? loops.stride(view, loop) : loop >= 0 && loop == schedule.along;
+    }
+
+    i64 step_of(int view) const {
+        if (staging) return staging->step(view);
+        return view == loops.views - 1 ? 1 : wrapping_product(stride(view, schedule.along), schedule.step_scale());
     }
 
     int write_digits(int room, Level lowest, Level highest) {

@@ -148,10 +148,6 @@ private:
                 memory[t].address == source.address)
                 return true;
         }
-        i64 flat = stride(copy.copy_of, 0);
-        for (int slot = max_rank - 1; copy.must_be_flat && slot >= 0; flat *= sizes[slot--]) {
-            if (!source.is_present || (sizes[slot] != 1 && source.strides[slot] != flat)) return true;
-        }
         return false;
     }
 

@@ -288,7 +288,7 @@ private:
         }
         bool may_cut = is_narrow && !stage->across && stage->collective != Collective::sorts_terms;
         slot_to_cut = -1;
-        for (int view = 0; view < views; ++view) {
+        for (int view = 0; view < views - 1; ++view) {
             if (in_range >> view & 1) {
                 for (int l = 0; l < rank; ++l) strides[l * views + view] = 0;
             }

@@ -78,7 +78,7 @@ public:
     bool are_possible;
     Window at[max_patches];
     int count = 0;
-    u8 window_of[2 * max_views];  // By operand.
+    u8 window_of[max_operands];
     u64 staged_views = 0, sum_views = 0;
 
 private:

@@ -32,7 +32,7 @@ public:
     // Takes them from the fastest on. `stride(view, loop)` is that of one element.
     template <class F>
     void put_digits(const DigitOf* digits, int rank, int room, F stride) {
-        char* const next = end + room * (3 + views) * sizeof(Word);
+        char* const next = end + std::max(1, room * (3 + views)) * sizeof(Word);
         for (int d = 0; d < rank; ++d) {
             const DigitOf& digit = digits[(d + rank - 1) % rank];
             const u64 extent = u64(digit.extent);
