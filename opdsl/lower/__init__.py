@@ -6,6 +6,7 @@ from opdsl.lower import kernel
 from opdsl.lower.divisions import mark_approximate
 from opdsl.lower.graph import Graph
 from opdsl.lower.launches import Launch, launches
+from opdsl.lower.packing import pack_tables
 from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
 from opdsl.lower.reducers import Fold, reducers
@@ -27,13 +28,15 @@ def lower(
     unroll: Collection[str] = (),
     fuse: bool = False,
     adds_in_order: bool = False,
+    pack: bool = False,
 ) -> kernel.Kernel:
     """Lowers one instance of an op that has a body.
 
     Short constant axes are unrolled where the body slices them, and so are those in `unroll`. `fuse` is for a
     back end that has `PartialSums` and `SortedScatter`, and skips a needless `Copy`: it gets fewer passes
     over memory. `adds_in_order` is for one that does a `Scatter`'s additions in the same order on every run:
-    those to f32 and f64 then need no sort.
+    those to f32 and f64 then need no sort. `pack` gives each large table a packed `Copy`, for calls in which
+    it is transposed.
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
@@ -47,6 +50,8 @@ def lower(
     if fuse and len(phases) == 1:
         phases = [Phase(*sum_across_rows(*sum_in_two_steps(op, steps, stores), temporaries))]
     stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
+    if pack:
+        stages = pack_tables(stages, temporaries)
     lowered = kernel.Kernel(
         op, instance, tuple(temporaries.by_name.values()), stages, tuple(temporaries.axes)
     )

@@ -285,6 +285,10 @@ class Copy:
     tensor: str
     apart_from: tuple[str, ...] = ()
     """It must not if one of these is in the tensor's memory."""
+    picked: frozenset[str] = frozenset()
+    """Of a packed copy, the axes that are read at computed positions,"""
+    together: frozenset[str] = frozenset()
+    """and those along which these positions stay the same. They are its innermost."""
 
 
 @frozen

@@ -14,7 +14,7 @@ _MAX_PHASES = 8
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
     try:
-        return _kernel_text(lower(op, instance, unroll=axes_to_unroll(op), fuse=True), prefix)
+        return _kernel_text(lower(op, instance, unroll=axes_to_unroll(op), fuse=True, pack=True), prefix)
     except TooLargeError:
         # Its stages then have fewer operands and loops.
         return _kernel_text(lower(op, instance), prefix)
@@ -123,6 +123,10 @@ def _temporary(code: CodeWriter, kernel: k.Kernel, axes: Axes, number: int, temp
             f"/*copy_of=*/{place(copy.tensor)}",
             f"/*apart_from=*/{bit_set(map(place, copy.apart_from))}",
         ]
+    if copy and copy.picked:
+        is_picked_last = kernel.op.parameter(copy.tensor).shape.axes[-1] in copy.picked
+        fields += [f"/*picked=*/{axes.set(copy.picked)}", f"/*together=*/{axes.set(copy.together)}"]
+        fields.append(f"/*is_picked_last=*/{str(is_picked_last).lower()}")
     return f"{{{', '.join(fields)}}}"
 
 

@@ -274,7 +274,10 @@ class StageOperands:
             computed = [(item.value.along, frozenset())]
             access = evolve(access, axes=tuple(axis for axis in access.axes if axis != item.value.along))
 
+        temporary = self.temporaries.get(access.tensor)
         name = access.tensor.replace("%", "temporary_")
+        if temporary and temporary.copy:
+            name = temporary.copy.tensor + "_copy" * is_store
         variable = "_".join([name, *(f"{axis}{position}" for axis, position in fixed)])
         shown = [axis.lstrip("%") for axis, _ in affine + computed] + [f"{axis} = {at}" for axis, at in fixed]
         kind: str | None = compute_type(access.dtype)
@@ -295,7 +298,6 @@ class StageOperands:
 
         is_tallied = isinstance(item, k.Scatter) and item.update is k.Update.ADD_ATOMICALLY
         # Temporaries with the same axes have the same strides.
-        temporary = self.temporaries.get(access.tensor)
         layout = (temporary.axes, temporary.dtype) if temporary and not temporary.copy else access.tensor
         operand.numbers = {
             "source": self.sources.index(access.tensor),
@@ -366,6 +368,10 @@ class StageOperands:
             "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
             "positions_vary": positions_vary,
             "needs_whole": isinstance(item, k.WholeStore),
+            "stages_table": not is_store
+            and operand.is_per_element
+            and len(positions) == len(subscripts_of(item)) == 1
+            and item.axes.issuperset(self.stage.outer + self.stage.inner),
         }
         operand.flags = [flag for flag, holds in traits.items() if holds]
         if isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:

@@ -43,6 +43,8 @@ class StageWriter:
             return self.sorted.variants()
         stage, rows = self.stage, self.rows
         tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
+        if any(each and each.copy and each.copy.picked for each in tensors):
+            return ["staged"] * self.operands.fits_tiles()  # It runs only to transpose a large tensor.
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
         staged = ["staged"] * (self.operands.fits_tiles() and not is_seldom)

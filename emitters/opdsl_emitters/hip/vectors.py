@@ -54,8 +54,9 @@ class Vectors:
 
     def __init__(self, kernel: k.Kernel, stage: k.Stage) -> None:
         self.op = kernel.op
-        self.layouts = {each.name: each.axes for each in kernel.temporaries}
-        self.layouts |= {tensor.name: tensor.shape.axes for tensor in self.op.tensors}
+        self.layouts = {tensor.name: tensor.shape.axes for tensor in self.op.tensors}
+        # A copy is seldom made.
+        self.layouts |= {t.name: self.layouts[t.copy.tensor] if t.copy else t.axes for t in kernel.temporaries}
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
         stores = [store for store in stage.stores if not isinstance(store, k.PartialSums)]
         items: list[Memory] = ([*loads, *stores] if stage.inner else [*stores, *loads]) or [*stage.stores]

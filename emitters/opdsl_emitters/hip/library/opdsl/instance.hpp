@@ -144,6 +144,9 @@ struct Temporary {
     // A copy of that tensor is needed if one of `apart_from` is in its memory.
     int copy_of = -1;
     u64 apart_from = 0;
+    // It may pay if these axes are read at computed positions, and those are the innermost only in the copy.
+    AxisSet picked = 0, together = 0;
+    bool is_picked_last = false;  // Whether the tensor's last declared axis is one of the former.
 };
 
 struct Instance {
@@ -201,7 +204,8 @@ struct Readahead {
         const char* first;
         u32 slice, whole_bytes;  // With that fraction, and in whole vectors.
     } inputs[most];
-    int count;
+    u16 count;
+    u16 group_bits;  // Of small workgroups, so many neighbours count as one, whose first does the fetching.
     u32 early;   // The workgroups that have the cache fetch their own slices, while earlier kernels end.
     u32 ahead;   // Each has it fetch those of the one so much later,
     u32 scouts;  // if it is among the first so many.

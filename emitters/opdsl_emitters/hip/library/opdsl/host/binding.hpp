@@ -29,6 +29,9 @@ struct Memory {
     i64 strides[max_slots];  // In elements.
 };
 
+class Binding;
+inline bool is_worth_packing(const Binding&, int temporary);
+
 class Binding {
 public:
     // Temporaries come first in the workspace, which a query may leave null.
@@ -122,7 +125,8 @@ private:
         Memory* const temporaries = memory + call.op.tensor_count;
         for (int t = 0; t < instance.temporary_count; ++t) {
             reset(temporaries[t], false);
-            if (const Temporary& each = instance.temporaries[t]; each.copy_of >= 0 && !needs_copy(each))
+            const Temporary& each = instance.temporaries[t];
+            if (each.copy_of >= 0 && !needs_copy(each) && !(each.picked && is_worth_packing(*this, t)))
                 temporaries[t] = memory[each.copy_of], temporaries[t].is_borrowed = true;
         }
         for (const Stage* stage = instance.stages + instance.stage_count; stage-- != instance.stages;) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "packing.hpp"
 #include "search.hpp"
 #include "sorted_scatter.hpp"
 #include "tallies.hpp"

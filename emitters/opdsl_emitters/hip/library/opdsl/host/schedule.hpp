@@ -6,10 +6,7 @@
 
 namespace opdsl {
 
-inline bool has_computed(const Operand& operand) {
-    return std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count,
-                       [](const Subscript& each) { return each.kind == Subscript::computed; });
-}
+inline bool has_computed(const Operand& operand) { return first_computed(operand); }
 
 // From this `lead` on, the two fastest loops change places. A workgroup of a map then takes a block of both, and
 // its cache serves what a window or a broadcast reads again.

@@ -83,7 +83,7 @@ private:
         if (!best.is_aligned()) return false;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
-            if (loops.is_accessed(o) && operand.motion == Motion::strided && best.is_chunked(operand))
+            if (loops.is_accessed(o) && best.is_chunked(operand) && best.access_of(operand) == Access::each)
                 return false;
         }
         if (!stage.inner) return true;
@@ -123,9 +123,10 @@ private:
         const Windows windows(loops);
         if (!windows.are_possible) return;
         TileGrowth(windows).for_each_tile([&](const Tile& tile) {
-            for (const int threads : {64, 128, 256}) {
+            for (const int threads : {64, 128, 256, 512}) {
                 const int each = tile.bytes / threads;
-                const bool suits = (each >= 48 || threads == 64) && (each < 400 || threads == 256);
+                if (threads > decisions.kernel_for(Variant::staged)->max_threads) break;
+                const bool suits = (each >= 48 || threads == 64) && (each < 400 || threads >= 256);
                 if (device.schedule_seed ? draw() % 4 == 0 : suits) try_dealings(tile, threads);
             }
         });

@@ -1,0 +1,63 @@
+// Whether a call should first copy a table, so that what one computed position picks of it lies together.
+#pragma once
+
+#include "binding.hpp"
+
+namespace opdsl {
+
+class Packing {
+public:
+    Packing(const Binding& bound, int temporary)
+        : binding(bound), copy(bound.instance.temporaries[temporary]), table(bound.memory[copy.copy_of]),
+          source(bound.call.op.tensor_count + temporary) {}
+
+    bool pays() const {
+        if (!table.is_present) return false;
+        if (binding.device.schedule_seed) return binding.device.schedule_seed % 3 == 1;
+        if (getenv("NOPACK")) return false;
+        return is_transposed() && is_read_often() && (getenv("PACK") || !fits_a_tile());
+    }
+
+private:
+    i64 least_stride(AxisSet axes) const {
+        i64 least = INT64_MAX;
+        for (int slot = 0; slot < binding.slot_count; ++slot) {
+            if (has_slot(axes, slot) && binding.sizes[slot] > 1)
+                least = std::min(least, std::abs(table.strides[slot]));
+        }
+        return least;
+    }
+
+    bool is_transposed() const {
+        return binding.count(copy.together) > 1 && least_stride(copy.together) > least_stride(copy.picked);
+    }
+
+    // A read then moves a whole sector, and the copy moves each element twice, in a launch of its own.
+    bool is_read_often() const {
+        double size = 1, reads = 0;
+        for (int d = 0; d < copy.rank; ++d) size *= double(binding.count(AxisSet(1) << copy.axes[d]));
+        const Instance& instance = binding.instance;
+        for (const Stage* stage = instance.stages; stage != instance.stages + instance.stage_count; ++stage) {
+            for (const Operand* each = stage->operands; each != stage->operands + stage->operand_count; ++each) {
+                if (each->role == Role::load && each->source == source)
+                    reads += double(binding.count(stage->outer | stage->inner));
+            }
+        }
+        return reads > 4096.0 * binding.device.compute_units && 3 * reads > size;
+    }
+
+    // A tile needs enough lines of it to fill the sectors of a result that is laid out as the table is declared.
+    bool fits_a_tile() const {
+        const i64 lines = copy.is_picked_last ? 1 : std::min<i64>(binding.count(copy.together), 32 / copy.bytes);
+        return double(binding.count(copy.picked)) * double(lines * copy.bytes) <= binding.device.shared_bytes / 8;
+    }
+
+    const Binding& binding;
+    const Temporary& copy;
+    const Memory& table;
+    const int source;
+};
+
+inline bool is_worth_packing(const Binding& binding, int temporary) { return Packing(binding, temporary).pays(); }
+
+}  // namespace opdsl

@@ -1,0 +1,52 @@
+"""Offers a packed copy of each large table, in which what one computed position picks lies together.
+
+A position in a transposed table picks single elements, each in a sector of memory of its own. Only a call can
+tell how a table lies, so the copy is one that a back end may skip.
+"""
+
+from attrs import evolve
+
+from opdsl.lower import kernel as k
+from opdsl.lower.rewriting import rewrite
+from opdsl.lower.temporaries import Temporaries
+
+
+def pack_tables(stages: tuple[k.Stage, ...], temporaries: Temporaries) -> tuple[k.Stage, ...]:
+    """The stages that fill the copies, and then the given ones, which read those."""
+    op = temporaries.op
+    inputs = {each.name: each for each in op.inputs if not each.mutable}
+    copies: dict[k.Copy, k.Stage] = {}
+
+    def from_copy(stage: k.Stage, step: k.Step) -> k.Step:
+        if not isinstance(step, k.Load | k.Gather) or step.access.tensor not in inputs:
+            return step
+        if not (copy := _packed_copy(stage, step)):
+            return step
+        if copy not in copies:
+            whole = evolve(step.access, axes=inputs[copy.tensor].shape.axes, fixed=())
+            packed = sorted(whole.axes, key=lambda axis: (axis in copy.together, axis in copy.picked))
+            target = temporaries.add_copy(evolve(whole, axes=tuple(packed)), copy)
+            load = k.Load(dtype=step.dtype, axes=frozenset(whole.axes), access=whole)
+            copies[copy] = k.Stage(target.axes, (), (load,), (k.Store(target, load),))
+        return evolve(step, access=evolve(step.access, tensor=copies[copy].stores[0].access.tensor))
+
+    def from_copies(stage: k.Stage) -> k.Stage:
+        steps, stores = rewrite(stage.steps, stage.stores, lambda _, step: from_copy(stage, step))
+        return evolve(stage, steps=tuple(steps), stores=tuple(stores))
+
+    readers = tuple(map(from_copies, stages))
+    return (*copies.values(), *readers)
+
+
+def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
+    """None unless each point of the stage has its own read, and a position picks several elements."""
+    store, axes = stage.stores[0], frozenset(read.access.axes)
+    if isinstance(store, k.SortedScatter) and isinstance(read, k.Load):
+        picked, positions = axes & store.over, [store.key]
+    elif isinstance(read, k.Gather) and not any(read.affine):
+        picked, positions = frozenset(read.indexed), list(read.operands)
+    else:
+        return None
+    together = axes.difference(*(position.axes for position in positions))
+    is_large = read.axes.issuperset(stage.outer + stage.inner) and not read.access.fixed
+    return k.Copy(read.access.tensor, picked=picked, together=together) if is_large and picked and together else None
