@@ -204,8 +204,7 @@ struct Readahead {
         const char* first;
         u32 slice, whole_bytes;  // With that fraction, and in whole vectors.
     } inputs[most];
-    u16 count;
-    u16 group_bits;  // Of small workgroups, so many neighbours count as one, whose first does the fetching.
+    int count;
     u32 early;   // The workgroups that have the cache fetch their own slices, while earlier kernels end.
     u32 ahead;   // Each has it fetch those of the one so much later,
     u32 scouts;  // if it is among the first so many.
@@ -288,9 +287,12 @@ struct Patch {
     char* first;                 // Its first byte, if the offset of its view is 0.
     int view, start;             // Its place in shared memory.
     u32 strides[2], pitches[2];  // Of lines and planes, in memory and in shared memory. They agree modulo 16.
-    int vector_bits, line_bits;  // The bits of a work-item's number that tell its vector and its line.
-    int goes_down;               // Whether it has more lines than vectors of each.
-    int low[3], high[3];         // What exists of it in an inner tile.
+    int line_bytes, lines;       // Of a line, and of a plane.
+    u32 per_line, bytes;         // Those of the most vectors that a line meets, and the same for all lines.
+    u32 line_inverse, plane_inverse;  // They divide by the former, and by those of a plane, in units of 2^-32.
+    // If the vectors of each work-item lie evenly apart: how far, among those bytes and in the two memories.
+    u32 turn, turn_stride, turn_pitch;
+    int low[3], length[3];       // What exists of it in an inner tile.
     u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
     int gap;                     // The bytes at the end of a line's last cell that are no part of it.
     int is_padded;               // Whether the cells that do not exist are read, and so must be 0.

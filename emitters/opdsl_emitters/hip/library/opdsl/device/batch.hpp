@@ -21,15 +21,21 @@ struct Batch {
         complete_loads<W>(chunks, arguments);
     }
 
-    // Comes before each use of a chunk. False if it has no elements.
-    template <class A>
-    OPDSL_DEVICE bool take_up(int k, [[maybe_unused]] const A& arguments) {
-        if (places[k].mask.is_empty()) return false;
-        if constexpr (LoadsWeightsLate) {
-            chunks[k].template start<Which::others>(arguments, places + k);
-            chunks[k].template complete<Which::others>(arguments);
+    // Gives `visit` the number of each chunk that has elements.
+    template <class A, class F>
+    OPDSL_DEVICE void for_each_chunk([[maybe_unused]] const A& arguments, F visit) {
+        OPDSL_UNROLL
+        for (int k = 0; k < Size; ++k) {
+            if (places[k].mask.is_empty()) {
+                if (C::is_whole) return;  // Only the end of the row leaves those out.
+                continue;
+            }
+            if constexpr (LoadsWeightsLate) {
+                chunks[k].template start<Which::others>(arguments, places + k);
+                chunks[k].template complete<Which::others>(arguments);
+            }
+            visit(k);
         }
-        return true;
     }
 
     // `evaluate(k, element, is_aiming)` runs one function of `S`.

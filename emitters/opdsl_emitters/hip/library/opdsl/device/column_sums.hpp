@@ -28,8 +28,7 @@ struct ColumnSums<List<Operands...>> {
             if constexpr (IsAcrossRows) {
                 auto total = values[0];
                 OPDSL_UNROLL
-                for (int r = 1; r < C::width; ++r)
-                    total = place.mask.has(r) ? opdsl::add(total, values[r]) : total;
+                for (int r = 1; r < C::width; ++r) total = opdsl::add(total, values[r]);
                 *cells = opdsl::add(*cells, total);
             } else {
                 Output<O, C> before;

@@ -84,9 +84,7 @@ struct Hold {
             given.chunks[k].pass(element, with_inputs, is_aiming);
         };
         given.aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, true); });
-        OPDSL_UNROLL
-        for (int k = 0; k < B::size; ++k) {
-            if (!given.take_up(k, arguments)) continue;
+        given.for_each_chunk(arguments, [&](int k) {
             OPDSL_UNROLL
             for (int i = 0; i < B::width; ++i) {
                 const int element = in_order(i, B::width);
@@ -100,7 +98,7 @@ struct Hold {
             } else if constexpr (K::has_sums) {
                 sums[k].accumulate(terms);
             }
-        }
+        });
     }
 
     template <class B>

@@ -147,7 +147,7 @@ struct Input<O, C, Role::load, Gathering::staged> : Ready {
     OPDSL_DEVICE auto at(int element, bool) const {
         return [this, element](i64 position) {
             Piece<sizeof(T)> found = {};
-            if (Where::has_cell(strip, element) & subscript.has({position}))
+            if (Where::has_cells(strip) & subscript.has({position}))
                 found = shared_piece<sizeof(T)>(starts[element] + u32(position) * subscript.strides[0]);
             return widen(bit_cast<T>(found));
         };

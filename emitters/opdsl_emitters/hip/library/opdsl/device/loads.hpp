@@ -134,7 +134,7 @@ struct Loaded<O, C, Way::staged> {
         OPDSL_UNROLL
         for (int i = 0; i < C::width * O::members; ++i) {
             held[i] = {};
-            if (Addressing<O>::has_cell(strip, i / O::members))
+            if (Addressing<O>::has_cells(strip))
                 held[i] = Addressing<O>::cell(arguments, strip, i / O::members, i % O::members);
         }
     }

@@ -154,10 +154,9 @@ struct Addressing<O, List<Subscripts...>> {
         }
     }
 
+    // A staged chunk is whole, unless its tensor is absent.
     template <class C>
-    OPDSL_DEVICE static bool has_cell(const Strip<C>& strip, int element) {
-        return (!O::is_optional && (C::is_whole || element == 0)) || strip.mask.has(element);
-    }
+    OPDSL_DEVICE static bool has_cells(const Strip<C>& strip) { return !O::is_optional || !strip.mask.is_empty(); }
 
     // Of an element of a staged chunk. The first argument is then an offset in shared memory.
     template <class C, class A>

@@ -30,7 +30,7 @@ struct Output {
         const Strip<C> strip = Where::template strip<C>(arguments, place);
         [[maybe_unused]] char* at = Where::address(arguments, strip);
         if constexpr (way<O, C> == Way::staged) {
-            store_staged(arguments, strip);
+            if (Where::has_cells(strip)) store_staged(arguments, strip);
         } else if constexpr (is_tallied<O>) {
             const Tally<O> tally(arguments);
             if (tally.mirrors()) tally.add(arguments, strip, values);
@@ -110,8 +110,7 @@ private:
     OPDSL_DEVICE void store_staged(const A& arguments, const Strip<C>& strip) const {
         constexpr int count = C::width * O::members;
         const auto put = [&](int i, auto bits) {
-            if (Where::has_cell(strip, i / O::members))
-                Where::cell(arguments, strip, i / O::members, i % O::members) = bit_cast<Piece<sizeof(T)>>(bits);
+            Where::cell(arguments, strip, i / O::members, i % O::members) = bit_cast<Piece<sizeof(T)>>(bits);
         };
         const auto given = [&](int i) { return value(i / O::members, i % O::members); };
         constexpr int paired = sizeof(T) < 4 ? count / 2 * 2 : 0;

@@ -80,9 +80,7 @@ private:
         constexpr int along = B::width / rows;
         typename T::template Terms<along> terms;
         batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
-        OPDSL_UNROLL
-        for (int k = 0; k < B::size; ++k) {
-            if (!batch.take_up(k, walker.arguments)) continue;
+        batch.for_each_chunk(walker.arguments, [&](int k) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) {
                 OPDSL_UNROLL
@@ -91,7 +89,7 @@ private:
                     totals[r].template add<Round, is_at_hand>(terms, Whole{});
                 else totals[r].template add<Round, is_at_hand>(terms, batch.places[k].mask);
             }
-        }
+        });
     }
 
     template <int Round, class B>

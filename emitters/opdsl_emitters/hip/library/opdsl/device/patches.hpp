@@ -6,47 +6,57 @@
 
 namespace opdsl {
 
-// Some vectors that lie evenly apart, in the GPU's memory and in shared memory.
-struct Vectors {
-    int count;
-    u32 stride, pitch;
+// One vector, in the GPU's memory and in shared memory.
+struct Transfer {
+    char* at;
+    u32 shared;
+    bool is_wanted;
 };
 
-// Starts to copy them to shared memory. They have arrived after `await_vectors` and a barrier.
+// Copies those that `next` gives for each `flat` below `end`. They have arrived after `await_copies`
+// and a barrier.
 #if OPDSL_PTX >= 800 && !defined(OPDSL_PLATFORM)
-OPDSL_DEVICE void fetch_vectors(char* at, u32 shared, Vectors vectors) {
-    shared += u32(__cvta_generic_to_shared(shared_memory()));
+template <class F>
+OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
+    u32 base = u32(__cvta_generic_to_shared(shared_memory()));
+    asm("" : "+r"(base));  // Or the compiler would work it out again for each vector.
     OPDSL_ROLLED
-    for (; vectors.count > 0; --vectors.count, at += vectors.stride, shared += vectors.pitch)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(at) : "memory");
+    for (; flat < end; flat += step) {
+        if (const Transfer each = next(flat); each.is_wanted)
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(base + each.shared), "l"(each.at) : "memory");
+    }
 }
-OPDSL_DEVICE void await_vectors() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+OPDSL_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #else
-OPDSL_DEVICE void fetch_vectors(char* at, u32 shared, Vectors vectors) {
+template <class F>
+OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
     constexpr int batch = 4;
     OPDSL_ROLLED
-    for (; vectors.count > 0; vectors.count -= batch) {
+    while (flat < end) {
+        Transfer transfers[batch];
         Piece<16> arriving[batch] = {};
         OPDSL_UNROLL
-        for (int k = 0; k < batch; ++k, at += vectors.stride) {
-            if (k < vectors.count) arriving[k] = read<16>(at);
+        for (int k = 0; k < batch; ++k, flat += step) {
+            transfers[k] = next(flat), transfers[k].is_wanted &= flat < end;
+            if (transfers[k].is_wanted) arriving[k] = read<16>(transfers[k].at);
         }
         OPDSL_UNROLL
-        for (int k = 0; k < batch; ++k, shared += vectors.pitch) {
-            if (k < vectors.count) shared_piece<16>(shared) = arriving[k];
+        for (int k = 0; k < batch; ++k) {
+            if (transfers[k].is_wanted) shared_piece<16>(transfers[k].shared) = arriving[k];
         }
     }
 }
-OPDSL_DEVICE void await_vectors() {}
+OPDSL_DEVICE void await_copies() {}
 #endif
 
-// The part of a patch that exists, for one tile.
+// The part of a patch that exists, for one tile. Work-items take its vectors in turn, line after line.
 class PlacedPatch {
 public:
     OPDSL_DEVICE PlacedPatch(const Patch& given, u32 view_offset, int all_threads)
-        : patch(given), threads(all_threads), offset(view_offset), start(given.start + offset % 16) {
+        : patch(given), threads(all_threads), offset(view_offset), start(given.start + offset % 16),
+          before(given.first - 16 + offset) {
         OPDSL_UNROLL
-        for (int d = 0; d < 3; ++d) low[d] = patch.low[d], high[d] = patch.high[d];
+        for (int d = 0; d < 3; ++d) low[d] = patch.low[d], length[d] = patch.length[d];
     }
 
     // For a tile at the end of a loop.
@@ -57,132 +67,148 @@ public:
             const int beside = where(each.side == 1, positions[1], positions[2]);
             const int moved = each.sign * where(each.side == 0, positions[0], beside);
             low[d] = min(max(each.low - moved, 0), each.count) * each.unit;
-            high[d] = min(max(each.high - moved, 0), each.count) * each.unit;
+            const int high = min(max(each.high - moved, 0), each.count) * each.unit - (d == 0) * patch.gap;
+            length[d] = max(high - low[d], 0);
         }
-        high[0] -= patch.gap;
     }
 
     // A vector may hold more than the patch, but nothing from before the tensor or after it.
     OPDSL_DEVICE void load() const {
-        if (high[0] <= low[0]) return;
+        if (length[0] == 0) return;
         const bool is_at_an_end = offset - patch.lowest >= patch.safe_offsets;
-        if (is_at_an_end) move_ends</*Stores=*/false>();
-        for_all_vectors(/*are_whole=*/is_at_an_end, [](char* at, u32 shared, Vectors vectors) {
-            fetch_vectors(at, shared, vectors);
-        });
-    }
-
-    OPDSL_DEVICE void store() const {
-        if (high[0] <= low[0]) return;
-        for_all_vectors(/*are_whole=*/true, [](char* at, u32 shared, Vectors vectors) {
-            OPDSL_ROLLED
-            for (; vectors.count > 0; --vectors.count, at += vectors.stride, shared += vectors.pitch)
-                write(at, shared_piece<16>(shared));
-        });
-        const u32 all_offsets = (start + low[0]) | (start + high[0]) | patch.pitches[0] | patch.pitches[1];
-        if (all_offsets % 16) move_ends</*Stores=*/true>();
+        if (is_at_an_end) return for_each_vector([&](const Vector& vector) { load_exactly(vector); });
+        for_all_transfers</*AreWhole=*/false>([](auto... range) { start_copies(range...); });
     }
 
     // Sets all that does not exist to 0.
     OPDSL_DEVICE void pad() const {
-        const int none[3] = {};
-        int all[3];
-        OPDSL_UNROLL
-        for (int d = 0; d < 3; ++d) all[d] = patch.bounds[d].count * patch.bounds[d].unit;
-        all[0] -= patch.gap;
-        for_each_line(none, all, patch.vector_bits, [&](int number, int plane, int lane) {
-            const bool exists = number >= low[1] && number < high[1] && plane >= low[2] && plane < high[2];
-            const int skipped = exists ? max(high[0] - low[0], 0) : 0;
-            OPDSL_ROLLED
-            for (int byte = lane; byte < all[0] - skipped; byte += 1 << patch.vector_bits)
-                shared_piece<1>(shared_line(number, plane) + byte + (byte >= low[0] ? skipped : 0)) = {};
+        if (!patch.is_padded) return;
+        for_each_vector([&](const Vector& vector) {
+            if (has_all(vector)) return;
+            Piece<16> kept = {};
+            if (has_some(vector)) {
+                const u32 bits = ~(~0u << min(low[0] + length[0] - vector.byte, 16)) & ~0u << max(low[0] - vector.byte, 0);
+                kept = shared_piece<16>(vector.shared);
+                // The first product moves each of four bits to a byte of its own.
+                OPDSL_UNROLL
+                for (int i = 0; i < 4; ++i) kept.words[i] &= ((bits >> 4 * i & 15) * 0x204081 & 0x1010101) * 255;
+            }
+            if (vector.byte < patch.line_bytes) shared_piece<16>(vector.shared) = kept;
         });
+    }
+
+    OPDSL_DEVICE void store() const {
+        for_all_transfers</*AreWhole=*/true>([](u32 flat, u32 step, u32 end, auto next) {
+            OPDSL_ROLLED
+            for (; flat < end; flat += step) {
+                if (const Transfer each = next(flat); each.is_wanted) write(each.at, shared_piece<16>(each.shared));
+            }
+        });
+        const u32 all_offsets = (start + low[0]) | length[0] | patch.pitches[0] | patch.pitches[1];
+        if (all_offsets % 16 == 0) return;
+        OPDSL_ROLLED
+        for (u32 flat = thread_index() * patch.per_line; flat < patch.bytes; flat += threads * patch.per_line) {
+            const Vector first = vector_at(flat);
+            if (has_line(first)) store_ends(before + (distance(first) - first.byte), first.shared - first.byte);
+        }
     }
 
 private:
-    OPDSL_DEVICE char* line(u32 number, u32 plane) const {
-        return patch.first + offset + u64(plane) * patch.strides[1] + u64(number) * patch.strides[0];
-    }
-    OPDSL_DEVICE u32 shared_line(u32 number, u32 plane) const {
-        return start + plane * patch.pitches[1] + number * patch.pitches[0];
+    struct Vector {
+        u32 line, plane, shared;
+        int byte;  // Where it starts in its line, which is up to 15 before that does.
+    };
+
+    // `flat` counts bytes as if each line had the most vectors that any has, and nothing lay between the lines.
+    OPDSL_DEVICE Vector vector_at(u32 flat) const {
+        const u32 number = u32(u64(flat) * patch.line_inverse >> 32), plane = u32(u64(flat) * patch.plane_inverse >> 32);
+        const u32 line = number - plane * patch.lines;
+        const u32 line_start = start + plane * patch.pitches[1] + line * patch.pitches[0];
+        const u32 shared = (line_start & ~15u) + (flat - number * patch.per_line);
+        return {line, plane, shared, int(shared - line_start)};
     }
 
-    // `1 << lane_bits` work-items share each line.
-    template <class F>
-    OPDSL_DEVICE void for_each_line(const int (&from)[3], const int (&to)[3], int lane_bits, F visit) const {
-        const int thread = thread_index(), below_plane = patch.vector_bits + patch.line_bits;
-        const int own = (thread & ((1 << below_plane) - 1)) >> lane_bits;
-        OPDSL_ROLLED
-        for (int plane = from[2] + (thread >> below_plane); plane < to[2]; plane += threads >> below_plane) {
-            OPDSL_ROLLED
-            for (int number = from[1] + own; number < to[1]; number += 1 << (below_plane - lane_bits))
-                visit(number, plane, thread & ((1 << lane_bits) - 1));
+    // Gives `visit` the arguments of `start_copies`, for the vectors that lie within lines, or all that meet them.
+    template <bool AreWhole, class F>
+    OPDSL_DEVICE void for_all_transfers(F visit) const {
+        const auto is_wanted = [&](const Vector& vector) { return AreWhole ? has_all(vector) : has_some(vector); };
+        const u32 own = 16 * thread_index();
+        if (!patch.turn) {
+            return visit(own, 16 * threads, patch.bytes, [&](u32 flat) {
+                const Vector vector = vector_at(flat);
+                return Transfer{before + distance(vector), vector.shared, is_wanted(vector)};
+            });
         }
-    }
-
-    // Gives `visit` this work-item's vectors: those that lie within lines, or all that meet them. The lines that
-    // it has of a plane all start at the same place within a vector.
-    template <class F>
-    OPDSL_DEVICE void for_all_vectors(bool are_whole, F visit) const {
-        const int thread = thread_index(), below_plane = patch.vector_bits + patch.line_bits;
-        const int number = low[1] + ((thread & ((1 << below_plane) - 1)) >> patch.vector_bits);
-        const int lane = thread & ((1 << patch.vector_bits) - 1), margin = are_whole ? 15 : 0;
-        const Vectors down = {((high[1] - 1 - number) >> patch.line_bits) + 1, patch.strides[0] << patch.line_bits,
-                              patch.pitches[0] << patch.line_bits};
-        if (down.count <= 0) return;
-        OPDSL_ROLLED
-        for (int plane = low[2] + (thread >> below_plane); plane < high[2]; plane += threads >> below_plane) {
-            u32 shared = shared_line(number, plane);
-            const int byte = int(((shared + low[0] + margin) & ~15u) - shared) + 16 * lane;
-            const u32 step = 16 << patch.vector_bits;
-            const Vectors along = {((high[0] - margin - 1 - byte) >> (4 + patch.vector_bits)) + 1, step, step};
-            char* at = line(number, plane) + byte;
-            shared += byte;
-            const bool is_down = patch.goes_down;
-            const Vectors inner = {where(is_down, down.count, along.count), where(is_down, down.stride, step),
-                                   where(is_down, down.pitch, step)};
-            OPDSL_ROLLED
-            for (int left = where(is_down, along.count, down.count); left > 0; --left) {
-                visit(at, shared, inner);
-                at += where(is_down, step, down.stride), shared += where(is_down, step, down.pitch);
-            }
-        }
-    }
-
-    // What lies before the first whole vector of each line, and after the last.
-    template <bool Stores>
-    OPDSL_DEVICE void move_ends() const {
-        for_each_line(low, high, 0, [&](int number, int plane, int) {
-            char* const at = line(number, plane);
-            const u32 shared = shared_line(number, plane);
-            int byte = low[0];
-            if constexpr (Stores) {
-                const auto is_off = [&](int bytes) { return (shared + byte) & bytes; };
-                store_if<1>(is_off(1), at, shared, byte), store_if<2>(is_off(2), at, shared, byte);
-                store_if<4>(is_off(4), at, shared, byte), store_if<8>(is_off(8), at, shared, byte);
-                byte += (high[0] - byte) & ~15;
-                store_if<8>(true, at, shared, byte), store_if<4>(true, at, shared, byte);
-                store_if<2>(true, at, shared, byte), store_if<1>(true, at, shared, byte);
-            } else {
-                OPDSL_ROLLED
-                for (; byte < high[0]; ++byte) {
-                    if ((shared + byte) % 16 == 0) byte += (high[0] - byte) & ~15;
-                    if (byte < high[0]) shared_piece<1>(shared + byte) = read<1>(at + byte);
-                }
-            }
+        // A work-item goes along the only line, or down lines that all start at the same place within a vector.
+        const int from = start % 16 + low[0], margin = 15 * AreWhole;
+        const u32 first = own + (patch.lines == 1 ? (from + margin) & ~15 : low[1] * patch.per_line);
+        const u32 end = patch.lines == 1 ? from + length[0] - margin : (low[1] + length[1]) * patch.per_line;
+        const Vector vector = vector_at(first);
+        if (own >= patch.turn || !is_wanted(vector)) return;
+        visit(first, patch.turn, end, [&, far = distance(vector), shared = vector.shared](u32) mutable {
+            const Transfer each = {before + far, shared, true};
+            far += patch.turn_stride, shared += patch.turn_pitch;
+            return each;
         });
+    }
+
+    template <class F>
+    OPDSL_DEVICE void for_each_vector(F visit) const {
+        OPDSL_ROLLED
+        for (u32 flat = 16 * thread_index(); flat < patch.bytes; flat += 16 * threads) visit(vector_at(flat));
+    }
+
+    OPDSL_DEVICE u32 distance(const Vector& vector) const {
+        return vector.plane * patch.strides[1] + vector.line * patch.strides[0] + vector.byte + 16;
+    }
+
+    OPDSL_DEVICE bool has_line(const Vector& vector) const {
+        return (vector.line - low[1] < u32(length[1])) & (vector.plane - low[2] < u32(length[2]));
+    }
+    OPDSL_DEVICE bool has_some(const Vector& vector) const {
+        return has_line(vector) & (u32(vector.byte + 15 - low[0]) < u32(length[0] + 15));
+    }
+    OPDSL_DEVICE bool has_all(const Vector& vector) const {
+        return has_line(vector) & (u32(vector.byte - low[0]) < u32(max(length[0] - 15, 0)));
+    }
+
+    // Many bytes are under way together, since each tile of a call may have the whole of a small tensor.
+    OPDSL_DEVICE void load_exactly(const Vector& vector) const {
+        const char* const at = before + distance(vector);
+        if (has_all(vector)) return void(shared_piece<16>(vector.shared) = read<16>(at));
+        OPDSL_ROLLED
+        for (int half = 0; half < 16 && has_some(vector); half += 8) {
+            u32 bytes[8] = {};
+            OPDSL_UNROLL
+            for (int i = 0; i < 8; ++i) {
+                if (u32(vector.byte + half + i - low[0]) < u32(length[0])) bytes[i] = read<1>(at + half + i).words[0];
+            }
+            shared_piece<8>(vector.shared + half) = Pack<u8, 8>::of_bits([&](int i) { return bytes[i]; }).at[0];
+        }
+    }
+
+    // What lies before the first whole vector of a line, and after the last.
+    OPDSL_DEVICE void store_ends(char* at, u32 shared) const {
+        int byte = low[0];
+        const auto is_off = [&](int bytes) { return (shared + byte) & bytes; };
+        store_if<1>(is_off(1), at, shared, byte), store_if<2>(is_off(2), at, shared, byte);
+        store_if<4>(is_off(4), at, shared, byte), store_if<8>(is_off(8), at, shared, byte);
+        byte += (low[0] + length[0] - byte) & ~15;
+        store_if<8>(true, at, shared, byte), store_if<4>(true, at, shared, byte);
+        store_if<2>(true, at, shared, byte), store_if<1>(true, at, shared, byte);
     }
 
     template <int Bytes>
     OPDSL_DEVICE void store_if(bool is_wanted, char* at, u32 shared, int& byte) const {
-        if (is_wanted && byte + Bytes <= high[0])
+        if (is_wanted && byte + Bytes <= low[0] + length[0])
             write(at + byte, shared_piece<Bytes>(shared + byte)), byte += Bytes;
     }
 
     const Patch& patch;
     const int threads;
     const u32 offset, start;
-    int low[3], high[3];
+    char* const before;  // A vector before its first byte, so that no offset from there is negative.
+    int low[3], length[3];
 };
 
 }  // namespace opdsl

@@ -16,7 +16,6 @@ enum class Lie {
     declared,  // They are whole and aligned, and each operand has its declared `Motion`.
     whole,     // They are whole, and no operand without subscripts has its elements apart.
     staged,    // They are whole, and in shared memory unless their positions are computed.
-    clipped,   // The same, but their last elements may be missing.
     any,
     apart,  // Nothing, and it moves each element by itself.
 };
@@ -26,7 +25,7 @@ struct Chunk {
     using Word = Offset;
     static constexpr int width = Width;
     static constexpr Lie lie = L;
-    static constexpr bool is_staged = L == Lie::staged || L == Lie::clipped;
+    static constexpr bool is_staged = L == Lie::staged;
     template <class S> static constexpr int views = S::view_count + is_staged * tile_views;
     static constexpr bool is_aligned = L == Lie::declared, is_whole = L <= Lie::staged || Width == 1;
 };

@@ -16,8 +16,7 @@ OPDSL_DEVICE void prefetch_range([[maybe_unused]] const char* first, [[maybe_unu
 }
 
 OPDSL_DEVICE void read_ahead(const Readahead& readahead, u32 block) {
-    if (thread_index() > 0 || block & ((1u << readahead.group_bits) - 1)) return;
-    block >>= readahead.group_bits;
+    if (thread_index() > 0) return;
     OPDSL_ROLLED
     for (int number = 0; number < readahead.count; ++number) {
         const auto fetch_slice = [&input = readahead.inputs[number]](u64 of) {

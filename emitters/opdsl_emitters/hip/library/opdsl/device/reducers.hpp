@@ -43,21 +43,33 @@ template <class T> struct AddingBoth {
     }
 };
 
-// One value for each of several rows.
-template <class T, int Rows> struct alignas(4) alignas(T) Several { T of[Rows]; };
+// One state for each of several rows, which a team shares in one go.
+template <class State, int Rows>
+struct alignas(4) alignas(State) Abreast {
+    State of[Rows];
+
+    template <class F>
+    OPDSL_DEVICE Abreast with(const Abreast& other, F combine) const {
+        Abreast both;
+        OPDSL_UNROLL
+        for (int r = 0; r < Rows; ++r) both.of[r] = combine(of[r], other.of[r]);
+        return both;
+    }
+    OPDSL_DEVICE Abreast then(const Abreast& later) const {
+        return with(later, [](const State& a, const State& b) { return a.then(b); });
+    }
+};
 
 template <class Op, class T, int Rows>
 struct RowByRow {
-    OPDSL_DEVICE static Several<T, Rows> identity() {
-        Several<T, Rows> none;
+    OPDSL_DEVICE static Abreast<T, Rows> identity() {
+        Abreast<T, Rows> none;
         OPDSL_UNROLL
         for (T& each : none.of) each = Op::identity();
         return none;
     }
-    OPDSL_DEVICE static Several<T, Rows> combine(Several<T, Rows> a, const Several<T, Rows>& b) {
-        OPDSL_UNROLL
-        for (int r = 0; r < Rows; ++r) a.of[r] = Op::combine(a.of[r], b.of[r]);
-        return a;
+    OPDSL_DEVICE static Abreast<T, Rows> combine(const Abreast<T, Rows>& a, const Abreast<T, Rows>& b) {
+        return a.with(b, [](const T& x, const T& y) { return Op::combine(x, y); });
     }
 };
 
@@ -66,7 +78,7 @@ struct RowByRow {
 template <class Op, int Rows, class G, class Own, class Take>
 OPDSL_DEVICE void reduce_rows(G& team, Own own, Take take) {
     using T = decltype(Op::identity());
-    Several<T, Rows> all;
+    Abreast<T, Rows> all;
     OPDSL_UNROLL
     for (int r = 0; r < Rows; ++r) all.of[r] = own(r);
     if constexpr (Rows > 1 && sizeof all <= least_board_bytes) {

@@ -96,17 +96,4 @@ struct Scans<First, Rest...> : Scans<Rest...> {
     }
 };
 
-// The scans of several rows, which a team shares in one go.
-template <class State, int Rows>
-struct Abreast {
-    State of[Rows];
-
-    OPDSL_DEVICE Abreast then(const Abreast& later) const {
-        Abreast both;
-        OPDSL_UNROLL
-        for (int r = 0; r < Rows; ++r) both.of[r] = of[r].then(later.of[r]);
-        return both;
-    }
-};
-
 }  // namespace opdsl

@@ -7,17 +7,17 @@
 
 namespace opdsl {
 
-template <class K>
+template <class K, int Rows>
 struct WithShortRows : K {
-    static constexpr int rows = K::width;
+    static constexpr int rows = Rows;
     static constexpr bool is_across_rows = true, may_split = false;
-    using C = Chunk<u32, rows, Lie::clipped>;
+    using C = Chunk<u32, rows, Lie::staged>;
     using Team = Alone;
 };
 
 template <class S, class K>
-class ShortRowWalk : public Hold<S, WithShortRows<K>> {
-    using Base = Hold<S, WithShortRows<K>>;
+class ShortRowWalk : public Hold<S, K> {
+    using Base = Hold<S, K>;
     using Base::origin, Base::rows;
     using typename Base::C, typename Base::Running, typename Base::Spot;
 
@@ -26,17 +26,14 @@ public:
 
     OPDSL_DEVICE explicit ShortRowWalk(const typename K::Arguments& given) : Base(given), tiling(given.tiling) {}
 
-    OPDSL_DEVICE void run(const Tile<S, K>& tile) {
+    // Takes as many chunks as there are among the rows that are `left` of a segment.
+    template <class P>
+    OPDSL_DEVICE void run(P& segment, int& left) {
         OPDSL_ROLLED
-        for (int number = thread_index(); number < tiling.segments; number += arguments.geometry.threads) {
-            const auto segment = tile.segment(tile.start(), number);
-            origin = segment.template as<C>();
-            OPDSL_ROLLED
-            for (int left = tile.length_of(segment); left > 0; left -= rows) {
-                origin.mask.bits = ~(~0u << min(left, rows));
-                take_rows();
-                origin.move(arguments.steps, rows);
-            }
+        for (; left >= rows; left -= rows) {
+            origin = segment.template as<C>(), origin.mask.bits = Mask<C>::all;
+            take_rows();
+            segment.move(arguments.steps, rows);
         }
     }
 
@@ -78,7 +75,7 @@ private:
     template <int> OPDSL_DEVICE void reduce(List<>) {}
     template <int Number, class T, class... Later>
     OPDSL_DEVICE void reduce(List<T, Later...>) {
-        Reduction<S, WithShortRows<K>, ShortRowWalk, Number, T>(*this).run();
+        Reduction<S, K, ShortRowWalk, Number, T>(*this).run();
         reduce<Number + 1>(List<Later...>{});
     }
 
@@ -94,5 +91,16 @@ private:
 
     const decltype(K::Arguments::tiling)& tiling;
 };
+
+template <class S, class K>
+OPDSL_DEVICE void walk_short_rows(const typename K::Arguments& arguments, const Tile<S, K>& tile) {
+    OPDSL_ROLLED
+    for (int number = thread_index(); number < arguments.tiling.segments; number += arguments.geometry.threads) {
+        auto segment = tile.segment(tile.start(), number);
+        int left = tile.length_of(segment);
+        ShortRowWalk<S, WithShortRows<K, K::width>>(arguments).run(segment, left);
+        ShortRowWalk<S, WithShortRows<K, 1>>(arguments).run(segment, left);
+    }
+}
 
 }  // namespace opdsl

@@ -38,7 +38,7 @@ public:
             await_earlier_kernels();
             tile.load(row_loads);
             bool has_summary = false;
-            if (tiling.has_short_rows) ShortRowWalk<S, K>(arguments).run(tile), has_summary = is_dirty = true;
+            if (tiling.has_short_rows) walk_short_rows(arguments, tile), has_summary = is_dirty = true;
             OPDSL_ROLLED
             for (int rows_done = 0; rows_done < tiling.rows; rows_done += geometry.teams) {
                 begin(rows_done + team.row);

@@ -45,17 +45,15 @@ public:
 
     // These two take its patches from one kind on. Nothing may be using them, and the whole workgroup must call.
     OPDSL_DEVICE void load(PatchKind first) const {
-        for_each_patch(first, element_stores, [](const PlacedPatch& patch, bool) { patch.load(); });
-        await_vectors(), barrier();
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.load(); });
+        await_copies(), barrier();
         if (!has_windows || !(is_inner ? tiling.pads_inner : tiling.pads_outer)) return;
-        for_each_patch(first, element_stores, [](const PlacedPatch& patch, bool is_padded) {
-            if (is_padded) patch.pad();
-        });
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.pad(); });
         barrier();
     }
 
     OPDSL_DEVICE void store(PatchKind first, PatchKind end) const {
-        for_each_patch(first, end, [](const PlacedPatch& patch, bool) { patch.store(); });
+        for_each_patch(first, end, [](const PlacedPatch& patch) { patch.store(); });
     }
 
     OPDSL_DEVICE void store_sums(bool adds) const {
@@ -129,7 +127,7 @@ private:
                 offset = where(view == patch.view, corner.at[view], offset);
             PlacedPatch placed(patch, offset, arguments.geometry.threads);
             if (!is_inner) placed.clip(positions);
-            visit(placed, patch.is_padded);
+            visit(placed);
         }
     }
 

@@ -100,7 +100,7 @@ inline std::string describe_stage(const Planned& planned) {
             text.insert(text.size() - 1, ", into the workspace");
     }
     if (const Readahead readahead = ReadaheadFinder(loops, schedule).find(); readahead.scouts)
-        text += join("    read ahead: by ", i64(readahead.ahead) << readahead.group_bits, " workgroups\n");
+        text += join("    read ahead: by ", i64(readahead.ahead), " workgroups\n");
     Schedule unused;
     if (const Obstacle why = Search(loops, unused).obstacle(); why && !schedule.is_aligned()) {
         const std::string subject = why.operand < 0 ? "" : join("`", loops.operand(why.operand).name, "` ");

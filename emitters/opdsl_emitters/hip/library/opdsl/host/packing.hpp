@@ -1,7 +1,7 @@
 // Whether a call should first copy a table, so that what one computed position picks of it lies together.
 #pragma once
 
-#include "binding.hpp"
+#include "loops.hpp"
 
 namespace opdsl {
 
@@ -19,6 +19,16 @@ public:
     }
 
 private:
+    template <class F>
+    void for_each_reader(F visit) const {
+        const Instance& instance = binding.instance;
+        for (const Stage* stage = instance.stages; stage != instance.stages + instance.stage_count; ++stage) {
+            for (const Operand* each = stage->operands; each != stage->operands + stage->operand_count; ++each) {
+                if (each->role == Role::load && each->source == source) visit(*stage, *each);
+            }
+        }
+    }
+
     i64 least_stride(AxisSet axes) const {
         i64 least = INT64_MAX;
         for (int slot = 0; slot < binding.slot_count; ++slot) {
@@ -36,20 +46,17 @@ private:
     bool is_read_often() const {
         double size = 1, reads = 0;
         for (int d = 0; d < copy.rank; ++d) size *= double(binding.count(AxisSet(1) << copy.axes[d]));
-        const Instance& instance = binding.instance;
-        for (const Stage* stage = instance.stages; stage != instance.stages + instance.stage_count; ++stage) {
-            for (const Operand* each = stage->operands; each != stage->operands + stage->operand_count; ++each) {
-                if (each->role == Role::load && each->source == source)
-                    reads += double(binding.count(stage->outer | stage->inner));
-            }
-        }
+        for_each_reader([&](const Stage& stage, const Operand&) { reads += double(binding.count(stage.outer | stage.inner)); });
         return reads > 4096.0 * binding.device.compute_units && 3 * reads > size;
     }
 
-    // A tile needs enough lines of it to fill the sectors of a result that is laid out as the table is declared.
+    // A tile has the whole of the axis that a gather runs along. Unless that is declared last, it also needs enough
+    // lines to fill the sectors of a result.
     bool fits_a_tile() const {
-        const i64 lines = copy.is_picked_last ? 1 : std::min<i64>(binding.count(copy.together), 32 / copy.bytes);
-        return double(binding.count(copy.picked)) * double(lines * copy.bytes) <= binding.device.shared_bytes / 8;
+        const i64 line_bytes = copy.is_picked_last ? copy.bytes : std::min<i64>(64, binding.count(copy.together) * copy.bytes);
+        bool is_staged = true;
+        for_each_reader([&](const Stage&, const Operand& each) { is_staged &= each.is_staged && first_computed(each); });
+        return is_staged && double(binding.count(copy.picked)) * double(line_bytes) <= binding.device.shared_bytes / 8;
     }
 
     const Binding& binding;

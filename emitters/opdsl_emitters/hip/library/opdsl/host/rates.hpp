@@ -30,12 +30,12 @@ struct Rates {
     double scan_step = 7.9, scan_entry = 8.2;
 
     // To find a tile, and to move its patches.
-    double tile = 25, patch = 51, patch_line = 7.8, patch_vector = 37, patch_end = 110, padded_line = 13;
+    double tile = 25, patch = 35, regular_vector = 30, patch_vector = 45, patch_end = 110, padded_vector = 30;
 
     // To go over its rows and elements.
     double tile_row = 200, segment = 50, staged_chunk = 2.3, staged_single = 3.3;
     double staged_element = 0.71, staged_operation = 0.097, staged_access = 0.31, direct = 20;
-    double short_row = 1.9, short_element = 6.1, summed = 47, summed_cell = 5.3;
+    double short_row = 1.9, single_row = 1, short_element = 4.5, summed = 47, summed_cell = 5.3;
 
     // The lines and the cycles of its accesses.
     double bank = 3.1, end_lines = 2.3, stored_end = 3, direct_loaded = 1.4, direct_stored = 2.7;

@@ -8,7 +8,7 @@ namespace opdsl {
 class ReadaheadFinder {
 public:
     ReadaheadFinder(const Loops& given, const Schedule& chosen)
-        : loops(given), binding(*given.binding), schedule(chosen) {}
+        : loops(given), binding(*given.binding), schedule(chosen), blocks(chosen.blocks * chosen.parts) {}
 
     Readahead find() const {
         Readahead found = {};
@@ -18,17 +18,13 @@ public:
         if (!is_possible || loops.elements() < 1024.0 * binding.device.compute_units) return found;
         double heaviest = 0, slices = 0;
         for (int o = 0; o < loops.stage->operand_count; ++o) heaviest = std::max(heaviest, bytes_of(o));
-        const i64 all_blocks = schedule.blocks * schedule.parts;
-        const double least_slice = getenv("SL") ? atof(getenv("SL")) : 8192;
-        found.group_bits = u16(bits_for(std::min<i64>(16, i64(least_slice * double(all_blocks) / (heaviest + 1)))));
-        const i64 group = 1 << found.group_bits, blocks = all_blocks / group;
         bool are_in_order = schedule.parts == 1;
         u64 seen = 0;
         for (int o = 0; o < loops.stage->operand_count && found.count < Readahead::most; ++o) {
             const int source = loops.operand(o).source;
             if (!is_read_whole(o) || bytes_of(o) < heaviest / 16 || seen >> source & 1) continue;
             // Each end gives up a vector, so that nothing outside the tensor is fetched.
-            const double slice = double(span(o) - 32) / double(all_blocks) * double(group);
+            const double slice = double(span(o) - 32) / double(blocks);
             if (slice < 64 || slice > 1 << 18) continue;
             found.inputs[found.count++] = {
                 reinterpret_cast<const char*>((binding.memory[source].lowest + 15) & -16),
@@ -37,7 +33,7 @@ public:
         }
         if (found.count == 0) return found;
 
-        const i64 units = binding.device.compute_units, at_once = schedule.blocks_at_once(binding.device) / group;
+        const i64 units = binding.device.compute_units, at_once = schedule.blocks_at_once(binding.device);
         const auto blocks_for = [&](double bytes) {
             return std::min(blocks, i64(bytes * double(units) / slices));
         };
@@ -94,6 +90,7 @@ private:
     const Loops& loops;
     const Binding& binding;
     const Schedule& schedule;
+    const i64 blocks;
 };
 
 }  // namespace opdsl

@@ -130,19 +130,25 @@ private:
         found.first = reinterpret_cast<char*>(first_byte(w, origins));
         found.view = operand.view, found.start = start(w, origins);
         found.gap = layout.gap, found.is_padded = window.is_padded;
-        const Tile::Sharing sharing = tile.sharing(w, schedule.threads);
-        found.vector_bits = sharing.vector_bits, found.line_bits = sharing.line_bits;
-        found.goes_down = sharing.lines > sharing.vectors;
+        found.line_bytes = layout.cells(0), found.lines = layout.cells(1);
+        found.per_line = 16 * tile.vectors_per_line(w), found.bytes = found.per_line * layout.lines();
+        // That is exact for multiples of 16 whose product with the divisor is below 2^36.
+        const auto inverse = [](i64 divisor) { return u32(divide_up(i64(1) << 32, divisor)); };
+        found.line_inverse = inverse(found.per_line), found.plane_inverse = inverse(found.per_line * found.lines);
+        found.turn = 16 * tile.regular_turn(w, schedule.threads);
+        const u32 lines = found.turn / found.per_line;
+        found.turn_stride = found.lines == 1 ? found.turn : lines * u32(layout.dimensions[1].stride);
+        found.turn_pitch = found.lines == 1 ? found.turn : lines * layout.dimensions[1].pitch;
         for (int d = 0; d < 3; ++d) {
             const PatchLayout::Dimension& each = layout.dimensions[d];
             const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
             found.bounds[d] = {each.count, each.unit, side, each.sign, int(each.low), int(each.high)};
             found.low[d] = each.sign ? 0 : int(std::clamp<i64>(each.low, 0, each.count)) * each.unit;
-            found.high[d] = int(each.sign ? each.count : std::clamp<i64>(each.high, 0, each.count)) * each.unit;
+            const int high = int(each.sign ? each.count : std::clamp<i64>(each.high, 0, each.count)) * each.unit;
+            found.length[d] = std::max(0, high - (d == 0) * layout.gap - found.low[d]);
             if (d) found.strides[d - 1] = u32(each.stride), found.pitches[d - 1] = u32(each.pitch);
         }
-        found.high[0] -= layout.gap;
-        if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = found.high[0] = 0;
+        if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = found.length[0] = 0;
 
         // An end of the tensor that is aligned is in no vector's way.
         const i64 first = first_byte(w, origins), offsets = i64(1) << 32;

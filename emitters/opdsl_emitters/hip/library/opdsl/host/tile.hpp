@@ -11,7 +11,7 @@ public:
         std::copy_n(chosen, max_tiled_loops, extents);
         is_possible = windows.are_possible;
         for (int w = 0; w < windows.count && is_possible; ++w) {
-            is_possible = patches[w].lay_out(loops, windows.at[w], extents);
+            is_possible = patches[w].lay_out(loops, windows.at[w], extents) && has_narrow_offsets(w);
             starts[w] = bytes, bytes += patches[w].shared_bytes();
         }
         is_possible = is_possible && has_few_loops() && has_one_pitch_for_each_view();
@@ -56,24 +56,28 @@ public:
 
     bool is_within_row(int loop) const { return loops.at[loop].level == Level::inner; }
 
-    // How work-items share the vectors of a patch: by these bits of their numbers, and with so many for each.
-    struct Sharing {
-        int vector_bits, line_bits;
-        int vectors, lines, planes;
-    };
-
-    Sharing sharing(int w, int threads) const {
+    // The farthest that a line of a patch starts from the start of its vector, in any tile.
+    int misalignment(int w) const {
         const PatchLayout& patch = patches[w];
-        const i64 vectors = divide_up(patch.cells(0), 16);
-        const int all = bits_for(threads), lines = bits_for(patch.cells(1)), planes = bits_for(patch.cells(2));
-        // A work-item's lines must agree in where their vectors start.
-        const int in_step = std::min(lines, 4 - __builtin_ctz(unsigned(patch.dimensions[1].pitch | 16)));
-        const int vector_bits =
-            std::min(std::max(std::min(3, bits_for(vectors)), all - lines - planes), all - in_step);
-        const int line_bits = std::min(lines, all - vector_bits);
-        return {vector_bits, line_bits, int(divide_up(vectors, 1 << vector_bits)),
-                int(divide_up(patch.cells(1), 1 << line_bits)),
-                int(divide_up(patch.cells(2), threads >> (vector_bits + line_bits)))};
+        const int o = windows.at[w].operand;
+        u64 steps = 16 | patch.dimensions[1].stride | patch.dimensions[2].stride;
+        for (int l = 0; l < loops.rank; ++l) {
+            if (extents[l] < loops.extent(l)) steps |= u64(loops.stride(loops.operand(o).view, l)) * extents[l];
+        }
+        const u64 unit = steps & -steps;
+        return int(16 - unit + (u64(loops.address(o)) + u64(patch.origin)) % unit);
+    }
+    int vectors_per_line(int w) const { return int(divide_up(misalignment(w) + patches[w].cells(0), 16)); }
+
+    // The vectors that so many work-items take at once if each is to find its own evenly apart, or else 0.
+    int regular_turn(int w, int threads) const {
+        const PatchLayout& patch = patches[w];
+        if (patch.cells(2) > 1) return 0;
+        if (patch.cells(1) == 1) return threads;
+        // Lines that lie so many apart start at the same place within a vector.
+        const int in_step = 16 >> __builtin_ctz(unsigned(patch.dimensions[1].pitch | 16));
+        const int group = in_step * vectors_per_line(w);
+        return threads / group * group;
     }
 
     const Windows& windows;
@@ -86,6 +90,11 @@ public:
     int patch_of_view[max_views];
 
 private:
+    // As `PlacedPatch` needs them, to divide by multiplying.
+    bool has_narrow_offsets(int w) const {
+        return patches[w].span() < INT32_MAX && 16 * i64(vectors_per_line(w)) * patches[w].lines() <= 1 << 18;
+    }
+
     // Operands that share a view must have the same strides in shared memory too.
     bool has_one_pitch_for_each_view() {
         std::fill_n(patch_of_view, loops.views, -1);

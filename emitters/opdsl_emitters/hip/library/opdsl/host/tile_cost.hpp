@@ -18,15 +18,13 @@ public:
         const PatchLayout& patch = tile.patches[w];
         const Window& window = tile.windows.at[w];
         const Operand& operand = loops.operand(window.operand);
-        const bool is_store = operand.role == Role::store, is_aligned = has_aligned_lines(w);
-        const Tile::Sharing sharing = tile.sharing(w, schedule.threads);
-        const double along = double(divide_up(patch.cells(0) + (is_aligned ? 0 : 8), 16 << sharing.vector_bits));
-        const double vectors = along * sharing.lines * sharing.planes;
-        const double turns = sharing.planes * (2 + std::min<double>(along, sharing.lines));
+        const bool is_store = operand.role == Role::store, is_aligned = tile.misalignment(w) == 0;
+        const int turn = tile.regular_turn(w, schedule.threads);
+        const double vectors = double(divide_up(tile.vectors_per_line(w) * patch.lines(), turn ? turn : schedule.threads));
         const double ends = is_store && !is_aligned ? patch.lines() / double(schedule.threads) : 0;
-        work.instructions += times * (rates.patch + turns * rates.patch_line + vectors * rates.patch_vector +
-                                      ends * rates.patch_end +
-                                      window.is_padded * sharing.lines * sharing.planes * rates.padded_line);
+        const double each = (turn ? rates.regular_vector : rates.patch_vector) +
+                            window.is_padded * rates.padded_vector;
+        work.instructions += times * (rates.patch + vectors * each + ends * rates.patch_end);
 
         const double bytes = double(patch.cells(0)) * patch.lines() / waves * filled();
         const double runs = bytes / double(patch.burst), slack = is_aligned ? 0 : 30;
@@ -68,8 +66,8 @@ public:
         const double finding = rates.segment + std::max(0, digits.segment_rank - 1) * rates.digit;
         const double computing = accesses * rates.staged_access + storing * stage.work * rates.staged_operation;
         if (schedule.has_short_rows) {
-            const double rows = double(divide_up(length, width) * width),
-                         elements = rounds * rows * double(tile.count(true));
+            // A row that is left over costs more than one of a whole chunk.
+            const double rows = length + length % width * rates.single_row, elements = rounds * rows * double(tile.count(true));
             work.instructions +=
                 rounds * (finding + rows * (rates.short_row + stage.row_work * rates.row_operation)) +
                 elements * (sweeps * rates.short_element + computing);
@@ -129,16 +127,6 @@ private:
     double filled() const {
         return loops.elements() / double(tile.tiles(false) * tile.count(false)) /
                double(tile.tiles(true) * tile.count(true));
-    }
-
-    bool has_aligned_lines(int w) const {
-        const PatchLayout& patch = tile.patches[w];
-        const int o = tile.windows.at[w].operand;
-        i64 all = loops.address(o) | patch.dimensions[1].stride | patch.dimensions[2].stride;
-        for (int l = 0; l < loops.rank; ++l)
-            all |=
-                tile.extents[l] < loops.extent(l) ? loops.stride(loops.operand(o).view, l) * tile.extents[l] : 0;
-        return all % 16 == 0;
     }
 
     // The most different words that 32 neighbouring work-items want of one bank.
