@@ -49,4 +49,8 @@ def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
         return None
     together = axes.difference(*(position.axes for position in positions))
     is_large = read.axes.issuperset(stage.outer + stage.inner) and not read.access.fixed
-    return k.Copy(read.access.tensor, picked=picked, together=together) if is_large and picked and together else None
+    return (
+        k.Copy(read.access.tensor, picked=picked, together=together)
+        if is_large and picked and together
+        else None
+    )

@@ -29,8 +29,6 @@ BODIES = {
     **dict.fromkeys(["amax_outer", "norm_alternate", "argmin_middle"], 1),
     **dict.fromkeys(["log_softmax", "standardize_outer", "norm_gradient", "cumsum_inner", "difference"], 2),
 }
-# A gather from a transposed table moves one element of each sector.
-UNTURNED = ("shuffle_rows",)
 # These serving ops move each byte once. The others have windows, several sweeps or lists.
 STREAMING = (
     *("write_cache", "rope_and_cache", "partial_rope", "join_keys", "greedy", "sample", "top_tokens"),
@@ -109,7 +107,7 @@ def test_traffic_of_a_survey_body(name):
             assert 0.8 < count < 1.25 * (BODIES[name] if kind is Kind.READ else 1), shown
         # A small call does better to spread over the GPU than to save sectors.
         is_large = traffic.least_sectors * SECTOR_BYTES > 16e6
-        if is_large and not (name in UNTURNED and case.tags["layout"] == "permuted"):
+        if is_large:
             excesses.append(traffic.sectors / sum(map(unavoidable_sectors, call.tensors.values())))
             assert excesses[-1] < 6, shown
     assert statistics.geometric_mean(excesses) < 1 + 0.6 * BODIES[name]

@@ -2,6 +2,9 @@
 
 import pytest
 
+from opdsl.api import lower
+from opdsl.verify.memory import lay_out
+from opdsl_emitters.hip import instance
 from tests.hip.machines import case_of, simulated
 from tests.hip.test_files import emit_hip
 from tests.support.random_ops import model_of
@@ -31,6 +34,13 @@ def test_the_arguments_of_every_kernel_fit(name, tmp_path):
     """The library asserts that."""
     assert emit_hip(source_of(name), tmp_path, "--op", "large").status == 0
     run(*hip_compiler("gfx942"), "-nogpuinc", "--cuda-host-only", "-fsyntax-only", tmp_path / "out/large.hip")
+
+
+def test_an_op_that_is_lowered_without_fusion_still_scatters(monkeypatch):
+    (op,) = model_of("op add(x: f32[..., n], at: i32[...], mut out: f32[r, n]) { out[r = at] += x }").ops
+    monkeypatch.setattr(instance, "lower", lambda op, chosen, **_: lower(op, chosen))
+    plan = simulated(64).check(case_of(op, "", x=lay_out((5, 60, 9), padding={0: 7}), at=(5, 60), out=(4, 9)))
+    assert "sorted scatter" not in plan
 
 
 def test_an_op_with_a_view_for_each_of_the_most_tensors():

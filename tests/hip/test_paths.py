@@ -52,7 +52,7 @@ def test_every_kernel_and_every_way_through_it(name, wave_size):
     taken = paths.check_all(simulated(wave_size), name)
     missed = kernels_of(name) - {way[:3] for way in taken}
     # No schedule of a sorted scatter is drawn, so its wide kernels take the far tensors below.
-    assert missed <= ({(2, "wide", False)} if name == "add_rows" else set())
+    assert missed <= ({(3, "wide", False)} if name == "add_rows" else set())
     traits = {way.trait for way in taken}
     assert [trait for trait in TRAITS.get(name, ()) if trait not in "\n".join(traits)] == []
     staged = "\n".join(way.trait for way in taken if way.variant == "staged")

@@ -168,6 +168,11 @@ def test_a_workgroup_that_is_too_large_is_not_counted(monkeypatch):
             "embed table=f16[400000,128] rows=i32[9000]",
         ),
         (
+            "embed table=f16[9000,512]:[1,9000] rows=i32[9000]",
+            "first transposed into the workspace. It is not contiguous",
+            "embed table=f16[9000,512] rows=i32[9000]",
+        ),
+        (
             "top_tokens logits=f32[8,9000] count=9000",
             "The workspace adds",
             "top_tokens logits=f32[64,9000] count=2",

@@ -33,7 +33,7 @@ RACES = {
 }
 
 
-FUSED = functools.partial(lower, fuse=True)
+FUSED = functools.partial(lower, fuse=True, pack=True)
 LOWERINGS = pytest.mark.parametrize("lowering", [lower, FUSED], ids=["plain", "fused"])
 RARE = {
     "a norm's derivative": """op f(g: f32[..., d], x: f32[..., d]) -> (dx: f32[..., d], dw: f32[d]) {

@@ -178,7 +178,12 @@ class StageOperands:
         cause = f"one kernel has {len(operands)} operands, with {self.view_count} sets of strides"
         stores = self.stage.stores
         may_sort = any(isinstance(each, k.SortedScatter) or isinstance(each.value, k.TopK) for each in stores)
-        _require(self.argument_bytes(8) + may_sort * _SORT_STEP_BYTES, MAX_ARGUMENT_BYTES, "bytes of kernel arguments", cause)
+        _require(
+            self.argument_bytes(8) + may_sort * _SORT_STEP_BYTES,
+            MAX_ARGUMENT_BYTES,
+            "bytes of kernel arguments",
+            cause,
+        )
         _require(self.view_count, _MAX_VIEWS, "sets of strides in one kernel")
 
     def is_per_element(self, item: k.Step | k.Store) -> bool:

@@ -56,7 +56,9 @@ class Vectors:
         self.op = kernel.op
         self.layouts = {tensor.name: tensor.shape.axes for tensor in self.op.tensors}
         # A copy is seldom made.
-        self.layouts |= {t.name: self.layouts[t.copy.tensor] if t.copy else t.axes for t in kernel.temporaries}
+        self.layouts |= {
+            t.name: self.layouts[t.copy.tensor] if t.copy else t.axes for t in kernel.temporaries
+        }
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
         stores = [store for store in stage.stores if not isinstance(store, k.PartialSums)]
         items: list[Memory] = ([*loads, *stores] if stage.inner else [*stores, *loads]) or [*stage.stores]

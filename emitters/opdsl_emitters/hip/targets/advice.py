@@ -30,7 +30,12 @@ class _Adviser:
         for name, kind in dict.fromkeys((flow.tensor, flow.kind) for flow in self.flows):
             if name != WORKSPACE:
                 yield from self.of_tensor([f for f in self.flows if (f.tensor, f.kind) == (name, kind)])
-        if (sectors := sum(flow.sectors for flow in self.flows if flow.tensor == WORKSPACE)) > self.notable:
+        sectors = sum(flow.sectors for flow in self.flows if flow.tensor == WORKSPACE)
+        for read in self.packing_reads():
+            if flaw := self.flaw(read.tensor, "It"):
+                sectors -= 2 * read.sectors
+                yield 2 * read.sectors, f"`{read.tensor}` is first transposed into the workspace. {flaw}"
+        if sectors > self.notable:
             yield (
                 sectors,
                 f"The workspace adds {sectors / max(1, self.traffic.least_sectors):.0%} to the traffic. "
@@ -38,6 +43,16 @@ class _Adviser:
                 "other positions than their own. Gather from inputs and not from computed values, and "
                 "reduce before you sort or scatter.",
             )
+
+    def packing_reads(self) -> Iterator[Flow]:
+        """Those of the first launches, which only move one whole tensor into the workspace."""
+        for number in range(len(self.traffic.launches)):
+            match [flow for flow in self.flows if flow.launch == number]:
+                case [Flow(kind=Kind.READ) as read, written] if read.tensor != written.tensor == WORKSPACE:
+                    if math.isclose(read.counts.used_bytes, written.counts.used_bytes, rel_tol=0.5):
+                        yield read
+                case _:
+                    return
 
     def of_tensor(self, flows: list[Flow]) -> Iterator[tuple[float, str]]:
         name, done, size = flows[0].tensor, _DONE[flows[0].kind], self.layout(flows[0].tensor).dtype.size

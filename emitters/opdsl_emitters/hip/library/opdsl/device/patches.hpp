@@ -169,7 +169,8 @@ private:
         return has_line(vector) & (u32(vector.byte + 15 - low[0]) < u32(length[0] + 15));
     }
     OPDSL_DEVICE bool has_all(const Vector& vector) const {
-        return has_line(vector) & (u32(vector.byte - low[0]) < u32(max(length[0] - 15, 0)));
+        const u32 starts = max(length[0] - 15, 0);
+        return has_line(vector) & (u32(vector.byte - low[0]) < starts);
     }
 
     // Many bytes are under way together, since each tile of a call may have the whole of a small tensor.
