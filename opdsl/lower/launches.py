@@ -68,8 +68,6 @@ def _conflicts(kernel: k.Kernel, earlier: k.Stage, later: k.Stage) -> Iterator[t
 def _may_meet(kernel: k.Kernel, store: k.Access, read: k.Access) -> bool:
     op = kernel.op
     results, inputs = ({tensor.name: tensor for tensor in group} for group in (op.results, op.inputs))
-    # Where a packed copy is skipped, its readers read the input.
-    inputs |= {t.name: inputs[t.copy.tensor] for t in kernel.temporaries if t.copy and t.copy.picked}
     if store.tensor in results and read.tensor in inputs:
         return op.may_share(results[store.tensor], inputs[read.tensor])
     return store.tensor == read.tensor

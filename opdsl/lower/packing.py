@@ -7,14 +7,19 @@ tell how a table lies, so the copy is one that a back end may skip.
 from attrs import evolve
 
 from opdsl.lower import kernel as k
-from opdsl.lower.rewriting import rewrite
+from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.temporaries import Temporaries
 
 
 def pack_tables(stages: tuple[k.Stage, ...], temporaries: Temporaries) -> tuple[k.Stage, ...]:
     """The stages that fill the copies, and then the given ones, which read those."""
     op = temporaries.op
-    inputs = {each.name: each for each in op.inputs if not each.mutable}
+    # No store can reach these, so it does not matter whether or when they are copied.
+    inputs = {
+        each.name: each
+        for each in op.inputs
+        if not (each.mutable or any(op.may_share(result, each) for result in op.results))
+    }
     copies: dict[k.Copy, k.Stage] = {}
 
     def from_copy(stage: k.Stage, step: k.Step) -> k.Step:
@@ -43,7 +48,7 @@ def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
     store, axes = stage.stores[0], frozenset(read.access.axes)
     if isinstance(store, k.SortedScatter) and isinstance(read, k.Load):
         picked, positions = axes & store.over, [store.key]
-    elif isinstance(read, k.Gather) and not any(read.affine):
+    elif isinstance(read, k.Gather) and _is_random(read):
         picked, positions = frozenset(read.indexed), list(read.operands)
     else:
         return None
@@ -54,3 +59,10 @@ def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
         if is_large and picked and together
         else None
     )
+
+
+def _is_random(gather: k.Gather) -> bool:
+    """Whether data, and not only an index, moves its positions along each of their axes."""
+    steps = reached([k.Store(gather.access, position) for position in gather.operands])
+    of_data = {axis for step in steps if isinstance(step, k.Load | k.Gather) for axis in step.axes}
+    return not any(gather.affine) and all(position.axes <= of_data for position in gather.operands)

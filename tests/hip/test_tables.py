@@ -1,9 +1,10 @@
-"""Gathers from large tables: through tiles, from packed copies, and which of those a call gets."""
+"""Gathers from large tables: from packed copies, and which calls get those."""
 
 import itertools
 
 import pytest
 
+from opdsl.api import lower
 from opdsl.model import DType
 from opdsl.runtime.binding import bind
 from opdsl.runtime.target import TensorLayout
@@ -19,18 +20,12 @@ op rows(x: f16[r, n], at: i64[m]) -> (out: f16[m, n]) { out = x[r = at] }
 op columns(x: u8[..., n], y: u8[..., n]?, at: i32[m]) -> (out: u8[..., m]) {
     out = x[n = at] + x[n = at + 1] + (y ?? 3)[n = at] + x[n = 0]
 }
-op along(x: f64[m, n], at: i32[m, k]) -> (out: f64[m, k], total: f64[m]) {
-    out = x[n = at]
-    total = sum(x[n = at], k)
-}
 op added(x: f32[m, n], at: i32[m], w: f32[r]) -> (out: f32[r, n]) { out[r = at] += x }
 op two_stages(x: i32[m, n], at: i32[m, k]) -> (picked: i32[m, k, n], doubled: i32[m, n]) {
     picked = x[m = at]
     doubled = 2 * x
 }
 """)
-THROUGH_TILES = {"rows": "x[r]", "columns": "x[n]", "along": "x[n]"}
-PACKED = ("rows", "columns", "added", "two_stages")
 
 
 @pytest.mark.parametrize("op", OPS.ops, ids=lambda op: op.name)
@@ -41,9 +36,7 @@ def test_random_layouts(op):
         machine = simulated(64 if number % 2 else 32)
         with machine.drawing_schedules(1 + number):
             plans += machine.check(case)
-    assert ("store x_copy" in plans) == (op.name in PACKED)
-    if op.name in THROUGH_TILES:
-        assert f"load {THROUGH_TILES[op.name]}: in vectors, through shared memory" in plans
+    assert "store x_copy: in vectors, through shared memory" in plans
 
 
 @pytest.mark.parametrize("gpu", GPUS)
@@ -53,7 +46,7 @@ def test_random_layouts(op):
         (50000, 50000, False, 1, "aligned"),
         (50000, 50000, True, 2, "aligned"),
         (50000, 2000, True, 1, ""),
-        (128, 4096, True, 1, "staged"),
+        (16, 4096, True, 1, ""),
     ],
 )
 def test_a_table_is_packed_only_if_it_is_transposed_long_and_mostly_read(
@@ -65,3 +58,10 @@ def test_a_table_is_packed_only_if_it_is_transposed_long_and_mostly_read(
     assert launch_count(plan) == launches, plan
     assert f"kernel: {kernel}" in plan.partition("stage 2")[2], plan
     assert ("workspace: 0 bytes" in plan) == (launches == 1)
+
+
+@pytest.mark.parametrize("position", ["index(j) // 2", "index(j) + starts", "(index(j) + 5) % size(n)"])
+def test_positions_that_follow_an_index_need_no_copy(position):
+    source = f"op f(x: f16[m, n], starts: i32[m]) -> (out: f16[m, j: size(n)]) {{ out = x[n = {position}] }}"
+    (op,) = model_of(source).ops
+    assert lower(op, next(op.instances()), pack=True).temporaries == ()

@@ -57,15 +57,6 @@ def test_sums_whose_axes_overlap_share_a_pass():
     check(op, 6)
 
 
-def test_a_packed_copy_that_is_skipped_leaves_its_input_unprotected():
-    """`doubled` may be in the memory of `x`."""
-    source = """op f(x: f32[m, n], at: i32[m, k]) -> (picked: f32[m, k, n], doubled: f32[m, n]) {
-        picked = x[m = at]  doubled = 2 * x }"""
-    (op,) = model_of(source).ops
-    assert shapes_of(op) == [(1, None), (2, {"n"})]
-    check(op, 8)
-
-
 def test_a_back_end_bounds_a_launch():
     assert max(count for count, _ in shapes_of(SERVING.op("route_grouped"), lambda s: len(s) <= 2)) == 2
 

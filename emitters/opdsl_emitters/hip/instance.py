@@ -124,9 +124,7 @@ def _temporary(code: CodeWriter, kernel: k.Kernel, axes: Axes, number: int, temp
             f"/*apart_from=*/{bit_set(map(place, copy.apart_from))}",
         ]
     if copy and copy.picked:
-        is_picked_last = kernel.op.parameter(copy.tensor).shape.axes[-1] in copy.picked
         fields += [f"/*picked=*/{axes.set(copy.picked)}", f"/*together=*/{axes.set(copy.together)}"]
-        fields.append(f"/*is_picked_last=*/{str(is_picked_last).lower()}")
     return f"{{{', '.join(fields)}}}"
 
 

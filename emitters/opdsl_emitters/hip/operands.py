@@ -18,7 +18,7 @@ MAX_ARGUMENT_BYTES = 4096
 _GEOMETRY_BYTES = {4: 244, 8: 224}
 """By the bytes of an offset."""
 _SORT_STEP_BYTES = 160
-_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 184, 144
+_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 192, 144
 _MAX_RANK = 8
 
 
@@ -373,10 +373,6 @@ class StageOperands:
             "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
             "positions_vary": positions_vary,
             "needs_whole": isinstance(item, k.WholeStore),
-            "stages_table": not is_store
-            and operand.is_per_element
-            and len(positions) == len(subscripts_of(item)) == 1
-            and item.axes.issuperset(self.stage.outer + self.stage.inner),
         }
         operand.flags = [flag for flag, holds in traits.items() if holds]
         if isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:

@@ -146,7 +146,6 @@ struct Temporary {
     u64 apart_from = 0;
     // It may pay if these axes are read at computed positions, and those are the innermost only in the copy.
     AxisSet picked = 0, together = 0;
-    bool is_picked_last = false;  // Whether the tensor's last declared axis is one of the former.
 };
 
 struct Instance {
@@ -282,6 +281,8 @@ struct PatchBounds {
     int side, sign, low, high;
 };
 
+constexpr u32 no_vector = 1;
+
 // What a tile has of one tensor: planes of lines of bytes.
 struct Patch {
     char* first;                 // Its first byte, if the offset of its view is 0.
@@ -294,6 +295,7 @@ struct Patch {
     u32 turn, turn_stride, turn_pitch;
     int low[3], length[3];       // What exists of it in an inner tile.
     u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
+    u32 ends[2];                 // The low bits of the addresses of those that do not, or `no_vector`.
     int gap;                     // The bytes at the end of a line's last cell that are no part of it.
     int is_padded;               // Whether the cells that do not exist are read, and so must be 0.
     PatchBounds bounds[3];

@@ -21,13 +21,14 @@ struct Batch {
         complete_loads<W>(chunks, arguments);
     }
 
-    // Gives `visit` the number of each chunk that has elements.
-    template <class A, class F>
+    // Gives `visit` the number of each chunk that has elements. Columns are often short, and have no gaps.
+    template <bool IsColumn, class A, class F>
     OPDSL_DEVICE void for_each_chunk([[maybe_unused]] const A& arguments, F visit) {
         OPDSL_UNROLL
         for (int k = 0; k < Size; ++k) {
             if (places[k].mask.is_empty()) {
-                if (C::is_whole) return;  // Only the end of the row leaves those out.
+                // If all hung on the first, NVIDIA's compiler would wait for that before it loaded the others.
+                if (IsColumn && k > 0) return;
                 continue;
             }
             if constexpr (LoadsWeightsLate) {

@@ -84,7 +84,7 @@ struct Hold {
             given.chunks[k].pass(element, with_inputs, is_aiming);
         };
         given.aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, true); });
-        given.for_each_chunk(arguments, [&](int k) {
+        given.template for_each_chunk<K::is_across_rows>(arguments, [&](int k) {
             OPDSL_UNROLL
             for (int i = 0; i < B::width; ++i) {
                 const int element = in_order(i, B::width);

@@ -48,20 +48,13 @@ struct Ready {
     template <class A> OPDSL_DEVICE void complete(const A&) {}
 };
 
-enum class Gathering { none, elements, vectors, staged };
-template <class O, class C>
-constexpr Gathering gathering = [] {
-    if (Addressing<O>::computed == 0) return Gathering::none;
-    if (way<O, C> == Way::staged) return Gathering::staged;
-    const bool is_whole = C::is_aligned && C::width > 1 && !O::positions_vary && O::motion != Motion::strided;
-    return is_whole ? Gathering::vectors : Gathering::elements;
-}();
-
-template <class O, class C, Role = O::role, Gathering = gathering<O, C>>
+template <class O, class C, Role = O::role, bool Gathers = (Addressing<O>::computed > 0),
+          bool GathersVectors =
+              (C::is_aligned && C::width > 1 && !O::positions_vary && O::motion != Motion::strided)>
 struct Input;
 
-template <class O, class C>
-struct Input<O, C, Role::load, Gathering::none> : Loaded<O, C> {
+template <class O, class C, bool Ignored>
+struct Input<O, C, Role::load, false, Ignored> : Loaded<O, C> {
     static constexpr int which = way<O, C> == Way::tap ? Which::ready : O::is_shared ? Which::shared : Which::kept;
     static constexpr bool aims = false;
 
@@ -83,7 +76,7 @@ struct Input<O, C, Role::load, Gathering::none> : Loaded<O, C> {
 
 // A gather whose positions may differ from element to element.
 template <class O, class C>
-struct Input<O, C, Role::load, Gathering::elements> : Ready {
+struct Input<O, C, Role::load, true, false> : Ready {
     using Where = Addressing<O>;
     Table<typename O::Element, Where::computed, typename C::Word> table;
     Strip<C> strip;
@@ -104,7 +97,7 @@ struct Input<O, C, Role::load, Gathering::elements> : Ready {
 // A gather whose positions only shift the whole chunk. The walker first evaluates one element of each chunk, for
 // nothing but to aim these, so that their loads are under way together.
 template <class O, class C>
-struct Input<O, C, Role::load, Gathering::vectors> : Ready {
+struct Input<O, C, Role::load, true, true> : Ready {
     using Where = Addressing<O>;
     static constexpr bool aims = true;
     Table<typename O::Element, Where::computed, typename C::Word> table;
@@ -128,35 +121,9 @@ struct Input<O, C, Role::load, Gathering::vectors> : Ready {
     }
 };
 
-// A gather from a tile, which has the whole axis.
-template <class O, class C>
-struct Input<O, C, Role::load, Gathering::staged> : Ready {
-    using Where = Addressing<O>;
-    using T = typename O::Element;
-    u32 starts[C::width];
-    Strip<C> strip;
-    Subscripted<1, u32> subscript;
-
-    template <class A, class P>
-    OPDSL_DEVICE void start(const A& arguments, const P& place) {
-        strip = Where::template strip<C>(arguments, place), subscript = Where::template subscripts<C>(arguments);
-        OPDSL_UNROLL
-        for (int i = 0; i < C::width; ++i) starts[i] = Where::cell_offset(arguments, strip, i);
-    }
-
-    OPDSL_DEVICE auto at(int element, bool) const {
-        return [this, element](i64 position) {
-            Piece<sizeof(T)> found = {};
-            if (Where::has_cells(strip) & subscript.has({position}))
-                found = shared_piece<sizeof(T)>(starts[element] + u32(position) * subscript.strides[0]);
-            return widen(bit_cast<T>(found));
-        };
-    }
-};
-
 // A position: the offset in a view whose strides count elements.
-template <class O, class C>
-struct Input<O, C, Role::index, Gathering::none> : Ready {
+template <class O, class C, bool Ignored>
+struct Input<O, C, Role::index, false, Ignored> : Ready {
     typename C::Word first, step;
 
     template <class A, class P>
@@ -174,8 +141,8 @@ struct Input<O, C, Role::index, Gathering::none> : Ready {
 };
 
 // Random numbers. Their motion is that of a vector if a chunk's counters follow on.
-template <class O, class C>
-struct Input<O, C, Role::state, Gathering::none> : Ready {
+template <class O, class C, bool Ignored>
+struct Input<O, C, Role::state, false, Ignored> : Ready {
     static constexpr bool is_run = way<O, C> == Way::vector && C::width % 4 == 0;
     Choose<is_run, UniformRun<(C::width + 3) / 4 * 4>, Uniforms> state;
 
@@ -189,7 +156,7 @@ struct Input<O, C, Role::state, Gathering::none> : Ready {
 };
 
 // An attribute, a size or a presence.
-template <class O, class C, Role, Gathering>
+template <class O, class C, Role, bool, bool>
 struct Input : Ready {
     using T = typename O::Element;
     i64 bits;

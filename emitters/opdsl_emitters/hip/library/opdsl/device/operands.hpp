@@ -49,7 +49,6 @@ struct Described {
     static constexpr bool may_broadcast = false;   // Along the vector, which only the call can tell.
     static constexpr bool positions_vary = false;  // Its computed ones, along the vector.
     static constexpr bool needs_whole = false;     // It counts as absent if its tensor is broadcast.
-    static constexpr bool stages_table = false;    // A tile has all of the one axis that it gathers along.
 };
 
 template <class T> using Load = Described<Role::load, T>;
@@ -104,8 +103,7 @@ struct Addressing<O, List<Subscripts...>> {
     static constexpr int computed = (0 + ... + (Subscripts::kind == Subscript::computed));
     static constexpr int first_affine = O::argument + 1 + (O::members > 1),
                          first_computed = first_affine + 2 * affine;
-    static constexpr bool is_staged =
-        O::role <= Role::store && (computed == 0 || O::stages_table) && O::update == Update::replace;
+    static constexpr bool is_staged = O::role <= Role::store && computed == 0 && O::update == Update::replace;
 
     // Its chunk, without the elements that are absent or whose affine positions are out of range.
     template <class C, class A, class P>
@@ -158,17 +156,13 @@ struct Addressing<O, List<Subscripts...>> {
     template <class C>
     OPDSL_DEVICE static bool has_cells(const Strip<C>& strip) { return !O::is_optional || !strip.mask.is_empty(); }
 
-    // Of an element of a staged chunk. The first argument is then an offset in shared memory.
-    template <class C, class A>
-    OPDSL_DEVICE static u32 cell_offset(const A& arguments, const Strip<C>& strip, int element) {
-        const u32 first = strip.start + u32(arguments.of[O::argument].number);
-        return first + (element ? arguments.tiling.distances[element][O::view] : 0);
-    }
-
+    // An element of a staged chunk. The first argument is then an offset in shared memory.
     template <class C, class A>
     OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
         const u32 apart = O::members > 1 ? member * u32(arguments.of[O::argument + 1].number) : 0;
-        return shared_piece<sizeof(typename O::Element)>(cell_offset(arguments, strip, element) + apart);
+        const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
+        return shared_piece<sizeof(typename O::Element)>(
+            first + (element ? arguments.tiling.distances[element][O::view] : 0));
     }
 
 private:

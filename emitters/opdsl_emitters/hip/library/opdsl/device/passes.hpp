@@ -80,7 +80,7 @@ private:
         constexpr int along = B::width / rows;
         typename T::template Terms<along> terms;
         batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
-        batch.for_each_chunk(walker.arguments, [&](int k) {
+        batch.template for_each_chunk<K::is_across_rows>(walker.arguments, [&](int k) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) {
                 OPDSL_UNROLL

@@ -76,8 +76,20 @@ public:
     OPDSL_DEVICE void load() const {
         if (length[0] == 0) return;
         const bool is_at_an_end = offset - patch.lowest >= patch.safe_offsets;
-        if (is_at_an_end) return for_each_vector([&](const Vector& vector) { load_exactly(vector); });
-        for_all_transfers</*AreWhole=*/false>([](auto... range) { start_copies(range...); });
+        const u32 first = is_at_an_end ? patch.ends[0] : no_vector, last = is_at_an_end ? patch.ends[1] : no_vector;
+        const auto is_an_end = [&](const char* at) { return (low_bits(at) == first) | (low_bits(at) == last); };
+        const auto copy = [](auto... range) { start_copies(range...); };
+        if (patch.turn && !is_at_an_end) return transfer_evenly</*AreWhole=*/false>(copy);
+        copy(16 * thread_index(), 16 * threads, patch.bytes, [&](u32 flat) {
+            const Vector vector = vector_at(flat);
+            char* const at = before + distance(vector);
+            const bool is_within = !is_an_end(at);
+            return Transfer{at, vector.shared, bool(has_some(vector) & is_within)};
+        });
+        if (!is_at_an_end) return;
+        for_each_vector([&](const Vector& vector) {
+            if (has_some(vector) && is_an_end(before + distance(vector))) load_bytes(vector);
+        });
     }
 
     // Sets all that does not exist to 0.
@@ -98,12 +110,19 @@ public:
     }
 
     OPDSL_DEVICE void store() const {
-        for_all_transfers</*AreWhole=*/true>([](u32 flat, u32 step, u32 end, auto next) {
-            OPDSL_ROLLED
-            for (; flat < end; flat += step) {
-                if (const Transfer each = next(flat); each.is_wanted) write(each.at, shared_piece<16>(each.shared));
-            }
-        });
+        if (patch.turn) {
+            transfer_evenly</*AreWhole=*/true>([](u32 flat, u32 step, u32 end, auto next) {
+                OPDSL_ROLLED
+                for (; flat < end; flat += step) {
+                    const Transfer each = next(flat);
+                    write(each.at, shared_piece<16>(each.shared));
+                }
+            });
+        } else {
+            for_each_vector([&](const Vector& vector) {
+                if (has_all(vector)) write(before + distance(vector), shared_piece<16>(vector.shared));
+            });
+        }
         const u32 all_offsets = (start + low[0]) | length[0] | patch.pitches[0] | patch.pitches[1];
         if (all_offsets % 16 == 0) return;
         OPDSL_ROLLED
@@ -129,22 +148,15 @@ private:
     }
 
     // Gives `visit` the arguments of `start_copies`, for the vectors that lie within lines, or all that meet them.
+    // A work-item goes along the only line, or down lines that all start at the same place within a vector.
     template <bool AreWhole, class F>
-    OPDSL_DEVICE void for_all_transfers(F visit) const {
-        const auto is_wanted = [&](const Vector& vector) { return AreWhole ? has_all(vector) : has_some(vector); };
+    OPDSL_DEVICE void transfer_evenly(F visit) const {
         const u32 own = 16 * thread_index();
-        if (!patch.turn) {
-            return visit(own, 16 * threads, patch.bytes, [&](u32 flat) {
-                const Vector vector = vector_at(flat);
-                return Transfer{before + distance(vector), vector.shared, is_wanted(vector)};
-            });
-        }
-        // A work-item goes along the only line, or down lines that all start at the same place within a vector.
         const int from = start % 16 + low[0], margin = 15 * AreWhole;
         const u32 first = own + (patch.lines == 1 ? (from + margin) & ~15 : low[1] * patch.per_line);
         const u32 end = patch.lines == 1 ? from + length[0] - margin : (low[1] + length[1]) * patch.per_line;
         const Vector vector = vector_at(first);
-        if (own >= patch.turn || !is_wanted(vector)) return;
+        if (own >= patch.turn || !(AreWhole ? has_all(vector) : has_some(vector))) return;
         visit(first, patch.turn, end, [&, far = distance(vector), shared = vector.shared](u32) mutable {
             const Transfer each = {before + far, shared, true};
             far += patch.turn_stride, shared += patch.turn_pitch;
@@ -173,12 +185,11 @@ private:
         return has_line(vector) & (u32(vector.byte - low[0]) < starts);
     }
 
-    // Many bytes are under way together, since each tile of a call may have the whole of a small tensor.
-    OPDSL_DEVICE void load_exactly(const Vector& vector) const {
+    // Many are under way together, since each tile of a call may have the whole of a small tensor.
+    OPDSL_DEVICE void load_bytes(const Vector& vector) const {
         const char* const at = before + distance(vector);
-        if (has_all(vector)) return void(shared_piece<16>(vector.shared) = read<16>(at));
         OPDSL_ROLLED
-        for (int half = 0; half < 16 && has_some(vector); half += 8) {
+        for (int half = 0; half < 16; half += 8) {
             u32 bytes[8] = {};
             OPDSL_UNROLL
             for (int i = 0; i < 8; ++i) {

@@ -70,6 +70,9 @@ constexpr int largest_state(List<Passes...>) {
 template <class... Passes>
 constexpr bool are_plain(List<Passes...>) { return (true && ... && Passes::is_plain); }
 
+template <class... Passes>
+constexpr bool take_positions(List<Passes...>) { return (false || ... || Passes::takes_positions); }
+
 template <class... Operands>
 constexpr int count_staged(List<Operands...>) { return (0 + ... + Addressing<Operands>::is_staged); }
 
@@ -138,7 +141,9 @@ struct Shape {
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
         if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
         if (is_resident && selects) return short_row_chunks(width, clamped(36 / loaded, 1, 4));
-        if (has_columns && !is_plain) return clamped(32 / loaded, 1, 8);
+        // Each chunk has code for every way to move it, in every sweep.
+        if (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))) return loaded <= 18 ? 2 : 1;
+        if (has_columns && !is_plain) return clamped(32 / loaded, 1, take_positions(Passes{}) ? 4 : 8);
         return clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
     }();
 

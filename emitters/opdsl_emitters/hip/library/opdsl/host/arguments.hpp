@@ -100,8 +100,7 @@ private:
         if (!loops.is_accessed(o)) return;
         if (staging && operand.is_staged) {
             own.put_word(staging->cell(o, origins));
-            if (has_computed(operand)) own.put_word(binding.count(AxisSet(1) << own_axis(operand)));
-            if (own_axis(operand) >= 0) own.put_word(staging->own_pitch(o));
+            if (operand.members > 1) own.put_word(staging->member_pitch(o));
             return;
         }
         own.put_word((Integer(loops.address(o)) - origins[operand.view]).value);

@@ -40,7 +40,7 @@ public:
     // False if it cannot be done.
     bool deal() {
         schedule.part_length = schedule.length;
-        schedule.threads = fixed_threads ? fixed_threads : schedule.size;
+        schedule.threads = fixed_threads ? fixed_threads : usual_threads;
         schedule.shared_bytes = schedule.tile_bytes;
         if (stage.inner && !(form_teams() && split())) return false;
         if (stage.inner) reserve();
@@ -50,7 +50,8 @@ public:
         const bool is_map = !stage.inner && !schedule.is_staged();
         const bool is_thin = is_map && schedule.units < 1024 * device.compute_units;
         const i64 at_once = is_thin ? schedule.threads : schedule.units_at_once(stage);
-        schedule.units_per_block = at_once * divide_up(divide_up(schedule.units, at_once), most_blocks());
+        const i64 rounds = divide_up(schedule.units, at_once);
+        schedule.units_per_block = at_once * std::max<i64>(divide_up(rounds, most_blocks()), 1 + are_light(rounds));
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
         return true;
     }
@@ -59,7 +60,7 @@ public:
     static Schedule for_merging(const Loops& loops, Schedule schedule) {
         const int wave_size = loops.binding->device.wave_size, team = power_of_two_above(schedule.parts, 256);
         schedule.team = team > 32 ? std::max(team, wave_size) : team, schedule.abreast = 1;
-        schedule.threads = team > 32 ? schedule.team : 128;
+        schedule.threads = team > 32 ? schedule.team : usual_threads;
         if (loops.stage->across) schedule.units = loops.rows();
         schedule.part_length = schedule.stashed = 0;
         schedule.board_bytes = 8 * schedule.kernel->board_bytes,
@@ -71,6 +72,16 @@ public:
     }
 
 private:
+    // Whether so many workgroups would each move so little that starting them is a large part of their time.
+    bool are_light(i64 blocks) const {
+        if (!schedule.is_aligned() || schedule.parts > 1 || fixed_threads || stage.across) return false;
+        if (blocks < (device.schedule_seed ? 2 : 4 * schedule.blocks_at_once(device))) return false;
+        double bytes = 0;
+        for (int o = 0; o < stage.operand_count; ++o)
+            bytes += loops.is_accessed(o) ? loops.footprint(o) * loops.operand(o).bytes : 0;
+        return bytes < 45.0 * double(blocks) * schedule.threads;
+    }
+
     // Each workgroup on tiles leaves one of the partial sums. With whole rows, it does so only once.
     i64 most_blocks() const {
         if (!stage.across || !schedule.is_staged()) return device.max_blocks;

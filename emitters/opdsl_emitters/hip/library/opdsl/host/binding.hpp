@@ -161,7 +161,7 @@ private:
         const Kernel& kernel = aligned.function ? aligned : stage.kernels[int(Variant::strided)];
         const i64 batches = divide_up(count(stage.inner), kernel.width * kernel.batch);
         const int team = tightest_team(batches, kernel.max_threads, device);
-        const int threads = spans_block(team, 1) ? team : 128;
+        const int threads = spans_block(team, 1) ? team : usual_threads;
         const i64 teams = device.compute_units * occupancy(kernel, threads, 0, device) * (threads / team);
         const i64 pieces = product(divide_up(batches, team), count(stage.outer & ~stage.across));
         return std::min(divide_up(count(stage.across), 2), std::max<i64>(1, teams / std::max<i64>(1, pieces)));

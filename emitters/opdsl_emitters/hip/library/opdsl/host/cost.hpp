@@ -26,9 +26,6 @@ public:
         return (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + other_launches;
     }
 
-    // After `time`: whether a workgroup takes longer to start than its bytes take to move.
-    bool is_bound_by_starts() const { return rates.workgroup > schedule.threads / 32.0 * work.memory; }
-
 private:
     // Of so many workgroups that run at once.
     double time_of(double count) const {

@@ -33,14 +33,6 @@ struct Box {
 
 inline i64 wrapping_product(i64 a, i64 b) { return (Integer(a) * b).value; }
 
-// The first of an operand's subscripts that is computed, or null.
-inline const Subscript* first_computed(const Operand& operand) {
-    const Subscript* const end = operand.subscripts + operand.subscript_count;
-    const auto found = std::find_if(operand.subscripts, end,
-                                    [](const Subscript& each) { return each.kind == Subscript::computed; });
-    return found == end ? nullptr : found;
-}
-
 class Loops {
 public:
     // A workgroup may own some points of the `shared` axes, in all stages of its launch.

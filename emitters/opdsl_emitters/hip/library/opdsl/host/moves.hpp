@@ -39,7 +39,7 @@ public:
         work.instructions += times * instructions();
         // Such additions meet in shared memory.
         if (operand.update == Update::add_atomically) return;
-        work.lines += times * requests * asked.units_of(128);
+        work.lines += times * requests * asked.units_of(128) * (is_scattered ? rates.random_line : 1);
         work.cache += times * cache_cycles() * unshared;
         if (!is_tap)
             work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;

@@ -37,11 +37,10 @@ public:
             insert({l, tile[l] + along.before + along.after, stride, along.low + along.before,
                     along.high + along.before, tile[l] < loops.extent(l), along.before});
         }
-        if (const int axis = own_axis(operand); axis >= 0) {
-            const i64 stride = loops.binding->stride(operand.source, axis) * operand.bytes;
-            const i64 size = loops.binding->count(AxisSet(1) << axis);
-            if (std::abs(stride) > INT32_MAX || size == 0 || size > largest) return false;
-            if (stride && size > 1) insert({own, int(size), stride, 0, size, false, 0});
+        if (operand.members > 1) {
+            const i64 stride = loops.binding->stride(operand.source, operand.member_axis) * operand.bytes;
+            if (std::abs(stride) > INT32_MAX) return false;
+            insert({members, operand.members, stride, 0, operand.members, false, 0});
         }
         return std::all_of(sorted, sorted + count, [&](const Extent& each) { return add(each); });
     }
@@ -55,7 +54,7 @@ public:
     }
     int lines() const { return cells(1) * cells(2); }
 
-    static constexpr int own = max_tiled_loops;  // Stands for a loop along the operand's `own_axis`.
+    static constexpr int members = max_tiled_loops;  // Stands for a loop.
 
     struct Dimension {
         int loop;  // The one along which the tile's position decides what exists, or -1.
@@ -100,13 +99,13 @@ private:
         }
         if (stride && stride < burst + 32) burst += stride * (extent.count - 1);
 
-        Dimension& added = dimensions[rank - 1];
-        if (double(extent.count) * added.unit * added.pitch > largest) return false;
-        added.loop = extent.is_cut ? extent.loop : -1, added.count = extent.count;
-        added.sign = !extent.is_cut ? 0 : is_reversed ? -1 : 1;
-        added.low = is_reversed ? extent.count - extent.high : extent.low;
-        added.high = is_reversed ? extent.count - extent.low : extent.high;
-        const int pitch = pitches[extent.loop] = (is_reversed ? -1 : 1) * added.unit * added.pitch;
+        Dimension& own = dimensions[rank - 1];
+        if (double(extent.count) * own.unit * own.pitch > largest) return false;
+        own.loop = extent.is_cut ? extent.loop : -1, own.count = extent.count;
+        own.sign = !extent.is_cut ? 0 : is_reversed ? -1 : 1;
+        own.low = is_reversed ? extent.count - extent.high : extent.low;
+        own.high = is_reversed ? extent.count - extent.low : extent.high;
+        const int pitch = pitches[extent.loop] = (is_reversed ? -1 : 1) * own.unit * own.pitch;
         first_cell += (extent.before - is_reversed * (extent.count - 1)) * pitch;
         origin += is_reversed * (extent.count - 1) * extent.stride;
         return true;

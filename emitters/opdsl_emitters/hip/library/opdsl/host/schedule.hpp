@@ -6,7 +6,10 @@
 
 namespace opdsl {
 
-inline bool has_computed(const Operand& operand) { return first_computed(operand); }
+inline bool has_computed(const Operand& operand) {
+    return std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count,
+                       [](const Subscript& each) { return each.kind == Subscript::computed; });
+}
 
 // From this `lead` on, the two fastest loops change places. A workgroup of a map then takes a block of both, and
 // its cache serves what a window or a broadcast reads again.
@@ -25,7 +28,7 @@ struct Decision {
     // If it is staged: the tile, and the segments that the loop `along` makes in it.
     TileExtents tile = {};
     int ways = 1;
-    int size = 128;  // Of a workgroup, unless a team or a launch of several stages sets that.
+    int size = 0;  // And the size of its workgroups.
     double time = 0;  // An estimate, in cycles.
 };
 

@@ -83,8 +83,8 @@ private:
         if (!best.is_aligned()) return false;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
-            if (loops.is_accessed(o) && best.is_chunked(operand) && best.access_of(operand) == Access::each)
-                return false;
+            const bool is_apart = operand.motion == Motion::strided || operand.positions_vary;
+            if (loops.is_accessed(o) && is_apart && best.is_chunked(operand)) return false;
         }
         if (!stage.inner) return true;
         const bool lies_across = layouts.lies_across(*guides.begin());
@@ -173,17 +173,9 @@ private:
     void try_parts(const Schedule& cut, int team, int abreast) {
         Schedule schedule = cut;
         schedule.team = team, schedule.abreast = abreast;
-        Schedule larger = schedule;
         if (!decisions.deal(schedule)) return;
-        Estimate estimate(loops, schedule);
-        consider(schedule, estimate);
+        consider(schedule);
         if (stage.inner && !stage.across && (team == 1 || team * abreast > 64)) try_splits(schedule);
-        if (seat.threads || spans_block(team, abreast)) return;
-        // Larger workgroups are fewer to start, and otherwise a little slower.
-        const bool is_large = cut.units * team > 256 * device.compute_units;
-        if (!device.schedule_seed && !(is_large && estimate.is_bound_by_starts())) return;
-        larger.size *= 2;
-        if (decisions.deal(larger)) consider(larger);
     }
 
     void try_splits(const Schedule& whole, const Tile* tile = nullptr) {
@@ -201,12 +193,7 @@ private:
     }
 
     void consider(Schedule& schedule, const Tile* tile = nullptr) {
-        Estimate estimate(loops, schedule);
-        consider(schedule, estimate, tile);
-    }
-
-    void consider(Schedule& schedule, Estimate& estimate, const Tile* tile = nullptr) {
-        schedule.time = device.schedule_seed ? drawn_time(schedule.variant, draw()) : estimate.time(tile);
+        schedule.time = device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;
     }

@@ -58,7 +58,7 @@ public:
         for (int l = 0; l < loops.rank; ++l) found += shifts[l] * tile.patches[w].pitches[l];
         return found;
     }
-    i64 own_pitch(int o) const { return tile.patches[windows.window_of[o]].pitches[PatchLayout::own]; }
+    i64 member_pitch(int o) const { return tile.patches[windows.window_of[o]].pitches[PatchLayout::members]; }
 
     void write(Words<u32>& words, const i64* origins) const {
         const TileDigits digits(tile, schedule);
@@ -154,6 +154,8 @@ private:
         const i64 first = first_byte(w, origins), offsets = i64(1) << 32;
         const i64 lowest = memory.lowest % 16 ? memory.lowest + 16 - first : 0;
         const i64 highest = memory.end % 16 ? memory.end - 16 - layout.span() - first : offsets;
+        found.ends[0] = memory.lowest % 16 ? u32(memory.lowest & -16) : no_vector;
+        found.ends[1] = memory.end % 16 ? u32(memory.end & -16) : no_vector;
         found.lowest = u32(std::clamp<i64>(lowest, 0, offsets - 1));
         found.safe_offsets = u32(std::clamp<i64>(highest - found.lowest, 0, offsets - 1 - found.lowest));
         return found;

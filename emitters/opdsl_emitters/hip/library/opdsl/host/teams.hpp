@@ -7,6 +7,9 @@
 
 namespace opdsl {
 
+// Of a workgroup, unless a team, a tile or a launch of several stages sets that.
+constexpr int usual_threads = 128;
+
 // The bits that tell so many things apart.
 inline int bits_for(i64 count) { return count > 1 ? 64 - __builtin_clzll(u64(count - 1)) : 0; }
 

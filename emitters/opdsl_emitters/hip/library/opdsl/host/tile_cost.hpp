@@ -36,7 +36,7 @@ public:
                                         : sectors * rates.cached_sector + lines * rates.fetched_line);
         // Other workgroups have the same elements of a smaller tensor, or of a window's margin.
         const double tiles = double(tile.tiles(false)) * double(operand.is_per_element ? tile.tiles(true) : 1);
-        const double own = elements_of(window.operand) * operand.bytes / tiles / waves / 32;
+        const double own = loops.footprint(window.operand) * operand.bytes / tiles / waves / 32;
         const double gap = is_store ? rates.stored_gap : rates.loaded_gap;
         work.memory += from_memory * own * (1 + gap / double(patch.burst)) * rates.staged_sector;
     }
@@ -58,7 +58,7 @@ public:
             }
             accesses += times;
             if (operand.update == Update::add_atomically) continue;
-            if (operand.is_staged) conflicts += times * bank_conflicts(o);
+            if (operand.is_staged) conflicts += times * bank_conflicts(operand.view, operand.bytes);
             else
                 add_direct(work, o,
                            times * rounds * length * double(schedule.has_short_rows ? tile.count(true) : 1));
@@ -114,15 +114,6 @@ private:
         work.memory += times * operand.bytes * rates.staged_sector;
     }
 
-    // That the patches of an operand have between them.
-    double elements_of(int o) const {
-        const int axis = own_axis(loops.operand(o));
-        double elements = axis < 0 ? 1 : double(loops.binding->count(AxisSet(1) << axis));
-        for (int l = 0; l < loops.rank; ++l)
-            elements *= loops.stride(loops.operand(o).view, l) ? double(loops.extent(l)) : 1;
-        return elements;
-    }
-
     // The mean share of a tile that exists.
     double filled() const {
         return loops.elements() / double(tile.tiles(false) * tile.count(false)) /
@@ -130,10 +121,7 @@ private:
     }
 
     // The most different words that 32 neighbouring work-items want of one bank.
-    double bank_conflicts(int o) const {
-        const int view = loops.operand(o).view, bytes = loops.operand(o).bytes;
-        // So many of 32 random words, on average.
-        if (digits.segment_rank && loops.is_scattered(o, digits.segments[0].loop)) return 3.5;
+    double bank_conflicts(int view, int bytes) const {
         if (known >> view & 1) return conflicts_of[view];
         const int abreast = schedule.abreast, team = has_teams() ? schedule.team : 32;
         int of_segment[32], of_row[32], words[32], counts[32] = {}, most = 0;

@@ -10,12 +10,6 @@ namespace opdsl {
 
 constexpr int max_tiled_loops = 8;
 
-// The axis that each element of a staged operand has the whole of, for its members or to gather along, or -1.
-inline int own_axis(const Operand& operand) {
-    const Subscript* const computed = first_computed(operand);
-    return computed ? computed->axis : operand.members > 1 ? operand.member_axis : -1;
-}
-
 // What one operand reaches of its tensor, or several that are only a few positions apart.
 struct Window {
     int operand;  // The first of them. Positions along the loops are as it counts them.
@@ -58,7 +52,7 @@ public:
         std::fill_n(shifts, loops.rank, 0);
         if (first == o) return true;
         const Operand &a = loops.operand(first), &b = loops.operand(o);
-        if (a.role != Role::load || kind_of(a) != kind_of(b) || a.source != b.source || own_axis(a) != own_axis(b))
+        if (a.role != Role::load || kind_of(a) != kind_of(b) || a.source != b.source || a.members != b.members)
             return false;
         Taps of_a, of_b;
         if (!find_taps(a, of_a) || !find_taps(b, of_b) ||
