@@ -10,6 +10,9 @@ from opdsl.lower import kernel as k
 from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.temporaries import Temporaries
 
+_MOST_COPIES = 4
+"""Each has kernels that take time to compile."""
+
 
 def pack_tables(stages: tuple[k.Stage, ...], temporaries: Temporaries) -> tuple[k.Stage, ...]:
     """The stages that fill the copies, and then the given ones, which read those."""
@@ -25,7 +28,8 @@ def pack_tables(stages: tuple[k.Stage, ...], temporaries: Temporaries) -> tuple[
     def from_copy(stage: k.Stage, step: k.Step) -> k.Step:
         if not isinstance(step, k.Load | k.Gather) or step.access.tensor not in inputs:
             return step
-        if not (copy := _packed_copy(stage, step)):
+        copy = _packed_copy(stage, step)
+        if not copy or len({*copies, copy}) > _MOST_COPIES:
             return step
         if copy not in copies:
             whole = evolve(step.access, axes=inputs[copy.tensor].shape.axes, fixed=())
@@ -54,11 +58,9 @@ def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
         return None
     together = axes.difference(*(position.axes for position in positions))
     is_large = read.axes.issuperset(stage.outer + stage.inner) and not read.access.fixed
-    return (
-        k.Copy(read.access.tensor, picked=picked, together=together)
-        if is_large and picked and together
-        else None
-    )
+    if not (is_large and picked and together):
+        return None
+    return k.Copy(read.access.tensor, picked=picked, together=together)
 
 
 def _is_random(gather: k.Gather) -> bool:

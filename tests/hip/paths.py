@@ -29,6 +29,7 @@ MORE_OPS = (
     op stencil(x: bf16[a, h, w]) -> (out: bf16[a, h, w]) {
         out = x[w = index(w) - 2] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
     }
+    op shuffle(x: f16[m, n], order: i32[k]) -> (out: f16[k, n]) { out = x[m = order] }
     op margins(x: i16[m, n]) -> (rows: i32[m], columns: i64[n]) {
         rows = sum(x, n)
         columns = sum(cast(x, i64), m)
@@ -132,6 +133,10 @@ CALLS = {
     "stencil": (
         "",
         _each("x", [(2, 5, 32), (3, 1, 16), shifted(2, 19, 45), turned(2, 40, 9), stepped(1, 3, 50)]),
+    ),
+    "shuffle": (
+        "",
+        [{"x": x, "order": (40,)} for x in [(30, 64), turned(30, 64), turned(70, 9), shifted(9, 35)]],
     ),
     "margins": ("", _each("x", [(300, 3), (50, 64), turned(40, 300), turned(200, 7), turned(4, 3000)])),
     "gated_recurrence": (

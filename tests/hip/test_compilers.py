@@ -7,16 +7,7 @@ import re
 import pytest
 
 from opdsl.api.toolchains import cuda_toolchain, rocm_toolchain
-from opdsl_emitters.hip.operands import (
-    _GEOMETRY_BYTES,
-    _MAX_PATCHES,
-    _PATCH_BYTES,
-    _SORT_STEP_BYTES,
-    _TILE_DIGITS,
-    _TILE_GEOMETRY_BYTES,
-    _TILE_VIEWS,
-    MAX_ARGUMENT_BYTES,
-)
+from opdsl_emitters.hip import limits
 from tests.hip.paths import ALL_OPS
 from tests.hip.plans import assert_lean, enumerators
 from tests.support.cli import opdsl
@@ -112,12 +103,16 @@ def test_python_leaves_room_for_the_arguments_that_every_kernel_has(emitted, tmp
     (source := tmp_path / "sizes.cpp").write_text(f"""
         #include "opdsl/instance.hpp"
         using namespace opdsl;
-        static_assert(sizeof(Geometry<u32>) + 4 <= {_GEOMETRY_BYTES[4]});
-        static_assert(sizeof(Geometry<u64>) <= {_GEOMETRY_BYTES[8]});
-        static_assert(sizeof(SortStep) <= {_SORT_STEP_BYTES} && sizeof(SpanStep) <= {_SORT_STEP_BYTES});
-        static_assert(sizeof(TileGeometry) + 4 <= {_TILE_GEOMETRY_BYTES} && sizeof(Patch) == {_PATCH_BYTES});
-        static_assert(tile_views == {_TILE_VIEWS} && 2 * tile_rank + 1 == {_TILE_DIGITS});
-        static_assert(max_patches == {_MAX_PATCHES} && max_argument_bytes == {MAX_ARGUMENT_BYTES});
+        static_assert(sizeof(Geometry<u32>) + 4 <= {limits.GEOMETRY_BYTES[4]});
+        static_assert(sizeof(Geometry<u64>) <= {limits.GEOMETRY_BYTES[8]});
+        static_assert(sizeof(SortStep) <= {limits.SORT_STEP_BYTES});
+        static_assert(sizeof(SpanStep) <= {limits.SORT_STEP_BYTES});
+        static_assert(sizeof(TileGeometry) + 4 <= {limits.TILE_GEOMETRY_BYTES});
+        static_assert(sizeof(Patch) == {limits.PATCH_BYTES});
+        static_assert(tile_views == {limits.TILE_VIEWS} && 2 * tile_rank + 1 == {limits.TILE_DIGITS});
+        static_assert(max_patches == {limits.MAX_PATCHES});
+        static_assert(max_argument_bytes == {limits.MAX_ARGUMENT_BYTES});
+        static_assert(max_views == {limits.MAX_VIEWS} && max_operands == {limits.MAX_OPERANDS});
         static_assert(sizeof(Argument) == 8 && sizeof(Digit<u32, 5>) == 4 * (3 + 5));
     """)
     run("g++", "-std=c++17", "-fsyntax-only", f"-I{emitted}", source)

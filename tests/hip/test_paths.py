@@ -24,6 +24,7 @@ TRAITS = {
     "norm_gradient": ["partial sums: N", SPLIT],
     "running_sum": [SPLIT, "side by side", "spans waves"],
     "stencil": ["another tap"],
+    "shuffle": ["store x_copy: in vectors"],
     "greedy": [SPLIT],
     "top_tokens": [SPLIT, "sorted:"],
     "count_tokens": ["copies in shared", "cached in shared"],

@@ -11,8 +11,8 @@ from opdsl_emitters.aiter.outputs import Outputs
 from opdsl_emitters.aiter.selection import can_pass, choose, pair_name
 from opdsl_emitters.hip.dispatcher import write_op
 from opdsl_emitters.hip.instance import instance_text
+from opdsl_emitters.hip.limits import TooLargeError
 from opdsl_emitters.hip.naming import BANNER, instance_symbol
-from opdsl_emitters.hip.operands import TooLargeError
 from opdsl_emitters.hip.output import library_files
 
 _PREFIX = "opdsl_aiter"

@@ -3,8 +3,8 @@
 from opdsl.api import CodeWriter, Instance, Namer, Op, c_comment, c_fields, lower, spell_signature
 from opdsl.api import kernel as k
 from opdsl_emitters.cpu.graph import Graph, Numbering, listed
+from opdsl_emitters.hip.limits import TooLargeError
 from opdsl_emitters.hip.naming import BANNER, instance_symbol
-from opdsl_emitters.hip.operands import TooLargeError
 
 _LIMITS = {"tensors": 64, "axes": 55}
 """Those of `instance.hpp`."""

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 from opdsl.api import CodeWriter, Instance, Launch, Op, c_comment, cpp_names, launches, lower
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.limits import MAX_ARGUMENT_BYTES, MAX_PHASES, TooLargeError, argument_bytes
 from opdsl_emitters.hip.naming import BANNER, Axes, bit_set, instance_stem, instance_symbol
-from opdsl_emitters.hip.operands import MAX_ARGUMENT_BYTES, TooLargeError
 from opdsl_emitters.hip.stages import StageWriter
 from opdsl_emitters.hip.vectors import axes_to_unroll
-
-_MAX_PHASES = 8
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
@@ -30,8 +28,8 @@ def _kernel_text(kernel: k.Kernel, prefix: str) -> str:
     }
 
     def fits(stages: tuple[k.Stage, ...]) -> bool:
-        room = sum(writers[stage].operands.argument_bytes(4) for stage in stages)
-        return len(stages) <= _MAX_PHASES and room <= MAX_ARGUMENT_BYTES
+        room = sum(argument_bytes(writers[stage].operands, 4) for stage in stages)
+        return len(stages) <= MAX_PHASES and room <= MAX_ARGUMENT_BYTES
 
     code = CodeWriter()
     code.line(f"// {BANNER}", "//", f"// {op.name}{f', for {instance}' if instance else ''}")

@@ -1,6 +1,5 @@
 """What a stage takes from outside and writes back, described as `operands.hpp` wants it."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from attrs import define, evolve, field
@@ -12,23 +11,7 @@ from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
-# The sizes of the arrays in `instance.hpp`.
-_MAX_AXES, _MAX_TENSORS, _MAX_OPERANDS, _MAX_VIEWS, _MAX_FORMULAS = 32, 64, 128, 65, 256
-MAX_ARGUMENT_BYTES = 4096
-_GEOMETRY_BYTES = {4: 244, 8: 224}
-"""By the bytes of an offset."""
-_SORT_STEP_BYTES = 160
-_TILE_VIEWS, _TILE_DIGITS, _MAX_PATCHES, _PATCH_BYTES, _TILE_GEOMETRY_BYTES = 3, 7, 12, 192, 144
 _MAX_RANK = 8
-
-
-class TooLargeError(Exception):
-    """An op exceeds a fixed size of the library."""
-
-
-def _require(count: int, limit: int, what: str, cause: str = "") -> None:
-    if count > limit:
-        raise TooLargeError(f"it needs {count} {what}, and the limit is {limit}{cause and ': '}{cause}")
 
 
 @define(eq=False)
@@ -137,54 +120,11 @@ class StageOperands:
         self.ranks = {"outer_rank": _rank(outer) + is_split}
         self.ranks |= {"inner_rank": _rank(stage.inner)} if stage.inner else {}
         self.ranks |= {"across_rank": _rank(self.across)} if self.across else {}
-        self.check_limits()
 
     @property
     def view_count(self) -> int:
         """With that of the loop which is cut into chunks."""
         return len(self.views) + 1
-
-    def argument_bytes(self, word: int) -> int:
-        steps = self.view_count if word == 4 else 1
-        words = self.view_count + steps + self.digit_words(self.view_count)
-        return _GEOMETRY_BYTES[word] + 8 * self.argument_count + word * words
-
-    def digit_words(self, views: int) -> int:
-        """Each of the three lists takes at least one."""
-        return sum(self.ranks.values()) * (3 + views) + 3 - len(self.ranks)
-
-    def fits_tiles(self) -> bool:
-        """Whether the arguments of the staged kernel have room."""
-        views, operands = self.view_count + _TILE_VIEWS, self.inputs + self.outputs
-        patches = min(_MAX_PATCHES, sum(isinstance(each.origin, Memory) for each in operands))
-        words = 7 * views + self.digit_words(views) + _TILE_DIGITS * (3 + views)
-        fixed = _GEOMETRY_BYTES[4] + _TILE_GEOMETRY_BYTES + _PATCH_BYTES * patches
-        return views < _MAX_VIEWS and fixed + 8 * self.argument_count + 4 * words <= MAX_ARGUMENT_BYTES
-
-    def check_limits(self) -> None:
-        operands = self.inputs + self.outputs
-        _require(len(self.axes.names) - 1, _MAX_AXES, "axes")
-        _require(len(self.op.type_parameters), _MAX_TENSORS, "type parameters")
-        cause = (
-            f"{len(self.temporaries)} values wait in memory for a later kernel" if self.temporaries else ""
-        )
-        _require(len(self.sources), _MAX_TENSORS, "tensors and temporaries", cause)
-        ((tensor, slices),) = Counter(each.name.partition("[")[0] for each in operands).most_common(1)
-        cause = f"{slices} are slices of `{tensor}`" if slices > 1 else "each tensor and attribute is one"
-        _require(len(operands), _MAX_OPERANDS, "operands in one kernel", cause)
-        _require(
-            len(self.formulas.expressions), _MAX_FORMULAS, "offsets and factors of positions in one kernel"
-        )
-        cause = f"one kernel has {len(operands)} operands, with {self.view_count} sets of strides"
-        stores = self.stage.stores
-        may_sort = any(isinstance(each, k.SortedScatter) or isinstance(each.value, k.TopK) for each in stores)
-        _require(
-            self.argument_bytes(8) + may_sort * _SORT_STEP_BYTES,
-            MAX_ARGUMENT_BYTES,
-            "bytes of kernel arguments",
-            cause,
-        )
-        _require(self.view_count, _MAX_VIEWS, "sets of strides in one kernel")
 
     def is_per_element(self, item: k.Step | k.Store) -> bool:
         is_selection = isinstance(item, k.Store) and isinstance(item.value, k.TopK)

@@ -20,8 +20,8 @@ from opdsl.api import (
 from opdsl_emitters.hip.abi import FUNCTION_SUFFIXES, USAGE, header_text
 from opdsl_emitters.hip.dispatcher import dispatcher_text
 from opdsl_emitters.hip.instance import instance_text
+from opdsl_emitters.hip.limits import TooLargeError
 from opdsl_emitters.hip.naming import USUAL_PREFIX, dtypes_suffix, instance_path, instance_symbol
-from opdsl_emitters.hip.operands import TooLargeError
 
 _LIBRARY = Path(__file__).with_name("library")
 

@@ -7,6 +7,7 @@ from opdsl.api import FUNCTIONS, LEADING, CodeWriter, Launch
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
+from opdsl_emitters.hip.limits import check_limits, fits_tiles
 from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.rows import RowsWriter
@@ -31,6 +32,7 @@ class StageWriter:
         self.kernel = kernel
         self.struct = struct
         self.operands = StageOperands(kernel, stage, axes)
+        check_limits(self.operands)
         self.stage = self.operands.stage
         is_sorted = isinstance(stage.stores[0], k.SortedScatter)
         self.sorted = SortedScatterWriter(self.operands) if is_sorted else None
@@ -44,10 +46,10 @@ class StageWriter:
         stage, rows = self.stage, self.rows
         tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
         if any(each and each.copy and each.copy.picked for each in tensors):
-            return ["staged"] * self.operands.fits_tiles()  # It runs only to transpose a large tensor.
+            return ["staged"] * fits_tiles(self.operands)  # It runs only to transpose a large tensor.
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
-        staged = ["staged"] * (self.operands.fits_tiles() and not is_seldom)
+        staged = ["staged"] * (fits_tiles(self.operands) and not is_seldom)
         if not rows:
             origins = (each.origin for each in self.operands.inputs + self.operands.outputs)
             return ["flexible", *aligned, *staged * (sum(map(_has_two_strides, origins)) > 1)]

@@ -144,7 +144,7 @@ struct Temporary {
     // A copy of that tensor is needed if one of `apart_from` is in its memory.
     int copy_of = -1;
     u64 apart_from = 0;
-    // It may pay if these axes are read at computed positions, and those are the innermost only in the copy.
+    // Of a packed copy: the axes that are read at computed positions, and those that it has innermost.
     AxisSet picked = 0, together = 0;
 };
 
@@ -264,7 +264,8 @@ struct Arguments {
     Geometry<Word> geometry;
     Argument of[Count];
     Word starts[Views];
-    Array<Word, Word, (sizeof(Word) == 4) * Views> steps;  // Between the elements of a chunk. A wide one has one.
+    // Between the elements of a chunk. That of a wide kernel has only one element.
+    Array<Word, Word, (sizeof(Word) == 4) * Views> steps;
     Array<Word, Digit<Word, Views>, InnerRank> inner;
     Array<Word, Digit<Word, Views>, OuterRank> outer;
     Array<Word, Digit<Word, Views>, AcrossRank> across;
@@ -281,7 +282,7 @@ struct PatchBounds {
     int side, sign, low, high;
 };
 
-constexpr u32 no_vector = 1;
+constexpr u32 no_vector = 1;  // No vector starts there.
 
 // What a tile has of one tensor: planes of lines of bytes.
 struct Patch {
@@ -289,16 +290,18 @@ struct Patch {
     int view, start;             // Its place in shared memory.
     u32 strides[2], pitches[2];  // Of lines and planes, in memory and in shared memory. They agree modulo 16.
     int line_bytes, lines;       // Of a line, and of a plane.
-    u32 per_line, bytes;         // Those of the most vectors that a line meets, and the same for all lines.
-    u32 line_inverse, plane_inverse;  // They divide by the former, and by those of a plane, in units of 2^-32.
-    // If the vectors of each work-item lie evenly apart: how far, among those bytes and in the two memories.
-    u32 turn, turn_stride, turn_pitch;
     int low[3], length[3];       // What exists of it in an inner tile.
     u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
-    u32 ends[2];                 // The low bits of the addresses of those that do not, or `no_vector`.
+    u32 ends[2];                 // The low bits of the addresses of those that may not, or `no_vector`.
     int gap;                     // The bytes at the end of a line's last cell that are no part of it.
     int is_padded;               // Whether the cells that do not exist are read, and so must be 0.
     PatchBounds bounds[3];
+
+    // A *flat* position counts bytes as if each line met as many vectors as any does, with nothing between lines.
+    u32 flat_line, flat_end;
+    u32 line_inverse, plane_inverse;  // They divide one by a line and by a plane, in units of 2^-32.
+    // If a work-item's vectors lie evenly apart, how far: as flat positions, in memory and in shared memory.
+    u32 turn, turn_stride, turn_pitch;
 };
 
 // The order of a tile's patches.

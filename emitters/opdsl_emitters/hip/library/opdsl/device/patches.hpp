@@ -13,8 +13,8 @@ struct Transfer {
     bool is_wanted;
 };
 
-// Copies those that `next` gives for each `flat` below `end`. They have arrived after `await_copies`
-// and a barrier.
+// Starts to copy to shared memory what `next` gives for each `flat` below `end`. It has arrived after
+// `await_copies` and a barrier.
 #if OPDSL_PTX >= 800 && !defined(OPDSL_PLATFORM)
 template <class F>
 OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
@@ -23,7 +23,8 @@ OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
     OPDSL_ROLLED
     for (; flat < end; flat += step) {
         if (const Transfer each = next(flat); each.is_wanted)
-            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(base + each.shared), "l"(each.at) : "memory");
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(base + each.shared), "l"(each.at)
+                         : "memory");
     }
 }
 OPDSL_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
@@ -76,11 +77,12 @@ public:
     OPDSL_DEVICE void load() const {
         if (length[0] == 0) return;
         const bool is_at_an_end = offset - patch.lowest >= patch.safe_offsets;
-        const u32 first = is_at_an_end ? patch.ends[0] : no_vector, last = is_at_an_end ? patch.ends[1] : no_vector;
+        const u32 first = is_at_an_end ? patch.ends[0] : no_vector,
+                  last = is_at_an_end ? patch.ends[1] : no_vector;
         const auto is_an_end = [&](const char* at) { return (low_bits(at) == first) | (low_bits(at) == last); };
         const auto copy = [](auto... range) { start_copies(range...); };
         if (patch.turn && !is_at_an_end) return transfer_evenly</*AreWhole=*/false>(copy);
-        copy(16 * thread_index(), 16 * threads, patch.bytes, [&](u32 flat) {
+        copy(16 * thread_index(), 16 * threads, patch.flat_end, [&](u32 flat) {
             const Vector vector = vector_at(flat);
             char* const at = before + distance(vector);
             const bool is_within = !is_an_end(at);
@@ -99,7 +101,8 @@ public:
             if (has_all(vector)) return;
             Piece<16> kept = {};
             if (has_some(vector)) {
-                const u32 bits = ~(~0u << min(low[0] + length[0] - vector.byte, 16)) & ~0u << max(low[0] - vector.byte, 0);
+                const u32 bits =
+                    ~(~0u << min(low[0] + length[0] - vector.byte, 16)) & ~0u << max(low[0] - vector.byte, 0);
                 kept = shared_piece<16>(vector.shared);
                 // The first product moves each of four bits to a byte of its own.
                 OPDSL_UNROLL
@@ -126,7 +129,8 @@ public:
         const u32 all_offsets = (start + low[0]) | length[0] | patch.pitches[0] | patch.pitches[1];
         if (all_offsets % 16 == 0) return;
         OPDSL_ROLLED
-        for (u32 flat = thread_index() * patch.per_line; flat < patch.bytes; flat += threads * patch.per_line) {
+        for (u32 flat = thread_index() * patch.flat_line; flat < patch.flat_end;
+             flat += threads * patch.flat_line) {
             const Vector first = vector_at(flat);
             if (has_line(first)) store_ends(before + (distance(first) - first.byte), first.shared - first.byte);
         }
@@ -138,12 +142,12 @@ private:
         int byte;  // Where it starts in its line, which is up to 15 before that does.
     };
 
-    // `flat` counts bytes as if each line had the most vectors that any has, and nothing lay between the lines.
     OPDSL_DEVICE Vector vector_at(u32 flat) const {
-        const u32 number = u32(u64(flat) * patch.line_inverse >> 32), plane = u32(u64(flat) * patch.plane_inverse >> 32);
+        const u32 number = u32(u64(flat) * patch.line_inverse >> 32),
+                  plane = u32(u64(flat) * patch.plane_inverse >> 32);
         const u32 line = number - plane * patch.lines;
         const u32 line_start = start + plane * patch.pitches[1] + line * patch.pitches[0];
-        const u32 shared = (line_start & ~15u) + (flat - number * patch.per_line);
+        const u32 shared = (line_start & ~15u) + (flat - number * patch.flat_line);
         return {line, plane, shared, int(shared - line_start)};
     }
 
@@ -153,8 +157,8 @@ private:
     OPDSL_DEVICE void transfer_evenly(F visit) const {
         const u32 own = 16 * thread_index();
         const int from = start % 16 + low[0], margin = 15 * AreWhole;
-        const u32 first = own + (patch.lines == 1 ? (from + margin) & ~15 : low[1] * patch.per_line);
-        const u32 end = patch.lines == 1 ? from + length[0] - margin : (low[1] + length[1]) * patch.per_line;
+        const u32 first = own + (patch.lines == 1 ? (from + margin) & ~15 : low[1] * patch.flat_line);
+        const u32 end = patch.lines == 1 ? from + length[0] - margin : (low[1] + length[1]) * patch.flat_line;
         const Vector vector = vector_at(first);
         if (own >= patch.turn || !(AreWhole ? has_all(vector) : has_some(vector))) return;
         visit(first, patch.turn, end, [&, far = distance(vector), shared = vector.shared](u32) mutable {
@@ -167,7 +171,7 @@ private:
     template <class F>
     OPDSL_DEVICE void for_each_vector(F visit) const {
         OPDSL_ROLLED
-        for (u32 flat = 16 * thread_index(); flat < patch.bytes; flat += 16 * threads) visit(vector_at(flat));
+        for (u32 flat = 16 * thread_index(); flat < patch.flat_end; flat += 16 * threads) visit(vector_at(flat));
     }
 
     OPDSL_DEVICE u32 distance(const Vector& vector) const {
@@ -193,7 +197,8 @@ private:
             u32 bytes[8] = {};
             OPDSL_UNROLL
             for (int i = 0; i < 8; ++i) {
-                if (u32(vector.byte + half + i - low[0]) < u32(length[0])) bytes[i] = read<1>(at + half + i).words[0];
+                if (u32(vector.byte + half + i - low[0]) < u32(length[0]))
+                    bytes[i] = read<1>(at + half + i).words[0];
             }
             shared_piece<8>(vector.shared + half) = Pack<u8, 8>::of_bits([&](int i) { return bytes[i]; }).at[0];
         }

@@ -85,7 +85,7 @@ private:
         u32 turn = is_backwards ? last_turn : first_turn;
         OPDSL_ROLLED
         while (true) {
-            if (turn != held) move_to(turn);
+            if (turn != held) move_to(turn, /*may_be_dirty=*/stores || S::stores_early);
             is_dirty |= stores;
             visit();
             if (turn == (is_backwards ? first_turn : last_turn)) return;
@@ -93,13 +93,11 @@ private:
         }
     }
 
-    OPDSL_DEVICE void move_to(u32 turn) {
+    OPDSL_DEVICE void move_to(u32 turn, bool may_be_dirty) {
         barrier();
-        if constexpr (S::Outputs::size > 0) {
-            if (is_dirty) tile.store(element_stores, row_stores);
-        }
-        if constexpr (K::has_sums) {
-            if (is_dirty) tile.store_sums(has_stored_sums);
+        if (may_be_dirty && is_dirty) {
+            if constexpr (S::Outputs::size > 0) tile.store(element_stores, row_stores);
+            if constexpr (K::has_sums) tile.store_sums(has_stored_sums);
         }
         origin.move(tile.start().at, -1u), aim(turn), origin.move(tile.start().at, 1);
         tile.load(element_loads);

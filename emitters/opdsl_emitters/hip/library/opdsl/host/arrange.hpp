@@ -51,7 +51,8 @@ public:
         const bool is_thin = is_map && schedule.units < 1024 * device.compute_units;
         const i64 at_once = is_thin ? schedule.threads : schedule.units_at_once(stage);
         const i64 rounds = divide_up(schedule.units, at_once);
-        schedule.units_per_block = at_once * std::max<i64>(divide_up(rounds, most_blocks()), 1 + are_light(rounds));
+        schedule.units_per_block =
+            at_once * std::max<i64>(divide_up(rounds, most_blocks()), 1 + are_light(rounds));
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
         return true;
     }
@@ -77,8 +78,11 @@ private:
         if (!schedule.is_aligned() || schedule.parts > 1 || fixed_threads || stage.across) return false;
         if (blocks < (device.schedule_seed ? 2 : 4 * schedule.blocks_at_once(device))) return false;
         double bytes = 0;
-        for (int o = 0; o < stage.operand_count; ++o)
-            bytes += loops.is_accessed(o) ? loops.footprint(o) * loops.operand(o).bytes : 0;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            if (!loops.is_accessed(o)) continue;
+            const Memory& memory = loops.binding->memory[loops.operand(o).source];
+            bytes += std::min(loops.footprint(o) * loops.operand(o).bytes, double(memory.end - memory.lowest));
+        }
         return bytes < 45.0 * double(blocks) * schedule.threads;
     }
 

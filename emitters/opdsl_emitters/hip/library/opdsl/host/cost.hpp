@@ -119,7 +119,9 @@ private:
         const double again = (sweeps - 1) * off_chip;
         const double missed = again * std::max(0.0, 1 - rates.cache_bytes * device.compute_units / under_way);
 
-        const Span wave = first_points(lanes(), 32 / lanes());
+        // For a scan, each work-item takes a run of its columns.
+        const Span wave =
+            first_points(lanes(), 32 / lanes(), stage.scans && kernel.is_across_rows ? kernel.batch : 1);
         const Span block = first_points(2.0 * kernel.batch * schedule.team, schedule.teams());
         for_each_move(wave, block, [&](const Move& move, const Operand& operand) {
             move.add_to(work, rows * (operand.is_per_element ? chunks() : 1), again, missed);
@@ -172,14 +174,15 @@ private:
         if (!merges_apart) add_reductions(rows);
     }
 
-    // So many chunks of a row, and so many of the units around it.
-    Span first_points(double within, double around) const {
+    // So many chunks of a row that lie so far apart, and so many of the units around it.
+    Span first_points(double within, double around, int apart = 1) const {
         Span span;
         schedule.for_each_digit(loops, [&](int loop, i64 extent, i64 scale) {
             if (loops.at[loop].level == Level::part) return;
-            double& left = loops.at[loop].level == Level::inner ? within : around;
+            const bool is_within = loops.at[loop].level == Level::inner;
+            double& left = is_within ? within : around;
             const double taken = std::min(left, double(extent));
-            span.add(loop, taken, scale), left /= taken;
+            span.add(loop, taken, is_within ? scale * apart : scale), left /= taken;
         });
         return span;
     }

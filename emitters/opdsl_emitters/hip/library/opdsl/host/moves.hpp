@@ -39,7 +39,7 @@ public:
         work.instructions += times * instructions();
         // Such additions meet in shared memory.
         if (operand.update == Update::add_atomically) return;
-        work.lines += times * requests * asked.units_of(128) * (is_scattered ? rates.random_line : 1);
+        work.lines += times * requests * asked.units_of(128);
         work.cache += times * cache_cycles() * unshared;
         if (!is_tap)
             work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
@@ -76,7 +76,8 @@ private:
                                asked.units_of(128) * rates.stored_line);
         // The unit's own cache keeps a small one.
         if (bytes <= 32 << 10) return 0;
-        return held.units_of(32) * rates.cached_sector + fetched.units_of(128) * rates.fetched_line;
+        return held.units_of(32) * rates.cached_sector +
+               (is_scattered ? held : fetched).units_of(128) * rates.fetched_line;
     }
 
     // For each of a work-item's `chunks`. That of 32 lanes has as many sectors as one lane has bytes.

@@ -15,14 +15,13 @@ public:
     bool pays() const {
         if (!table.is_present) return false;
         if (binding.device.schedule_seed) return binding.device.schedule_seed % 3 == 1;
-        if (getenv("NOPACK")) return false;
         if (!is_transposed()) return false;
         double size = 1, reads = 0;
         for (int d = 0; d < copy.rank; ++d) size *= double(binding.count(AxisSet(1) << copy.axes[d]));
         const Instance& instance = binding.instance;
         for (const Stage* stage = instance.stages; stage != instance.stages + instance.stage_count; ++stage) {
             for (const Operand* each = stage->operands; each != stage->operands + stage->operand_count; ++each) {
-                if (each->role == Role::load && each->source == source && (getenv("PACK") || !is_served_by_cache(*each)))
+                if (each->role == Role::load && each->source == source && !is_served_by_cache(*each))
                     reads += double(binding.count(stage->outer | stage->inner));
             }
         }
@@ -30,8 +29,11 @@ public:
     }
 
 private:
+    // Neighbouring positions then share a sector, and what one of them picks does not.
     bool is_transposed() const {
-        return binding.count(copy.together) > 1 && least_stride(copy.together) > least_stride(copy.picked);
+        const i64 step = least_stride(copy.picked);
+        return step > 0 && step < 32 / copy.bytes && binding.count(copy.together) > 1 &&
+               least_stride(copy.together) > step;
     }
 
     i64 least_stride(AxisSet axes) const {
@@ -46,7 +48,7 @@ private:
     // A workgroup whose lanes run along the positions needs only a few lines of the table, and otherwise many.
     bool is_served_by_cache(const Operand& reader) const {
         const double line_bytes = double(binding.count(copy.picked)) * copy.bytes;
-        return line_bytes <= (reader.positions_vary ? binding.device.shared_bytes / 8 : 64);
+        return line_bytes <= (reader.positions_vary ? binding.device.shared_bytes / 8 : 32);
     }
 
     const Binding& binding;

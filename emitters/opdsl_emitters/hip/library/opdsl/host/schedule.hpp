@@ -245,7 +245,8 @@ inline void find_access(const Loops& loops, Schedule& schedule) {
                                : Access::vector;
         of[operand.view] = std::min(of[operand.view], own);
     }
-    for (int view = 0; view < loops.views - 1; ++view) schedule.access[view / 16] |= u32(of[view]) << view % 16 * 2;
+    for (int view = 0; view < loops.views - 1; ++view)
+        schedule.access[view / 16] |= u32(of[view]) << view % 16 * 2;
 }
 
 }  // namespace opdsl

@@ -120,6 +120,11 @@ private:
         // Little work takes its time in waiting, which a tile adds to.
         if (loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed) return;
         if (is_outranked(Variant::staged) || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
+        // A tile cannot hold what a gather reads, and takes room from the cache that would.
+        const auto gathers = [&](int o) {
+            return loops.operand(o).role == Role::load && has_computed(loops.operand(o));
+        };
+        if (std::any_of(guides.begin(), guides.end(), gathers) && !device.schedule_seed) return;
         const Windows windows(loops);
         if (!windows.are_possible) return;
         TileGrowth(windows).for_each_tile([&](const Tile& tile) {
@@ -193,7 +198,8 @@ private:
     }
 
     void consider(Schedule& schedule, const Tile* tile = nullptr) {
-        schedule.time = device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
+        schedule.time =
+            device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
         if (!is_found || schedule.time < best.time) best = schedule;
         is_found = true;
     }

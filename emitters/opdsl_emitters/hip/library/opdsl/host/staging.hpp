@@ -130,15 +130,7 @@ private:
         found.first = reinterpret_cast<char*>(first_byte(w, origins));
         found.view = operand.view, found.start = start(w, origins);
         found.gap = layout.gap, found.is_padded = window.is_padded;
-        found.line_bytes = layout.cells(0), found.lines = layout.cells(1);
-        found.per_line = 16 * tile.vectors_per_line(w), found.bytes = found.per_line * layout.lines();
-        // That is exact for multiples of 16 whose product with the divisor is below 2^36.
-        const auto inverse = [](i64 divisor) { return u32(divide_up(i64(1) << 32, divisor)); };
-        found.line_inverse = inverse(found.per_line), found.plane_inverse = inverse(found.per_line * found.lines);
-        found.turn = 16 * tile.regular_turn(w, schedule.threads);
-        const u32 lines = found.turn / found.per_line;
-        found.turn_stride = found.lines == 1 ? found.turn : lines * u32(layout.dimensions[1].stride);
-        found.turn_pitch = found.lines == 1 ? found.turn : lines * layout.dimensions[1].pitch;
+        count_flat(w, found);
         for (int d = 0; d < 3; ++d) {
             const PatchLayout::Dimension& each = layout.dimensions[d];
             const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
@@ -159,6 +151,20 @@ private:
         found.lowest = u32(std::clamp<i64>(lowest, 0, offsets - 1));
         found.safe_offsets = u32(std::clamp<i64>(highest - found.lowest, 0, offsets - 1 - found.lowest));
         return found;
+    }
+
+    void count_flat(int w, Patch& patch) const {
+        const PatchLayout& layout = tile.patches[w];
+        patch.line_bytes = layout.cells(0), patch.lines = layout.cells(1);
+        patch.flat_line = 16 * tile.vectors_per_line(w), patch.flat_end = patch.flat_line * layout.lines();
+        // That is exact for multiples of 16 whose product with the divisor is below 2^36.
+        const auto inverse = [](i64 divisor) { return u32(divide_up(i64(1) << 32, divisor)); };
+        patch.line_inverse = inverse(patch.flat_line),
+        patch.plane_inverse = inverse(patch.flat_line * patch.lines);
+        patch.turn = 16 * tile.regular_turn(w, schedule.threads);
+        const u32 lines = patch.turn / patch.flat_line;
+        patch.turn_stride = patch.lines == 1 ? patch.turn : lines * u32(layout.dimensions[1].stride);
+        patch.turn_pitch = patch.lines == 1 ? patch.turn : lines * layout.dimensions[1].pitch;
     }
 
     const Windows windows;

@@ -90,7 +90,7 @@ public:
     int patch_of_view[max_views];
 
 private:
-    // As `PlacedPatch` needs them, to divide by multiplying.
+    // A kernel finds a vector by an offset of 32 bits, and divides its flat position by multiplying.
     bool has_narrow_offsets(int w) const {
         return patches[w].span() < INT32_MAX && 16 * i64(vectors_per_line(w)) * patches[w].lines() <= 1 << 18;
     }

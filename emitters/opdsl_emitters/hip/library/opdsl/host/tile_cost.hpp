@@ -20,7 +20,8 @@ public:
         const Operand& operand = loops.operand(window.operand);
         const bool is_store = operand.role == Role::store, is_aligned = tile.misalignment(w) == 0;
         const int turn = tile.regular_turn(w, schedule.threads);
-        const double vectors = double(divide_up(tile.vectors_per_line(w) * patch.lines(), turn ? turn : schedule.threads));
+        const double vectors =
+            double(divide_up(tile.vectors_per_line(w) * patch.lines(), turn ? turn : schedule.threads));
         const double ends = is_store && !is_aligned ? patch.lines() / double(schedule.threads) : 0;
         const double each = (turn ? rates.regular_vector : rates.patch_vector) +
                             window.is_padded * rates.padded_vector;
@@ -67,7 +68,8 @@ public:
         const double computing = accesses * rates.staged_access + storing * stage.work * rates.staged_operation;
         if (schedule.has_short_rows) {
             // A row that is left over costs more than one of a whole chunk.
-            const double rows = length + length % width * rates.single_row, elements = rounds * rows * double(tile.count(true));
+            const double rows = length + length % width * rates.single_row,
+                         elements = rounds * rows * double(tile.count(true));
             work.instructions +=
                 rounds * (finding + rows * (rates.short_row + stage.row_work * rates.row_operation)) +
                 elements * (sweeps * rates.short_element + computing);
