@@ -13,15 +13,13 @@ def may_be_broadcast(op: Op, result: Parameter) -> bool:
     return any(tensor.shape.leading and tensor.name != result.like for tensor in op.inputs)
 
 
-def store_result(graph: Graph, tensor: str, fixed: Mapping[str, k.Step], value: k.Step) -> None:
-    if not may_be_broadcast(graph.op, graph.op.parameter(tensor)):
-        graph.write(tensor, fixed, value)
-        return
+def store_summed(graph: Graph, tensor: str, fixed: Mapping[str, k.Step], value: k.Step, term: k.Step) -> None:
+    """Stores `value` where the result is not broadcast, and otherwise the sum of `term`."""
     access, _, _ = graph.subscripts(graph.whole(tensor), fixed)
     function = "any" if value.dtype is DType.BOOL else "sum"
     axes, over = frozenset(access.axes), frozenset([LEADING])
     # It is shared with no other: which dimensions it sums depends on the result.
-    total = k.Reduce(dtype=value.dtype, axes=axes, operands=(value,), function=function, over=over)
+    total = k.Reduce(dtype=value.dtype, axes=axes, operands=(term,), function=function, over=over)
     graph.steps[k.Reduce, access] = total
     graph.stores += [k.WholeStore(access, value), k.Store(access, total)]
 

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import TypeAlias, assert_never
 
+from attrs import evolve
+
 from opdsl import limits
 from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
 from opdsl.lower import scatters
-from opdsl.lower.broadcasts import may_be_broadcast, store_result
+from opdsl.lower.broadcasts import may_be_broadcast, store_summed
 from opdsl.lower.graph import Graph
 from opdsl.lower.means import centering_means, exact_mean
 from opdsl.lower.slicing import SlicePlan
@@ -310,8 +312,9 @@ class _Lowering:
             value = node.operand
         return isinstance(node, nodes.Cast | nodes.Stored)
 
-    def write(self, write: nodes.Store, fixed: dict[str, int]) -> scatters.Write:
-        graph, dtype = self.graph, self.graph.whole(write.tensor).dtype
+    def write(self, write: nodes.Store, fixed: dict[str, int], dtype: DType) -> scatters.Write:
+        """To a target that is held as `dtype`."""
+        graph = self.graph
         value, *positions = (self.lowered[self.use(each, fixed)] for each in write.operands)
         # A result that is read back is stored from the step that its readers see.
         is_read_back = any(each.node == nodes.Stored(write.tensor) for each in self.body.values)
@@ -325,32 +328,59 @@ class _Lowering:
         return scatters.Write(self.constants([*fixed.items(), *write.fixed]) | computed, value, write.adds)
 
     def store(self, write: nodes.Store, fixed: dict[str, int]) -> None:
-        lowered = self.write(write, fixed)
-        if self.op.parameter(write.tensor).mutable:
-            scatters.scatter(self.graph, self.graph.whole(write.tensor), lowered)
+        tensor, target = self.op.parameter(write.tensor), self.graph.whole(write.tensor)
+        lowered = self.write(write, fixed, target.dtype)
+        if tensor.mutable:
+            scatters.scatter(self.graph, target, lowered)
+        elif may_be_broadcast(self.op, tensor):
+            term = self.write(write, fixed, target.dtype.compute).value
+            store_summed(self.graph, write.tensor, lowered.positions, lowered.value, term)
         else:
-            store_result(self.graph, write.tensor, lowered.positions, lowered.value)
+            self.graph.write(write.tensor, lowered.positions, lowered.value)
 
     def write_zeroed(self, tensor: Parameter) -> k.Step:
         """Does all writes of a target that starts as 0, once, and gives what it then holds."""
-        if tensor.name in self.contents:
-            return self.contents[tensor.name]
-        graph, target = self.graph, self.graph.whole(tensor.name)
+        if tensor.name not in self.contents:
+            with self.graph.naming(None):
+                is_summed = may_be_broadcast(self.op, tensor)
+                self.contents[tensor.name] = (self.fill_summed if is_summed else self.fill)(tensor)
+        return self.contents[tensor.name]
+
+    def fill(self, tensor: Parameter) -> k.Step:
         is_result = tensor in self.op.results
-        with graph.naming(None):
-            writes = [self.write(write, {}) for write in self.writes_to(tensor.name, {})]
-            value, left = scatters.as_value(graph, target, writes)
-            if left:
-                is_read_back = any(each.node == nodes.Stored(tensor.name) for each in self.body.values)
-                if not is_result or (tensor.optional and is_read_back) or may_be_broadcast(self.op, tensor):
-                    target = graph.temporaries.add(target.dtype, target.axes, target.axes)
-                if value:
-                    graph.write(target.tensor, {}, value)
-                for write in left:
-                    scatters.scatter(graph, target, write, holds_zeros=write is writes[0])
-                value = graph.read(target.tensor, {})
-            assert value is not None
-            if is_result and (not left or target.tensor != tensor.name):
-                store_result(graph, tensor.name, {}, value)
-        self.contents[tensor.name] = value
+        is_read_back = any(each.node == nodes.Stored(tensor.name) for each in self.body.values)
+        is_direct = is_result and not (tensor.optional and is_read_back)
+        value, is_stored = self.after_writes(tensor, self.graph.whole(tensor.name).dtype, is_direct=is_direct)
+        if is_result and not is_stored:
+            self.graph.write(tensor.name, {}, value)
         return value
+
+    def fill_summed(self, tensor: Parameter) -> k.Step:
+        """Where it is broadcast, it is rounded only after the sum, and otherwise by each statement."""
+        dtype, statements = self.graph.whole(tensor.name).dtype, self.writes_to(tensor.name, {})
+        value = term = self.after_writes(tensor, dtype.compute)[0]
+        writes = [self.write(each, {}, dtype) for each in statements]
+        rounds_early = any(each.adds for each in writes) and len(writes) > 1
+        rounds_early |= any(isinstance(each.value, k.Cast) and each.value.to is dtype for each in writes)
+        if rounds_early and dtype is not dtype.compute:
+            value = self.after_writes(tensor, dtype)[0]
+        store_summed(self.graph, tensor.name, {}, value, term)
+        return value
+
+    def after_writes(
+        self, tensor: Parameter, dtype: DType, *, is_direct: bool = False
+    ) -> tuple[k.Step, bool]:
+        """Its value, and whether that is stored in it. Unless `is_direct`, a temporary takes the writes."""
+        graph, target = self.graph, evolve(self.graph.whole(tensor.name), dtype=dtype)
+        writes = [self.write(write, {}, dtype) for write in self.writes_to(tensor.name, {})]
+        value, left = scatters.as_value(graph, target, writes)
+        if not left:
+            assert value is not None
+            return value, False
+        if not is_direct:
+            target = graph.temporaries.add(dtype, target.axes, target.axes)
+        if value:
+            graph.write(target.tensor, {}, value)
+        for write in left:
+            scatters.scatter(graph, target, write, holds_zeros=write is writes[0])
+        return graph.read(target.tensor, {}), is_direct

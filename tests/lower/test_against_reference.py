@@ -3,16 +3,20 @@
 import collections
 import functools
 
+import numpy as np
 import pytest
 from attrs import evolve
 
+import opdsl
 from opdsl.api import BASIC_FUNCTIONS
 from opdsl.lower import kernel as k
 from opdsl.lower import lower
 from opdsl.lower.hazards import Hazards
 from opdsl.model import DType
+from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.testing import conformance_checks
 from opdsl.verify.case import judge
+from tests.support.arrays import assert_same
 from tests.support.random_cases import assert_agrees, random_cases
 from tests.support.random_constructs import random_composed_op
 from tests.support.random_ops import DRAWN_FUNCTIONS, model_of, random_op, random_source
@@ -67,6 +71,29 @@ def test_conformance(check):
 @pytest.mark.parametrize("name", RARE)
 def test_forms_that_random_ops_seldom_have(name, lowering):
     check(model_of(RARE[name]).ops[0], 15, lowering=lowering)
+
+
+@LOWERINGS
+@pytest.mark.parametrize(
+    "body",
+    [
+        "dx[r = at] += g",
+        "dx[r = at] += g  dx[r = at] += g",
+        "dx[r = index(m)] = g",
+        "dx[r = index(m)] = cast(g, f64)",
+        "dx = cast(sum(g, m), f64) + 0 * x",
+    ],
+)
+def test_a_broadcast_result_is_rounded_only_after_its_sum(body, lowering):
+    source = f"op f(g: f32[..., m], x: bf16[..., r], at: i32[..., m]) -> (dx: like(x)) {{ {body} }}"
+    function = lowered_function(model_of(source).ops[0], lowering=lowering)
+    expected = opdsl.build(model_of(source), "reference").f
+    # Rounded to bf16 first, these would add up to 0.
+    g, at = np.float32([[1 + 2**-8]] * 2 + [[-2]]), np.zeros((3, 1), np.int32)
+    for shape in [(1,), (3, 1)]:
+        x = np.zeros(shape, NUMPY_DTYPES[DType.BF16])
+        assert_same(function(g=g, x=x, at=at), expected(g, x, at))
+    assert function(g=g, x=x[0], at=at) == 2**-7 * body.count("g")
 
 
 @pytest.mark.parametrize("name", RACES)
