@@ -9,7 +9,8 @@ import torch
 from opdsl.runtime.binding import bind
 from opdsl.runtime.ops import function_for
 from opdsl.verify.memory import lay_out
-from tests.hip.machines import machine_named, simulated
+from tests.hip.machines import case_of, machine_named, simulated
+from tests.hip.plans import launch_count
 from tests.support.amd_target import EmulatedAmd
 from tests.support.arrays import assert_same
 from tests.support.random_ops import model_of
@@ -230,3 +231,11 @@ def test_ballots_and_shared_atomics_as_compiled_for_amd():
     wanted, target = added(out, at, x), EmulatedAmd("gfx942", compute_units=4, shared_bytes=64 << 10)
     function_for(MODEL.op("add_rows"), target)(*map(torch.from_numpy, (out, at, x)))
     assert_same(out, wanted)
+
+
+def test_a_launch_that_merges_the_parts_of_a_row_has_no_table_for_additions():
+    (op,) = model_of(
+        "op f(x: f32[n], at: i32[n], mut c: i32[r]) -> (o: f32[n]) { o = x - amax(x, n)  c[r = at] += 1 }"
+    ).ops
+    plan = simulated(32, compute_units=304).check(case_of(op, "", x=(4000000,), at=(4000000,), c=(100,)))
+    assert (launch_count(plan), "in shared memory" in plan) == (3, True)

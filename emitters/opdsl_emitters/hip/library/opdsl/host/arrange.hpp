@@ -52,7 +52,7 @@ public:
         const i64 at_once = is_thin ? schedule.threads : schedule.units_at_once(stage);
         const i64 rounds = divide_up(schedule.units, at_once);
         schedule.units_per_block =
-            at_once * std::max<i64>(divide_up(rounds, most_blocks()), 1 + are_light(rounds));
+            at_once * std::max<i64>(divide_up(rounds, most_blocks()), are_light(rounds) ? 2 : 1);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
         return true;
     }
@@ -63,7 +63,7 @@ public:
         schedule.team = team > 32 ? std::max(team, wave_size) : team, schedule.abreast = 1;
         schedule.threads = team > 32 ? schedule.team : usual_threads;
         if (loops.stage->across) schedule.units = loops.rows();
-        schedule.part_length = schedule.stashed = 0;
+        schedule.part_length = schedule.stashed = schedule.tally_room = 0;
         schedule.board_bytes = 8 * schedule.kernel->board_bytes,
         schedule.shared_bytes = 2 * schedule.board_bytes;
         const i64 blocks = divide_up(schedule.units, schedule.teams());
@@ -83,7 +83,8 @@ private:
             const Memory& memory = loops.binding->memory[loops.operand(o).source];
             bytes += std::min(loops.footprint(o) * loops.operand(o).bytes, double(memory.end - memory.lowest));
         }
-        return bytes < 45.0 * double(blocks) * schedule.threads;
+        constexpr double light_bytes = 45;  // Of a work-item: less than three vectors.
+        return bytes < light_bytes * double(blocks) * schedule.threads;
     }
 
     // Each workgroup on tiles leaves one of the partial sums. With whole rows, it does so only once.

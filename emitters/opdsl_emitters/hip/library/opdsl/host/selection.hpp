@@ -43,7 +43,7 @@ inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) 
 inline Schedule merging_candidates(const Loops& loops, Schedule schedule, const Kernel& kernel, int threads) {
     schedule.kernel = &kernel, schedule.variant = kernel.variant, schedule.merges_candidates = true;
     schedule.threads = schedule.team = threads, schedule.abreast = schedule.parts = 1;
-    schedule.part_length = 0, schedule.time = 0;
+    schedule.part_length = schedule.tally_room = 0, schedule.time = 0;
     schedule.board_bytes = threads / 32 * kernel.board_bytes;
     schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
     schedule.units_per_block = divide_up(schedule.units, loops.binding->device.max_blocks);
