@@ -286,9 +286,9 @@ class Copy:
     apart_from: tuple[str, ...] = ()
     """It must not if one of these is in the tensor's memory."""
     picked: frozenset[str] = frozenset()
-    """Of a packed copy, the axes that are read at computed positions,"""
+    """Of a packed copy, the axes that are read at computed positions."""
     together: frozenset[str] = frozenset()
-    """and those along which these positions stay the same. They are its innermost."""
+    """Of a packed copy, the axes along which those positions stay the same. It has them innermost."""
 
 
 @frozen
@@ -378,7 +378,7 @@ class Kernel:
     """One instance of an op. Run in order, its stages are right even where a result shares an input's memory.
 
     All instances of an op have the same stages, axes and accesses; they differ in dtypes and casts.
-    Only in a long body, or one that has a `+=`, may the temporaries and their stages differ too.
+    Only in a long body, or one that scatters, may the temporaries and their stages differ too.
     """
 
     op: Op = field(repr=False)

@@ -33,7 +33,8 @@ def pack_tables(stages: tuple[k.Stage, ...], temporaries: Temporaries) -> tuple[
             return step
         if copy not in copies:
             whole = evolve(step.access, axes=inputs[copy.tensor].shape.axes, fixed=())
-            packed = sorted(whole.axes, key=lambda axis: (axis in copy.together, axis in copy.picked))
+            innermost = copy.together.union(dict(step.access.fixed))
+            packed = sorted(whole.axes, key=lambda axis: (axis in innermost, axis in copy.picked))
             target = temporaries.add_copy(evolve(whole, axes=tuple(packed)), copy)
             load = k.Load(dtype=step.dtype, axes=frozenset(whole.axes), access=whole)
             copies[copy] = k.Stage(target.axes, (), (load,), (k.Store(target, load),))
@@ -57,7 +58,7 @@ def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
     else:
         return None
     together = axes.difference(*(position.axes for position in positions))
-    is_large = read.axes.issuperset(stage.outer + stage.inner) and not read.access.fixed
+    is_large = read.axes.issuperset(stage.outer + stage.inner)
     if not (is_large and picked and together):
         return None
     return k.Copy(read.access.tensor, picked=picked, together=together)

@@ -36,6 +36,14 @@ def test_the_arguments_of_every_kernel_fit(name, tmp_path):
     run(*hip_compiler("gfx942"), "-nogpuinc", "--cuda-host-only", "-fsyntax-only", tmp_path / "out/large.hip")
 
 
+def test_copies_give_way_to_the_ops_own_tensors(tmp_path):
+    names = [f"x{n}" for n in range(60)]
+    inputs = ", ".join(f"{each}: f32[m, n]" for each in names)
+    source = f"op large({inputs}, at: i32[m], mut o: f32[r, n]) {{ o[r = at] += {' + '.join(names)} }}"
+    assert emit_hip(source, tmp_path, "--op", "large").status == 0
+    assert "sorts_terms" in (tmp_path / "out/large.hip").read_text()
+
+
 def test_an_op_that_is_lowered_without_fusion_still_scatters(monkeypatch):
     (op,) = model_of("op add(x: f32[..., n], at: i32[...], mut out: f32[r, n]) { out[r = at] += x }").ops
     monkeypatch.setattr(instance, "lower", lambda op, chosen, **_: lower(op, chosen))

@@ -20,6 +20,7 @@ op rows(x: f16[r, n], at: i64[m]) -> (out: f16[m, n]) { out = x[r = at] }
 op columns(x: u8[..., n], y: u8[..., n]?, at: i32[m]) -> (out: u8[..., m]) {
     out = x[n = at] + x[n = at + 1] + (y ?? 3)[n = at] + x[n = 0]
 }
+op pairs(x: i16[r, n, c: 2], at: i32[m]) -> (out: i16[m, n, c]) { out = x[r = at] }
 op added(x: f32[m, n], at: i32[m], w: f32[r]) -> (out: f32[r, n]) { out[r = at] += x }
 op two_stages(x: i32[m, n], at: i32[m, k]) -> (picked: i32[m, k, n], doubled: i32[m, n]) {
     picked = x[m = at]
@@ -65,3 +66,20 @@ def test_positions_that_follow_an_index_need_no_copy(position):
     source = f"op f(x: f16[m, n], starts: i32[m]) -> (out: f16[m, j: size(n)]) {{ out = x[n = {position}] }}"
     (op,) = model_of(source).ops
     assert lower(op, next(op.instances()), pack=True).temporaries == ()
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides"), [((512, 32768), (32768, 1)), ((64, 512, 32768), (0, 32768, 1))]
+)
+def test_a_broadcast_table_is_not_packed(shape, strides):
+    (op,) = model_of(
+        "op bag(x: f16[..., c, n], at: i32[..., m]) -> (o: f16[..., c]) { o = sum(x[n = at], m) }"
+    ).ops
+    tensors = TensorLayout(DType.F16, shape, strides), TensorLayout(DType.I32, (64, 16384), (16384, 1))
+    assert "packing" not in planner("H200").explain(bind(op, planner("H200"), tensors, {}))
+
+
+def test_a_small_table_that_is_read_often_is_packed_through_tiles():
+    tensors = TensorLayout(DType.F16, (64, 512), (1, 64)), TensorLayout(DType.I64, (50000,), (1,))
+    plan = planner("H200").explain(bind(OPS.op("rows"), planner("H200"), tensors, {}))
+    assert "packing\n    kernel: staged" in plan

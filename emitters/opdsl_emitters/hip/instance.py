@@ -1,6 +1,7 @@
 """The source file of one instance: a struct per stage, and their description for the runtime."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from opdsl.api import CodeWriter, Instance, Launch, Op, c_comment, cpp_names, launches, lower
 from opdsl.api import kernel as k
@@ -11,11 +12,11 @@ from opdsl_emitters.hip.vectors import axes_to_unroll
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
-    try:
-        return _kernel_text(lower(op, instance, unroll=axes_to_unroll(op), fuse=True, pack=True), prefix)
-    except TooLargeError:
-        # Its stages then have fewer operands and loops.
-        return _kernel_text(lower(op, instance), prefix)
+    # Copies take tensors, and unrolling and fusion give a stage more operands and loops.
+    for pack in (True, False):
+        with suppress(TooLargeError):
+            return _kernel_text(lower(op, instance, unroll=axes_to_unroll(op), fuse=True, pack=pack), prefix)
+    return _kernel_text(lower(op, instance), prefix)
 
 
 def _kernel_text(kernel: k.Kernel, prefix: str) -> str:

@@ -46,7 +46,7 @@ class StageWriter:
         stage, rows = self.stage, self.rows
         tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
         if any(each and each.copy and each.copy.picked for each in tensors):
-            return ["staged"] * fits_tiles(self.operands)  # It runs only to transpose a large tensor.
+            return ["staged"] * fits_tiles(self.operands)  # It runs only to transpose.
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
         staged = ["staged"] * (fits_tiles(self.operands) and not is_seldom)

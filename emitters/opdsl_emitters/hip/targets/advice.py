@@ -28,14 +28,12 @@ class _Adviser:
     def findings(self) -> Iterator[tuple[float, str]]:
         """Each with the sectors that it concerns."""
         for name, kind in dict.fromkeys((flow.tensor, flow.kind) for flow in self.flows):
-            if name != WORKSPACE:
+            if name != WORKSPACE and name not in self.traffic.packed:
                 yield from self.of_tensor([f for f in self.flows if (f.tensor, f.kind) == (name, kind)])
         sectors = sum(flow.sectors for flow in self.flows if flow.tensor == WORKSPACE)
-        for read in self.packing_reads():
-            if flaw := self.flaw(read.tensor, "It"):
-                sectors -= 2 * read.sectors
-                yield 2 * read.sectors, f"`{read.tensor}` is first transposed into the workspace. {flaw}"
-        if sectors > self.notable:
+        for name in sorted(self.traffic.packed):
+            yield sectors, f"`{name}` is first transposed into the workspace. {self.why_apart(name)}"
+        if sectors > self.notable and not self.traffic.packed:
             yield (
                 sectors,
                 f"The workspace adds {sectors / max(1, self.traffic.least_sectors):.0%} to the traffic. "
@@ -43,16 +41,6 @@ class _Adviser:
                 "other positions than their own. Gather from inputs and not from computed values, and "
                 "reduce before you sort or scatter.",
             )
-
-    def packing_reads(self) -> Iterator[Flow]:
-        """Those of the first launches, which only move one whole tensor into the workspace."""
-        for number in range(len(self.traffic.launches)):
-            match [flow for flow in self.flows if flow.launch == number]:
-                case [Flow(kind=Kind.READ) as read, written] if read.tensor != written.tensor == WORKSPACE:
-                    if math.isclose(read.counts.used_bytes, written.counts.used_bytes, rel_tol=0.5):
-                        yield read
-                case _:
-                    return
 
     def of_tensor(self, flows: list[Flow]) -> Iterator[tuple[float, str]]:
         name, done, size = flows[0].tensor, _DONE[flows[0].kind], self.layout(flows[0].tensor).dtype.size
@@ -124,9 +112,10 @@ class _Adviser:
                 "declare its axes in the order in which they lie."
             )
         if (picked := self.picked_bytes(name)) is not None and picked < 2 * SECTOR_BYTES:
+            otherwise = "" if name in self.traffic.packed else ", or keep neighbouring positions close"
             return (
                 f"{subject} has only {picked} bytes at each computed position. Subscript an outer axis, so "
-                "that a position picks a whole row, or keep neighbouring positions close."
+                f"that a position picks a whole row{otherwise}."
             )
         if excess := layout.offset * size % _VECTOR_BYTES:
             return f"{subject} starts {excess} bytes past a multiple of {_VECTOR_BYTES}. Align it."

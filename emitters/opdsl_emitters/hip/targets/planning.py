@@ -1,6 +1,7 @@
 """Asks the emitted code for its plan and its traffic, about tensors that are only described."""
 
 import math
+import re
 
 from opdsl.api import Instance, Op
 from opdsl.api.toolchains import Toolchain, sim_toolchain
@@ -48,7 +49,8 @@ class Planner(LayoutTarget, NativeTarget):
         tensors = [StandIn(view.address, values[name], view.dtype.is_integer) for name, view in views.items()]
         with traced(self.prepare(call.op, call.instance), self.arguments(call), tensors) as launches:
             counted = [count_launch(each, list(views), self.wave_size, exact=exact) for each in launches]
-        return Traffic(counted, tensor_uses(call))
+        packed = re.findall(r": packing\n(?: .*\n)*? +load (\w+):", self.explain(call))
+        return Traffic(counted, tensor_uses(call), frozenset(packed))
 
     def obstacles(self, call: Call) -> list[str]:
         return advice(call, self.traffic(call))

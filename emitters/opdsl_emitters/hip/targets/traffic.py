@@ -71,6 +71,8 @@ class Traffic:
 
     launches: Sequence[LaunchTraffic]
     uses: Mapping[str, TensorUse]
+    packed: frozenset[str]
+    """The tables that are first transposed into the workspace."""
 
     @property
     def flows(self) -> list[Flow]:

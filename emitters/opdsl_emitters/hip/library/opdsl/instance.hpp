@@ -292,7 +292,7 @@ struct Patch {
     int line_bytes, lines;       // Of a line, and of a plane.
     int low[3], length[3];       // What exists of it in an inner tile.
     u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
-    u32 ends[2];                 // The low bits of the addresses of those that may not, or `no_vector`.
+    u32 ends[2];                 // The low bits of the vectors that the tensor's ends cut, or `no_vector`.
     int gap;                     // The bytes at the end of a line's last cell that are no part of it.
     int is_padded;               // Whether the cells that do not exist are read, and so must be 0.
     PatchBounds bounds[3];

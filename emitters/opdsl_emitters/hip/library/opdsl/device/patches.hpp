@@ -77,12 +77,12 @@ public:
     OPDSL_DEVICE void load() const {
         if (length[0] == 0) return;
         const bool is_at_an_end = offset - patch.lowest >= patch.safe_offsets;
+        if (patch.turn && !is_at_an_end)
+            return transfer_evenly</*AreWhole=*/false>([](auto... range) { start_copies(range...); });
         const u32 first = is_at_an_end ? patch.ends[0] : no_vector,
                   last = is_at_an_end ? patch.ends[1] : no_vector;
         const auto is_an_end = [&](const char* at) { return (low_bits(at) == first) | (low_bits(at) == last); };
-        const auto copy = [](auto... range) { start_copies(range...); };
-        if (patch.turn && !is_at_an_end) return transfer_evenly</*AreWhole=*/false>(copy);
-        copy(16 * thread_index(), 16 * threads, patch.flat_end, [&](u32 flat) {
+        start_copies(16 * thread_index(), 16 * threads, patch.flat_end, [&](u32 flat) {
             const Vector vector = vector_at(flat);
             char* const at = before + distance(vector);
             const bool is_within = !is_an_end(at);

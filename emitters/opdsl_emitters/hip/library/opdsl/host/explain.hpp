@@ -75,6 +75,12 @@ inline std::string describe_tile(const Loops& loops, const Schedule& schedule) {
     return join("    tile: ", loops.rank ? extents : "1 of 1", "\n");
 }
 
+inline bool is_packing(const Loops& loops) {
+    const int temporary =
+        loops.operand(loops.stage->operand_count - 1).source - loops.binding->call.op.tensor_count;
+    return temporary >= 0 && loops.binding->instance.temporaries[temporary].picked;
+}
+
 inline std::string describe_stage(const Planned& planned) {
     const Loops& loops = planned.loops;
     const Schedule& schedule = planned.schedule;
@@ -84,7 +90,7 @@ inline std::string describe_stage(const Planned& planned) {
     constexpr const char* cuts[] = {"neighbours", "neighbours, cut where memory is aligned",
                                     "elements that lie far apart"};
     std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ",
-                            kinds[int(stage.collective)], "\n");
+                            is_packing(loops) ? "packing" : kinds[int(stage.collective)], "\n");
     text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank, "\n");
     if (schedule.is_staged()) text += describe_tile(loops, schedule);
     else text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");

@@ -15,7 +15,7 @@ public:
     bool pays() const {
         if (!table.is_present) return false;
         if (binding.device.schedule_seed) return binding.device.schedule_seed % 3 == 1;
-        if (!is_transposed()) return false;
+        if (!is_transposed() || is_broadcast()) return false;
         double size = 1, reads = 0;
         for (int d = 0; d < copy.rank; ++d) size *= double(binding.count(AxisSet(1) << copy.axes[d]));
         const Instance& instance = binding.instance;
@@ -34,6 +34,12 @@ private:
         const i64 step = least_stride(copy.picked);
         return step > 0 && step < 32 / copy.bytes && binding.count(copy.together) > 1 &&
                least_stride(copy.together) > step;
+    }
+
+    // A copy would hold it many times over.
+    bool is_broadcast() const {
+        return std::any_of(copy.axes, copy.axes + copy.rank,
+                           [&](int axis) { return least_stride(AxisSet(1) << axis) == 0; });
     }
 
     i64 least_stride(AxisSet axes) const {

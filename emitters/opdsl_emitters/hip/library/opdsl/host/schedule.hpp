@@ -25,10 +25,9 @@ struct Decision {
     int team = 1;     // The work-items of one workgroup that share a row.
     int abreast = 1;  // The rows, or chunks of rows, that neighbouring lanes take.
     int parts = 1;    // The workgroups that share a row.
-    // If it is staged: the tile, and the segments that the loop `along` makes in it.
+    // If it is staged: the tile, the segments that the loop `along` makes in it, and the size of a workgroup.
     TileExtents tile = {};
-    int ways = 1;
-    int size = 0;  // And the size of its workgroups.
+    int ways = 1, size = 0;
     double time = 0;  // An estimate, in cycles.
 };
 

@@ -118,7 +118,7 @@ private:
 
     void try_tiles() {
         // Little work takes its time in waiting, which a tile adds to.
-        if (loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed) return;
+        if (is_found && loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed) return;
         if (is_outranked(Variant::staged) || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
         // A tile cannot hold what a gather reads, and takes room from the cache that would.
         const auto gathers = [&](int o) {
