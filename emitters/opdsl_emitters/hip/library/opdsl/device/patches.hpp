@@ -81,7 +81,7 @@ public:
             return transfer_evenly</*AreWhole=*/false>([](auto... range) { start_copies(range...); });
         const u32 first = is_at_an_end ? patch.ends[0] : no_vector,
                   last = is_at_an_end ? patch.ends[1] : no_vector;
-        const auto is_an_end = [&](const char* at) { return (low_bits(at) == first) | (low_bits(at) == last); };
+        const auto is_an_end = [&](const char* at) { return low_bits(at) == first || low_bits(at) == last; };
         start_copies(16 * thread_index(), 16 * threads, patch.flat_end, [&](u32 flat) {
             const Vector vector = vector_at(flat);
             char* const at = before + distance(vector);
