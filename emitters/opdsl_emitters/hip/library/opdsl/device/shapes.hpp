@@ -143,7 +143,7 @@ struct Shape {
         if (is_resident && selects) return short_row_chunks(width, clamped(36 / loaded, 1, 4));
         // Each chunk has code for every way to move it, in every sweep.
         if (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))) return loaded <= 18 ? 2 : 1;
-        if (has_columns && !is_plain) return clamped(32 / loaded, 1, take_positions(Passes{}) ? 4 : 8);
+        if (has_columns && !is_plain) return clamped(32 / loaded, 1, take_positions(Passes{}) && width > 2 ? 4 : 8);
         return clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
     }();
 

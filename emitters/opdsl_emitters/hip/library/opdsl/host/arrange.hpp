@@ -83,7 +83,7 @@ private:
             const Memory& memory = loops.binding->memory[loops.operand(o).source];
             bytes += std::min(loops.footprint(o) * loops.operand(o).bytes, double(memory.end - memory.lowest));
         }
-        constexpr double light_bytes = 45;  // Of a work-item: less than three vectors.
+        constexpr double light_bytes = 36;  // Of a work-item: little more than two vectors.
         return bytes < light_bytes * double(blocks) * schedule.threads;
     }
 
