@@ -10,6 +10,7 @@ import opdsl
 from opdsl.model import Model
 from opdsl.verify.memory import NumpyMemory, lay_out
 from opdsl.verify.samples import Data
+from opdsl_emitters.hip.targets import confinement
 from tests.hip.machines import OPS, Machine, case_of, instance_of, simulated
 from tests.support.arrays import array, assert_same
 from tests.support.long_ops import hadamard, sinkhorn
@@ -272,3 +273,19 @@ def test_attribute_may_make_an_axis_empty_unless_it_splits_a_dimension(machine):
     for n, k, name in ((-1, 1, "n"), (1, 0, "k")):
         with pytest.raises(ValueError, match=f"`{name}`.*must be positive"):
             machine.function(op)(n, k)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("x", "read outside its tensors"), ("out", "wrote outside its results")]
+)
+@pytest.mark.parametrize("cut", [(1, 0), (0, 1)], ids=["first byte", "last byte"])
+def test_sim_refuses_an_access_one_byte_outside(monkeypatch, name, message, cut):
+    tensors = {"x": numbered(5, 24), "y": numbered(24), "out": np.zeros((5, 24), np.float32)}
+
+    def shortened(array):
+        first, end = np.lib.array_utils.byte_bounds(array)
+        return (first + cut[0], end - cut[1]) if np.shares_memory(array, tensors[name]) else (first, end)
+
+    monkeypatch.setattr(confinement, "byte_bounds", shortened)
+    with pytest.raises(RuntimeError, match=message):
+        simulated(64).function("sub")(**tensors)

@@ -6,6 +6,7 @@ from opdsl.api import Instance, Op
 from opdsl.api.toolchains import Toolchain, sim_toolchain
 from opdsl.targets import Call
 from opdsl.targets.arrays import Array, NumpyTarget, dtype_of
+from opdsl_emitters.hip.targets.confinement import confined
 from opdsl_emitters.hip.targets.library import Library, View
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from opdsl_emitters.hip.targets.target import NativeTarget
@@ -42,7 +43,9 @@ class SimTarget(NumpyTarget, NativeTarget):
         self.require_writable(call)
         library, arguments = self.prepare(call.op, call.instance), self.arguments(call)
         workspace = np.full(library.workspace_size(arguments), _POISON, np.uint8)
-        library.run(arguments, workspace.ctypes.data, workspace.size)
+        written = [call.tensors[tensor.name] for tensor in call.op.written if tensor.name in call.tensors]
+        with confined(library, call.tensors.values(), [*written, workspace]):
+            library.run(arguments, workspace.ctypes.data, workspace.size)
 
     def explain(self, call: Call) -> str:
         return self.prepare(call.op, call.instance).explain(self.arguments(call))

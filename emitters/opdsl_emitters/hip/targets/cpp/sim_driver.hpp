@@ -17,6 +17,14 @@ inline thread_local Device device = {0, 1, 64, 64 << 10};
 // 0 takes workgroups, waves and lanes in order; any other shuffles them.
 inline thread_local unsigned order_seed = 0;
 
+// The bytes of a tensor or of the workspace, from the first to the last.
+struct Span {
+    uintptr_t first, end;
+    bool is_writable;
+};
+// All that kernels may touch. With none, they may touch anything.
+inline thread_local std::vector<Span> spans;
+
 // What takes the launches of a call, and stands in for its memory.
 struct Observer {
     virtual void launch(const void* function, const Grid& grid, const void* arguments) = 0;
@@ -78,6 +86,15 @@ public:
 
     void check_alignment(const char* at, int alignment) {
         if (reinterpret_cast<uintptr_t>(at) & (alignment - 1)) fail("a kernel made a misaligned access");
+    }
+
+    void check_bounds(const char* at, size_t bytes, bool is_write) {
+        const uintptr_t first = reinterpret_cast<uintptr_t>(at);
+        for (const Span *span = allowed; span != allowed_end; ++span) {
+            if (first >= span->first && first + bytes <= span->end && (span->is_writable || !is_write)) return;
+        }
+        if (allowed != allowed_end)
+            fail(is_write ? "a kernel wrote outside its results" : "a kernel read outside its tensors");
     }
 
     WorkItem* current = nullptr;
@@ -144,6 +161,7 @@ private:
 
     void (*kernel)(const void*);
     const void* arguments;
+    const Span *const allowed = spans.data(), *const allowed_end = allowed + spans.size();
     Grid grid;
     std::unique_ptr<WorkItem[]> items;
     std::minstd_rand random;
@@ -175,26 +193,25 @@ unsigned long long ballot(bool flag) {
 }
 
 void trace_read(const char* at, void* piece, int bytes, int alignment) {
-    sim::running->check_alignment(at, alignment);
+    sim::running->check_alignment(at, alignment), sim::running->check_bounds(at, bytes, false);
     if (sim::observer) sim::observer->read(at, piece, bytes);
     else std::memcpy(piece, at, bytes);
 }
 
 void trace_write(char* at, const void* piece, int bytes, int alignment) {
-    sim::running->check_alignment(at, alignment);
+    sim::running->check_alignment(at, alignment), sim::running->check_bounds(at, bytes, true);
     if (sim::observer) sim::observer->write(at, piece, bytes);
     else std::memcpy(at, piece, bytes);
 }
 
-// It makes no traffic of its own. Its ends are touched, so that a stray one shows.
+// It makes no traffic of its own.
 void trace_prefetch(const char* first, unsigned bytes) {
     sim::running->check_alignment(first, 16), sim::running->check_alignment(first + bytes, 16);
-    const volatile char* const touched = first;
-    if (!sim::observer) void(touched[0] + touched[bytes - 1]);
+    sim::running->check_bounds(first, bytes, false);
 }
 
 void trace_addition(char* at, long long value, int bytes) {
-    sim::running->check_alignment(at, bytes);
+    sim::running->check_alignment(at, bytes), sim::running->check_bounds(at, bytes, true);
     if (sim::observer) sim::observer->add(at, value, bytes);
     else if (bytes == 4) *reinterpret_cast<u32*>(at) += u32(value);
     else *reinterpret_cast<u64*>(at) += u64(value);
@@ -221,4 +238,8 @@ extern "C" OPDSL_EXPORT __attribute__((weak)) void OpdslSimulate(int compute_uni
                                                                  unsigned schedule_seed) {
     opdsl::sim::device = {0, compute_units, wave_size, shared_bytes, max_blocks, schedule_seed};
     opdsl::sim::order_seed = order_seed;
+}
+
+extern "C" OPDSL_EXPORT __attribute__((weak)) void OpdslConfine(const opdsl::sim::Span* spans, int count) {
+    opdsl::sim::spans.assign(spans, spans + count);
 }
