@@ -71,6 +71,7 @@ def retarget(ir):
     ir = _DROPPED_WORDS.sub("", _DROPPED_LINES.sub("", ir))
     ir = ir.replace('asm "", "=v,0"', 'asm "", "=x,0"')  # `opdsl::rounded`, in a register of the CPU.
     ir = ir.replace('"=v,=v,0,1"', '"=r,=r,0,1"')  # `Team::hide_numbers`.
+    ir = ir.replace('"", "=v"', '"movl $$0x7fc17b7b, $0", "=r"')  # `opdsl::arbitrary`, as on sim.
     ir = ir.replace('"=s,0"', '"=r,0"')  # `opdsl::afresh`.
     ir = re.sub(r"\baddrspacecast\b", "bitcast", ir)
     ir = re.sub(r"@llvm\.amdgcn\.([\w.]+)", lambda match: "@amdgcn_" + match[1].replace(".", "_"), ir)

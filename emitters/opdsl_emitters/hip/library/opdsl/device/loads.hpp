@@ -6,6 +6,14 @@
 
 namespace opdsl {
 
+// What an operand holds where it loads nothing. Zeros stand for what is absent or out of range. Any other
+// operand lacks only the elements that lie past the end of the work, and no result depends on those.
+template <class O, class T>
+OPDSL_DEVICE void blank(T& held) {
+    if constexpr (O::is_optional || Addressing<O>::affine > 0) held = {};
+    else held = arbitrary<T>();
+}
+
 template <class O, class C, Way = way<O, C>> struct Loaded;
 
 template <class O, class C>
@@ -16,7 +24,7 @@ struct Loaded<O, C, Way::vector> {
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
         char* const at = Addressing<O>::address(arguments, strip);
-        held = {};
+        blank<O>(held);
         if (O::may_broadcast && strip.step == 0) {
             if (!strip.mask.is_empty()) held.load_first(at);
         } else if (!strip.mask.is_empty()) {
@@ -113,7 +121,7 @@ struct Loaded {
 
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
-        held = {};
+        blank<O>(held);
         if (!strip.mask.is_empty()) held.template load_each<O>(arguments, strip);
     }
 
@@ -170,7 +178,7 @@ struct Loaded<O, C, Way::any> {
             for (int k = 0; k < Batch; ++k) {
                 Loaded& chunk = inputs[k];
                 char* const at = Addressing<O>::address(arguments, strips[k]);
-                chunk.arriving = {}, chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
+                blank<O>(chunk.arriving), chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
                 if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
             }
             keep_branch_apart();
