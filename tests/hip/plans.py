@@ -62,15 +62,10 @@ def compiled_kernels(library):
     ]
 
 
-def assert_lean(assembly, *, may_reserve=False):
-    """AMD's kernels use no scratch memory, and none of the slower flat accesses.
-
-    clang may reserve a few bytes that it never touches, where it spills scalars to vector registers.
-    """
+def assert_lean(assembly):
+    """AMD's kernels use no scratch memory, and none of the slower flat accesses."""
     sizes = re.findall(r"\.amdhsa_kernel (\w+)\n(?:.*\n)*?.*private_segment_fixed_size (\d+)", assembly)
     assert len(sizes) >= 2
-    assert not (reserving := {kernel: size for kernel, size in sizes if int(size) > 64 * may_reserve}), (
-        reserving
-    )
+    assert not (reserving := {kernel: size for kernel, size in sizes if int(size)}), reserving
     assert not (spills := set(re.findall(r"\b(?:scratch|buffer)_(?:load|store)\w+", assembly))), spills
     assert not (flat := set(re.findall(r"\bflat_(?:load|store|atomic)\w+", assembly))), flat

@@ -22,7 +22,12 @@ from tests.support.toolchains import (
 )
 
 DEVICE_ONLY = ("-nogpuinc", "--offload-device-only", "--no-gpu-bundle-output")
-SERVING_SAMPLE = [("sample_bf16", "gfx942"), ("keep_top_p", "gfx1100"), ("route_grouped_bf16", "gfx942")]
+SERVING_SAMPLE = [
+    ("sample_bf16", "gfx942"),
+    ("keep_top_p", "gfx1100"),
+    ("route_grouped_bf16", "gfx942"),
+    ("write_cache_bf16", "gfx950"),
+]
 
 
 def instances(file):
@@ -68,7 +73,7 @@ def kernel_bodies(text):
     ],
 )
 def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architecture):
-    assert_lean(assembly(emitted, stem, architecture), may_reserve=stem.startswith("route_grouped"))
+    assert_lean(assembly(emitted, stem, architecture))
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
 template <class S, Variant V>
 OPDSL_KERNEL((Shape<S, V>::max_threads), !S::inner && V == Variant::aligned)
 kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
-    walk<S, V>(V == Variant::staged ? in_place(arguments) : arguments, block_index());
+    walk<S, V>(in_place(arguments), block_index());
 }
 
 // A stage within a kernel that holds several.
@@ -69,7 +69,7 @@ constexpr int fused_bound = !IsDependent                        ? fused_threads
 
 template <bool IsDependent, class... Phases>
 OPDSL_KERNEL((fused_bound<IsDependent, Phases...>)) fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {
-    (static_cast<const Phases&>(phases).run(IsDependent), ...);
+    (static_cast<const Phases&>(in_place(phases)).run(IsDependent), ...);
 }
 
 // The wide variants of several stages, which seldom run, and never together.
@@ -91,7 +91,7 @@ template <> struct AnyWide<> {
 
 template <class... Stages>
 OPDSL_KERNEL(256) wide_kernel(OPDSL_BY_VALUE(AnyWide<Stages...>) any) {
-    any.run(any.first.geometry.choice);
+    in_place(any).run(any.first.geometry.choice);
 }
 
 }  // namespace opdsl

@@ -139,7 +139,7 @@ constexpr bool can_read_ahead = true;
 constexpr bool can_read_ahead = is_from_sm_90;
 #endif
 
-// A kernel's one argument. If that has many uses, and some at computed places, clang would first copy it.
+// A kernel's one argument. clang would load it all at the start, or copy it if it is read at computed places.
 template <class T>
 OPDSL_DEVICE const T& in_place([[maybe_unused]] const T& argument) {
 #if defined(__AMDGCN__) && !defined(OPDSL_PLATFORM)
@@ -149,8 +149,8 @@ OPDSL_DEVICE const T& in_place([[maybe_unused]] const T& argument) {
 #endif
 }
 
-// A part of that argument, to be read again at this point. clang would read it ahead of all loops, and then run
-// out of scalar registers.
+// A part of what `in_place` gave, to be read again at this point. clang would read it ahead of all loops, and
+// then run out of scalar registers.
 template <class T>
 OPDSL_DEVICE const T& afresh(const T& part) {
 #if defined(__AMDGCN__) && !defined(OPDSL_PLATFORM)

@@ -36,7 +36,8 @@ public:
             if constexpr (K::repeats || K::selects) walker.team.hide_numbers();
             const Word unit = walker.unit = first + walker.team.row;
             Spot& origin = walker.origin;
-            origin = located(Spot::start(arguments, unit < end), unit, arguments.outer, geometry.outer_rank);
+            origin = located(Spot::start(afresh(arguments), unit < end), unit, afresh(arguments.outer),
+                             geometry.outer_rank);
             if constexpr (K::is_across_rows) origin.template peel<S>(arguments), origin.clip(geometry);
             if constexpr (K::is_resident && !K::has_sums) walker.aim(origin);
             await_earlier_kernels();

@@ -154,7 +154,8 @@ OPDSL_DEVICE void walk_tiled_map(const typename K::Arguments& arguments, u32 fir
     const auto compute = [&](auto& batch) { map_batch(batch, arguments); };
     OPDSL_ROLLED
     for (; first < end; ++first) {
-        tile.place(located(Spot::start(arguments, true), first, arguments.outer, geometry.outer_rank));
+        tile.place(
+            located(Spot::start(afresh(arguments), true), first, afresh(arguments.outer), geometry.outer_rank));
         await_earlier_kernels();
         tile.load(row_loads);
         OPDSL_ROLLED
