@@ -73,3 +73,18 @@ def test_a_partial_rope_leaves_the_rest(machine):
         machine, SERVING.op("partial_rope"), array([[range(1, 9)]]), array([[0, 0]]), array([[1, 1]])
     )
     assert q.ravel().tolist() == [-3, -4, 1, 2, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f8e4m3fn"])
+def test_a_broadcast_weight_stays_the_same_from_row_to_row(machine, dtype):
+    op = model_of(f"""
+    op both_sums(x: {dtype}[...], w: {dtype}[...], r: f32[t]) -> (rows: f32[t], columns: f32[...]) {{
+        let total = sum(x * w * r, ...)
+        rows = total
+        columns = sum(x * w * total, t)
+    }}
+    """).op("both_sums")
+    x, r = np.arange(256) % 3, np.arange(3000) % 2
+    rows, columns, *_ = results(machine, op, array(x, dtype), array([2], dtype), array(r))
+    assert rows.tolist() == (510 * r).tolist()
+    assert columns.tolist() == (2 * 510 * 1500 * x).tolist()

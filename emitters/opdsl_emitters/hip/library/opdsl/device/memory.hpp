@@ -203,9 +203,9 @@ struct Pack : Pieces<T[Count]> {
         }
     }
 
-    // Fills it with the element that `load_first` has read.
+    // Fills it with its first element.
     OPDSL_DEVICE void repeat_first() {
-        const Word first = Word(word(0) * Word(Word(~Word(0)) / Word(Bits(~Bits(0)))));
+        const Word first = Word(Word(Bits(word(0))) * Word(Word(~Word(0)) / Word(Bits(~Bits(0)))));
         OPDSL_UNROLL
         for (int i = 0; i < word_count; ++i) word(i) = sizeof(T) == 8 ? word(i % 2) : first;
     }
