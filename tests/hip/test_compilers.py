@@ -103,6 +103,12 @@ def test_vector_paths_move_16_bytes_at_once(emitted, stem):
     assert_lean(text)
 
 
+@pytest.mark.parametrize(("stem", "variant"), [("greedy_bf16", "aligned"), ("rms_norm_f16", "ragged")])
+def test_a_batch_of_vectors_is_loaded_without_a_wait(emitted, stem, variant):
+    body = kernel_bodies(assembly(emitted, stem, "gfx942"))[variant]
+    assert max(between.count("global_load_dwordx4") for between in body.split("vmcnt")) >= 4
+
+
 def test_python_leaves_room_for_the_arguments_that_every_kernel_has(emitted, tmp_path):
     """The others are words, which leave up to 4 bytes of padding."""
     (source := tmp_path / "sizes.cpp").write_text(f"""

@@ -23,6 +23,7 @@ _DROPPED_WORDS = re.compile(
     r'| (amdgpu_kernel|protected|hidden)(?= )| byref\((%"[^"]*"|%[\w.]+)\)',
     re.MULTILINE,
 )
+_BLANKING = re.compile(r'(?:tail )?call (i32|<\d x i32>) asm sideeffect "", "=v(,0)?".*')
 _BUFFER_ACCESS = re.compile(r"declare (.+) @llvm\.amdgcn\.raw\.buffer\.(load|store)\.(\w+)\((.+?), ")
 
 
@@ -71,7 +72,9 @@ def retarget(ir):
     ir = _DROPPED_WORDS.sub("", _DROPPED_LINES.sub("", ir))
     ir = ir.replace('asm "", "=v,0"', 'asm "", "=x,0"')  # `opdsl::rounded`, in a register of the CPU.
     ir = ir.replace('"=v,=v,0,1"', '"=r,=r,0,1"')  # `Team::hide_numbers`.
-    ir = ir.replace('"", "=v"', '"movl $$0x7fc17b7b, $0", "=r"')  # `opdsl::arbitrary`, as on sim.
+    ir = re.sub(r'.*call void asm sideeffect "", "v".*', "", ir)  # `InFlight::land`.
+    # The registers of a load that is skipped hold zeros, or else the pattern that sim leaves in them.
+    ir = _BLANKING.sub(lambda found: _filled(found[1], 0 if found[2] else 0x7FC17B7B), ir)
     ir = ir.replace('"=s,0"', '"=r,0"')  # `opdsl::afresh`.
     ir = re.sub(r"\baddrspacecast\b", "bitcast", ir)
     ir = re.sub(r"@llvm\.amdgcn\.([\w.]+)", lambda match: "@amdgcn_" + match[1].replace(".", "_"), ir)
@@ -79,6 +82,10 @@ def retarget(ir):
     declarations = dict.fromkeys(re.findall(r"^declare .*\n", ir, re.MULTILINE))
     ir = re.sub(r"^declare .*\n", "", ir, flags=re.MULTILINE)
     return "".join([ir, *declarations, "declare ptr @buffer_address(<4 x i32>, i32, i32, i32)\n", *accesses])
+
+
+def _filled(kind, word):
+    return f"or {kind} zeroinitializer, {word if kind == 'i32' else f'splat (i32 {word})'}"
 
 
 def _buffer_access(kind, suffix, data):

@@ -187,6 +187,7 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     // Each of these is for this chunk and the `Batch - 1` that follow it.
     template <int W = Which::all, int Batch = 1, class A, class P>
     OPDSL_DEVICE void start([[maybe_unused]] const A& arguments, [[maybe_unused]] const P* places) {
+        if constexpr (W != Which::ready && C::is_aligned) (settle_offsets<Operands, Batch>(places), ...);
         ((W & Of<Operands>::which ? start_one<Operands, Batch>(arguments, places) : void()), ...);
     }
 
@@ -229,6 +230,14 @@ private:
     }
 
     template <class O> static constexpr bool is_by_batch = Of<O>::which != Which::ready && way<O, C> == Way::any;
+
+    template <class O, int Batch, class P>
+    OPDSL_DEVICE static void settle_offsets([[maybe_unused]] const P* places) {
+        if constexpr (Of<O>::which != Which::ready) {
+            OPDSL_UNROLL
+            for (int k = 0; k < Batch; ++k) settle(places[k].at[O::view]);
+        }
+    }
 
     template <class O, int Batch, class A, class P>
     OPDSL_DEVICE void start_one(const A& arguments, const P* places) {

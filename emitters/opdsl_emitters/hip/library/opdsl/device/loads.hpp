@@ -1,18 +1,16 @@
 // The ways to load one operand's chunk. A load takes two steps, `start` and `complete`, so that all are
-// under way before anything waits. After that, `held` has all that matters.
+// under way before anything waits. After that, `held` has all that matters. A weight that serves several rows is
+// completed for each.
 #pragma once
 
+#include "in_flight.hpp"
 #include "operands.hpp"
 
 namespace opdsl {
 
-// What an operand holds where it loads nothing. Zeros stand for what is absent or out of range. Any other
-// operand lacks only the elements that lie past the end of the work, and no result depends on those.
-template <class O, class T>
-OPDSL_DEVICE void blank(T& held) {
-    if constexpr (O::is_optional || Addressing<O>::affine > 0) held = {};
-    else held = arbitrary<T>();
-}
+// Zeros stand for what is absent or out of range. Any other operand lacks only the elements that lie past the end
+// of the work, and no result depends on those.
+template <class O> constexpr bool needs_zeros = O::is_optional || Addressing<O>::affine > 0;
 
 template <class O, class C, Way = way<O, C>> struct Loaded;
 
@@ -20,21 +18,24 @@ template <class O, class C>
 struct Loaded<O, C, Way::vector> {
     using T = typename O::Element;
     Pack<T, C::width * O::members> held;
+    InFlight<decltype(held)> vector;
 
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
         char* const at = Addressing<O>::address(arguments, strip);
-        blank<O>(held);
+        vector.template prepare<needs_zeros<O>>(held);
         if (O::may_broadcast && strip.step == 0) {
             if (!strip.mask.is_empty()) held.load_first(at);
         } else if (!strip.mask.is_empty()) {
-            held.load(start_of_vector<O, C>(at));
+            vector.template start<true>(held, start_of_vector<O, C>(at));
         }
     }
 
     template <class A>
     OPDSL_DEVICE void complete(const A& arguments) {
-        if (O::may_broadcast && arguments.steps[O::view] == 0) held.repeat_first();
+        const auto first = held;
+        vector.land(held);
+        if (O::may_broadcast && arguments.steps[O::view] == 0) held = first, held.repeat_first();
     }
 
     OPDSL_DEVICE Compute<T> value(int i, int member) const {
@@ -121,7 +122,7 @@ struct Loaded {
 
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
-        blank<O>(held);
+        blank<needs_zeros<O>>(held);
         if (!strip.mask.is_empty()) held.template load_each<O>(arguments, strip);
     }
 
@@ -171,6 +172,8 @@ struct Loaded<O, C, Way::any> {
         for (int k = 0; k < Batch; ++k) {
             strips[k] = Addressing<O>::template strip<C>(arguments, places[k]);
             are_whole &= strips[k].mask.is_whole() || strips[k].mask.is_empty();
+            Loaded& chunk = inputs[k];
+            if constexpr (flies_whole<Vector>) chunk.whole.template prepare<needs_zeros<O>>(chunk.held);
         }
         const Access form = access_of<O, C>(arguments, are_whole);
         const auto for_each_chunk = [&](auto start) {
@@ -178,14 +181,15 @@ struct Loaded<O, C, Way::any> {
             for (int k = 0; k < Batch; ++k) {
                 Loaded& chunk = inputs[k];
                 char* const at = Addressing<O>::address(arguments, strips[k]);
-                blank<O>(chunk.arriving), chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
+                blank<needs_zeros<O>>(chunk.arriving);
+                chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
                 if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
             }
             keep_branch_apart();
         };
         if (form == Access::vector)
             for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });
-        else if (form == Access::unaligned)
+        else if (is_pieced(form))
             for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_unaligned(at); });
         else if (!may_be_apart<O, C> || form == Access::single)
             for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.arriving.load(0, at); });
@@ -202,10 +206,13 @@ struct Loaded<O, C, Way::any> {
             for (int k = 0; k < Batch; ++k) complete(static_cast<Loaded&>(inputs[k]));
         };
         const Access form = static_cast<Loaded&>(inputs[0]).form;
+        if (flies_whole<Vector> && form == Access::vector)
+            return for_each_chunk([](Loaded& chunk) { chunk.whole.land(chunk.held); });
         for_each_chunk([](Loaded& chunk) { chunk.take_words(); });
         if (form == Access::vector) return;
-        if (form == Access::single) for_each_chunk([](Loaded& chunk) { chunk.held.repeat_first(); });
-        else if (sizeof(T) == 2 && (!may_be_apart<O, C> || form == Access::unaligned))
+        if (form == Access::single || (moves_unaligned_vectors() && !may_be_apart<O, C>))
+            for_each_chunk([](Loaded& chunk) { chunk.held.repeat_first(); });
+        else if (sizeof(T) == 2 && (!may_be_apart<O, C> || is_pieced(form)))
             for_each_chunk([](Loaded& chunk) { chunk.join_pairs(); });
         else if (sizeof(T) < 4) for_each_chunk([](Loaded& chunk) { chunk.pack_elements(); });
     }
@@ -215,11 +222,16 @@ struct Loaded<O, C, Way::any> {
 private:
     static constexpr int words = Vector::word_count;
 
+    // `access_of` has ruled it out on some GPUs, but the compiler cannot tell.
+    OPDSL_DEVICE static bool is_pieced(Access form) {
+        return !moves_unaligned_vectors() && form == Access::unaligned;
+    }
+
     OPDSL_DEVICE void start_vector(const char* at) {
         Vector vector;
-        vector.template load<false>(at);
+        whole.template start<false>(vector, at);
         OPDSL_UNROLL
-        for (int i = 0; i < words; ++i) arriving.words[i] = vector.word(i);
+        for (int i = 0; i < (flies_whole<Vector> ? 0 : words); ++i) arriving.words[i] = vector.word(i);
     }
 
     OPDSL_DEVICE void take_words() {
@@ -253,6 +265,7 @@ private:
         }
     }
 
+    InFlight<Vector> whole;
     Unpacked<T, count> arriving;
     Access form;
     bool is_out_of_step;

@@ -124,27 +124,6 @@ OPDSL_DEVICE void keep_branch_apart() {
 #endif
 }
 
-// Whatever the registers hold, since zeros would cost AMD an instruction for each. The simulated GPU gives NaNs and
-// large numbers, which show in any result that depends on them.
-template <class T>
-OPDSL_DEVICE T arbitrary() {
-#if defined(__AMDGCN__) || defined(OPDSL_PLATFORM)
-    if constexpr (sizeof(T) % 4 == 0) {
-        struct { u32 words[sizeof(T) / 4]; } found;
-        OPDSL_UNROLL
-        for (u32& word : found.words) {
-#if defined(__AMDGCN__)
-            asm volatile("" : "=v"(word));
-#else
-            word = 0x7fc17b7b;
-#endif
-        }
-        return bit_cast<T>(found);
-    }
-#endif
-    return {};
-}
-
 OPDSL_DEVICE u32 low_bits(const char* at) { return u32(reinterpret_cast<u64>(at)); }
 
 // The widest pieces that make up so many bytes.

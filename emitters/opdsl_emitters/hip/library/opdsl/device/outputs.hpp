@@ -43,8 +43,9 @@ struct Output {
         } else if constexpr (way<O, C> == Way::any && !adds) {
             if (strip.mask.is_empty()) return;
             const Access access = access_of<O, C>(arguments, strip.mask.is_whole());
-            if (access == Access::vector) store_vector(at);
-            else if (!may_be_apart<O, C> || access == Access::unaligned) store_unaligned(at);
+            const bool is_run = !may_be_apart<O, C> || access == Access::unaligned;
+            if (access == Access::vector || (is_run && moves_unaligned_vectors())) store_vector(at);
+            else if (is_run) store_unaligned(at);
             else store_each(arguments, strip);
         } else {
             store_each(arguments, strip);
