@@ -5,11 +5,14 @@ import os
 
 import pytest
 
+from opdsl.verify.memory import TorchMemory
 from opdsl_emitters.hip.targets.sim import SimTarget
-from tests.hip.machines import OPS, instance_of, simulated
+from tests.hip.machines import OPS, Machine, instance_of, simulated
+from tests.support.amd_target import EmulatedAmd
 from tests.support.random_cases import random_cases
 from tests.support.random_constructs import random_composed_op
 from tests.support.random_ops import model_of, random_op
+from tests.support.toolchains import IS_FULL
 
 SCALE = int(os.environ.get("OPDSL_TEST_SCALE", "1"))
 
@@ -68,6 +71,16 @@ def test_example_on_random_layouts(machine, name, dtypes):
     instance = instance_of(OPS[name], dtypes)
     check_cases(machine, OPS[name], 16, 2000, instance=instance)
     check_cases(machine, OPS[name], 2, 40000, instance=instance)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtypes"), BINARY + LLM if IS_FULL else [("add", "i32 f16"), ("layer_norm", "bf16")]
+)
+def test_example_as_clang_optimises_it_for_amd(name, dtypes):
+    target = EmulatedAmd("gfx942", compute_units=8, shared_bytes=64 << 10)
+    machine, instance = Machine(target, TorchMemory("cpu"), 8, 64), instance_of(OPS[name], dtypes)
+    check_cases(machine, OPS[name], 32, 2000, instance=instance)
+    check_cases(machine, OPS[name], 4, 40000, instance=instance)
 
 
 @pytest.mark.parametrize("seed", range(2 * SCALE))
