@@ -149,14 +149,15 @@ OPDSL_DEVICE const T& in_place([[maybe_unused]] const T& argument) {
 #endif
 }
 
-// A part of what `in_place` gave, to be read again at this point. clang would read it ahead of all loops, and
-// then run out of scalar registers.
+// A part of that argument, to be read again at this point. clang would read it ahead of all loops, and then run
+// out of scalar registers.
 template <class T>
 OPDSL_DEVICE const T& afresh(const T& part) {
 #if defined(__AMDGCN__) && !defined(OPDSL_PLATFORM)
-    auto* at = (const __attribute__((address_space(4))) T*)&part;
-    asm volatile("" : "+s"(at));
-    return *(const T*)at;
+    // Not the address itself, which clang may have in vector registers, and then cannot compile this.
+    u32 zero = 0;
+    asm volatile("" : "+s"(zero));
+    return *(const T*)((const char*)&part + zero);
 #else
     return part;
 #endif
