@@ -76,6 +76,14 @@ def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architectur
     assert_lean(assembly(emitted, stem, architecture))
 
 
+def test_a_reduction_of_truth_values_has_no_scratch(tmp_path):
+    (source := tmp_path / "any.opdsl").write_text(
+        "op has(x: f32[t, d]) -> (y: bool[t]) { y = any(x > 0, d) }"
+    )
+    assert opdsl("emit", "--backend", "hip", source, "-o", tmp_path / "out").status == 0
+    assert_lean(assembly(tmp_path / "out", "has", "gfx942"))
+
+
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [

@@ -81,8 +81,7 @@ struct InFlight<Vector, true> {
         OPDSL_UNROLL
         for (int i = 0; i < Vector::count; ++i) {
             asm volatile("" ::"v"(pieces[i]));
-            OPDSL_UNROLL
-            for (int word = 0; word < Vector::bytes / 4; ++word) held.at[i].words[word] = pieces[i][word];
+            held.at[i] = bit_cast<Piece<Vector::bytes>>(pieces[i]);
         }
     }
 };

@@ -277,8 +277,8 @@ private:
         if constexpr (kept_bytes_of<O> > 0) {
             auto& held = static_cast<Of<O>&>(*this).held;
             auto& slot = reinterpret_cast<decltype(&held)>(memory)[thread_index()];
-            if constexpr (Stores) slot = held;
-            else held = slot;
+            if constexpr (Stores) copy_state(slot, held);
+            else copy_state(held, slot);
         }
     }
 };

@@ -156,6 +156,18 @@ template <class T> OPDSL_DEVICE void write_state(char* at, const T& state) {
     bit_cast<Pieces<T>>(state).store(at);
 }
 
+// Between registers and shared memory. For a plain assignment, clang may keep the registers in scratch memory.
+template <class T> OPDSL_DEVICE void copy_state(T& to, const T& from) {
+#if defined(__AMDGCN__)
+    constexpr int bytes = piece_bytes<alignof(T)>;
+    using Part = Stored<bytes, true>;
+    OPDSL_UNROLL
+    for (int i = 0; i < int(sizeof(T)) / bytes; ++i) ((Part*)&to)[i].bits = ((const Part*)&from)[i].bits;
+#else
+    to = from;
+#endif
+}
+
 // Neighbouring elements as they lie in memory. Narrow ones stay packed until they are used.
 template <class T, int Count>
 struct Pack : Pieces<T[Count]> {

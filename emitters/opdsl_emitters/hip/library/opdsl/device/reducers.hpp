@@ -105,7 +105,8 @@ struct OneRound {
 template <class Op, class T>
 struct Fold : OneRound {
     using Term = T;
-    T value = Op::identity();
+    // clang passes a struct of just a bool to AMD's functions as one bit, and by way of scratch memory.
+    alignas(same<T, bool> ? 2 : alignof(T)) T value = Op::identity();
 
     template <int, bool, int Count, class M>
     OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
