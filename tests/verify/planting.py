@@ -8,6 +8,8 @@ from opdsl.verify import running
 from opdsl_emitters.hip import output as hip_output
 from opdsl_emitters.hip.targets.sim import SimTarget
 
+_UNMAPPED = 1 << 14
+
 
 def use_target(monkeypatch, make, *arguments):
     """`make` gets the arguments, then the target's name and the wave size."""
@@ -30,8 +32,23 @@ class OtherBodies(SimTarget):
         return super().sources(self.model.op(op.name), instance)
 
 
+def _is_long_and_reversed(name, view):
+    return name == "x" and view.dtype == "bf16" and view.shape == (3, 4, 64) and view.strides[0] < 0
+
+
+class Stray(SimTarget):
+    """A bf16 kernel gets a wild pointer for a long reversed view."""
+
+    def __init__(self, name, wave_size):
+        super().__init__(wave_size)
+
+    def view(self, name, tensor):
+        view = super().view(name, tensor)
+        return view._replace(address=_UNMAPPED) if _is_long_and_reversed(name, view) else view
+
+
 class Unstable(SimTarget):
-    """A bf16 kernel gets a wild pointer for a long reversed view; an f32 one never ends rows of 3,420."""
+    """A bf16 call crashes on a long reversed view; an f32 one never ends rows of 3,420."""
 
     def __init__(self, name, wave_size):
         super().__init__(wave_size)
@@ -40,5 +57,6 @@ class Unstable(SimTarget):
         view = super().view(name, tensor)
         if name == "x" and view.dtype == "f32" and view.shape == (2, 3420):
             ctypes.CDLL(None).pause()
-        is_wild = name == "x" and view.dtype == "bf16" and view.shape == (3, 4, 64) and view.strides[0] < 0
-        return view._replace(address=1 << 14) if is_wild else view
+        if _is_long_and_reversed(name, view):
+            ctypes.string_at(_UNMAPPED)  # In a kernel, sim would refuse this read.
+        return view

@@ -12,7 +12,7 @@ from opdsl_emitters.hip import output as hip_output
 from tests.support.arrays import assert_same
 from tests.support.cli import opdsl
 from tests.support.toolchains import EXAMPLES, ROOT
-from tests.verify.planting import Unstable, use_target, with_library
+from tests.verify.planting import Stray, Unstable, use_target, with_library
 
 SOURCE = """
 op add(x: bf16[...], y: bf16[...]) -> (out: bf16[...]) { out = x + y }
@@ -121,6 +121,13 @@ def test_a_crash_or_a_hang_fails_its_case_and_the_rest_run(source, monkeypatch):
     assert [cells[:2] for cells in table.values()] == [cells[:2] for cells in sound.values()]
     assert re.search(r"(?m)^add fails the case .*: it crashes: Segmentation fault\nTo reproduce it", out)
     assert re.search(r"(?m)^total fails the case .*: it hangs: .* within 4 s\nTo reproduce it", out)
+
+
+def test_a_read_outside_the_tensors_fails_its_case(source, monkeypatch):
+    use_target(monkeypatch, Stray)
+    status, out, _ = opdsl("verify", source, "--op", "add", "--wave-size", 32)
+    assert (status, out.splitlines()[-1]) == (1, "1 FAILED")
+    assert re.search(r"(?m)^add fails the case .*: a kernel read outside its tensors\nTo reproduce it", out)
 
 
 def test_a_result_that_can_hardly_be_judged_is_not_checked(source):
