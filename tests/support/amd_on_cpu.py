@@ -72,7 +72,7 @@ def retarget(ir):
     ir = _DROPPED_WORDS.sub("", _DROPPED_LINES.sub("", ir))
     ir = ir.replace('asm "", "=v,0"', 'asm "", "=x,0"')  # `opdsl::rounded`, in a register of the CPU.
     ir = ir.replace('"=v,=v,0,1"', '"=r,=r,0,1"')  # `Team::hide_numbers`.
-    ir = re.sub(r'.*call void asm sideeffect "", "v".*', "", ir)  # `InFlight::land`.
+    ir = re.sub(r'.*call void asm sideeffect "", "v".*', "", ir)  # `InFlight::land` and `settle`.
     # The registers of a load that is skipped hold zeros, or else the pattern that sim leaves in them.
     ir = _BLANKING.sub(lambda found: _filled(found[1], 0 if found[2] else 0x7FC17B7B), ir)
     ir = ir.replace('"=s,0"', '"=r,0"')  # `opdsl::afresh`.

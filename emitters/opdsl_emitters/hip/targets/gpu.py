@@ -58,14 +58,12 @@ class GpuTarget(TorchTarget, NativeTarget):
         return library
 
     def run(self, call: Call) -> None:
-        op, tensors = call.op, call.tensors
-        written = [tensors[tensor.name] for tensor in op.written if tensor.name in tensors]
         with _on_device_of(call):
             library, arguments = self.prepare(call.op, call.instance), self.arguments(call)
             size = library.workspace_size(arguments)
             workspace = torch.empty(size, dtype=torch.uint8, device=self.device)
             library.run(arguments, workspace.data_ptr(), size, self.stream())
-        torch.autograd.graph.increment_version(written)
+        torch.autograd.graph.increment_version(self.written_tensors(call))
 
     def explain(self, call: Call) -> str:
         with _on_device_of(call):

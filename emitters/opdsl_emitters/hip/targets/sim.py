@@ -43,8 +43,7 @@ class SimTarget(NumpyTarget, NativeTarget):
         self.require_writable(call)
         library, arguments = self.prepare(call.op, call.instance), self.arguments(call)
         workspace = np.full(library.workspace_size(arguments), _POISON, np.uint8)
-        written = [call.tensors[tensor.name] for tensor in call.op.written if tensor.name in call.tensors]
-        with confined(library, call.tensors.values(), [*written, workspace]):
+        with confined(library, call.tensors.values(), [*self.written_tensors(call), workspace]):
             library.run(arguments, workspace.ctypes.data, workspace.size)
 
     def explain(self, call: Call) -> str:

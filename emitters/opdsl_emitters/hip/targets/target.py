@@ -31,3 +31,6 @@ class NativeTarget(Target):
     def arguments(self, call: Call) -> Arguments:
         views = {name: self.view(name, tensor) for name, tensor in call.tensors.items()}
         return pack(call.op, call.instance, views, call.attributes)
+
+    def written_tensors(self, call: Call) -> list[Any]:
+        return [call.tensors[tensor.name] for tensor in call.op.written if tensor.name in call.tensors]
