@@ -17,6 +17,12 @@ from tests.support.toolchains import EXAMPLES
 
 SEEDS = range(32)
 (_TOTALS,) = model_of("op totals(x: f32[m, n]) -> (out: f32[m, n]) { out = cumsum(x, n) }").ops
+(WEIGHTED_GRADIENT,) = model_of("""
+op weighted_gradient(g: bf16[t, d], x: bf16[t, d], w: bf16[d]) -> (dx: bf16[t, d], dw: bf16[d]) {
+    dx = g * w - x * amax(g * w * x, d)
+    dw = sum(g * x, t)
+}
+""").ops
 MORE_OPS = (
     *opdsl.load(EXAMPLES / "serving.opdsl").ops,
     *model_of("""

@@ -8,7 +8,8 @@ import pytest
 
 from opdsl.api.toolchains import cuda_toolchain, rocm_toolchain
 from opdsl_emitters.hip import limits
-from tests.hip.paths import ALL_OPS
+from opdsl_emitters.hip.targets.building import emitted_sources
+from tests.hip.paths import ALL_OPS, WEIGHTED_GRADIENT
 from tests.hip.plans import assert_lean, enumerators
 from tests.support.cli import opdsl
 from tests.support.toolchains import (
@@ -168,6 +169,17 @@ def test_library_links_against_rocm(tmp_path, monkeypatch):
 def test_library_links_with_nvcc(tmp_path):
     flags = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra")
     build_library(cuda_toolchain("sm_90"), tmp_path, flags, host_flags=("-Xcompiler=-O0",))
+
+
+def test_nvcc_keeps_the_load_of_each_chunk_of_a_weight(tmp_path):
+    for path, text in emitted_sources(WEIGHTED_GRADIENT, *WEIGHTED_GRADIENT.instances()).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    flags = ("-x", "cu", "-ptx", "-o", "-")
+    ptx = run(*cuda_toolchain("sm_90").compiler, *flags, "weighted_gradient.hip", cwd=tmp_path)
+    (aligned,) = (kernel for kernel in ptx.split(".entry")[1:] if re.match(r" \w+stage1\w+VariantE0", kernel))
+    # Two chunks of `w`, and of `g` and `x` both for the first row and for each next one.
+    assert aligned.count("ld.global.v4") == 2 * (1 + 2 * 2)
 
 
 @pytest.mark.parametrize(

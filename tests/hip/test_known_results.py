@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opdsl
+from tests.hip.paths import WEIGHTED_GRADIENT
 from tests.support.arrays import array, assert_same
 from tests.support.random_ops import model_of
 from tests.support.toolchains import EXAMPLES
@@ -88,3 +89,12 @@ def test_a_broadcast_weight_stays_the_same_from_row_to_row(machine, dtype):
     rows, columns, *_ = results(machine, op, array(x, dtype), array([2], dtype), array(r))
     assert rows.tolist() == (510 * r).tolist()
     assert columns.tolist() == (2 * 510 * 1500 * x).tolist()
+
+
+@pytest.mark.parametrize("width", [512, 2048, 4096])
+def test_every_chunk_of_a_weight_is_loaded_beside_partial_sums(machine, width):
+    g, w = np.ones((3, width)), np.arange(width) % 7
+    x = np.outer(np.arange(3), np.ones(width))
+    dx, dw, *_ = results(machine, WEIGHTED_GRADIENT, *(array(each, "bf16") for each in (g, x, w)))
+    assert dx.tolist() == (w - x * x * 6).tolist()
+    assert dw.tolist() == [3] * width

@@ -47,7 +47,7 @@ template <class Vector> constexpr bool flies_whole = false;
 template <class Vector, bool = flies_whole<Vector>>
 struct InFlight {
     template <bool IsZero> OPDSL_DEVICE void prepare(Vector& held) { blank<IsZero>(held); }
-    template <bool IsAligned> OPDSL_DEVICE void start(Vector& held, const char* at) {
+    template <bool IsAligned> OPDSL_DEVICE void take_off(Vector& held, const char* at) {
         held.template load<IsAligned>(at);
     }
     OPDSL_DEVICE void land(Vector&) const {}
@@ -70,7 +70,7 @@ struct InFlight<Vector, true> {
     }
 
     template <bool IsAligned>
-    OPDSL_DEVICE void start(Vector&, const char* at) {
+    OPDSL_DEVICE void take_off(Vector&, const char* at) {
         OPDSL_UNROLL
         for (int i = 0; i < Vector::count; ++i)
             pieces[i] = ((const Global<Stored<Vector::bytes, IsAligned>>*)at)[i].bits;

@@ -269,7 +269,12 @@ private:
 
     template <class O>
     OPDSL_DEVICE void take_kept([[maybe_unused]] const Of<O>& other) {
-        if constexpr (kept_bytes_of<O> > 0) static_cast<Of<O>&>(*this) = other;
+        if constexpr (kept_bytes_of<O> > 0) {
+            // If a base that ends in padding is assigned, nvcc 13.0 may drop the load of the base after it.
+            struct Longer : Of<O> { char last; };
+            static_assert(sizeof(Longer) > sizeof(Of<O>));
+            static_cast<Of<O>&>(*this) = other;
+        }
     }
 
     template <class O, bool Stores>

@@ -15,26 +15,25 @@ template <class O> constexpr bool needs_zeros = O::is_optional || Addressing<O>:
 template <class O, class C, Way = way<O, C>> struct Loaded;
 
 template <class O, class C>
-struct Loaded<O, C, Way::vector> {
+struct Loaded<O, C, Way::vector> : InFlight<Pack<typename O::Element, C::width * O::members>> {
     using T = typename O::Element;
     Pack<T, C::width * O::members> held;
-    InFlight<decltype(held)> vector;
 
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
         char* const at = Addressing<O>::address(arguments, strip);
-        vector.template prepare<needs_zeros<O>>(held);
+        this->template prepare<needs_zeros<O>>(held);
         if (O::may_broadcast && strip.step == 0) {
             if (!strip.mask.is_empty()) held.load_first(at);
         } else if (!strip.mask.is_empty()) {
-            vector.template start<true>(held, start_of_vector<O, C>(at));
+            this->template take_off<true>(held, start_of_vector<O, C>(at));
         }
     }
 
     template <class A>
     OPDSL_DEVICE void complete(const A& arguments) {
         const auto first = held;
-        vector.land(held);
+        this->land(held);
         if (O::may_broadcast && arguments.steps[O::view] == 0) held = first, held.repeat_first();
     }
 
@@ -229,7 +228,7 @@ private:
 
     OPDSL_DEVICE void start_vector(const char* at) {
         Vector vector;
-        whole.template start<false>(vector, at);
+        whole.template take_off<false>(vector, at);
         OPDSL_UNROLL
         for (int i = 0; i < (flies_whole<Vector> ? 0 : words); ++i) arriving.words[i] = vector.word(i);
     }
