@@ -92,6 +92,17 @@ template <int Bytes> OPDSL_DEVICE Piece<Bytes>& shared_piece(u32 offset) {
     return *reinterpret_cast<Piece<Bytes>*>(shared_memory() + offset);
 }
 
+// NVIDIA's instruction adds a distance that all lanes share, if its compiler has not regrouped the sum.
+template <int Bytes> OPDSL_DEVICE Piece<Bytes>& piece_near(u32 offset, u32 distance) {
+#if OPDSL_PTX
+    u32 address = u32(__cvta_generic_to_shared(shared_memory())) + offset;
+    asm("" : "+r"(address));
+    return *static_cast<Piece<Bytes>*>(__cvta_shared_to_generic(address + distance));
+#else
+    return shared_piece<Bytes>(offset + distance);
+#endif
+}
+
 // The address of the next element. If NVIDIA's compiler saw the sum, it would work out each address anew, in up
 // to eight instructions.
 OPDSL_DEVICE char* advanced(char* at, i64 step) {

@@ -161,8 +161,9 @@ struct Addressing<O, List<Subscripts...>> {
     OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
         const u32 apart = O::members > 1 ? member * u32(arguments.of[O::argument + 1].number) : 0;
         const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
-        return shared_piece<sizeof(typename O::Element)>(
-            first + (element ? arguments.tiling.distances[element][O::view] : 0));
+        const int within = element % tile_chunk;
+        return piece_near<sizeof(typename O::Element)>(first + (element - within) * strip.step,
+                                                       within ? arguments.tiling.distances[within][O::view] : 0);
     }
 
 private:

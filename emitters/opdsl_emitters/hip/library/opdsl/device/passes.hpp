@@ -115,6 +115,7 @@ private:
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) totals[r].merge(read_state<T>(walker.partial(Number, part, r)));
         }
+        sync_wave();  // Or NVIDIA's lanes may stay apart, and then take many times as long over each shuffle.
     }
 
     template <int Round>

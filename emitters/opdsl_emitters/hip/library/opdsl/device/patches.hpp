@@ -27,6 +27,12 @@ OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
                          : "memory");
     }
 }
+// The same for the first bytes of one vector. False if the GPU cannot.
+OPDSL_DEVICE bool start_short_copy(const char* at, u32 shared, int bytes) {
+    const u32 to = u32(__cvta_generic_to_shared(shared_memory())) + shared;
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(at), "r"(bytes) : "memory");
+    return true;
+}
 OPDSL_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #else
 template <class F>
@@ -47,6 +53,7 @@ OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
         }
     }
 }
+OPDSL_DEVICE bool start_short_copy(const char*, u32, int) { return false; }
 OPDSL_DEVICE void await_copies() {}
 #endif
 
@@ -94,23 +101,27 @@ public:
         });
     }
 
-    // Sets all that does not exist to 0.
-    OPDSL_DEVICE void pad() const {
-        if (!patch.is_padded) return;
+    // These two set all that does not exist to 0: the vectors that `load` leaves alone, and then the rest of those
+    // that it has filled.
+    OPDSL_DEVICE void clear_absent() const {
         for_each_vector([&](const Vector& vector) {
-            if (has_all(vector)) return;
-            Piece<16> kept = {};
-            if (has_some(vector)) {
-                const u32 bits =
-                    ~(~0u << min(low[0] + length[0] - vector.byte, 16)) & ~0u << max(low[0] - vector.byte, 0);
-                kept = shared_piece<16>(vector.shared);
-                // The first product moves each of four bits to a byte of its own.
-                OPDSL_UNROLL
-                for (int i = 0; i < 4; ++i) kept.words[i] &= ((bits >> 4 * i & 15) * 0x204081 & 0x1010101) * 255;
-            }
-            if (vector.byte < patch.line_bytes) shared_piece<16>(vector.shared) = kept;
+            const bool is_absent = length[0] == 0 || !has_some(vector);
+            if (is_absent && vector.byte < patch.line_bytes) shared_piece<16>(vector.shared) = {};
         });
     }
+
+    OPDSL_DEVICE void clear_margins() const {
+        if (length[0] == 0) return;
+        for_each_line([&](char*, u32 line) {
+            OPDSL_ROLLED
+            for (u32 at = line + low[0]; at > line && at % 16;) shared_piece<1>(--at) = {};
+            OPDSL_ROLLED
+            for (u32 at = line + low[0] + length[0]; at < line + patch.line_bytes && at % 16;)
+                shared_piece<1>(at++) = {};
+        });
+    }
+
+    OPDSL_DEVICE bool is_padded() const { return patch.is_padded; }
 
     OPDSL_DEVICE void store() const {
         if (patch.turn) {
@@ -127,13 +138,7 @@ public:
             });
         }
         const u32 all_offsets = (start + low[0]) | length[0] | patch.pitches[0] | patch.pitches[1];
-        if (all_offsets % 16 == 0) return;
-        OPDSL_ROLLED
-        for (u32 flat = thread_index() * patch.flat_line; flat < patch.flat_end;
-             flat += threads * patch.flat_line) {
-            const Vector first = vector_at(flat);
-            if (has_line(first)) store_ends(before + (distance(first) - first.byte), first.shared - first.byte);
-        }
+        if (all_offsets % 16) for_each_line([&](char* at, u32 shared) { store_ends(at, shared); });
     }
 
 private:
@@ -174,6 +179,16 @@ private:
         for (u32 flat = 16 * thread_index(); flat < patch.flat_end; flat += 16 * threads) visit(vector_at(flat));
     }
 
+    // Gives `visit` where each line that exists starts, in the GPU's memory and in shared memory.
+    template <class F>
+    OPDSL_DEVICE void for_each_line(F visit) const {
+        OPDSL_ROLLED
+        for (u32 flat = thread_index() * patch.flat_line; flat < patch.flat_end; flat += threads * patch.flat_line) {
+            const Vector first = vector_at(flat);
+            if (has_line(first)) visit(before + (distance(first) - first.byte), first.shared - first.byte);
+        }
+    }
+
     OPDSL_DEVICE u32 distance(const Vector& vector) const {
         return vector.plane * patch.strides[1] + vector.line * patch.strides[0] + vector.byte + 16;
     }
@@ -192,6 +207,8 @@ private:
     // Many are under way together, since each tile of a call may have the whole of a small tensor.
     OPDSL_DEVICE void load_bytes(const Vector& vector) const {
         const char* const at = before + distance(vector);
+        const int left = low[0] + length[0] - vector.byte;
+        if (vector.byte >= low[0] && start_short_copy(at, vector.shared, min(left, 16))) return;
         OPDSL_ROLLED
         for (int half = 0; half < 16; half += 8) {
             u32 bytes[8] = {};

@@ -40,6 +40,10 @@ struct Mask {
     template <int Count> OPDSL_DEVICE int count() const { return count_ones(bits); }
     OPDSL_DEVICE bool is_empty() const { return bits == 0; }
     OPDSL_DEVICE bool is_whole() const { return bits == all; }
+
+    // These two are for a chunk that has some.
+    OPDSL_DEVICE bool has_gaps() const { return !C::is_whole && bits != all; }
+    OPDSL_DEVICE int first() const { return C::is_whole ? 0 : 31 - leading_zeros(bits & -bits); }
 };
 
 // A chunk, as one view sees it.

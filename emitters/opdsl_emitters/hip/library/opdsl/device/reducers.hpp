@@ -1,7 +1,7 @@
 // Running totals. Each has:
 //   Term               what one element gives it;
 //   rounds             its sweeps over a row, if that is at hand or else; 0 for as many as it asks;
-//   add<Round>         takes the terms of a chunk;
+//   add<Round>         takes the terms of a chunk, and may overwrite those that are missing;
 //   share<Round>       ends a sweep of each `row(r)`, after which all members of a team agree;
 //   merge              takes in a shared total of another part of the row.
 #pragma once
@@ -95,7 +95,17 @@ OPDSL_DEVICE void reduce_rows(G& team, Own own, Take take) {
 struct Whole {
     OPDSL_DEVICE bool has(int) const { return true; }
     template <int Count> OPDSL_DEVICE int count() const { return Count; }
+    OPDSL_DEVICE bool has_gaps() const { return false; }
+    OPDSL_DEVICE int first() const { return 0; }
 };
+
+// Puts what changes no total in the place of a chunk's missing terms. A whole chunk then costs one test.
+template <class T, int Count, class M>
+OPDSL_DEVICE void fill_gaps(T (&terms)[Count], M mask, T neutral) {
+    if (!mask.has_gaps()) return;
+    OPDSL_UNROLL
+    for (int i = 0; i < Count; ++i) terms[i] = mask.has(i) ? terms[i] : neutral;
+}
 
 struct OneRound {
     template <bool IsResident> static constexpr int rounds = 1;
@@ -109,10 +119,11 @@ struct Fold : OneRound {
     alignas(same<T, bool> ? 2 : alignof(T)) T value = Op::identity();
 
     template <int, bool, int Count, class M>
-    OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
-        T total = mask.has(0) ? terms[0] : Op::identity();
+    OPDSL_DEVICE void add(T (&terms)[Count], M mask) {
+        fill_gaps(terms, mask, Op::identity());
+        T total = terms[0];
         OPDSL_UNROLL
-        for (int i = 1; i < Count; ++i) total = Op::combine(total, mask.has(i) ? terms[i] : Op::identity());
+        for (int i = 1; i < Count; ++i) total = Op::combine(total, terms[i]);
         value = Op::combine(value, total);
     }
     template <int, bool, int Rows, class G, class F>
@@ -141,17 +152,17 @@ struct Softmax {
     T sum = 0;
 
     template <int Round, bool IsResident, int Count, class M>
-    OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
+    OPDSL_DEVICE void add(T (&terms)[Count], M mask) {
+        fill_gaps(terms, mask, -infinity<T>());
         if constexpr (Round == 0) {
             Greatest<T> greatest = {{}, peak};
-            greatest.template add<0, false>(terms, mask);
+            greatest.template add<0, false>(terms, Whole{});
             if constexpr (IsResident) peak = greatest.value;
             else raise(greatest.value);
         }
         if constexpr (Round == 1 || !IsResident) {
             OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i)
-                sum += mask.has(i) ? exp(terms[i] - (IsResident ? peak : base())) : T(0);
+            for (const T term : terms) sum += exp(term - (IsResident ? peak : base()));
         }
     }
 
@@ -199,16 +210,17 @@ struct Moments : OneRound {
     T count = 0, distances = 0, squares = 0;
 
     template <int, bool, int Count, class M>
-    OPDSL_DEVICE void add(const T (&terms)[Count], M mask) {
+    OPDSL_DEVICE void add(T (&terms)[Count], M mask) {
         if (count == 0) {
             OPDSL_UNROLL
             for (int i = Count - 1; i >= 0; --i) mean = mask.has(i) ? terms[i] : mean;
             mean = finite_or_zero(mean);
         }
+        fill_gaps(terms, mask, mean);
         T total = 0;
         OPDSL_UNROLL
         for (int i = 0; i < Count; ++i) {
-            const T distance = mask.has(i) ? terms[i] - mean : T(0);
+            const T distance = terms[i] - mean;
             total = i ? total + distance : distance;
             if constexpr (WithSquares) squares = fma(distance, distance, squares);
         }
@@ -287,7 +299,7 @@ struct Totals {
         OPDSL_DEVICE void pass(int, F function, Earlier&... earlier) { function(earlier...); }
     };
 
-    template <int, bool, int Count, class M> OPDSL_DEVICE void add(const Terms<Count>&, M) {}
+    template <int, bool, int Count, class M> OPDSL_DEVICE void add(Terms<Count>&, M) {}
     template <int, bool, int, class G, class F> OPDSL_DEVICE static void share(G&, F) {}
     OPDSL_DEVICE void merge(const Totals&) {}
     OPDSL_DEVICE bool asks_again() const { return false; }
@@ -320,7 +332,7 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     };
 
     template <int Round, bool IsResident, int Count, class M>
-    OPDSL_DEVICE void add(const Terms<Count>& terms, M mask) {
+    OPDSL_DEVICE void add(Terms<Count>& terms, M mask) {
         if constexpr (takes<Round, IsResident>) first.template add<Round, IsResident>(terms.first, mask);
         Others::template add<Round, IsResident>(terms.rest, mask);
     }

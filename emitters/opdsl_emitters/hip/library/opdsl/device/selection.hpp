@@ -97,19 +97,23 @@ struct Leader {
     template <int Count, class M>
     OPDSL_DEVICE static Leader of(const Both<T, i64> (&terms)[Count], M mask) {
         if constexpr (Count == 1) return {terms[0].first, Word(terms[0].second)};
-        T peak = mask.has(0) ? terms[0].first : Order::identity();
+        T values[Count];
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) values[i] = terms[i].first;
+        fill_gaps(values, mask, Order::identity());
+        T peak = values[0];
         bool has_nan = isnan(peak);
         OPDSL_UNROLL
         for (int i = 1; i < Count; ++i) {
-            if constexpr (keeps_nan_cheaply) peak = mask.has(i) ? Order::combine(peak, terms[i].first) : peak;
-            else peak = better_number(peak, mask.has(i) ? terms[i].first : peak, has_nan);
+            if constexpr (keeps_nan_cheaply) peak = Order::combine(peak, values[i]);
+            else peak = better_number(peak, values[i], has_nan);
         }
         if constexpr (keeps_nan_cheaply) has_nan = isnan(peak);
         const auto first_that = [&](auto test) {
             int element = Count - 1;
             OPDSL_UNROLL
-            for (int i = Count - 2; i >= 0; --i) element = mask.has(i) && test(terms[i].first) ? i : element;
-            return position_in<Word>(terms, element);
+            for (int i = Count - 2; i >= 0; --i) element = test(values[i]) ? i : element;
+            return position_in<Word>(terms, max(element, mask.first()));  // A gap may tie with all that exist.
         };
         if constexpr (is_float<T>) {
             if (has_nan) return {quiet_nan<T>(), first_that([](T term) { return isnan(term); })};

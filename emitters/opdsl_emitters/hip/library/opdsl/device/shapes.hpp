@@ -134,6 +134,9 @@ struct Shape {
     // Beside partial sums, there are too few registers for a second row of these.
     static constexpr bool is_heavy = is_aligned && own > 8;
 
+    // In a tile, an element that takes little work would otherwise cost less than the loop around it.
+    static constexpr bool takes_double_chunks = S::work + 2 * staged <= 12 && !has_sums;
+
     static constexpr int batch = [] {
         if (V == Variant::wide || V == Variant::staged || (S::is_minor && has_rows)) return 1;
         // A map that tallies has few workgroups, and each needs more loads under way.
@@ -149,7 +152,7 @@ struct Shape {
 
     static constexpr int registers_in_all = [] {
         const int loads = batch * loaded + loads_weights_late * weights;
-        const int next_row = has_sums && is_resident ? !is_heavy * batch * own + 24 : 0;
+        const int next_row = has_sums && is_resident ? !is_heavy * batch * own + (S::Outputs::size ? 24 : 12) : 0;
         const int of_chunks = V == Variant::ragged ? 8 : 3 * batch;
         const int of_tile = has_rows ? 16 + 3 * views : views;
         const int of_columns = has_columns && !is_plain && !scans ? 2 * batch : 0;

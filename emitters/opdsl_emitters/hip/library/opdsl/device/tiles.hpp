@@ -45,10 +45,16 @@ public:
 
     // These two take its patches from one kind on. Nothing may be using them, and the whole workgroup must call.
     OPDSL_DEVICE void load(PatchKind first) const {
-        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.load(); });
+        const bool pads = has_windows && (is_inner ? tiling.pads_inner : tiling.pads_outer);
+        for_each_patch(first, element_stores, [&](const PlacedPatch& patch) {
+            patch.load();
+            if (pads && patch.is_padded()) patch.clear_absent();
+        });
         await_copies(), barrier();
-        if (!has_windows || !(is_inner ? tiling.pads_inner : tiling.pads_outer)) return;
-        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.pad(); });
+        if (!pads) return;
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch) {
+            if (patch.is_padded()) patch.clear_margins();
+        });
         barrier();
     }
 
@@ -77,6 +83,7 @@ public:
     OPDSL_DEVICE void walk(Spot spot, F visit) const {
         int left = length_of(spot);
         if constexpr (S::is_reversed) spot.move(arguments.steps, left);
+        if constexpr (K::takes_double_chunks) walk_chunks<Chunk<u32, 2 * C::width, Lie::staged>>(spot, left, visit);
         walk_chunks<C>(spot, left, visit);
         walk_chunks<Chunk<u32, 1, Lie::staged>>(spot, left, visit);
     }
@@ -121,6 +128,7 @@ private:
         OPDSL_ROLLED
         for (int number = tiling.starts[first]; number < tiling.starts[end]; ++number) {
             const Patch& patch = tiling.patches[number];
+            if (16 * u32(thread_index()) >= patch.flat_end) continue;
             u32 offset = 0;
             OPDSL_UNROLL
             for (int view = 0; view < first_side; ++view)

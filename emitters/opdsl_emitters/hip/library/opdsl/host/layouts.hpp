@@ -61,15 +61,13 @@ public:
         return found;
     }
 
-    bool lies_across(int o) const {
-        const int inner = fastest(o, Level::inner), outer = fastest(o, Level::outer);
-        return outer >= 0 && (inner < 0 || reach(o, outer) < reach(o, inner));
-    }
+    bool lies_across(int o) const { return is_faster_than_rows(o, fastest(o, Level::outer)); }
 
     // Whether neighbouring rows share their sectors of memory.
     bool interleaves_rows(int o) const {
-        const int outer = fastest(o, Level::outer);
-        return lies_across(o) || (outer >= 0 && reach(o, outer) < 64 && loops.count(Level::inner) > 64);
+        const int own = fastest(o, Level::outer), outer = own >= 0 ? own : fastest(o, Level::shared);
+        return is_faster_than_rows(o, outer) ||
+               (outer >= 0 && reach(o, outer) < 64 && loops.count(Level::inner) > 64);
     }
 
     // In the order that suits one operand, and after it the others.
@@ -91,6 +89,11 @@ public:
     }
 
 private:
+    bool is_faster_than_rows(int o, int loop) const {
+        const int inner = fastest(o, Level::inner);
+        return loop >= 0 && (inner < 0 || reach(o, loop) < reach(o, inner));
+    }
+
     bool agree(int a, int b) const {
         return fastest(a, Level::inner) == fastest(b, Level::inner) &&
                fastest(a, Level::outer) == fastest(b, Level::outer) && lies_across(a) == lies_across(b);
