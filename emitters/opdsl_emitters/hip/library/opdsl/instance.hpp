@@ -312,6 +312,7 @@ struct alignas(8) TileGeometry {
     u32 first_inner[tile_sides], inner_count[tile_sides];  // The positions at which no loop's end cuts it.
     int rows, row_rank;
     int segments, segment_rank;  // Of a row, or of a map's whole tile. A work-item runs along one.
+    int segment_step;            // If a work-item's segments differ only in their slowest digit, by how much.
     int step_bits, span;  // The positions from one element of a segment to the next, as a shift, and in all.
     int starts[patch_kinds + 1];  // Of the patches of each kind.
     int has_short_rows;  // Segments then run across the rows, and the digits of rows count within one.

@@ -238,7 +238,14 @@ private:
         for (int i = 0; i < words; ++i) held.word(i) = typename Vector::Word(arriving.words[i]);
     }
 
-    OPDSL_DEVICE void pack_elements() { held = Vector::of_bits([&](int i) { return arriving.bits(i); }); }
+    OPDSL_DEVICE void pack_elements() {
+        if constexpr (sizeof(T) == 2) {
+            OPDSL_UNROLL
+            for (int i = 0; i < words; ++i) held.word(i) = low_halves(arriving.words[2 * i], arriving.words[2 * i + 1]);
+        } else {
+            held = Vector::of_bits([&](int i) { return arriving.bits(i); });
+        }
+    }
 
     // Elements of two bytes come as the whole words among them, and two single ones: the first, and either the
     // second or the last.
@@ -257,7 +264,7 @@ private:
     OPDSL_DEVICE void join_pairs() {
         if constexpr (sizeof(T) == 2) {
             const auto& from = arriving.words;
-            held.word(0) = from[0] | (is_out_of_step ? from[1] : from[words]) << 16;
+            held.word(0) = low_halves(from[0], is_out_of_step ? from[1] : from[words]);
             OPDSL_UNROLL
             for (int i = 1; i < words; ++i)
                 held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);

@@ -137,6 +137,15 @@ OPDSL_DEVICE void keep_branch_apart() {
 
 OPDSL_DEVICE u32 low_bits(const char* at) { return u32(reinterpret_cast<u64>(at)); }
 
+// Of two words, side by side. NVIDIA's compiler would mask and shift them first.
+OPDSL_DEVICE u32 low_halves(u32 first, u32 second) {
+#if OPDSL_PTX
+    return __byte_perm(first, second, 0x5410);
+#else
+    return (first & 0xffff) | second << 16;
+#endif
+}
+
 // The widest pieces that make up so many bytes.
 template <int Bytes> constexpr int piece_bytes = (Bytes & -Bytes) < 16 ? Bytes & -Bytes : 16;
 

@@ -134,8 +134,8 @@ struct Shape {
     // Beside partial sums, there are too few registers for a second row of these.
     static constexpr bool is_heavy = is_aligned && own > 8;
 
-    // In a tile, an element that takes little work would otherwise cost less than the loop around it.
-    static constexpr bool takes_double_chunks = S::work + 2 * staged <= 12 && !has_sums;
+    // Whether an element of a tile takes few instructions.
+    static constexpr bool is_light = S::work + 2 * staged <= 12 && !has_sums;
 
     static constexpr int batch = [] {
         if (V == Variant::wide || V == Variant::staged || (S::is_minor && has_rows)) return 1;

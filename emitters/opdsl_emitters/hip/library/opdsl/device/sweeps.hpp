@@ -28,9 +28,6 @@ public:
         if constexpr (is_ragged) end = min(end, whole_chunks()), from.move(arguments.steps, head());
         else if constexpr (!K::is_across_rows && peels_once) from.template peel<S>(arguments);
 
-        // Then one comparison gives a chunk's mask.
-        if constexpr (C::is_whole) end = from.mask.is_empty() ? 0 : end, from.mask.bits = Mask<C>::all;
-
         const int apart = !K::scans ? team.size : K::is_across_rows ? 1 : team.per_wave();
         const int lane = K::scans ? (team.lane & -apart) * K::batch + (team.lane & (apart - 1)) : team.lane;
         Word indices[K::batch];

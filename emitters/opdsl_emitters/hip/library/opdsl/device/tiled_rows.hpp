@@ -58,7 +58,9 @@ public:
 
     template <int Earlier, class F>
     OPDSL_DEVICE void sweep(Pass<Earlier>, bool stores, F visit) {
-        for_each_turn(stores, [&] { walk(visit); });
+        // Most of a stage's work is in the sweep that stores.
+        constexpr bool only_reduces = Earlier < last_pass && !S::stores_early;
+        for_each_turn(stores, [&] { walk<K::is_light || (only_reduces && K::stores_last)>(visit); });
     }
 
 private:
@@ -104,9 +106,11 @@ private:
         is_dirty = false;
     }
 
-    template <class F>
+    template <bool IsLight = K::is_light, class F>
     OPDSL_DEVICE void walk(F visit) const {
-        if (exists()) tile.walk(origin, own, team.lane, team.size, visit);
+        Spot first = own;
+        first.move(origin.at, 1);
+        if (exists()) tile.template walk<IsLight>(origin, first, team.lane, team.size, visit);
     }
 
     // False if this launch ends before the row is summarised.

@@ -78,26 +78,27 @@ public:
         return has(segment) ? ((positions - 1) >> tiling.step_bits) + 1 : 0;
     }
 
-    // Gives `visit` the elements of a segment in batches: whole chunks, and then the rest one by one.
-    template <class F>
+    // Gives `visit` the elements of a segment in batches: whole chunks, and then the rest one by one. If
+    // elements take little work, double chunks come first, or the loop would cost more than they do.
+    template <bool IsLight, class F>
     OPDSL_DEVICE void walk(Spot spot, F visit) const {
         int left = length_of(spot);
         if constexpr (S::is_reversed) spot.move(arguments.steps, left);
-        if constexpr (K::takes_double_chunks) walk_chunks<Chunk<u32, 2 * C::width, Lie::staged>>(spot, left, visit);
+        if constexpr (IsLight) walk_chunks<Chunk<u32, 2 * C::width, Lie::staged>>(spot, left, visit);
         walk_chunks<C>(spot, left, visit);
         walk_chunks<Chunk<u32, 1, Lie::staged>>(spot, left, visit);
     }
 
     // The same for each segment that one of `size` work-items has. `own` is its first.
-    template <class F>
+    template <bool IsLight, class F>
     OPDSL_DEVICE void walk(const Spot& from, Spot own, int lane, int size, F visit) const {
         if (lane >= tiling.segments) return;
-        own.move(from.at, 1);
         OPDSL_ROLLED
         while (true) {
-            walk(own, visit);
+            walk<IsLight>(own, visit);
             if ((lane += size) >= tiling.segments) return;
-            own = segment(from, lane);
+            if (tiling.segment_step) own.move(afresh(tiling.segment_digits)[0].strides, tiling.segment_step);
+            else own = segment(from, lane);
         }
     }
 
@@ -166,9 +167,9 @@ OPDSL_DEVICE void walk_tiled_map(const typename K::Arguments& arguments, u32 fir
             located(Spot::start(afresh(arguments), true), first, afresh(arguments.outer), geometry.outer_rank));
         await_earlier_kernels();
         tile.load(row_loads);
-        OPDSL_ROLLED
-        for (int number = thread_index(); number < arguments.tiling.segments; number += geometry.threads)
-            tile.walk(tile.segment(tile.start(), number), compute);
+        const Spot start = tile.start();
+        tile.template walk<K::is_light>(start, tile.segment(start, thread_index()), thread_index(), geometry.threads,
+                                        compute);
         barrier();
         tile.store(element_stores, row_stores);
     }

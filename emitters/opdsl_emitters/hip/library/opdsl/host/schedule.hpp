@@ -98,6 +98,7 @@ struct Schedule : Decision {
         const int least = int(divide_up(along < 0 ? 1 : tile[along], ways));
         return least | (cut == Cut::adjacent && ways > 1);
     }
+    int segment_takers() const { return tile_rows ? team : threads; }  // Those that share out the segments.
     int sum_lines() const { return has_short_rows ? threads : teams(); }
     int sum_cells() const { return int(divide_up(sum_lines() * sum_pitch, 4) * 4); }
     int tile_start() const { return int(divide_up(2 * board_bytes, 16) * 16); }

@@ -9,7 +9,7 @@ namespace opdsl {
 // The digits that tell a tile's rows apart, and the segments of each.
 struct TileDigits {
     DigitOf rows[tile_rank], segments[tile_rank + 1];
-    int row_rank = 0, segment_rank = 0;
+    int row_rank = 0, segment_rank = 0, segment_step = 0;
 
     TileDigits(const Tile& tile, const Schedule& schedule) {
         const i64 apart = schedule.cut == Cut::spread ? 1 : schedule.segment_length();
@@ -21,6 +21,8 @@ struct TileDigits {
             (is_row ? rows[row_rank++] : segments[segment_rank++]) = {loop, tile.extents[loop], 1};
         }
         while (schedule.has_short_rows && row_rank < 2) rows[row_rank++] = {-1, 1, 0};
+        const i64 faster = segment_rank ? schedule.segments / segments[segment_rank - 1].extent : 1;
+        if (schedule.segment_takers() % faster == 0) segment_step = int(schedule.segment_takers() / faster);
     }
 };
 
@@ -96,6 +98,7 @@ private:
             found.limits[s] = int(loops.extent(sides[s]));
         found.rows = schedule.tile_rows, found.row_rank = digits.row_rank;
         found.segments = schedule.segments, found.segment_rank = digits.segment_rank;
+        found.segment_step = digits.segment_step;
         found.has_short_rows = schedule.has_short_rows;
         found.sums_start = schedule.tile_start() + tile.bytes, found.sum_lines = schedule.sum_lines();
         found.sum_pitch = schedule.sum_pitch, found.sum_cells = schedule.sum_cells();

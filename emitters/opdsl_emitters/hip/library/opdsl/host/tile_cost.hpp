@@ -44,8 +44,7 @@ public:
 
     // For so many sweeps over the tile, and so many that also store.
     void add_sweeps(Work& work, double sweeps, double storing) const {
-        const double rounds =
-            double(row_rounds() * divide_up(schedule.segments, has_teams() ? schedule.team : schedule.threads));
+        const double rounds = double(row_rounds() * divide_up(schedule.segments, schedule.segment_takers()));
         const int length = schedule.segment_length(), width = schedule.kernel->width;
         double accesses = 0, conflicts = 0;
         for (int o = 0; o < stage.operand_count; ++o) {
