@@ -167,9 +167,9 @@ OPDSL_DEVICE void walk_tiled_map(const typename K::Arguments& arguments, u32 fir
             located(Spot::start(afresh(arguments), true), first, afresh(arguments.outer), geometry.outer_rank));
         await_earlier_kernels();
         tile.load(row_loads);
-        const Spot start = tile.start();
-        tile.template walk<K::is_light>(start, tile.segment(start, thread_index()), thread_index(), geometry.threads,
-                                        compute);
+        OPDSL_ROLLED
+        for (int number = thread_index(); number < arguments.tiling.segments; number += geometry.threads)
+            tile.template walk<K::is_light>(tile.segment(tile.start(), number), compute);
         barrier();
         tile.store(element_stores, row_stores);
     }
