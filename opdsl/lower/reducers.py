@@ -19,15 +19,47 @@ class Fold:
     """The steps that it gives, by the name of the result. That of a plain reduction is `value`."""
 
 
+def _summed(step: k.Step) -> k.Step | None:
+    return step.operands[0] if isinstance(step, k.Reduce) and step.function == "sum" else None
+
+
+def _peak_of(exponential: k.Step | None) -> k.Reduce | None:
+    """The `amax(v)` of `exp(v - amax(v))`."""
+    match exponential:
+        case k.Apply(
+            function="exp",
+            operands=(k.Apply(function="subtract", operands=(term, k.Reduce(function="amax") as peak)),),
+        ) if peak.operands == (term,):
+            return peak
+    return None
+
+
 def _softmax(step: k.Step, stage: k.Stage) -> Fold | None:
-    match step:
-        case k.Reduce(
-            function="sum",
+    peak = _peak_of(_summed(step))
+    return Fold("softmax", peak.operands, {"peak": peak, "sum": step}) if peak else None
+
+
+def _log_softmax(step: k.Step, stage: k.Stage) -> Fold | None:
+    match _summed(step):
+        case k.Apply(
+            function="subtract",
             operands=(
-                k.Apply(function="exp", operands=(k.Apply(function="subtract", operands=(term, peak)),)),
+                exponential,
+                k.Cast(
+                    operands=(k.Apply(function="equal", operands=(below, k.Immediate(value=0))) as is_tie,)
+                ),
             ),
-        ) if isinstance(peak, k.Reduce) and peak.function == "amax" and peak.operands == (term,):
-            return Fold("softmax", (term,), {"peak": peak, "sum": step})
+        ) if (peak := _peak_of(exponential)) and exponential.operands == (below,):
+            for ties in stage.steps:
+                if _counted(ties) is is_tie and ties.dtype is step.dtype:
+                    return Fold("log_softmax", peak.operands, {"peak": peak, "sum": step, "ties": ties})
+    return None
+
+
+def _counted(step: k.Step) -> k.Step | None:
+    match _summed(step):
+        case k.Apply(function="where", operands=(condition, k.Immediate(value=1), k.Immediate(value=0))):
+            return condition
     return None
 
 
@@ -36,13 +68,13 @@ def _moments(mean: k.Step, stage: k.Stage) -> Fold | None:
     if not total or mean.operands[1].operands != total.operands:
         return None
     for step in stage.steps:
-        match _squared(step.operands[0]) if isinstance(step, k.Reduce) and step.function == "sum" else None:
+        match _squared(_summed(step)):
             case k.Apply(function="subtract", operands=operands) if operands == (*total.operands, mean):
                 return Fold("moments", total.operands, {"mean": mean, "squares": step})
     return Fold("moments", total.operands, {"mean": mean})
 
 
-def _squared(step: k.Step) -> k.Step | None:
+def _squared(step: k.Step | None) -> k.Step | None:
     match step:
         case k.Apply(function="multiply", operands=(a, b)) if a is b:
             return a
@@ -54,6 +86,8 @@ def _squared(step: k.Step) -> k.Step | None:
 FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Fold | None]] = {
     # `peak` is amax(v), and `sum` is sum(exp(v - peak)), which is rescaled as the peak rises.
     "softmax": _softmax,
+    # The same, but `sum` leaves out the terms that equal the peak, and `ties` counts those.
+    "log_softmax": _log_softmax,
     # `mean` is exact on a constant row, and `squares` is sum((v - mean) ** 2). Both come from shifted sums.
     "moments": _moments,
 }

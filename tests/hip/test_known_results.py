@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opdsl
+from opdsl.verify.memory import lay_out
 from tests.hip.paths import WEIGHTED_GRADIENT
 from tests.support.arrays import array, assert_same
 from tests.support.random_ops import model_of
@@ -12,6 +13,7 @@ from tests.support.toolchains import EXAMPLES
 SERVING = opdsl.load(EXAMPLES / "serving.opdsl")
 OWN = model_of("""
 op place(x: f32[t], at: i64[t]) -> (out: f32[n: 3]) { out[n = at] = x }
+op best(x: f32[m, a, b]) -> (at: i64[m]) { at = argmax(x, (a, b)) }
 op scalars(x: f32[n], start: i64 = 0) -> (small: f32[n], drawn: f32[n]) {
     small = cast(x, f4e2m1fn)
     drawn = uniform(0, start + index(n))
@@ -98,3 +100,10 @@ def test_every_chunk_of_a_weight_is_loaded_beside_partial_sums(machine, width):
     dx, dw, *_ = results(machine, WEIGHTED_GRADIENT, *(array(each, "bf16") for each in (g, x, w)))
     assert dx.tolist() == (w - x * x * 6).tolist()
     assert dw.tolist() == [3] * width
+
+
+@pytest.mark.parametrize("shift", [0, 1, 3])
+def test_argmax_of_nothing_but_minus_infinity_is_the_first_that_exists(machine, shift):
+    logits = np.full((5, 2, 77), -np.inf, np.float32)
+    tensor = machine.tensor(logits, lay_out(logits.shape, shift=shift))
+    assert not machine.values(machine.function(OWN.op("best"))(tensor)).any()

@@ -20,6 +20,7 @@ STATES = {
     "argmin": "ArgMin<{0}, Word>",
     "cutoff": "Cutoff<{0}, {1}>",
     "softmax": "Softmax<{0}>",
+    "log_softmax": "Softmax<{0}, true>",
     "moments": "Moments<{0}, {has_several}>",
     "cumsum": "RunningSum<{0}>",
     "cumprod": "RunningProduct<{0}>",
@@ -60,7 +61,7 @@ class RowsWriter:
         self.ranked = [each for each in operands.outputs if isinstance(each.origin.operands[0], k.TopK)]
         self.row_outputs = [o for o in operands.outputs if not o.is_per_element and o not in self.ranked]
 
-        self.depths, self.passes = reducers(stage, ("softmax", "moments"))
+        self.depths, self.passes = reducers(stage, ("softmax", "log_softmax", "moments"))
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
         self.selection = next((step for step in self.depths if isinstance(step, k.TopK)), None)
         wanted = self.selection and operands.op.constant_extent(self.selection.along)

@@ -142,10 +142,14 @@ template <class T> using Product = Fold<Multiplying<T>, T>;
 template <class T> using Greatest = Fold<Choosing<T, true>, T>;
 template <class T> using Least = Fold<Choosing<T, false>, T>;
 
+template <class T, bool IsCounted> struct Ties {};
+template <class T> struct Ties<T, true> { T ties = 0; };
+
 // `amax(v)` and `sum(exp(v - amax(v)))`. In one round, the sum is rescaled as the peak rises. A row that is at
-// hand takes two, and its stores can then use the very exponentials that were summed.
-template <class T>
-struct Softmax {
+// hand takes two, and its stores can then use the very exponentials that were summed. With `CountsTies`, the
+// terms that equal the peak are counted, and not summed.
+template <class T, bool CountsTies = false>
+struct Softmax : Ties<T, CountsTies> {
     using Term = T;
     template <bool IsResident> static constexpr int rounds = IsResident ? 2 : 1;
     T peak = -infinity<T>();
@@ -162,7 +166,7 @@ struct Softmax {
         }
         if constexpr (Round == 1 || !IsResident) {
             OPDSL_UNROLL
-            for (const T term : terms) sum += exp(term - (IsResident ? peak : base()));
+            for (const T term : terms) add_exponential(term - (IsResident ? peak : base()));
         }
     }
 
@@ -173,7 +177,13 @@ struct Softmax {
                 team, [&](int r) { return row(r).peak; },
                 [&](int r, T all) { IsResident ? void(row(r).peak = all) : row(r).raise(all); });
         }
-        if constexpr (Round == 1 || !IsResident) {
+        if constexpr (Round == 0 && IsResident) {
+            return;
+        } else if constexpr (CountsTies) {
+            reduce_rows<AddingBoth<T>, Rows>(
+                team, [&](int r) { return Both<T, T>{row(r).sum, row(r).ties}; },
+                [&](int r, Both<T, T> all) { row(r).sum = all.first, row(r).ties = all.second; });
+        } else {
             reduce_rows<Adding<T>, Rows>(
                 team, [&](int r) { return row(r).sum; }, [&](int r, T all) { row(r).sum = all; });
         }
@@ -183,6 +193,7 @@ struct Softmax {
         raise(max(peak, other.peak));
         other.raise(peak);
         sum += other.sum;
+        if constexpr (CountsTies) this->ties += other.ties;
     }
 
     // Written out, a row of nothing but -inf sums exp(-inf + inf).
@@ -194,9 +205,18 @@ private:
     // Finite, so that a stretch of -inf adds 0 to a row whose peak is elsewhere.
     OPDSL_DEVICE T base() const { return peak == -infinity<T>() ? T(0) : peak; }
 
+    OPDSL_DEVICE void add_exponential(T below) {
+        const bool is_tie = CountsTies && below == 0;
+        sum += is_tie ? T(0) : exp(below);
+        if constexpr (CountsTies) this->ties += is_tie ? T(1) : T(0);
+    }
+
     OPDSL_DEVICE void raise(T higher) {
         const T before = peak;
         peak = higher;
+        if constexpr (CountsTies) {
+            if (higher != before) sum += this->ties, this->ties = 0;
+        }
         sum = multiply(sum, exp(before - base()));
     }
 };
