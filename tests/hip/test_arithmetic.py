@@ -10,6 +10,7 @@ from opdsl.model import Instance
 from opdsl.runtime.ops import function_for
 from opdsl.runtime.reference import ReferenceTarget
 from opdsl.verify.memory import NumpyMemory
+from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.targets.sim import SimTarget
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.machines import OPS, Machine, machine_named
@@ -131,11 +132,15 @@ def test_an_integer_over_a_constant_is_exact(machine):
 
 
 def test_quantising_by_any_divisor_is_exact(machine):
-    op = op_of("""op quantise(x: f32[m, n], s: f32[m]) -> (a: i64[m, n], b: f8e5m2[m, n], peak: f32[m]) {
+    op = op_of("""op quantise(x: f32[m, n], s: f32[m], zero: i32[m])
+        -> (a: i64[m, n], b: f8e5m2[m, n], c: i64[m, n], d: f16[m, n], peak: f32[m]) {
         peak = amax(x, n)
         a = cast(round(x / s), i64)
         b = x / s
+        c = cast(round(x / s) + zero, i64)
+        d = 3 - round(x / s)
     }""")
+    assert "CorrectedReciprocal" in instance_text(op, Instance(()), "opdsl")
     rng = np.random.default_rng(0)
     edges = [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 3.4e38, -3.4e38, 1, -3]
     s = np.concatenate([np.float32(edges), rng.integers(0, 2**32, 245, np.uint32).view(np.float32)])
@@ -144,7 +149,8 @@ def test_quantising_by_any_divisor_is_exact(machine):
         quotients = rng.uniform(-1, 1, (s.size, 1000)) * 2.0 ** rng.integers(-30, 70, (s.size, 1000))
         x = (quotients * s[:, None]).astype(np.float32)
     x[:, : len(edges)] = edges
-    assert_matches_reference(machine, op, x, s)
+    zero = rng.integers(-(2**31), 2**31, s.size, np.int32) >> rng.integers(0, 32, s.size, np.int32)
+    assert_matches_reference(machine, op, x, s, zero)
 
 
 def rows_of_every_bf16(peaks, width):

@@ -51,8 +51,20 @@ def _adds(store: k.Store) -> bool:
     return isinstance(store, k.Scatter) and store.update is not k.Update.REPLACE
 
 
+def _shifts_codes(step: k.Step) -> bool:
+    """Whether it moves a rounded value by a zero point, which is too small to bring 2^64 within range."""
+    rounded, zero = sorted(step.operands, key=lambda each: not _is_rounded(each))
+    if isinstance(zero, k.Immediate):
+        return _is_rounded(rounded) and abs(zero.value) <= 2**32
+    return _is_rounded(rounded) and isinstance(zero, k.Cast) and zero.operands[0].dtype is DType.I32
+
+
+def _is_rounded(step: k.Step) -> bool:
+    return isinstance(step, k.Apply) and step.function == "round"
+
+
 def _seen_whole(stage: k.Stage) -> set[k.Step]:
-    """The values that have any use but to be rounded, clamped and narrowed to a dtype of little range."""
+    """The values that have any use but to be rounded, shifted, clamped and narrowed to little range."""
     found = {store.value for store in stage.stores if not _quantises(store.access.dtype) or _adds(store)}
     found.update(position for store in stage.stores for position in store.operands[1:])
     for step in reversed(stage.steps):
@@ -60,6 +72,8 @@ def _seen_whole(stage: k.Stage) -> set[k.Step]:
             case k.Cast(to=to) if _quantises(to):
                 pass
             case k.Apply(function="round" | "min" | "max") if step not in found:
+                pass
+            case k.Apply(function="add" | "subtract") if step not in found and _shifts_codes(step):
                 pass
             case _:
                 found.update(step.operands)
