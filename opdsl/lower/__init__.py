@@ -10,6 +10,7 @@ from opdsl.lower.packing import pack_tables
 from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
 from opdsl.lower.reducers import Fold, reducers
+from opdsl.lower.saved_values import save_values
 from opdsl.lower.shared_sums import sum_in_two_steps
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
@@ -40,14 +41,15 @@ def lower(
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")
-    # No step stands for `clamp`, or for a reduction that has a definition.
-    op = expand_definitions(op, keep=FUNCTIONS.keys() - {"clamp"})
+    # No step stands for these two, or for a reduction that has a definition.
+    op = expand_definitions(op, keep=FUNCTIONS.keys() - {"clamp", "detach"})
     temporaries = Temporaries(op)
     graph = Graph(op, instance, temporaries, fuse=fuse, adds_in_order=adds_in_order)
     lower_body(graph, unroll)
     steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:
+        steps, stores = save_values(steps, stores, temporaries)
         phases = [Phase(*sum_across_rows(*sum_in_two_steps(op, steps, stores), temporaries))]
     stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
     if pack:

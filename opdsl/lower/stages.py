@@ -122,7 +122,10 @@ class _Scheduler:
 
     def save(self, step: k.Step, rows: Rows) -> None:
         dtype = step.access.dtype if isinstance(step, k.Gather) else step.dtype
-        self.saved[step] = k.Store(self.temporaries.add(dtype, step.axes), step)
+        # What one position of a gather picks stays together.
+        picked = step.access.axes if isinstance(step, k.Gather) else ()
+        like = (*in_order(self.op, step.axes.difference(picked)), *picked)
+        self.saved[step] = k.Store(self.temporaries.add(dtype, step.axes, like), step)
         self.groups.append(_Draft(rows, [self.saved[step]]))
 
     def save_foreign_collectives(self) -> None:

@@ -51,6 +51,14 @@ RARE = {
     "a scan from the end": """op f(x: i32[m, n]) -> (y: i32[m, n]) {
         y = cumsum(x[n = size(n) - 1 - index(n)], n)[n = size(n) - 1 - index(n)] }""",
     "the terms before": "op f(x: i32[m, n]) -> (y: i32[m, n]) { y = cumsum(x, n)[n = index(n) - 1] }",
+    "angles that heads share": """op f(mut x: f32[t, h, (r, p: 2)], at: i32[t]) {
+        let angle = at * 100.0 ** (-index(r) / size(r))
+        x[p = 0] = x[p = 0] * cos(angle) - x[p = 1] * sin(angle)  x[p = 1] = x[p = 1] * cos(angle) }""",
+    "an angle from a tensor that changes": """op f(x: f32[..., h, d], mut a: f32[..., d])
+        -> (y: f32[..., h, d]) { y = x * sin(a) - amax(x * cos(a), d)  a = a + 1 }""",
+    "a test of a scan": """op f(x: i32[m, n], u: i32[m]) -> (at: i32[m], passed: bool[m, n], all: i32[n]) {
+        let past = 2 * cumsum(x, n) > u + sum(x, n)
+        at = argmax(past, n)  passed = past  all = sum(past, m) }""",
     "sliced sums into a broadcast result": """op f(x: f32[..., h: 2], y: f32[..., h]) -> (dy: like(y)) {
         dy[h = 0] = x[h = 1]  dy[h = 1] = x[h = 0] * y[h = 1] }""",
 }
@@ -155,7 +163,10 @@ def test_random_ops_reach_every_part_of_the_lowered_form():
             seen.update(getattr(step, "function", type(step)) for step in stage.steps)
     steps = [k.Immediate, k.Attribute, k.Present, k.Size, k.Index, k.Load, k.Gather, k.Cast]
     wanted = ["temporary", "chained", "slice write", *steps, *DRAWN_FUNCTIONS, *BASIC_FUNCTIONS - {"mean"}]
-    assert [each for each in wanted if not seen[each]] == ["clamp"]  # It is lowered to `min` and `max`.
+    assert [each for each in wanted if not seen[each]] == [
+        "clamp",
+        "detach",
+    ]  # Their definitions take their places.
 
 
 def without_dependencies(op, instance):

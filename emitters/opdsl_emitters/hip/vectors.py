@@ -75,6 +75,12 @@ class Vectors:
         self.width = max(
             2, _VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
         )
+        if (
+            stage.inner == (self.axis,)
+            and (extent := self.op.constant_extent(stage.inner[0]))
+            and extent % 2 == 0
+        ):
+            self.width = min(self.width, extent & -extent)
         self._varying: set[k.Step] = set()
         for step in filter(self._changes, stage.steps):
             self._varying.add(step)

@@ -1,0 +1,103 @@
+"""Chooses pointwise values that are better kept in a temporary than computed where they are used."""
+
+import math
+
+from opdsl.lower import kernel as k
+from opdsl.lower.rewriting import reached, rewrite
+from opdsl.lower.stages import rows_of
+from opdsl.lower.temporaries import Temporaries, in_order, reloaded
+from opdsl.model import DType, Op
+
+_SLOW_FUNCTIONS = ("sin", "cos", "atan2", "power")
+"""Each takes a GPU longer than it takes to move an element."""
+_FEWEST_REPEATS = 4
+_MOST_TABLES = 4
+
+
+def save_values(
+    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+) -> tuple[list[k.Step], list[k.Store]]:
+    op = temporaries.op
+    chosen = _slow_and_repeated(op, steps, stores) | _tests_of_scans(steps, stores)
+    if not chosen:
+        return steps, stores
+    largest = max(op.tensors, key=lambda tensor: len(tensor.shape.axes)).shape.axes
+    saves: dict[k.Step, k.Store] = {}
+
+    def change(step: k.Step, copy: k.Step) -> k.Step:
+        if step not in chosen:
+            return copy
+        order = (*in_order(op, step.axes.difference(largest)), *largest)
+        save = k.Store(temporaries.add(step.dtype, step.axes, order), copy)
+        saves[load := reloaded(step, save.access)] = save
+        return load
+
+    steps, stores = rewrite(steps, stores, change)
+    with_saved = ([saves[step].value, step] if step in saves else [step] for step in steps)
+    return [each for pair in with_saved for each in pair], [*saves.values(), *stores]
+
+
+def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
+    """Such as the sine and the cosine of a rotary embedding, which all heads share."""
+    slow: set[k.Step] = set()
+    waiting: set[k.Step] = set()
+    for step in steps:
+        if rows_of(step) or not waiting.isdisjoint(step.operands):
+            waiting.add(step)
+        elif _is_slow(step) or not slow.isdisjoint(step.operands):
+            slow.add(step)
+    if not slow:
+        return set()
+
+    used_along: dict[k.Step, set[str]] = {step: set(step.axes) for step in steps}
+    for store in stores:
+        for operand in store.operands:
+            used_along[operand] |= store.axes
+    for step in reversed(steps):
+        for operand in step.operands:
+            used_along[operand] |= used_along[step]
+    # A kernel already computes a value once for each vector, or row, along which it stays the same.
+    innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
+    innermost |= {tensor.shape.axes[-2] for tensor in op.tensors if _ends_in_members(op, tensor.shape.axes)}
+    within_rows = {axis for step in steps if (rows := rows_of(step)) for axis in rows.inner}
+
+    def is_repeated(step: k.Step) -> bool:
+        others = used_along[step] - step.axes - within_rows
+        repeats = math.prod(op.constant_extent(axis) or _FEWEST_REPEATS for axis in others)
+        return repeats >= _FEWEST_REPEATS and not innermost.isdisjoint(step.axes)
+
+    repeated = set(filter(is_repeated, slow))
+    last = reached(stores, repeated) & repeated
+    return last if len(last) <= _MOST_TABLES else set()
+
+
+def _ends_in_members(op: Op, axes: tuple[str, ...]) -> bool:
+    return len(axes) > 1 and 0 < (op.constant_extent(axes[-1]) or 0) <= _FEWEST_REPEATS
+
+
+def _is_slow(step: k.Step) -> bool:
+    match step:
+        case k.Apply(function="power", operands=(_, k.Immediate())):
+            return False
+    return isinstance(step, k.Apply) and step.function in _SLOW_FUNCTIONS
+
+
+def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
+    """A reduction can take a scan only from memory. If it needs just a comparison of it, a byte is enough."""
+    users: dict[k.Step, list[k.Step | k.Store]] = {step: [] for step in steps}
+    for user in (*steps, *stores):
+        for operand in set(user.operands):
+            users[operand].append(user)
+    feeding: set[k.Step] = set()
+    for step in reversed(steps):
+        if step in feeding or rows_of(step):
+            feeding.update(step.operands)
+
+    def test_of(step: k.Step) -> k.Step | None:
+        match users[step]:
+            case [k.Apply() | k.Cast() as user] if user.axes == step.axes:
+                return user if user.dtype is DType.BOOL else test_of(user)
+        return None
+
+    tests = (test_of(step) for step in steps if isinstance(step, k.Scan))
+    return {test for test in tests if test and test in feeding}

@@ -1,0 +1,46 @@
+"""Which values wait in a temporary, and how that lies."""
+
+import pytest
+
+from opdsl.lower import lower
+from tests.support.random_ops import model_of
+
+MAP = "op f(x: f32[t, h, r], at: f32[t], w: f32[r], two: f32[t, p: 2, r]) -> (y: f32[t, {}, r]) {{ y = {} }}"
+
+
+def temporaries(source):
+    (op,) = model_of(source).ops
+    return [(str(each.dtype), *each.axes) for each in lower(op, next(op.instances()), fuse=True).temporaries]
+
+
+@pytest.mark.parametrize(
+    ("axis", "value", "expected"),
+    [
+        ("h", "x * cos(at * 9.0 ** w) + sin(at * 9.0 ** w)", [("f32", "t", "r")] * 2),
+        ("h", "x * (1 + sin(w))", [("f32", "r")]),
+        ("h", "x * sin(x)", []),
+        ("h", "x * exp(at * w) * w ** 2", []),
+        ("h", "x * sin(at)", []),
+        ("p", "two * sin(at * w)", []),
+    ],
+)
+def test_only_a_slow_value_that_vectors_would_repeat_is_saved(axis, value, expected):
+    assert temporaries(MAP.format(axis, value)) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        ("argmax(cumsum(x, n) > 0.5 * sum(x, n), n)", "bool"),
+        ("sum(2 * cumsum(x, n) < 1, n)", "bool"),
+        ("argmax(cumsum(x, n), n)", "f32"),
+        ("argmax((cumsum(x, n) > 1) * cumsum(x, n), n)", "f32"),
+    ],
+)
+def test_a_scan_that_is_only_compared_takes_a_byte(value, dtype):
+    assert temporaries(f"op f(x: f32[m, n]) -> (y: i64[m]) {{ y = {value} }}") == [(dtype, "m", "n")]
+
+
+def test_a_gather_that_must_wait_keeps_its_rows_together():
+    source = "op f(mut x: f32[row, d], to: i64[n], source: i64[n]) { x[row = to] = x[row = source] }"
+    assert temporaries(source) == [("f32", "n", "d")]
