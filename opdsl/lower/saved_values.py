@@ -1,6 +1,7 @@
 """Chooses pointwise values that are better kept in a temporary than computed where they are used."""
 
 import math
+from collections.abc import Callable
 
 from opdsl.lower import kernel as k
 from opdsl.lower.rewriting import reached, rewrite
@@ -21,7 +22,7 @@ def save_values(
     chosen = _slow_and_repeated(op, steps, stores) | _tests_of_scans(steps, stores)
     if not chosen:
         return steps, stores
-    largest = max(op.tensors, key=lambda tensor: len(tensor.shape.axes)).shape.axes
+    largest = _largest_layout(op)
     saves: dict[k.Step, k.Store] = {}
 
     def change(step: k.Step, copy: k.Step) -> k.Step:
@@ -39,12 +40,11 @@ def save_values(
 
 def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
     """Such as the sine and the cosine of a rotary embedding, which all heads share."""
+    waiting = _following(steps, rows_of)
     slow: set[k.Step] = set()
-    waiting: set[k.Step] = set()
     for step in steps:
-        if rows_of(step) or not waiting.isdisjoint(step.operands):
-            waiting.add(step)
-        elif _is_slow(step) or not slow.isdisjoint(step.operands):
+        follows = any(each in slow and each.axes == step.axes for each in step.operands)
+        if step not in waiting and (follows or _is_slow(op, step)):
             slow.add(step)
     if not slow:
         return set()
@@ -56,30 +56,41 @@ def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> se
     for step in reversed(steps):
         for operand in step.operands:
             used_along[operand] |= used_along[step]
-    # A kernel already computes a value once for each vector, or row, along which it stays the same.
-    innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
-    innermost |= {tensor.shape.axes[-2] for tensor in op.tensors if _ends_in_members(op, tensor.shape.axes)}
     within_rows = {axis for step in steps if (rows := rows_of(step)) for axis in rows.inner}
 
     def is_repeated(step: k.Step) -> bool:
+        if within_rows and within_rows.isdisjoint(step.axes):
+            return False  # A row computes it only once.
         others = used_along[step] - step.axes - within_rows
-        repeats = math.prod(op.constant_extent(axis) or _FEWEST_REPEATS for axis in others)
-        return repeats >= _FEWEST_REPEATS and not innermost.isdisjoint(step.axes)
+        return math.prod(op.constant_extent(axis) or _FEWEST_REPEATS for axis in others) >= _FEWEST_REPEATS
 
     repeated = set(filter(is_repeated, slow))
     last = reached(stores, repeated) & repeated
     return last if len(last) <= _MOST_TABLES else set()
 
 
-def _ends_in_members(op: Op, axes: tuple[str, ...]) -> bool:
-    return len(axes) > 1 and 0 < (op.constant_extent(axes[-1]) or 0) <= _FEWEST_REPEATS
-
-
-def _is_slow(step: k.Step) -> bool:
+def _is_slow(op: Op, step: k.Step) -> bool:
     match step:
         case k.Apply(function="power", operands=(_, k.Immediate())):
             return False
+        case k.Gather():
+            # It then takes its elements one by one.
+            computed = (at for at, affine in zip(step.operands, step.affine, strict=True) if not affine)
+            return any(axis in at.axes for at in computed for axis in _largest_layout(op)[-1:])
     return isinstance(step, k.Apply) and step.function in _SLOW_FUNCTIONS
+
+
+def _largest_layout(op: Op) -> tuple[str, ...]:
+    return max((tensor.shape.axes for tensor in op.tensors), key=len)
+
+
+def _following(steps: list[k.Step], is_first: Callable[[k.Step], object]) -> set[k.Step]:
+    """Those steps, and all that need one of them."""
+    found: set[k.Step] = set()
+    for step in steps:
+        if is_first(step) or not found.isdisjoint(step.operands):
+            found.add(step)
+    return found
 
 
 def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
@@ -100,4 +111,6 @@ def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
         return None
 
     tests = (test_of(step) for step in steps if isinstance(step, k.Scan))
-    return {test for test in tests if test and test in feeding}
+    # The rows of a cutoff are never split, so what the test waits for is better done in a later stage.
+    unsplit = _following(steps, lambda step: isinstance(step, k.Reduce) and step.function == "cutoff")
+    return {test for test in tests if test and test in feeding and test not in unsplit}

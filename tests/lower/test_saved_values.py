@@ -20,11 +20,14 @@ def temporaries(source):
         ("h", "x * (1 + sin(w))", [("f32", "r")]),
         ("h", "x * sin(x)", []),
         ("h", "x * exp(at * w) * w ** 2", []),
-        ("h", "x * sin(at)", []),
+        ("h", "x + 2.0 ** at * w", [("f32", "t")]),
+        ("h", "x - amax(x * sin(at), r)", []),
+        ("h", "x + at[t = cast(w, i32)]", [("f32", "r")]),
+        ("h", "x + two[t = cast(at, i32), p = 0]", []),
         ("p", "two * sin(at * w)", []),
     ],
 )
-def test_only_a_slow_value_that_vectors_would_repeat_is_saved(axis, value, expected):
+def test_only_a_slow_value_that_would_be_repeated_is_saved(axis, value, expected):
     assert temporaries(MAP.format(axis, value)) == expected
 
 
@@ -34,6 +37,7 @@ def test_only_a_slow_value_that_vectors_would_repeat_is_saved(axis, value, expec
         ("argmax(cumsum(x, n) > 0.5 * sum(x, n), n)", "bool"),
         ("sum(2 * cumsum(x, n) < 1, n)", "bool"),
         ("argmax(cumsum(x, n), n)", "f32"),
+        ("argmax(cumsum(x * cutoff(x, x, n, 0.5), n) > 1, n)", "f32"),
         ("argmax((cumsum(x, n) > 1) * cumsum(x, n), n)", "f32"),
     ],
 )
