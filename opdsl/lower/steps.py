@@ -43,6 +43,10 @@ def lower_body(graph: Graph, unroll: Collection[str]) -> None:
     _Lowering(graph, unroll).run()
 
 
+def _is_product(step: k.Step) -> bool:
+    return isinstance(step, k.Apply) and step.function == "multiply" and step.dtype.is_float
+
+
 class _Lowering:
     def __init__(self, graph: Graph, unroll: Collection[str]) -> None:
         assert graph.op.body is not None
@@ -297,12 +301,15 @@ class _Lowering:
 
     def fold(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
         graph, total = self.graph, parts[0]
+        is_rounded = function == "sum" and self.is_rounded(node.operands[0])
         for part in parts[1:]:
-            total = graph.apply(_COMBINE[function], total, part)
+            if function == "sum" and graph.fuse and _is_product(part) and not is_rounded:
+                total = graph.apply("fma", *part.operands, total)
+            else:
+                total = graph.apply(_COMBINE[function], total, part)
         if not (over := frozenset(node.over) - set(self.unroll(node.over)[0])):
             return total
-        is_product = isinstance(total, k.Apply) and total.function == "multiply" and total.dtype.is_float
-        if function == "sum" and is_product and self.is_rounded(node.operands[0]):
+        if is_rounded and _is_product(total):
             total = graph.make(k.Cast, total.dtype, total, to=total.dtype)
         return graph.reduce(function, over, total)
 

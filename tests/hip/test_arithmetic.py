@@ -131,6 +131,23 @@ def test_an_integer_over_a_constant_is_exact(machine):
         assert_same_bits(found, x.astype(np.float32) / np.float32(divisor))
 
 
+def test_dividing_by_a_power_of_two_is_exact(machine):
+    op = op_of("""op halve(x: f32[n]) -> (a: f32[n], b: f32[n], c: f32[n], d: f32[n]) {
+        a = x / 2
+        b = x / -0.25 + x
+        c = x / 2.0 ** 118
+        d = x / 2.0 ** -130
+    }""")
+    x = np.random.default_rng(0).integers(0, 2**32, 20000, np.uint32)
+    x[:100] = np.arange(100)
+    assert_matches_reference(machine, op, x.view(np.float32))
+
+
+def test_a_short_sum_of_products_that_are_rounded_is_not_fused(machine):
+    op = op_of("op dot(x: f32[n, k: 2], y: f32[n, k]) -> (out: f32[n]) { out = sum(cast(x * y, f32), k) }")
+    assert_matches_reference(machine, op, *np.random.default_rng(0).standard_normal((2, 1000, 2), np.float32))
+
+
 def test_quantising_by_any_divisor_is_exact(machine):
     op = op_of("""op quantise(x: f32[m, n], s: f32[m], zero: i32[m])
         -> (a: i64[m, n], b: f8e5m2[m, n], c: i64[m, n], d: f16[m, n], peak: f32[m]) {

@@ -1,5 +1,7 @@
 """Chooses how many elements are divided by one value."""
 
+import math
+
 from opdsl.api import DType
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.vectors import Vectors
@@ -23,6 +25,16 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
             elif is_shared and step not in needs_every_bit:
                 chosen[step] = "opdsl::CorrectedReciprocal"
     return chosen
+
+
+def exact_inverse(step: k.Step) -> k.Immediate | None:
+    """What a division by a constant power of two multiplies by. NVIDIA's compiler would divide."""
+    match step:
+        case k.Apply(function="divide", operands=(_, k.Immediate(value=divisor))):
+            fraction, exponent = math.frexp(divisor)
+            if abs(fraction) == 0.5 and abs(exponent) < 120:
+                return k.Immediate(dtype=step.dtype, value=1 / divisor)
+    return None
 
 
 def _is_moderate(division: k.Apply) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from opdsl.api import C_OPERATORS, CodeWriter, Expression, Namer, StepPrinter, cpp_identifier
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.divisions import exact_inverse
 from opdsl_emitters.hip.operands import Operand
 from opdsl_emitters.hip.vectors import subscripts_of
 
@@ -83,6 +84,8 @@ class Function(StepPrinter):
             operands = [each for each, affine in zip(operands, step.affine, strict=True) if not affine]
         if step in self.callees:
             return C_OPERATORS.call(self.callees[step], *operands)
+        if inverse_step := exact_inverse(step):
+            return self.call("multiply", step.dtype, operands[0], super().expression(inverse_step, []))
         if step in self.reciprocals:
             # The compiler finds that the elements of a chunk have the same one.
             inverse = self.inverses.get(step, f"{self.reciprocals[step]}::of({operands[1]})")
