@@ -8,7 +8,7 @@ from opdsl.api import lower
 from opdsl.model import DType
 from opdsl.runtime.binding import bind
 from opdsl.runtime.target import TensorLayout
-from tests.hip.machines import case_of, simulated
+from tests.hip.machines import simulated
 from tests.hip.plans import launch_count
 from tests.hip.test_costs import GPUS, planner
 from tests.hip.test_random import SCALE
@@ -83,14 +83,3 @@ def test_a_small_table_that_is_read_often_is_packed_through_tiles():
     tensors = TensorLayout(DType.F16, (64, 512), (1, 64)), TensorLayout(DType.I64, (50000,), (1,))
     plan = planner("H200").explain(bind(OPS.op("rows"), planner("H200"), tensors, {}))
     assert "packing\n    kernel: staged" in plan
-
-
-def test_gathers_at_several_positions_of_one_table_are_one_operand(machine):
-    (op,) = model_of("""op between(x: f32[h, w], a: i32[p], b: i32[q]) -> (y: f32[p, q], ends: f32[p]) {
-        let near = x[h = a, w = b] + 2 * x[h = a, w = b + 1] + 4 * x[h = a + 1, w = b]
-        y = near + 8 * x[h = a + 1, w = b + 1] + 16 * x[h = a, w = 0]
-        ends = amax(near, q)
-    }""").ops
-    for q in (1, 16, 37):
-        plan = machine.check(case_of(op, "", x=(9, 12), a=(20,), b=(q,)))
-        assert plan.count("load x[h, w]") == 1, plan

@@ -19,7 +19,7 @@ class Operand:
     """One input or output of a stage, which becomes a struct."""
 
     origins: dict[int, k.Step | k.Store]
-    """By member, or the gathers that share it. Most have only one."""
+    """By member. Most have only the member 0."""
     name: str
     """As the source would spell it."""
     variable: str
@@ -103,11 +103,7 @@ class StageOperands:
         self.across = tuple(axis for axis in stage.outer if sums and axis in sums.over)
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
         others = filter(None, map(self.other_input, stage.steps))
-        tables = self.shared_tables(loads)
-        apart = [load for load in loads if not any(load in table[1:] for table in tables.values())]
-        self.inputs = [*map(self.memory, self.grouped(apart)), *others]
-        for operand in self.inputs:
-            operand.origins |= dict(enumerate(tables.get(operand.origin, ())))
+        self.inputs = [*map(self.memory, self.grouped(loads)), *others]
         self.outputs = list(map(self.memory, self.grouped(list(stage.stores))))
         for taps in windows(loads, self.vectors):
             self.join_taps(taps)
@@ -142,20 +138,6 @@ class StageOperands:
     def arguments(self, count: int) -> int:
         self.argument_count += count
         return self.argument_count - count
-
-    def shared_tables(self, loads: Iterable[k.Load | k.Gather]) -> dict[object, list[k.Step]]:
-        """Gathers that differ only in their computed positions, by the first of them.
-
-        They are one operand, so that the compiler sees what their addresses have in common.
-        """
-        groups: dict[Hashable, list[k.Step]] = {}
-        for load in filter(self.is_per_element, loads):
-            subscripts = subscripts_of(load)
-            # Any other holds the vector that it has loaded.
-            if any(self.vectors.varies(each.position) for each in subscripts if not each.affine):
-                key = load.access, *((axis, affine, at.axes) for axis, affine, at in subscripts)
-                groups.setdefault(key, []).append(load)
-        return {group[0]: group for group in groups.values()}
 
     def grouped(self, items: Sequence[Memory]) -> Iterable[dict[int, Memory]]:
         """Slices that are declared side by side are one operand, if they fill enough of their vectors."""
