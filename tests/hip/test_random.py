@@ -1,13 +1,15 @@
 """Seeded random layouts and bodies against the reference. OPDSL_TEST_SCALE multiplies how many there are."""
 
 import contextlib
+import itertools
 import os
 
 import pytest
 
 from opdsl.verify.memory import TorchMemory
 from opdsl_emitters.hip.targets.sim import SimTarget
-from tests.hip.machines import OPS, Machine, instance_of, simulated
+from tests.hip.machines import OPS, Machine, case_of, instance_of, simulated
+from tests.hip.plans import launch_count
 from tests.support.amd_target import EmulatedAmd
 from tests.support.random_cases import random_cases
 from tests.support.random_constructs import random_composed_op
@@ -110,3 +112,22 @@ def test_more_work_than_the_largest_grid_takes_at_once(name, dtypes):
     cases = random_cases(OPS[name], 0, 12, instance=instance_of(OPS[name], dtypes), elements=20000)
     plans = "".join(machine.check(case) for case in cases)
     assert "launch 1: 3 workgroups" in plans
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "op f(x: f32[m, n], a: f32[n]) -> (y: f32[m, n]) { y = x * sin(a) }",
+        "op f(x: f32[m, n], a: f32[m]) -> (y: f32[m, n]) { y = x * sin(a) }",
+        "op f(x: f32[m, n], a: i32[n]) -> (y: f32[m, n]) { y[n = (index(n) + 3) % size(n)] = x + a }",
+    ],
+)
+def test_maps_that_share_a_launch_keep_their_points_in_any_schedule(source):
+    """The extents are round, or no map would go by blocks."""
+    (op,), machine = model_of(source).ops, simulated(32, compute_units=132)
+    (along,) = op.parameter("a").shape.axes
+    plans = []
+    for seed, (m, n) in itertools.product(range(12), [(256, 64), (16, 1024)]):
+        with machine.drawing_schedules(seed):
+            plans.append(machine.check(case_of(op, "", x=(m, n), a=({"m": m, "n": n}[along],))))
+    assert 1 in map(launch_count, plans)

@@ -57,7 +57,10 @@ private:
         schedule.kernel = kernel_for(decision.variant);
         if (!schedule.kernel || (!loops.is_narrow && decision.variant != Variant::wide)) return false;
         layouts.order_by(decision.guide, schedule.order);
-        if (decision.lead >= block_lead && loops.rank > 1) std::swap(schedule.order[0], schedule.order[1]);
+        if (decision.lead < block_lead || loops.rank < 2) return true;
+        // Shared loops must stay the slowest, or a workgroup would have other points in each stage.
+        if (loops.at[schedule.order[1]].level == Level::shared) return false;
+        std::swap(schedule.order[0], schedule.order[1]);
         return true;
     }
 
