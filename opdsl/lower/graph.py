@@ -46,7 +46,8 @@ class Graph:
     ) -> k.Step:
         """The one step of that description. It has the axes of its operands, less `over`, and its `own`."""
         # By repr, since 0.0 equals -0.0 and a NaN does not equal itself.
-        key = (kind, dtype, operands, *(repr(v) if isinstance(v, float) else v for v in fields.values()))
+        named = ((name, repr(v) if isinstance(v, float) else v) for name, v in fields.items())
+        key = (kind, dtype, operands, *named)
         if key not in self.steps:
             axes = {axis for operand in operands for axis in operand.axes}.difference(fields.get("over", ()))
             step = kind(dtype=dtype, axes=frozenset(own) | axes, operands=operands, name=self.name, **fields)
