@@ -13,6 +13,7 @@ _SLOW_FUNCTIONS = ("sin", "cos", "atan2", "power")
 """Each takes a GPU longer than it takes to move an element."""
 _FEWEST_REPEATS = 4
 _MOST_TABLES = 4
+"""To load more for each element would take longer than to compute them."""
 
 
 def save_values(
@@ -61,6 +62,8 @@ def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> se
     def is_repeated(step: k.Step) -> bool:
         if within_rows and within_rows.isdisjoint(step.axes):
             return False  # A row computes it only once.
+        if not any(step.axes.issubset(tensor.shape.axes) for tensor in op.tensors):
+            return False  # Its table could be far larger than the call, as that of a Fourier transform is.
         others = used_along[step] - step.axes - within_rows
         return math.prod(op.constant_extent(axis) or _FEWEST_REPEATS for axis in others) >= _FEWEST_REPEATS
 
@@ -72,7 +75,7 @@ def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> se
 def _is_slow(op: Op, step: k.Step) -> bool:
     match step:
         case k.Apply(function="power", operands=(_, k.Immediate())):
-            return False
+            return False  # Mostly a few products.
         case k.Gather():
             # It then takes its elements one by one.
             computed = (at for at, affine in zip(step.operands, step.affine, strict=True) if not affine)

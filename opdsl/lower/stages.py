@@ -122,11 +122,18 @@ class _Scheduler:
 
     def save(self, step: k.Step, rows: Rows) -> None:
         dtype = step.access.dtype if isinstance(step, k.Gather) else step.dtype
-        # What one position of a gather picks stays together.
-        picked = step.access.axes if isinstance(step, k.Gather) else ()
-        like = (*in_order(self.op, step.axes.difference(picked)), *picked)
+        like = tuple(self.layout_of(step)) if isinstance(step, k.Gather) else ()
         self.saved[step] = k.Store(self.temporaries.add(dtype, step.axes, like), step)
         self.groups.append(_Draft(rows, [self.saved[step]]))
+
+    def layout_of(self, gather: k.Gather) -> Iterator[str]:
+        """That of its table, with the axes of each position in place of the axis that this indexes."""
+        positions = dict(zip(gather.indexed, gather.operands, strict=True))
+        for axis in self.op.parameter(gather.access.tensor).shape.axes:
+            if axis in positions:
+                yield from in_order(self.op, positions[axis].axes.difference(gather.access.axes))
+            else:
+                yield axis
 
     def save_foreign_collectives(self) -> None:
         """Those that are needed in other rows than their own, and the scans that feed a collective."""

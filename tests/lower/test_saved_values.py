@@ -45,6 +45,15 @@ def test_a_scan_that_is_only_compared_takes_a_byte(value, dtype):
     assert temporaries(f"op f(x: f32[m, n]) -> (y: i64[m]) {{ y = {value} }}") == [(dtype, "m", "n")]
 
 
-def test_a_gather_that_must_wait_keeps_its_rows_together():
-    source = "op f(mut x: f32[row, d], to: i64[n], source: i64[n]) { x[row = to] = x[row = source] }"
-    assert temporaries(source) == [("f32", "n", "d")]
+def test_no_table_has_more_axes_than_a_tensor():
+    source = "op f(x: f32[b, n], w: f32[k]) -> (y: f32[b, k]) { y = sum(x * cos(w * index(n)), n) }"
+    assert temporaries(source) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "axes"),
+    [("x[row = to] = x[row = source]", ("n", "d")), ("x[d = to] = x[d = source]", ("row", "n"))],
+)
+def test_a_gather_that_must_wait_lies_as_its_table_does(body, axes):
+    source = f"op f(to: i64[n], source: i64[n], mut x: f32[row, d]) {{ {body} }}"
+    assert temporaries(source) == [("f32", *axes)]
