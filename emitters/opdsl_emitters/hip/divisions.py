@@ -1,5 +1,6 @@
 """Chooses how many elements are divided by one value."""
 
+import itertools
 import math
 
 from opdsl.api import DType
@@ -32,7 +33,7 @@ def exact_inverse(step: k.Step) -> k.Immediate | None:
     match step:
         case k.Apply(function="divide", operands=(_, k.Immediate(value=divisor))):
             fraction, exponent = math.frexp(divisor)
-            if abs(fraction) == 0.5 and abs(exponent) < 120:
+            if abs(fraction) == 0.5 and abs(exponent) < 126:  # Both it and its inverse are normal in f32.
                 return k.Immediate(dtype=step.dtype, value=1 / divisor)
     return None
 
@@ -65,10 +66,13 @@ def _adds(store: k.Store) -> bool:
 
 def _shifts_codes(step: k.Step) -> bool:
     """Whether it moves a rounded value by a zero point, which is too small to bring 2^64 within range."""
-    rounded, zero = sorted(step.operands, key=lambda each: not _is_rounded(each))
-    if isinstance(zero, k.Immediate):
-        return _is_rounded(rounded) and abs(zero.value) <= 2**32
-    return _is_rounded(rounded) and isinstance(zero, k.Cast) and zero.operands[0].dtype is DType.I32
+    return any(_is_rounded(a) and _is_zero_point(b) for a, b in itertools.permutations(step.operands))
+
+
+def _is_zero_point(step: k.Step) -> bool:
+    if isinstance(step, k.Immediate):
+        return abs(step.value) <= 2**32
+    return isinstance(step, k.Cast) and step.to is DType.F32 and step.operands[0].dtype is DType.I32
 
 
 def _is_rounded(step: k.Step) -> bool:

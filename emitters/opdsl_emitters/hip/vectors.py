@@ -3,6 +3,7 @@
 The aligned kernels are compiled for that. The runtime takes them whenever a call bears it out.
 """
 
+import math
 from collections import Counter
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
@@ -75,12 +76,9 @@ class Vectors:
         self.width = max(
             2, _VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
         )
-        if (
-            stage.inner == (self.axis,)
-            and (extent := self.op.constant_extent(stage.inner[0]))
-            and extent % 2 == 0
-        ):
-            self.width = min(self.width, extent & -extent)
+        row_length = self.op.constant_extent(stage.inner[0]) if stage.inner == (self.axis,) else None
+        if row_length and row_length % 2 == 0:
+            self.width = math.gcd(self.width, row_length)  # So that a row is whole vectors.
         self._varying: set[k.Step] = set()
         for step in filter(self._changes, stage.steps):
             self._varying.add(step)

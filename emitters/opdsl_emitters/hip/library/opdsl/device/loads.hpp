@@ -241,7 +241,8 @@ private:
     OPDSL_DEVICE void pack_elements() {
         if constexpr (sizeof(T) == 2) {
             OPDSL_UNROLL
-            for (int i = 0; i < words; ++i) held.word(i) = low_halves(arriving.words[2 * i], arriving.words[2 * i + 1]);
+            for (int i = 0; i < words; ++i)
+                held.word(i) = low_halves(arriving.words[2 * i], arriving.words[2 * i + 1]);
         } else {
             held = Vector::of_bits([&](int i) { return arriving.bits(i); });
         }

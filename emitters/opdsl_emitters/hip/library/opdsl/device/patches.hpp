@@ -182,8 +182,9 @@ private:
     // Gives `visit` where each line that exists starts, in the GPU's memory and in shared memory.
     template <class F>
     OPDSL_DEVICE void for_each_line(F visit) const {
+        const u32 step = threads * patch.flat_line;
         OPDSL_ROLLED
-        for (u32 flat = thread_index() * patch.flat_line; flat < patch.flat_end; flat += threads * patch.flat_line) {
+        for (u32 flat = thread_index() * patch.flat_line; flat < patch.flat_end; flat += step) {
             const Vector first = vector_at(flat);
             if (has_line(first)) visit(before + (distance(first) - first.byte), first.shared - first.byte);
         }
