@@ -214,7 +214,7 @@ class Update(StrEnum):
     REPLACE = "replace"
     """Of several values for one element, any may stay."""
     ADD = "add"
-    """No two points name the same element."""
+    """No two points name the same element. A value of f64 is added as that, whatever the tensor's dtype."""
     ADD_ATOMICALLY = "add atomically"
     """Several may. The tensor is of i32 or i64, or with `adds_in_order` of f32 or f64."""
 

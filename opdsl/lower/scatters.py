@@ -56,6 +56,8 @@ def scatter(graph: Graph, target: k.Access, write: Write, *, holds_zeros: bool =
         graph.write(target.tensor, write.positions, write.value)
     elif _is_injective(graph, write, sources := write.sources(target)):
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD)
+    elif write.value.dtype is not target.dtype.compute:
+        _add_sorted(graph, target, write, in_order(graph.op, sources))  # Only a scan keeps the wider totals.
     elif target.dtype in (DType.I32, DType.I64) + (DType.F32, DType.F64) * graph.adds_in_order:
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD_ATOMICALLY)
     elif graph.fuse:
@@ -126,7 +128,7 @@ def _add_sorted(graph: Graph, target: k.Access, write: Write, sources: tuple[str
     element = graph.cast(graph.where_all(continues(1), graph.immediate(-1, own.dtype), own), DType.I64)
     # The outermost position of -1 is -1 too.
     final = {**write.positions, **unflatten(graph, element, tuple(positions))}
-    graph.write(target.tensor, final, graph.cast(totals, target.dtype.compute), k.Update.ADD)
+    graph.write(target.tensor, final, graph.cast(totals, write.value.dtype), k.Update.ADD)
 
 
 def _covers(graph: Graph, target: k.Access, writes: list[Write]) -> bool:
@@ -232,5 +234,5 @@ def _gathered(graph: Graph, target: k.Access, write: Write, inverse: _Inverse, b
         named = graph.where_all(conditions, graph.immediate(True, DType.BOOL))
         conditions = [graph.reduce("any", inverse.summed, named)]
     if write.adds:
-        value = graph.apply("add", before, value)
+        value = graph.apply("add", graph.cast(before, value.dtype), value)
     return graph.where_all(conditions, graph.cast(value, target.dtype), before)

@@ -301,15 +301,19 @@ class _Lowering:
 
     def fold(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
         graph, total = self.graph, parts[0]
-        is_rounded = function == "sum" and self.is_rounded(node.operands[0])
+        # Not behind a subscript, whose test only some of its uses would have: all must get the same bits.
+        term = self.body.values[node.operands[0]].node
+        fuses = (
+            graph.fuse and function == "sum" and isinstance(term, nodes.Apply) and term.function == "multiply"
+        )
         for part in parts[1:]:
-            if function == "sum" and graph.fuse and _is_product(part) and not is_rounded:
+            if fuses and _is_product(part):
                 total = graph.apply("fma", *part.operands, total)
             else:
                 total = graph.apply(_COMBINE[function], total, part)
         if not (over := frozenset(node.over) - set(self.unroll(node.over)[0])):
             return total
-        if is_rounded and _is_product(total):
+        if function == "sum" and _is_product(total) and self.is_rounded(node.operands[0]):
             total = graph.make(k.Cast, total.dtype, total, to=total.dtype)
         return graph.reduce(function, over, total)
 
@@ -326,7 +330,7 @@ class _Lowering:
         # A result that is read back is stored from the step that its readers see.
         is_read_back = any(each.node == nodes.Stored(write.tensor) for each in self.body.values)
         if write.adds:
-            value = graph.cast(value, dtype.compute)
+            value = value if value.dtype is DType.F64 else graph.cast(value, dtype.compute)
         elif is_read_back or value.dtype is not dtype.compute:
             value = graph.cast(value, dtype)
         computed = {

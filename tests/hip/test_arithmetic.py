@@ -148,6 +148,25 @@ def test_a_short_sum_of_products_that_are_rounded_is_not_fused(machine):
     assert_matches_reference(machine, op, *np.random.default_rng(0).standard_normal((2, 1000, 2), np.float32))
 
 
+def test_a_short_sum_of_products_has_the_same_bits_at_each_use(machine):
+    op = op_of("""op window(a: f32[n, q: 3], b: f32[n, q]) -> (peak: f32[n], picked: f32[n]) {
+        let w = axis(2)
+        let s = sum((a * b)[q = index(q) + index(w)], w) + sum(a * b[q = index(w)], w)
+        peak = amax(s, q)
+        picked = s[q = argmax(s, q)]
+    }""")
+    inputs = np.random.default_rng(0).standard_normal((2, 1000, 3), np.float32)
+    assert_same_bits(*results_on(machine, op, *inputs))
+
+
+def test_a_zero_point_may_be_infinite(machine):
+    op = op_of("""op quantise(x: f32[m, n], s: f32[m], zero: i32[m]) -> (y: i32[m, n]) {
+        y = cast(round(x / s) - cast(zero, f16), i32)
+    }""")
+    x, s = np.float32([[3e38, 3e37, 1e20, 2e12]] * 3), np.float32([1e-19, 0.9, 3e-26])
+    assert_matches_reference(machine, op, x, s, np.full(3, 70000, np.int32))
+
+
 def test_quantising_by_any_divisor_is_exact(machine):
     op = op_of("""op quantise(x: f32[m, n], s: f32[m], zero: i32[m])
         -> (a: i64[m, n], b: f8e5m2[m, n], c: i64[m, n], d: f16[m, n], peak: f32[m]) {

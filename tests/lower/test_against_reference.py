@@ -51,6 +51,9 @@ RARE = {
     "a scan from the end": """op f(x: i32[m, n]) -> (y: i32[m, n]) {
         y = cumsum(x[n = size(n) - 1 - index(n)], n)[n = size(n) - 1 - index(n)] }""",
     "the terms before": "op f(x: i32[m, n]) -> (y: i32[m, n]) { y = cumsum(x, n)[n = index(n) - 1] }",
+    "the terms before, and those from here on": """op f(x: i32[n]) -> (a: i32[n], b: i32[n]) {
+        a = cumsum(x, n)[n = index(n) - 1]
+        b = cumsum(x[n = size(n) - 1 - index(n)], n)[n = size(n) - 1 - index(n)] }""",
     "angles that heads share": """op f(mut x: f32[t, h, (r, p: 2)], at: i32[t]) {
         let angle = at * 100.0 ** (-index(r) / size(r))
         x[p = 0] = x[p = 0] * cos(angle) - x[p = 1] * sin(angle)  x[p = 1] = x[p = 1] * cos(angle) }""",
@@ -102,6 +105,20 @@ def test_a_broadcast_result_is_rounded_only_after_its_sum(body, lowering):
         x = np.zeros(shape, NUMPY_DTYPES[DType.BF16])
         assert_same(function(g=g, x=x, at=at), expected(g, x, at))
     assert function(g=g, x=x[0], at=at) == 2**-7 * body.count("g")
+
+
+@LOWERINGS
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize(
+    "body",
+    ["z[d = at] += v", "z[d = index(k) - index(k)] += v", "z[d = 0] = v[k = 1]  z[d = index(k)] += v"],
+)
+def test_f64_terms_are_added_as_such_to_a_narrower_target(body, dtype, lowering):
+    (op,) = model_of(f"op f(at: i32[k], v: f64[k]) -> (z: {dtype}[d: 1]) {{ {body} }}").ops
+    found = lowered_function(op, lowering=lowering)(
+        at=np.zeros(2, np.int32), v=np.array([2.0**30 + 1, -(2**30)])
+    )
+    assert found.tolist() == [1]
 
 
 @pytest.mark.parametrize("name", RACES)

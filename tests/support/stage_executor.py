@@ -13,7 +13,7 @@ import numpy as np
 
 from opdsl.lower import Launch, lower
 from opdsl.lower import kernel as k
-from opdsl.model import LEADING, body
+from opdsl.model import LEADING, DType, body
 from opdsl.model.meanings.rows import argtopk
 from opdsl.model.shapes import full_shape
 from opdsl.runtime import bits, builtins
@@ -210,7 +210,9 @@ class _StageRun:
         for stores, point, given in self.rng.sample(pieces, len(pieces)):
             values = self.evaluate([step for store in stores for step in store.operands], point, given)
             for store in stores:
-                assert store.axes == set(point) and store.value.dtype is store.access.dtype.compute
+                adds_f64 = getattr(store, "update", None) is k.Update.ADD and store.value.dtype is DType.F64
+                assert store.axes == set(point)
+                assert adds_f64 or store.value.dtype is store.access.dtype.compute
                 self.store(store, point, *(values[step] for step in store.operands))
 
     def reduce(self, step, *terms):

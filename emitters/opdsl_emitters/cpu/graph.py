@@ -225,6 +225,7 @@ class Graph:
 
     def _add_scatter(self, store: k.Scatter) -> None:
         operands = [self._array_of(each) for each in _scattered(store)]
+        types = ", ".join(map(stored_type, (store.access.dtype, store.value.dtype)))
         self._add(
             "scatter",
             store.access.tensor,
@@ -232,7 +233,7 @@ class Graph:
             self.stage.varies(store),
             operands=operands,
             accesses=[self.numbers.access(store.access, store.indexed)],
-            add=store.update is not k.Update.REPLACE and f"add_to<{stored_type(store.access.dtype)}>",
+            add=store.update is not k.Update.REPLACE and f"add_to<{types}>",
             may_repeat=store.update is not k.Update.ADD,
         )
 

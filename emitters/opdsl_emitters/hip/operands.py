@@ -225,7 +225,7 @@ class StageOperands:
             name = temporary.copy.tensor + "_copy" * is_store
         variable = "_".join([name, *(f"{axis}{position}" for axis, position in fixed)])
         shown = [axis.lstrip("%") for axis, _ in affine + computed] + [f"{axis} = {at}" for axis, at in fixed]
-        kind: str | None = compute_type(access.dtype)
+        kind: str | None = compute_type(item.value.dtype if isinstance(item, k.Store) else access.dtype)
         members = self.op.constant_extent(member_axis or "") or 1
         if members > 1:
             kind = f"opdsl::Members<{kind}, {members}>"
@@ -313,6 +313,7 @@ class StageOperands:
             "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
             "positions_vary": positions_vary,
             "needs_whole": isinstance(item, k.WholeStore),
+            "adds_f64": isinstance(item, k.Scatter) and item.value.dtype is not access.dtype.compute,
         }
         operand.flags = [flag for flag, holds in traits.items() if holds]
         if isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:

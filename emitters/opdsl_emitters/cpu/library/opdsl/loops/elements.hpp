@@ -71,12 +71,12 @@ OPDSL_DEVICE Key<T> falling_key(T value) {
 }
 
 // The `+=` of a scatter.
-template <class T>
+template <class T, class Term>
 void add_to(i64 count, const Line& totals, const Line& terms) {
-    using Term = Choose<same<T, b8>, b8, Compute<T>>;
     const auto add_one = [](Each<T> total, Each<Term> term, i64 at) {
         if constexpr (same<T, b8>) total.set(at, total[at] | term[at]);
-        else total.set(at, add(total[at], term[at]));
+        else if constexpr (same<Term, Compute<T>>) total.set(at, add(total[at], term[at]));
+        else total.set(at, widen(narrow<T>(add(Term(total[at]), term[at]))));
     };
     const auto [to, to_stride, offsets] = totals;
     const char* const from = terms.data;

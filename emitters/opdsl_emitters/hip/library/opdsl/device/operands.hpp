@@ -49,6 +49,7 @@ struct Described {
     static constexpr bool may_broadcast = false;   // Along the vector, which only the call can tell.
     static constexpr bool positions_vary = false;  // Its computed ones, along the vector.
     static constexpr bool needs_whole = false;     // It counts as absent if its tensor is broadcast.
+    static constexpr bool adds_f64 = false;        // To narrower elements.
 };
 
 template <class T> using Load = Described<Role::load, T>;

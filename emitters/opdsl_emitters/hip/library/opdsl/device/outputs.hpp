@@ -16,9 +16,9 @@ template <class O, class C>
 struct Output {
     using T = typename O::Element;
     using Where = Addressing<O>;
-    using Plain = Choose<(O::members > 1), Members<Compute<T>, O::members>, Compute<T>>;
-    using Value =
-        Choose<(Where::computed > 0), Scattered<Compute<T>, Where::computed + !Where::computed>, Plain>;
+    using Given = Choose<O::adds_f64, f64, Compute<T>>;
+    using Plain = Choose<(O::members > 1), Members<Given, O::members>, Given>;
+    using Value = Choose<(Where::computed > 0), Scattered<Given, Where::computed + !Where::computed>, Plain>;
     using Vector = Pack<T, C::width * O::members>;
     static constexpr bool adds = O::update == Update::add;
     static constexpr bool is_scattered_apart = Where::computed > 0 && (!C::is_aligned || O::positions_vary);
@@ -53,14 +53,15 @@ struct Output {
     }
 
 private:
-    OPDSL_DEVICE Compute<T> value(int element, [[maybe_unused]] int member) const {
+    OPDSL_DEVICE Given value(int element, [[maybe_unused]] int member) const {
         if constexpr (Where::computed > 0) return values[element].value;
         else if constexpr (O::members > 1) return values[element].at[member];
         else return values[element];
     }
 
-    OPDSL_DEVICE static Compute<T> sum(Compute<T> a, Compute<T> b) {
+    OPDSL_DEVICE static Compute<T> sum(Compute<T> a, Given b) {
         if constexpr (same<T, b8>) return a || b;
+        else if constexpr (O::adds_f64) return widen(narrow<T>(add(f64(a), b)));
         else return add(a, b);
     }
 
@@ -83,8 +84,8 @@ private:
         Vector::of([&](int i) {
             const int element = i / O::members;
             const bool is_reversed = C::is_aligned && O::motion == Motion::reversed;
-            const Compute<T> given = value(is_reversed ? C::width - 1 - element : element, i % O::members);
-            return adds ? sum(before.value(i), given) : given;
+            const Given given = value(is_reversed ? C::width - 1 - element : element, i % O::members);
+            return adds ? sum(before.value(i), given) : Compute<T>(given);
         }).template store<C::is_aligned>(at);
     }
 
@@ -128,8 +129,8 @@ private:
 
     template <class A>
     OPDSL_DEVICE void store_each(const A& arguments, const Strip<C>& strip) const {
-        for_each_element(arguments, strip, [&](char* at, Compute<T> given) {
-            write_element(at, narrow_low(adds ? sum(read_element<T>(at), given) : given));
+        for_each_element(arguments, strip, [&](char* at, Given given) {
+            write_element(at, narrow_low(adds ? sum(read_element<T>(at), given) : Compute<T>(given)));
         });
     }
 
