@@ -5,7 +5,7 @@ them.
 """
 
 from opdsl.lower import kernel as k
-from opdsl.lower.rewriting import rewrite
+from opdsl.lower.rewriting import axes_of_users, preceded, rewrite
 from opdsl.lower.stages import Rows, rows_of
 from opdsl.lower.temporaries import Temporaries, in_order
 
@@ -41,7 +41,7 @@ def sum_across_rows(
         return total
 
     steps, stores = rewrite(steps, stores, change)
-    return [each for step in steps for each in (loads.get(step), step) if each], partial_sums + stores
+    return preceded(steps, loads), partial_sums + stores
 
 
 def _needs_whole_row(step: k.Step) -> bool:
@@ -51,13 +51,7 @@ def _needs_whole_row(step: k.Step) -> bool:
 def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> dict[k.Step, Rows]:
     """Each sum that can be moved, and the rows that take it."""
     # A sum that comes back to the elements, as a mean does, needs a pass of its own before theirs.
-    users: dict[k.Step, set[str]] = {step: set() for step in steps}
-    for store in stores:
-        for operand in store.operands:
-            users[operand] |= store.axes
-    for step in reversed(steps):
-        for operand in step.operands:
-            users[operand] |= users[step] | step.axes
+    users = axes_of_users(steps, stores)
     rows = {
         step: own for step in steps if isinstance(step, k.Reduce) and (own := rows_of(step)) and not own.owner
     }

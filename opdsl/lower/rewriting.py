@@ -1,21 +1,33 @@
 """Walking a graph of steps, and copying it with changes."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from attrs import evolve
 
 from opdsl.lower import kernel as k
 
 
-def reached(stores: Iterable[k.Store], leaves: Container[k.Step] = ()) -> set[k.Step]:
-    """The steps that some stores need, if the operands of `leaves` are not needed."""
+def reached(users: Iterable[k.Store | k.Step], leaves: Container[k.Step] = ()) -> set[k.Step]:
+    """The steps that some stores or steps need, if the operands of `leaves` are not needed."""
     found: set[k.Step] = set()
-    waiting = [operand for store in stores for operand in store.operands]
+    waiting = [operand for user in users for operand in user.operands]
     while waiting:
         if (step := waiting.pop()) not in found:
             found.add(step)
             waiting += () if step in leaves else step.operands
     return found
+
+
+def axes_of_users(steps: Sequence[k.Step], stores: Iterable[k.Store]) -> dict[k.Step, set[str]]:
+    """For each step, the axes of all the steps and stores that need it."""
+    axes: dict[k.Step, set[str]] = {step: set() for step in steps}
+    for store in stores:
+        for operand in store.operands:
+            axes[operand] |= store.axes
+    for step in reversed(steps):
+        for operand in step.operands:
+            axes[operand] |= axes[step] | step.axes
+    return axes
 
 
 def rewrite(
@@ -27,6 +39,11 @@ def rewrite(
         operands = tuple([new.get(each, each) for each in step.operands])
         new[step] = change(step, step if operands == step.operands else evolve(step, operands=operands))
     return list(new.values()), [with_operands(store, new) for store in stores]
+
+
+def preceded(steps: Iterable[k.Step], earlier: Mapping[k.Step, k.Step]) -> list[k.Step]:
+    """Puts a further step before some, where a `rewrite` has made two of one."""
+    return [each for step in steps for each in (earlier.get(step), step) if each]
 
 
 def with_operands(store: k.Store, new: Mapping[k.Step, k.Step]) -> k.Store:

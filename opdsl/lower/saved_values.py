@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from opdsl.lower import kernel as k
-from opdsl.lower.rewriting import reached, rewrite
+from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
 from opdsl.lower.stages import rows_of
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
 from opdsl.model import DType, Op
@@ -35,8 +35,8 @@ def save_values(
         return load
 
     steps, stores = rewrite(steps, stores, change)
-    with_saved = ([saves[step].value, step] if step in saves else [step] for step in steps)
-    return [each for pair in with_saved for each in pair], [*saves.values(), *stores]
+    values = {load: save.value for load, save in saves.items()}
+    return preceded(steps, values), [*saves.values(), *stores]
 
 
 def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
@@ -50,13 +50,7 @@ def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> se
     if not slow:
         return set()
 
-    used_along: dict[k.Step, set[str]] = {step: set(step.axes) for step in steps}
-    for store in stores:
-        for operand in store.operands:
-            used_along[operand] |= store.axes
-    for step in reversed(steps):
-        for operand in step.operands:
-            used_along[operand] |= used_along[step]
+    used_along = axes_of_users(steps, stores)
     within_rows = {axis for step in steps if (rows := rows_of(step)) for axis in rows.inner}
 
     def is_repeated(step: k.Step) -> bool:
@@ -102,10 +96,7 @@ def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
     for user in (*steps, *stores):
         for operand in set(user.operands):
             users[operand].append(user)
-    feeding: set[k.Step] = set()
-    for step in reversed(steps):
-        if step in feeding or rows_of(step):
-            feeding.update(step.operands)
+    feeding = reached(step for step in steps if rows_of(step))
 
     def test_of(step: k.Step) -> k.Step | None:
         match users[step]:

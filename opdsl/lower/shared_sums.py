@@ -11,7 +11,7 @@ from attrs import evolve
 from opdsl.lower import kernel as k
 from opdsl.lower.broadcasts import is_broadcast_sum
 from opdsl.lower.means import sum_of_mean
-from opdsl.lower.rewriting import rewrite
+from opdsl.lower.rewriting import preceded, rewrite
 from opdsl.lower.stages import Rows, rows_of
 from opdsl.lower.temporaries import in_order
 from opdsl.model import Op
@@ -36,7 +36,7 @@ def sum_in_two_steps(
         return second
 
     steps, stores = rewrite(steps, stores, change)
-    return [each for step in steps for each in (firsts.get(step), step) if each], stores
+    return preceded(steps, firsts), stores
 
 
 def _choose(op: Op, steps: list[k.Step]) -> dict[k.Step, Rows]:
