@@ -92,10 +92,14 @@ template <int Bytes> OPDSL_DEVICE Piece<Bytes>& shared_piece(u32 offset) {
     return *reinterpret_cast<Piece<Bytes>*>(shared_memory() + offset);
 }
 
+#if OPDSL_PTX
+OPDSL_DEVICE u32 shared_address(u32 offset) { return u32(__cvta_generic_to_shared(shared_memory())) + offset; }
+#endif
+
 // NVIDIA's instruction adds a distance that all lanes share, if its compiler has not regrouped the sum.
 template <int Bytes> OPDSL_DEVICE Piece<Bytes>& piece_near(u32 offset, u32 distance) {
 #if OPDSL_PTX
-    u32 address = u32(__cvta_generic_to_shared(shared_memory())) + offset;
+    u32 address = shared_address(offset);
     asm("" : "+r"(address));
     return *static_cast<Piece<Bytes>*>(__cvta_shared_to_generic(address + distance));
 #else

@@ -18,7 +18,7 @@ struct Transfer {
 #if OPDSL_PTX >= 800 && !defined(OPDSL_PLATFORM)
 template <class F>
 OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
-    u32 base = u32(__cvta_generic_to_shared(shared_memory()));
+    u32 base = shared_address(0);
     asm("" : "+r"(base));  // Or the compiler would work it out again for each vector.
     OPDSL_ROLLED
     for (; flat < end; flat += step) {
@@ -29,7 +29,7 @@ OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
 }
 // The same for the first bytes of one vector. False if the GPU cannot.
 OPDSL_DEVICE bool start_short_copy(const char* at, u32 shared, int bytes) {
-    const u32 to = u32(__cvta_generic_to_shared(shared_memory())) + shared;
+    const u32 to = shared_address(shared);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(at), "r"(bytes) : "memory");
     return true;
 }
