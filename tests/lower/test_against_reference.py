@@ -180,10 +180,8 @@ def test_random_ops_reach_every_part_of_the_lowered_form():
             seen.update(getattr(step, "function", type(step)) for step in stage.steps)
     steps = [k.Immediate, k.Attribute, k.Present, k.Size, k.Index, k.Load, k.Gather, k.Cast]
     wanted = ["temporary", "chained", "slice write", *steps, *DRAWN_FUNCTIONS, *BASIC_FUNCTIONS - {"mean"}]
-    assert [each for each in wanted if not seen[each]] == [
-        "clamp",
-        "detach",
-    ]  # Their definitions take their places.
+    # The definitions of these two take their places.
+    assert [each for each in wanted if not seen[each]] == ["clamp", "detach"]
 
 
 def without_dependencies(op, instance):
