@@ -100,7 +100,27 @@ class _Scheduler:
                 self.saved.setdefault(store.value, store)
             early = store.access.tensor if self.hazards.is_early(store) else None
             groups.setdefault((store.axes, turn, early, rows and rows.owner), []).append(store)
-        return (_Draft(self.choose_rows(group), group) for group in groups.values())
+        return (draft for group in groups.values() for draft in self.by_rows(group))
+
+    def by_rows(self, stores: list[k.Store]) -> list[_Draft]:
+        """A result that needs only other rows than the rest is stored with those, which are read anyway."""
+        common = _Draft(self.choose_rows(stores))
+        drafts = [common]
+        for store in stores:
+            own = self.only_rows(store) if self.fuse and stores[1:] and common.rows.inner else None
+            if own and own != common.rows and own.domain == store.axes and not own.owner:
+                drafts.append(_Draft(own, [store]))
+            else:
+                common.stores.append(store)
+        return drafts
+
+    def only_rows(self, store: k.Store) -> Rows | None:
+        """Those of all that it needs, if it fills a whole result."""
+        is_result = any(each.name == store.access.tensor for each in self.op.results)
+        if not is_result or type(store) is not k.Store or store.access.fixed:
+            return None
+        found = set(filter(None, map(rows_of, reached([store]))))
+        return found.pop() if len(found) == 1 else None
 
     def choose_rows(self, stores: list[k.Store]) -> Rows:
         first = stores[0]

@@ -28,6 +28,14 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
     return chosen
 
 
+def has_shared_divisor(step: k.Apply) -> bool:
+    """Whether it divides many integers by one. The compiler itself does better with a constant."""
+    if step.function not in ("floor_divide", "remainder"):
+        return False
+    dividend, divisor = step.operands
+    return not (dividend.axes <= divisor.axes or isinstance(divisor, k.Immediate))
+
+
 def exact_inverse(step: k.Step) -> k.Immediate | None:
     """What a division by a constant power of two multiplies by. NVIDIA's compiler would divide."""
     match step:

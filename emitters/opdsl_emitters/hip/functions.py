@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from opdsl.api import C_OPERATORS, CodeWriter, Expression, Namer, StepPrinter, cpp_identifier
+from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Namer, StepPrinter, cpp_identifier
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.divisions import exact_inverse
-from opdsl_emitters.hip.operands import Operand
+from opdsl_emitters.hip.divisions import exact_inverse, has_shared_divisor
+from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.vectors import subscripts_of
 
 _RESERVED = ("opdsl", "row")
+_TYPES = ("Row", "Word", "Position")
 
 
 def identifier(names: Namer, wanted: str) -> str:
@@ -20,9 +21,10 @@ class Function(StepPrinter):
     """Collects parameters and statements, and then writes them as a static member function."""
 
     def __init__(
-        self, stage: k.Stage, reciprocals: Mapping[k.Step, str], known: Mapping[k.Step, str]
+        self, operands: StageOperands, reciprocals: Mapping[k.Step, str], known: Mapping[k.Step, str]
     ) -> None:
-        super().__init__(stage, CodeWriter(), Namer([*_RESERVED, "Row", "Word"]), known)
+        super().__init__(operands.stage, CodeWriter(), Namer([*_RESERVED, *_TYPES]), known)
+        self.operands = operands
         self.parameters: list[tuple[str, str]] = []
         self.type_parameters: list[str] = []
         self.callees: dict[k.Step, str] = {}
@@ -31,6 +33,8 @@ class Function(StepPrinter):
         """For some divisions, the type of the divisor's reciprocal."""
         self.inverses: dict[k.Step, str] = {}
         """For some of those, the reciprocal itself."""
+        self.carriers: dict[k.Step, str] = {}
+        """The steps that go through something passed in, which may have them from an earlier sweep."""
 
     def parameter(self, kind: str, wanted: str) -> str:
         self.parameters.append((kind, name := identifier(self.names, wanted)))
@@ -38,21 +42,26 @@ class Function(StepPrinter):
 
     def take(self, operands: Sequence[Operand]) -> list[str]:
         """Adds a parameter for each input."""
-        names = []
-        for operand in operands:
-            if not operand.value_type:
-                callee = "Draw" if isinstance(operand.origin, k.Apply) else "Gather"
-                self.type_parameters.append(self.names.fresh(callee))
-            names.append(
-                name := self.parameter(operand.value_type or self.type_parameters[-1], operand.variable)
-            )
-            for member, step in operand.origins.items():
-                assert not isinstance(step, k.Store)
-                if not operand.value_type:
-                    self.callees[step] = name
-                else:
-                    self.known[step] = Expression(f"{name}.at[{member}]" if operand.members > 1 else name)
-        return names
+        return list(map(self.take_one, operands))
+
+    def take_one(self, operand: Operand) -> str:
+        steps = {member: each for member, each in operand.origins.items() if not isinstance(each, k.Store)}
+        if operand.value_type:
+            name = self.parameter(operand.value_type, operand.variable)
+            for member, step in steps.items():
+                self.known[step] = Expression(f"{name}.at[{member}]" if operand.members > 1 else name)
+            return name
+        if operand is self.operands.position_type:
+            return self.generic_parameter("Position", operand.variable)
+        is_carried = operand is self.operands.carried
+        kind = "Carried" if is_carried else "Draw" if isinstance(operand.origin, k.Apply) else "Gather"
+        name = self.generic_parameter(self.names.fresh(kind), operand.variable)
+        (self.carriers if is_carried else self.callees)[steps[0]] = name
+        return name
+
+    def generic_parameter(self, kind: str, wanted: str) -> str:
+        self.type_parameters.append(kind)
+        return self.parameter(kind, wanted)
 
     def give(self, outputs: Sequence[tuple[str, str, Sequence[k.Step]]]) -> None:
         """Adds a reference parameter for each type and name, and sets it to one value or to several."""
@@ -80,8 +89,13 @@ class Function(StepPrinter):
         self.give(outputs)
 
     def expression(self, step: k.Step, operands: list[Expression]) -> Expression:
+        value = self.computation(step, operands)
+        return C_OPERATORS.call(self.carriers[step], value) if step in self.carriers else value
+
+    def computation(self, step: k.Step, operands: list[Expression]) -> Expression:
         if isinstance(step, k.Gather):
-            operands = [each for each, affine in zip(operands, step.affine, strict=True) if not affine]
+            subscripts = zip(subscripts_of(step), operands, strict=True)
+            operands = [self.narrowest(each.position, value) for each, value in subscripts if not each.affine]
         if step in self.callees:
             return C_OPERATORS.call(self.callees[step], *operands)
         if inverse_step := exact_inverse(step):
@@ -90,7 +104,26 @@ class Function(StepPrinter):
             # The compiler finds that the elements of a chunk have the same one.
             inverse = self.inverses.get(step, f"{self.reciprocals[step]}::of({operands[1]})")
             return C_OPERATORS.call(f"{inverse}.times", operands[0])
+        if isinstance(step, k.Apply) and step.operands[-1].dtype.is_integer:
+            return self.of_integers(step, operands)
         return super().expression(step, operands)
+
+    def narrowest(self, position: k.Step, value: Expression) -> Expression:
+        if position in self.operands.positions.steps:
+            return C_OPERATORS.call("Position", value)
+        is_widened = isinstance(position, k.Cast) and position.operands[0].dtype is DType.I32
+        return C_OPERATORS.call("int", value) if is_widened else value
+
+    def of_integers(self, step: k.Apply, operands: list[Expression]) -> Expression:
+        positions = self.operands.positions.steps
+        kind = ""
+        if step in positions:
+            kind = "<Position>"
+        elif step.operands[-1].dtype is DType.I64 and not positions.isdisjoint(step.operands):
+            kind = "<opdsl::i64>" * (step.function != "uniform")
+        if has_shared_divisor(step):
+            operands = [operands[0], C_OPERATORS.call("opdsl::Divisor::of", operands[1])]
+        return Expression(f"opdsl::{step.function}{kind}({', '.join(map(str, operands))})")
 
     def write(self, code: CodeWriter, name: str, *leading: tuple[str, str]) -> None:
         body = self.code.text().rstrip()

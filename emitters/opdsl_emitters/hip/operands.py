@@ -8,10 +8,12 @@ from opdsl.api import LEADING, DType, Namer, c_string, compute_type, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.formulas import Formulas
 from opdsl_emitters.hip.naming import Axes
+from opdsl_emitters.hip.positions import Positions, find_positions
 from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
 _MAX_RANK = 8
+_MANY_OPERANDS = 64
 
 
 @define(eq=False)
@@ -27,7 +29,7 @@ class Operand:
     base: str
     """Its kind in `operands.hpp`."""
     value_type: str | None
-    """None for a gather or a draw, which is something to call."""
+    """None for a gather, a draw or a carried value, which is something to call."""
     is_per_element: bool
     members: int = 1
     struct: str = ""
@@ -112,6 +114,12 @@ class StageOperands:
             role = each.base.removeprefix("opdsl::").partition("<")[0].lower()
             words = [word for word in each.variable.split("_") if word not in ("", "new", role)]
             each.struct = names.fresh("_".join([role, *(words or ["value"])]))
+        self.positions = find_positions(self.op, stage, self.is_per_element) if self.has_room else Positions()
+        self.position_type: Operand | None = None
+        self.carried: Operand | None = None
+        if self.positions.steps:
+            first = stage.in_order(self.positions.steps)[0]
+            self.position_type = self.helper(first, "position_type", "opdsl::PositionType")
 
         self.parts_axis = sums.parts if sums else None
         # The parts of partial sums take a digit more, and so does a map that goes by blocks.
@@ -125,6 +133,19 @@ class StageOperands:
     def view_count(self) -> int:
         """With that of the loop which is cut into chunks."""
         return len(self.views) + 1
+
+    @property
+    def has_room(self) -> bool:
+        """For operands that only save time, and so must not take an op past a limit."""
+        return len(self.inputs + self.outputs) < _MANY_OPERANDS
+
+    def helper(self, step: k.Step, name: str, base: str) -> Operand:
+        self.inputs.append(operand := Operand({0: step}, name, name, base, None, True, struct=name))
+        return operand
+
+    def carry(self, step: k.Step, first_pass: int) -> None:
+        self.carried = self.helper(step, "carried", "opdsl::Carried")
+        self.carried.numbers["first_pass"] = first_pass
 
     def is_per_element(self, item: k.Step | k.Store) -> bool:
         is_selection = isinstance(item, k.Store) and isinstance(item.value, k.TopK)
@@ -269,10 +290,12 @@ class StageOperands:
         leader = operands[first.load].numbers
         for tap in taps:
             operands[tap.load].numbers |= {"shift": tap.shift, "leader": leader["argument"]}
+            operands[tap.load].numbers |= {"tap_step": tap.step} if tap.step > 1 else {}
+            operands[tap.load].motion = Motion.VECTOR
             operands[tap.load].axis_sets["tap_axis"] = self.axes.constant(str(self.vectors.axis))
         assert first.subscript
         place = [each.affine for each in subscripts_of(first.load)].index(first.subscript)
-        leader |= {"before": -min(shifts), "after": max(shifts)}
+        leader |= {"before": -min(shifts), "after": max(0, max(shifts) + 1 - first.step)}
         leader["tap_view"] = self.view("position", first.subscript.factors)
         leader["tap_bound"] = leader["argument"] + 1 + 2 * place
 

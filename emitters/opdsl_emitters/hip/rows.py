@@ -3,11 +3,14 @@
 What holds for a whole row is computed once, as early as it can be, and kept in a `Row`.
 """
 
+from collections.abc import Sequence
+
 from opdsl.api import CodeWriter, Expression, Fold, Namer, compute_type, reducers, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function, identifier
 from opdsl_emitters.hip.operands import StageOperands
+from opdsl_emitters.hip.work import Carried, best_to_carry
 
 STATES = {
     "sum": "Sum<{0}>",
@@ -53,8 +56,8 @@ class RowsWriter:
     """Divides a stage's steps among its `Row` and the functions of each sweep."""
 
     def __init__(self, operands: StageOperands) -> None:
+        self.operands = operands
         self.stage = stage = operands.stage
-        self.inputs = [operand for operand in operands.inputs if operand.is_per_element]
         self.row_inputs = [operand for operand in operands.inputs if not operand.is_per_element]
         self.sums = [each for each in operands.outputs if isinstance(each.origin, k.PartialSums)]
         self.outputs = [each for each in operands.outputs if each.is_per_element and each not in self.sums]
@@ -70,6 +73,10 @@ class RowsWriter:
         stored = (step for store in stage.stores if stage.varies(store) for step in store.operands)
         waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
         self.stores_early = not (waits or self.scans or self.selection or self.repeats)
+        self.carried = self.choose_carried()
+        if self.carried:
+            operands.carry(self.carried.step, self.carried.first_pass)
+        self.inputs = [operand for operand in operands.inputs if operand.is_per_element]
 
         self.names = Namer(["Row"])
         self.members: list[str] = []
@@ -95,6 +102,21 @@ class RowsWriter:
     @property
     def sweeps(self) -> int:
         return len(self.passes) + (bool(self.outputs + self.sums) and not self.stores_early)
+
+    def choose_carried(self) -> Carried | None:
+        """Only a resident kernel has the registers for it."""
+        lies_along_rows = self.operands.vectors.axis in self.stage.inner
+        if self.scans or self.repeats or self.sums or not (lies_along_rows and self.operands.has_room):
+            return None
+        sweeps: list[tuple[int, Sequence[k.Step]]] = []
+        for number, folds in enumerate(self.passes):
+            sweeps.append((number, [term for fold in folds for term in fold.terms]))
+            # A row that is at hand goes through a softmax in two rounds.
+            sweeps.append((number, [fold.terms[0] for fold in folds if "peak" in fold.results]))
+        stored = [step for store in self.stage.stores if self.stage.varies(store) for step in store.operands]
+        if self.sweeps > len(self.passes) or self.selection:
+            sweeps.append((len(self.passes), self.selection.operands if self.selection else stored))
+        return best_to_carry(self.stage, sweeps) if self.sweeps + bool(self.selection) > 1 else None
 
     def member(self, kind: str, wanted: str) -> str:
         self.members.append(f"{kind} {(name := identifier(self.names, wanted))};")
@@ -132,7 +154,7 @@ class RowsWriter:
     def function(self, depth: int) -> Function:
         """One that runs when the values up to that depth are in the row."""
         known = {step: text for step, text in self.kept.items() if self.depths[step] <= depth}
-        function = Function(self.stage, self.reciprocals, known)
+        function = Function(self.operands, self.reciprocals, known)
         function.callees |= self.tables
         for division, kind in self.reciprocals.items():
             if division.operands[1] in known and kind in self.inverses.get(division.operands[1], ()):

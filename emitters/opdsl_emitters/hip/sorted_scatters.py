@@ -32,8 +32,7 @@ class SortedScatterWriter:
         code.line("using RowInputs = opdsl::List<Keys>;", "using Outputs = opdsl::List<Target>;")
         code.call("using Inputs = opdsl::List<", (each.struct for each in self.inputs), ">;")
         self.operands.formulas.write(code)
-        stage = self.operands.stage
-        terms = Function(stage, reciprocals(stage, self.operands.vectors), {})
+        terms = Function(self.operands, reciprocals(self.operands.stage, self.operands.vectors), {})
         terms.take(self.inputs)
         terms.give([(compute_type(self.store.value.dtype), "term", [self.store.value])])
         terms.write(code, "terms")

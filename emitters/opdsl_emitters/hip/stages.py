@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from opdsl.api import FUNCTIONS, LEADING, CodeWriter, Launch
+from opdsl.api import LEADING, CodeWriter, Launch
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
@@ -12,10 +12,9 @@ from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operands import Operand, StageOperands
 from opdsl_emitters.hip.rows import RowsWriter
 from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
+from opdsl_emitters.hip.work import work_of
 
 _LONGEST_MINOR_AXIS = 16
-_HEAVY_FUNCTION = 8
-"""The instructions of a division, or of a function that is approximated."""
 
 
 def _has_two_strides(item: k.Step | k.Store) -> bool:
@@ -123,7 +122,7 @@ class StageWriter:
             if rows:
                 rows.write(code)
             else:
-                compute = Function(self.stage, reciprocals(self.stage, operands.vectors), {})
+                compute = Function(operands, reciprocals(self.stage, operands.vectors), {})
                 compute.take(operands.inputs)
                 compute.store(operands.outputs)
                 compute.write(code, "compute")
@@ -142,6 +141,9 @@ class StageWriter:
                 code.line(
                     f"static constexpr int {', '.join(f'{name} = {n}' for name, n in numbers.items())};"
                 )
+        if short_axes := operands.positions.axes:
+            code.line(f"static constexpr opdsl::AxisSet short_axes = {axes.set(short_axes)};")
+            code.line(f"static constexpr int longest_extent = {operands.positions.longest};")
         if stage.broadcast:
             code.line(f"static constexpr int broadcast = {operands.sources.index(stage.broadcast)};")
         if self.is_across_rows:
@@ -152,11 +154,10 @@ class StageWriter:
     def work(self) -> dict[str, int]:
         """Roughly the instructions for an element and for a row, by which the planner weighs idle lanes."""
         work = Counter({"work": 0})
-        for step in self.stage.steps:
-            if isinstance(step, k.Apply):
-                is_per_element = not self.stage.inner or self.stage.varies(step)
-                is_heavy = FUNCTIONS[step.function].error or "divide" in step.function
-                work["work" if is_per_element else "row_work"] += _HEAVY_FUNCTION if is_heavy else 1
+        for step in filter(work_of, self.stage.steps):
+            work["work" if not self.stage.inner or self.stage.varies(step) else "row_work"] += work_of(step)
+        if self.rows and self.rows.carried:
+            work["repeated_work"] = self.rows.carried.saving
         return work
 
     def anchor(self) -> dict[str, int]:

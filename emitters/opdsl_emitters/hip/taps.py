@@ -8,8 +8,9 @@ from opdsl.api import LEADING
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.vectors import Motion, Vectors, subscripts_of
 
-_FARTHEST = 4
+_FARTHEST = 7
 """Each position beyond the vector takes a load and a register."""
+_LONGEST_STEP = 4
 
 
 class Tap(NamedTuple):
@@ -17,6 +18,8 @@ class Tap(NamedTuple):
     shift: int
     subscript: k.Affine | None
     """That along the vector, unless the load has the axis as it is."""
+    step: int
+    """How far it moves for each element."""
 
 
 def windows(loads: Iterable[k.Load | k.Gather], vectors: Vectors) -> Iterator[list[Tap]]:
@@ -25,15 +28,28 @@ def windows(loads: Iterable[k.Load | k.Gather], vectors: Vectors) -> Iterator[li
         return
     groups: dict[Hashable, list[Tap]] = defaultdict(list)
     for load in loads:
+        if vectors.motion(load) is Motion.NONE or vectors.member_axis(load.access):
+            continue
         subscripts = {each.axis: each.affine for each in subscripts_of(load)}
-        if vectors.motion(load) is not Motion.VECTOR or vectors.member_axis(load.access):
+        if not all(subscripts.values()):
             continue
         own = subscripts.pop(last := vectors.layouts[load.access.tensor][-1], None)
-        shift = own.offset if own else 0
-        is_plain = own.factors == ((vectors.axis, 1),) if own else last in load.access.axes
-        if is_plain and all(subscripts.values()) and isinstance(shift, int) and abs(shift) <= _FARTHEST:
-            others = frozenset(load.access.axes) - {last}, frozenset(subscripts.items())
-            groups[load.access.tensor, load.access.fixed, others].append(Tap(load, shift, own))
+        axes = frozenset(load.access.axes) - {last}
+        elsewhere = axes.union(*(dict(each.factors) for each in subscripts.values() if each))
+        if vectors.axis not in elsewhere and (tap := _tap(load, own, vectors)):
+            others = load.access.fixed, axes, frozenset(subscripts.items())
+            groups[load.access.tensor, others, tap.step].append(tap)
     for taps in groups.values():
-        if any(tap.shift % vectors.width for tap in taps):
+        if taps[0].step > 1 or any(tap.shift % vectors.width for tap in taps):
             yield sorted(taps, key=lambda tap: not tap.shift)
+
+
+def _tap(load: k.Load | k.Gather, subscript: k.Affine | None, vectors: Vectors) -> Tap | None:
+    """Of a load that moves with the vector, and only along its last axis."""
+    match subscript:
+        case None:
+            return Tap(load, 0, None, 1)
+        case k.Affine(factors=((_, int(step)),), offset=int(shift)):
+            if 0 < step <= _LONGEST_STEP and abs(shift) <= _FARTHEST:
+                return Tap(load, shift, subscript, step)
+    return None

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
 from opdsl.api import Op
+from opdsl.api import body as nodes
 from opdsl.api import kernel as k
 
 Memory: TypeAlias = k.Load | k.Gather | k.Store
@@ -47,7 +48,17 @@ def axes_to_unroll(op: Op) -> set[str]:
     innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
     written = {axis for tensor in op.written for axis in tensor.shape.axes}
     short = (axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED)
-    return {axis for axis in short if axis in innermost or axis not in written}
+    windows = _moving_along(op, innermost) - written
+    return {axis for axis in short if axis in innermost or axis not in written} | windows
+
+
+def _moving_along(op: Op, axes: set[str]) -> set[str]:
+    """The axes whose index is part of a position along one of these."""
+    values = op.body.values if op.body else ()
+    counted = {each.node.axis for each in values if isinstance(each.node, nodes.Index)}
+    gathers = (each.node for each in values if isinstance(each.node, nodes.Load | nodes.Gather))
+    positions = (values[at] for node in gathers for axis, at in node.gathered if axis in axes)
+    return counted.intersection(axis for position in positions if position.axes[1:] for axis in position.axes)
 
 
 class Vectors:

@@ -20,7 +20,7 @@ constexpr int max_axes = 32, max_tensors = 64, max_operands = 128, max_formulas 
 constexpr int max_views = 65;  // The last view of a stage has no strides of its own, and no bit in a mask.
 constexpr int max_argument_bytes = 4096;
 
-enum class Role { load, store, index, attribute, size, presence, state };
+enum class Role { load, store, index, attribute, size, presence, state, carried, position_type };
 enum class Update { replace, add, add_atomically };
 
 // How an operand moves along the axis that the declared layouts make the fastest.
@@ -49,8 +49,8 @@ struct Operand {
     bool is_per_element, may_broadcast, positions_vary, needs_whole;
     bool is_staged, is_sum;  // Whether a tile has a patch of it, and whether it takes partial sums.
     // An aligned kernel loads a window along this axis as one: this is so far from its middle, and may follow
-    // another operand that loads for it. Otherwise the axis is -1.
-    int tap_axis, shift;
+    // another operand that loads for it. It moves by a step for each element. Otherwise the axis is -1.
+    int tap_axis, shift, tap_step;
     bool follows;
     const Subscript* subscripts;  // Of an index, its axes, outermost first.
     int subscript_count;
@@ -117,6 +117,9 @@ struct Stage {
     Formulas formulas;
     int operand_count, view_count, argument_count, inner_rank, outer_rank, across_rank;
     int work, row_work;  // The instructions that it computes for an element, and for a row, roughly.
+    int repeated_work;   // Those that an element takes again, unless its row is resident and carries a value.
+    AxisSet short_axes;  // It computes positions in 32 bits if none of these is longer than that.
+    int longest_extent;
     int anchor;  // Rows may be cut into chunks where this view is aligned.
     Collective collective;
     int pass_count;     // Chained reductions. A scan's totals and a selection count as one.

@@ -20,10 +20,9 @@ struct Table {
     bool exists;
     Subscripted<Count, Word> subscripts;
 
-    OPDSL_DEVICE bool has(const i64 (&positions)[Count]) const { return exists & subscripts.has(positions); }
-    OPDSL_DEVICE char* address(const i64 (&positions)[Count]) const {
-        return start + subscripts.offset(positions);
-    }
+    template <class... Positions>
+    OPDSL_DEVICE bool has(Positions... positions) const { return exists & subscripts.has(positions...); }
+    OPDSL_DEVICE char* address(const i64 (&positions)[Count]) const { return subscripts.address(start, positions); }
 
     // As a row keeps it, whatever the kernel.
     OPDSL_DEVICE Table<T, Count> widened() const {
@@ -36,9 +35,8 @@ struct Table {
 
     template <class... Positions>
     OPDSL_DEVICE Compute<T> operator()(Positions... positions) const {
-        Piece<sizeof(T)> found = {};
-        if (has({positions...})) found = read<sizeof(T)>(address({positions...}));
-        return widen(bit_cast<T>(found));
+        const auto find = [&] { return address({positions...}); };
+        return widen(bit_cast<T>(read_or_zero<sizeof(T)>(has(positions...), find)));
     }
 };
 
@@ -90,7 +88,8 @@ struct Input<O, C, Role::load, true, false> : Ready {
 
     OPDSL_DEVICE auto at(int element, bool) const {
         const i64 distance = C::is_aligned && O::motion == Motion::none ? 0 : strip.distance(element);
-        return decltype(table){table.start + distance, bool(strip.mask.bits >> element & 1), table.subscripts};
+        const bool exists = Where::affine ? strip.mask.bits >> element & 1 : strip.mask.has(element);
+        return decltype(table){table.start + distance, exists, table.subscripts};
     }
 };
 
@@ -114,7 +113,7 @@ struct Input<O, C, Role::load, true, true> : Ready {
         return [this, element, is_aiming](auto... positions) {
             if (is_aiming) {
                 pack = {};
-                if (table.has({positions...})) pack.load(start_of_vector<O, C>(table.address({positions...})));
+                if (table.has(positions...)) pack.load(start_of_vector<O, C>(table.address({positions...})));
             }
             return pack.value(O::motion == Motion::none ? 0 : place_in_vector<O, C>(element, 0));
         };
@@ -153,6 +152,26 @@ struct Input<O, C, Role::state, false, Ignored> : Ready {
             else return draw(seed, counter);
         };
     }
+};
+
+// It gives back what it is given, until a resident row has had its first sweep. The compiler then drops the
+// steps that compute that.
+template <class O, class C, bool Ignored>
+struct Input<O, C, Role::carried, false, Ignored> : Ready {
+    struct { f32 values[C::width]; } earlier;
+    bool is_known;
+
+    template <class A, class P>
+    OPDSL_DEVICE void start(const A&, const P&) { blank<false>(earlier), is_known = false; }
+    OPDSL_DEVICE auto at(int element, bool) {
+        return [this, &value = earlier.values[element]](f32 given) { return is_known ? value : value = given; };
+    }
+};
+
+template <class O, class C, bool Ignored>
+struct Input<O, C, Role::position_type, false, Ignored> : Ready {
+    template <class A, class P> OPDSL_DEVICE void start(const A&, const P&) {}
+    OPDSL_DEVICE Signed<typename C::Word> at(int, bool) const { return 0; }
 };
 
 // An attribute, a size or a presence.
@@ -207,6 +226,8 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
         function(value_of<Operands>(element, is_aiming)...);
     }
 
+    template <int Pass> OPDSL_DEVICE void carry_on() { (carry_on<Operands, Pass>(), ...); }
+
     OPDSL_DEVICE void take_kept([[maybe_unused]] const Inputs& other) { (take_kept<Operands>(other), ...); }
 
     // Moves the kept loads to or from shared memory, where each operand has a slot for each of `threads`.
@@ -225,8 +246,13 @@ private:
     template <class O, class First, class... Rest>
     OPDSL_DEVICE auto tap(int element) const {
         if constexpr (way<First, C> == Way::window && First::argument == O::leader)
-            return Of<First>::at(element + O::shift - First::shift, false);
+            return Of<First>::value(element, 0, O::shift);
         else return tap<O, Rest...>(element);
+    }
+
+    template <class O, int Pass>
+    OPDSL_DEVICE void carry_on() {
+        if constexpr (O::role == Role::carried) Of<O>::is_known = Pass >= O::first_pass;
     }
 
     template <class O> static constexpr bool is_by_batch = Of<O>::which != Which::ready && way<O, C> == Way::any;

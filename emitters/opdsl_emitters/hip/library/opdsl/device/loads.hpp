@@ -75,9 +75,10 @@ template <class O, class C>
 struct Loaded<O, C, Way::window> {
     using T = typename O::Element;
     using Word = typename C::Word;
+    static constexpr int length = C::width * O::tap_step, beside = O::before + O::after;
     struct {
-        Pack<T, C::width> middle;
-        Unpacked<T, O::before + O::after> sides;
+        Pack<T, length> middle;
+        Unpacked<T, beside + !beside> sides;
     } held;
 
     template <class A>
@@ -91,18 +92,19 @@ struct Loaded<O, C, Way::window> {
         held = {};
         if (has(0)) held.middle.load(at - O::shift * i64(sizeof(T)));
         OPDSL_UNROLL
-        for (int i = 0; i < O::before + O::after; ++i) {
-            const int element = i < O::before ? i - O::before : i - O::before + C::width;
+        for (int i = 0; i < beside; ++i) {
+            const int element = i < O::before ? i - O::before : i - O::before + length;
             if (has(element)) held.sides.load(i, at + (element - O::shift) * i64(sizeof(T)));
         }
     }
 
     template <class A> OPDSL_DEVICE void complete(const A&) {}
 
-    OPDSL_DEVICE Compute<T> value(int i, int) const {
-        const int element = i + O::shift;
-        if (element >= 0 && element < C::width) return held.middle.value(element);
-        return widen(bit_cast<T>(held.sides.bits(O::before + (element < 0 ? element : element - C::width))));
+    // `shift` is that of the tap.
+    OPDSL_DEVICE Compute<T> value(int i, int /*member*/, int shift = O::shift) const {
+        const int element = i * O::tap_step + shift;
+        if (element >= 0 && element < length) return held.middle.value(element);
+        return widen(bit_cast<T>(held.sides.bits(O::before + (element < 0 ? element : element - length))));
     }
 };
 

@@ -81,6 +81,17 @@ template <class T> OPDSL_DEVICE void add_atomically([[maybe_unused]] char* at, [
 }
 #endif
 
+// Within a branch, NVIDIA's compiler would work out all of an address again for each element.
+template <int Bytes, class F> OPDSL_DEVICE Piece<Bytes> read_or_zero(bool exists, F address) {
+#if OPDSL_PTX
+    const char* const at = address();
+    asm volatile("" ::"l"(at));
+    return exists ? read<Bytes>(at) : Piece<Bytes>{};
+#else
+    return exists ? read<Bytes>(address()) : Piece<Bytes>{};
+#endif
+}
+
 template <class T> OPDSL_DEVICE Compute<T> read_element(const char* at) {
     return widen(bit_cast<T>(read<sizeof(T)>(at)));
 }

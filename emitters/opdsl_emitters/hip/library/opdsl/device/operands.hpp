@@ -39,9 +39,9 @@ struct Described {
     static constexpr AxisSet axes = 0, member_axis = 0;
     // A tap of a window along the vector is `shift` from its middle. The tap with the argument `leader` loads them
     // all: so many `before` and `after` a chunk too. It tests them by the subscript with `tap_view` and
-    // `tap_bound`.
+    // `tap_bound`. The window moves by `tap_step` for each element.
     static constexpr AxisSet tap_axis = 0;
-    static constexpr int shift = 0, leader = 0, before = 0, after = 0, tap_view = -1, tap_bound = 0;
+    static constexpr int shift = 0, tap_step = 1, leader = 0, before = 0, after = 0, tap_view = -1, tap_bound = 0;
     static constexpr Motion motion = Motion::vector;
     static constexpr Update update = Update::replace;
     static constexpr bool is_optional = false;
@@ -59,6 +59,8 @@ using Index = Described<Role::index, i64>;
 using Size = Described<Role::size, i64>;
 using Presence = Described<Role::presence, b8>;
 using Draw = Described<Role::state, f32>;  // A call of `uniform`, which has a state for each chunk.
+using Carried = Described<Role::carried, f32>;  // A value that several sweeps need, from its `first_pass` on.
+using PositionType = Described<Role::position_type, i64>;  // It only passes on the type of small integers.
 
 // The values of an operand that has several members.
 template <class T, int Count> struct Members { T at[Count]; };
@@ -68,7 +70,15 @@ template <int Count, class Word>
 struct Subscripted {
     Signed<Word> extents[Count], strides[Count];
 
-    OPDSL_DEVICE bool has(const i64 (&positions)[Count]) const {
+    // Those of 32 bits need no test of their upper halves.
+    template <class... Positions>
+    OPDSL_DEVICE bool has(Positions... positions) const {
+        int i = 0;
+        bool is_inside = true;
+        ((is_inside &= Choose<sizeof(Positions) == 8, u64, Word>(positions) < Word(extents[i++])), ...);
+        return is_inside;
+    }
+    OPDSL_DEVICE bool has_all(const i64 (&positions)[Count]) const {
         bool is_inside = true;
         OPDSL_UNROLL
         for (int i = 0; i < Count; ++i) is_inside &= u64(positions[i]) < Word(extents[i]);
@@ -76,24 +86,23 @@ struct Subscripted {
     }
 
     // Of positions that it has.
-    OPDSL_DEVICE i64 offset(const i64 (&positions)[Count]) const {
-        i64 bytes = 0;
+    OPDSL_DEVICE char* address(char* start, const i64 (&positions)[Count]) const {
         OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) bytes += product(Signed<Word>(positions[i]), strides[i]);
-        return bytes;
+        for (int i = 0; i < Count; ++i) start = moved(start, Signed<Word>(positions[i]), strides[i]);
+        return start;
     }
 
 private:
     // After a test of its range, NVIDIA's compiler takes a position for unsigned, and multiplies three times.
-    OPDSL_DEVICE static i64 product(Signed<Word> position, Signed<Word> stride) {
+    OPDSL_DEVICE static char* moved(char* at, Signed<Word> position, Signed<Word> stride) {
 #if OPDSL_PTX
         if constexpr (sizeof(Word) == 4) {
-            i64 found;
-            asm("mul.wide.s32 %0, %1, %2;" : "=l"(found) : "r"(position), "r"(stride));
-            return found;
+            asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(at) : "r"(position), "r"(stride));
+            __builtin_assume(__isGlobal(at));
+            return at;
         }
 #endif
-        return i64(position) * stride;
+        return at + i64(position) * stride;
     }
 };
 

@@ -67,6 +67,10 @@ private:
             else add_chunks<Round>(batch);
             if constexpr (stores) walker.store(batch);
         });
+        if constexpr (K::carries) {
+            OPDSL_UNROLL
+            for (auto& chunk : walker.batch.chunks) chunk.template carry_on<Number>();
+        }
     }
 
     template <class B, class Terms>

@@ -10,8 +10,8 @@ namespace opdsl {
 
 // An instance derives one struct from this for each stage, and overrides what that has.
 struct StageDefaults {
-    static constexpr AxisSet inner = 0, across = 0, parts_axis = 0, selected = 0;
-    static constexpr int inner_rank = 0, across_rank = 0, row_work = 0;
+    static constexpr AxisSet inner = 0, across = 0, parts_axis = 0, selected = 0, short_axes = 0;
+    static constexpr int inner_rank = 0, across_rank = 0, row_work = 0, repeated_work = 0, longest_extent = 0;
     static constexpr int anchor = 0, anchor_bytes = 1, broadcast = -1;
     static constexpr bool is_vector_across_rows = false;  // Whether the declared fastest axis is an outer one.
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
@@ -38,13 +38,13 @@ template <int Number> struct Pass {};
 template <class O, class C>
 constexpr int registers_of() {
     constexpr int bytes = sizeof(typename O::Element);
-    constexpr int count = O::members * (way<O, C> == Way::single ? 1 : C::width);
+    constexpr int count = O::members * (way<O, C> == Way::single && !O::positions_vary ? 1 : C::width);
     constexpr int packed = (count * bytes + 3) / 4, unpacked = bytes > 4 ? packed : count;
     constexpr bool gathers_apart = Addressing<O>::computed > 0 && (!C::is_aligned || O::positions_vary);
     // Unless a chunk is aligned, each of its elements may need a counter and a draw of its own.
     if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
     if (O::role != Role::load || way<O, C> == Way::tap) return 0;
-    if (way<O, C> == Way::window) return packed + O::before + O::after;
+    if (way<O, C> == Way::window) return packed * O::tap_step + O::before + O::after;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single || way<O, C> == Way::staged)
         return unpacked;
     if (way<O, C> == Way::vector) return packed;
@@ -105,6 +105,7 @@ struct Shape {
     static constexpr bool is_aligned = V <= Variant::resident;
     // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
     static constexpr bool is_resident = V == Variant::resident || (has_sums && V != Variant::staged);
+    static constexpr bool carries = V == Variant::resident && S::repeated_work > 0;
     static constexpr bool may_split = V != Variant::resident;
     static constexpr bool is_across_rows =
         !has_rows || V == Variant::flexible_columns || (is_aligned && S::is_vector_across_rows);
@@ -129,7 +130,8 @@ struct Shape {
     // One by one, a whole batch's weights would take too many registers, and so each chunk loads its own.
     static constexpr bool loads_weights_late = V == Variant::flexible && has_rows && !scans && !selects;
     static constexpr int weights = registers<C>(typename S::Inputs{}, Which::shared);
-    static constexpr int own = registers<C>(typename S::Inputs{}, Which::kept);
+    // A carried value takes the place of what it is computed from.
+    static constexpr int own = clamped(registers<C>(typename S::Inputs{}, Which::kept), carries * width, 1000);
     static constexpr int loaded = clamped(own + !loads_weights_late * weights, 2, 1000);
     // Beside partial sums, there are too few registers for a second row of these.
     static constexpr bool is_heavy = is_aligned && own > 8;
@@ -161,7 +163,7 @@ struct Shape {
         const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
         const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
         const int sums = batch * width * (S::Sums::size + scans);
-        const int all_else = 24;
+        const int all_else = 24 + 12 * (has_rows && is_aligned && has_draws(typename S::Inputs{}));
         return loads + next_row + places + states + sums + all_else;
     }();
 

@@ -112,8 +112,8 @@ private:
             if (each.kind == Subscript::affine) {
                 // One that needs no test stands far from both ends.
                 const bool is_in_range = loops.in_range >> each.view & 1;
-                own.put_word(is_in_range ? 64 : loops.first_position(each));
-                own.put_word(is_in_range ? 128 : extent);
+                own.put_word(is_in_range ? 1 << 10 : loops.first_position(each));
+                own.put_word(is_in_range ? 1 << 11 : extent);
             } else if (each.kind == Subscript::computed) {
                 own.put_word(extent), own.put_word(binding.stride(operand.source, each.axis) * operand.bytes);
             }

@@ -271,6 +271,8 @@ private:
             lowest[view] = low[view] > -2 * limit ? i64(low[view]) : 0;
         }
         is_narrow = count(Level::inner) < limit && count(Level::across) < limit;
+        for (AxisSet left = stage->short_axes; left; left &= left - 1)
+            is_narrow &= binding->count(left & -left) <= stage->longest_extent;
         in_range = positions;
         for (int o = 0; o < stage->operand_count; ++o) {
             for (int s = 0; is_accessed(o) && s < operand(o).subscript_count; ++s) {

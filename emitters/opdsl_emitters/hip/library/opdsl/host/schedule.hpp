@@ -170,10 +170,13 @@ inline bool has_whole_bounds(const Loops& loops, const Operand& operand, int alo
     return std::all_of(
         operand.subscripts, operand.subscripts + operand.subscript_count, [&](const Subscript& each) {
             const i64 step = each.kind == Subscript::affine ? loops.stride(each.view, along) : 0;
-            if (step == 0) return true;
-            return (step == 1 || step == -1) && loops.binding->sizes[slot_of(each.axis)] % width == 0 &&
+            // A window that takes longer steps also loads what lies between its taps, in range or not.
+            const bool skips = operand.tap_step > 1 && each.along >> operand.tap_axis & 1;
+            if (step == 0 && !skips) return true;
+            const int length = width * operand.tap_step;
+            return std::abs(step) <= operand.tap_step && loops.binding->sizes[slot_of(each.axis)] % length == 0 &&
                    counts_whole_chunks(loops, each.view, along,
-                                       loops.first_position(each) + (step < 0) - operand.shift, width);
+                                       loops.first_position(each) + (step < 0) - operand.shift, length);
         });
 }
 
@@ -194,10 +197,10 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     if (operand.motion == Motion::none) return step == 0 ? Obstacle() : elsewhere;
     if (operand.may_broadcast && step == 0) return {};
     const i64 group = operand.members * operand.bytes, is_reversed = operand.motion == Motion::reversed;
-    if (step != (is_reversed ? -group : group) ||
+    if (step != (is_reversed ? -group : group * operand.tap_step) ||
         (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
         return {"is not contiguous along the fastest dimension", o};
-    return hinders_alignment(loops, o, along, vector_bytes(operand, width),
+    return hinders_alignment(loops, o, along, vector_bytes(operand, width * operand.tap_step),
                              -(is_reversed * (width - 1) + operand.shift) * group);
 }
 
