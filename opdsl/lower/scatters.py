@@ -18,6 +18,7 @@ from opdsl.model import DType
 
 _LONGEST_STRIDE = 4
 """Turned round, a position with a larger factor would mostly be tested in vain."""
+_MOST_PIECES = 3
 
 
 @frozen
@@ -41,7 +42,8 @@ def as_value(
 
     None if those cover it, so that it needs no first value.
     """
-    if _covers(graph, target, list(itertools.takewhile(lambda write: not write.adds, writes))):
+    first = list(itertools.takewhile(lambda write: not write.adds, writes))
+    if _covers(graph, target, first) and not (graph.fuse and _joins_rows(graph, target, writes)):
         return None, writes
     value = graph.immediate(0, target.dtype.compute)
     for done, write in enumerate(writes):
@@ -142,6 +144,23 @@ def _covers(graph: Graph, target: k.Access, writes: list[Write]) -> bool:
     (axis, *others) = writes[0].positions
     is_apart = all(write.positions[axis].axes == write.sources(target) for write in writes)
     return is_apart and not others and _tile(graph, axis, [write.positions[axis] for write in writes])
+
+
+def _joins_rows(graph: Graph, target: k.Access, writes: Sequence[Write]) -> bool:
+    """Whether they only put a few tensors end to end along the last axis.
+
+    A stage for each would write parts of sectors. One stage that loads them all costs little more.
+    """
+
+    def is_piece(write: Write) -> bool:
+        value = write.value.operands[0] if isinstance(write.value, k.Cast) else write.value
+        linear = (
+            graph.linear(write.positions[target.axes[-1]]) if target.axes[-1] in write.positions else None
+        )
+        is_dense = linear is not None and [each.constant for each in linear.factors.values()] == [1]
+        return is_dense and isinstance(value, k.Load) and not write.adds
+
+    return len(target.axes) > 1 and 1 < len(writes) <= _MOST_PIECES and all(map(is_piece, writes))
 
 
 def _tile(graph: Graph, axis: str, positions: list[k.Step]) -> bool:

@@ -27,6 +27,7 @@ TRAITS = {
     "shuffle": ["store x_copy: in vectors"],
     "greedy": [SPLIT],
     "top_tokens": [SPLIT, "sorted:"],
+    "renormalize_top_p": ["by bisection", "in histograms"],
     "count_tokens": ["copies in shared", "cached in shared"],
 }
 

@@ -7,7 +7,8 @@ import opdsl
 from opdsl.model import DType
 from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.verify.memory import lay_out
-from tests.hip.machines import simulated
+from opdsl.verify.samples import Data
+from tests.hip.machines import case_of, simulated
 from tests.support.arrays import assert_same
 from tests.support.random_ops import model_of
 
@@ -22,6 +23,11 @@ op running(x: f64[m, n], w: f64[m, n], p: f64[m]) -> (counts: i64[m, n]) {
 op extremes(x: bf16[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
+}
+op kept<T: bf16 | i8 | i64>(x: T[m, n], w: u8[n], k: i32[m]) -> (out: T[m, n], least: T[m], top: i64[m]) {
+    least = cutoff(x, w, n, k * 4)
+    top = argmax(x, n)
+    out = where(x >= least, x, 0)
 }
 op limits(x: f32[m, n], w: f32[m, n], p: f32[m], k: i64[m]) -> (by_mass: f32[m], by_rank: f32[m]) {
     by_mass = cutoff(x, w, n, p)
@@ -135,6 +141,16 @@ def test_cutoffs(machine, length, share):
     mass, rank = share * w.sum(1), np.full(len(x), int(share * length))
     check(machine, "limits", x, w.astype(x.dtype), mass.astype(x.dtype), rank)
     check(machine, "running", x.astype(np.float64), w, mass)
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 13, 32, 60, 256])
+@pytest.mark.parametrize("dtype", ["bf16", "i8", "i64"])
+def test_cutoffs_of_short_rows_by_bisection(machine, length, dtype):
+    for data in (Data.WHOLE, Data.SPECIAL, Data.BITS):
+        rows = 40 * machine.compute_units // length + 9
+        case = case_of(MODEL.op("kept"), dtype, data, x=(rows, length), w=(length,), k=(rows,))
+        plan = machine.check(case)
+        assert length > 32 or "by bisection" in plan, plan
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])

@@ -103,7 +103,9 @@ template <class T> OPDSL_DEVICE T multiply(T a, T b) {
 OPDSL_DEVICE f64 divide(f64 a, f64 b) { return rounded(a / b); }
 OPDSL_DEVICE f32 divide(f32 a, f32 b) {
 #if OPDSL_PTX
-    return rounded(__fdiv_rn(a, b));
+    // A dividend of 0, as in masked data, would take the slow way through the division.
+    const f32 quotient = __fdiv_rn(a == 0 ? 0x1p-30f : a, b);
+    return a == 0 ? __fmul_rn(a, quotient) : rounded(quotient);
 #else
     if constexpr (undoes_flushing) return rounded(f32(divide(f64(a), f64(b))));
     // It compiles to one f32 division, which -fno-hip-fp32-correctly-rounded-divide-sqrt does not reach.

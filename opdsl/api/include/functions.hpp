@@ -120,19 +120,21 @@ struct Divisor {
     u32 inverse;  // In units of 2^-32, and at most one of those too small.
 
     OPDSL_DEVICE static Divisor of(i64 value) { return {value, ~0u / max(u32(value), 1u)}; }
+
+    // The quotient and the remainder.
+    template <class T> OPDSL_DEVICE Pair<T> divide(T a) const {
+        if (detail::is_power_of_two(value)) return {T(a >> detail::count_ones(value - 1)), T(a & (value - 1))};
+        // Rounded down, the quotient of a complement is the complement of the quotient.
+        const T sign = a >> (8 * sizeof(T) - 1), size = a ^ sign;
+        if (u64(value) - 1 >= ~0u || u64(size) > ~0u) return {floor_divide(a, T(value)), remainder(a, T(value))};
+        const u32 by = u32(value), estimate = u32(u64(u32(size)) * inverse >> 32), left = u32(size) - estimate * by;
+        const u32 rest = left >= by ? left - by : left;
+        return {T(estimate + (left >= by)) ^ sign, T(sign ? by - 1 - rest : rest)};
+    }
 };
 
-template <class T> OPDSL_DEVICE T floor_divide(T a, Divisor b) {
-    // Rounded down, the quotient of a complement is the complement of the quotient.
-    const T sign = a >> (8 * sizeof(T) - 1), size = a ^ sign;
-    if (u64(b.value) - 1 >= ~0u || u64(size) > ~0u) return floor_divide(a, T(b.value));
-    const u32 estimate = u32(u64(u32(size)) * b.inverse >> 32);
-    return T(estimate + (u32(size) - estimate * u32(b.value) >= u32(b.value))) ^ sign;
-}
-
-template <class T> OPDSL_DEVICE T remainder(T a, Divisor b) {
-    return b.value == 0 ? 0 : subtract(a, multiply(floor_divide(a, b), T(b.value)));
-}
+template <class T> OPDSL_DEVICE T floor_divide(T a, Divisor b) { return b.divide(a).first; }
+template <class T> OPDSL_DEVICE T remainder(T a, Divisor b) { return b.divide(a).second; }
 
 template <class T> OPDSL_DEVICE T power(T base, T exponent) {
     if constexpr (is_float<T>) {

@@ -193,6 +193,9 @@ constexpr int cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
 // The chunks that a work-item holds of a row whose best are drawn in rounds.
 OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }
 
+// And of one whose `cutoff` is found by bisection.
+OPDSL_EVERYWHERE int bisected_chunks(int width, int batch) { return width * batch <= 32 ? batch : 32 / width; }
+
 // The entries in the list of a team that sifts a row, and those in all of its shared memory.
 OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) {
     return 8 * wanted + 64 > team ? 8 * wanted + 64 : team;
@@ -236,7 +239,7 @@ struct Geometry {
     int stashed;                 // Batches of a row that wait in shared memory for the next sweep.
     int inner_rank, outer_rank, across_rank;
     int lists_all;           // In a selection: whether it leaves the choice to a sort.
-    int short_row;           // Or else the elements of a row, if it draws them in rounds.
+    int short_row;           // Or else the elements of a row, if it goes over them in rounds, in registers.
     Word across, sum_parts;  // Rows under one partial sum's axis, and the parts that they are dealt to.
     Word candidates;         // In a selection: those that each row leaves for the sort.
     i64 wanted;              // And those that it gives.

@@ -23,7 +23,7 @@ struct Batch {
 
     // Gives `visit` the number of each chunk that has elements. Columns are often short, and have no gaps.
     template <bool IsColumn, class A, class F>
-    OPDSL_DEVICE void for_each_chunk([[maybe_unused]] const A& arguments, F visit) {
+    OPDSL_DEVICE void for_each_chunk(const A& arguments, F visit) {
         OPDSL_UNROLL
         for (int k = 0; k < Size; ++k) {
             if (places[k].mask.is_empty()) {
@@ -32,11 +32,16 @@ struct Batch {
                 if (IsColumn && C::is_aligned && k > 0) return;
                 continue;
             }
-            if constexpr (LoadsWeightsLate) {
-                chunks[k].template start<Which::others>(arguments, places + k);
-                chunks[k].template complete<Which::others>(arguments);
-            }
+            load_late_weights(arguments, k);
             visit(k);
+        }
+    }
+
+    template <class A>
+    OPDSL_DEVICE void load_late_weights([[maybe_unused]] const A& arguments, [[maybe_unused]] int k) {
+        if constexpr (LoadsWeightsLate) {
+            chunks[k].template start<Which::others>(arguments, places + k);
+            chunks[k].template complete<Which::others>(arguments);
         }
     }
 

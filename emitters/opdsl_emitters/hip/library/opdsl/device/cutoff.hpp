@@ -3,11 +3,11 @@
 // The answer is mostly among a row's largest elements, so the first sweep only lists those above a bar that a
 // sample suggests, and the histograms are of that list. If it overflows or weighs too little, a second sweep
 // weighs the whole row, and later ones what is left in the range, until that fits in the list. The sums are
-// exact, so the answer does not depend on the way.
+// exact, so the answer does not depend on the way. A short row needs none of this: see `bisection.hpp`.
 #pragma once
 
+#include "bisection.hpp"
 #include "histogram.hpp"
-#include "selection.hpp"
 
 namespace opdsl {
 
@@ -17,11 +17,6 @@ constexpr int most_cutoff_threads = 512;
 #else
 constexpr int most_cutoff_threads = 1024;
 #endif
-
-template <class T, class W> struct Weighted { T value; W weight, total; };
-
-// The round of a reducer that repeats in which it sees only the first batch. It comes before the others.
-constexpr int sampling = 2;
 
 template <class T, class W>
 struct Cutoff {
@@ -39,8 +34,10 @@ struct Cutoff {
     }
 
     template <int Round, bool, int Count, class M>
-    OPDSL_DEVICE void add(const Term (&terms)[Count], M mask) {
-        if constexpr (Round == sampling) {
+    OPDSL_DEVICE void add(Term (&terms)[Count], M mask) {
+        if constexpr (Round >= bisecting) {
+            bisection.template add<Round == bisecting>(terms, mask);
+        } else if constexpr (Round == sampling) {
             total = terms[0].total;
             OPDSL_UNROLL
             for (int i = 0; i < Count; ++i)
@@ -65,7 +62,11 @@ struct Cutoff {
     OPDSL_DEVICE static void share(G& team, F only) {
         static_assert(Rows == 1);
         Cutoff& row = only(0);
-        if constexpr (Round == sampling) {
+        if constexpr (Round >= bisecting) {
+            row.bisection.template share<Round == bisecting>(team);
+            row.low = row.bisection.low, row.high = row.bisection.high;
+            row.is_zero_negative = row.bisection.is_zero_negative();
+        } else if constexpr (Round == sampling) {
             row.total = team.template reduce<Choosing<W, true>>(row.total);
             row.goal = row.units().of_total(row.total);
             row.set_bar(team);
@@ -227,6 +228,7 @@ private:
         high = low;
     }
 
+    Bisection<T, W> bisection;
     Histogram histogram;
     K low = 0, high = ~K(0);
     int shift;  // From a key to its bin.

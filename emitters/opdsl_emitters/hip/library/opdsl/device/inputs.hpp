@@ -229,6 +229,7 @@ struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
     template <int Pass> OPDSL_DEVICE void carry_on() { (carry_on<Operands, Pass>(), ...); }
 
     OPDSL_DEVICE void take_kept([[maybe_unused]] const Inputs& other) { (take_kept<Operands>(other), ...); }
+    OPDSL_DEVICE void drop_kept() { (drop_kept<Operands>(), ...); }
 
     // Moves the kept loads to or from shared memory, where each operand has a slot for each of `threads`.
     template <bool Stores>
@@ -301,6 +302,11 @@ private:
             static_assert(sizeof(Longer) > sizeof(Of<O>));
             static_cast<Of<O>&>(*this) = other;
         }
+    }
+
+    template <class O>
+    OPDSL_DEVICE void drop_kept() {
+        if constexpr (kept_bytes_of<O> > 0) blank<false>(static_cast<Of<O>&>(*this).held);
     }
 
     template <class O, bool Stores>

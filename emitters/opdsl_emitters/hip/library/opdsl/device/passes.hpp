@@ -27,10 +27,7 @@ public:
     OPDSL_DEVICE bool run() {
         const auto& geometry = walker.geometry;
         if constexpr (T::repeats) {
-            totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes, int(geometry.turns));
-            walker.template fetch<Number>(0), add_chunks<sampling>(walker.batch), share<sampling>();
-            add_elements<0>(), share<0>();
-            while (walker.team.any_in_step(totals[0].asks_again())) add_elements<1>(), share<1>();
+            repeat();
         } else if (walker.is_split() && Number < geometry.merged) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) {
@@ -55,6 +52,43 @@ public:
     }
 
 private:
+    OPDSL_DEVICE void repeat() {
+        const auto& geometry = walker.geometry;
+        walker.template fetch<Number>(0);
+        if constexpr (sizeof(typename K::Word) == 4) {
+            if (geometry.short_row) return bisect(walker.batch);
+        }
+        totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes, int(geometry.turns));
+        add_chunks<sampling>(walker.batch), share<sampling>();
+        add_elements<0>(), share<0>();
+        while (asks_again()) add_elements<1>(), share<1>();
+    }
+
+    OPDSL_DEVICE bool asks_again() { return walker.team.any_in_step(totals[0].asks_again()); }
+
+    // The terms are computed once, and take the registers of the loads. Later sweeps find those in the cache.
+    template <class B>
+    OPDSL_DEVICE void bisect(B& batch) {
+        constexpr int chunks = bisected_chunks(B::width, B::size);
+        add_chunks<beside_bisection>(batch), share<beside_bisection>();
+        typename T::template Terms<chunks * B::width> terms;
+        struct {
+            u32 bits = 0;
+            OPDSL_DEVICE bool has(int element) const { return bits >> element & 1; }
+        } present;
+        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
+        OPDSL_UNROLL
+        for (int k = 0; k < chunks; ++k) {
+            batch.load_late_weights(walker.arguments, k);
+            present.bits |= batch.places[k].mask.bits << k * B::width;
+            OPDSL_UNROLL
+            for (int i = 0; i < B::width; ++i) evaluate(batch, k, i, false, terms, k * B::width + i);
+        }
+        walker.let_go();
+        totals[0].template add<bisecting, false>(terms, present), share<bisecting>();
+        while (asks_again()) totals[0].template add<bisecting + 1, false>(terms, present), share<bisecting + 1>();
+    }
+
     template <int Round>
     OPDSL_DEVICE void add_elements() {
         // Reducers that do much for each `add` take a column's whole batch at once.

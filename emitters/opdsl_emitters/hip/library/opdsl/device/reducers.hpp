@@ -11,6 +11,11 @@
 
 namespace opdsl {
 
+// A pass with a reducer that repeats has further rounds.
+constexpr int sampling = 2;          // It sees only the first batch, before all other rounds.
+constexpr int beside_bisection = 3;  // On a short row, the other reducers have their round 0.
+constexpr int bisecting = 4;         // And then it has this one, and the next as often as it asks.
+
 template <class T> struct Adding {
     OPDSL_DEVICE static T identity() { return 0; }
     OPDSL_DEVICE static T combine(T a, T b) { return add(a, b); }
@@ -353,13 +358,14 @@ struct Totals<First, Rest...> : Totals<Rest...> {
 
     template <int Round, bool IsResident, int Count, class M>
     OPDSL_DEVICE void add(Terms<Count>& terms, M mask) {
-        if constexpr (takes<Round, IsResident>) first.template add<Round, IsResident>(terms.first, mask);
+        if constexpr (takes<Round, IsResident>) first.template add<own_round<Round>, IsResident>(terms.first, mask);
         Others::template add<Round, IsResident>(terms.rest, mask);
     }
     template <int Round, bool IsResident, int Rows, class G, class F>
     OPDSL_DEVICE static void share(G& team, F row) {
         const auto first_of = [&](int r) -> First& { return static_cast<Totals&>(row(r)).first; };
-        if constexpr (takes<Round, IsResident>) First::template share<Round, IsResident, Rows>(team, first_of);
+        if constexpr (takes<Round, IsResident>)
+            First::template share<own_round<Round>, IsResident, Rows>(team, first_of);
         Others::template share<Round, IsResident, Rows>(team, row);
     }
     OPDSL_DEVICE void merge(const Totals& other) {
@@ -385,8 +391,9 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     }
 
 private:
+    template <int Round> static constexpr int own_round = Round == beside_bisection ? 0 : Round;
     template <int Round, bool IsResident>
-    static constexpr bool takes = own<IsResident> == 0 || Round < own<IsResident>;
+    static constexpr bool takes = own<IsResident> == 0 ? Round != beside_bisection : own_round<Round> < own<IsResident>;
 };
 
 }  // namespace opdsl

@@ -89,6 +89,13 @@ public:
 
     OPDSL_DEVICE void forget_held() { held = ~Word(0); }
 
+    // The same, in a way that shows the compiler that the registers are free.
+    OPDSL_DEVICE void let_go() {
+        forget_held();
+        OPDSL_UNROLL
+        for (auto& chunk : batch.chunks) chunk.drop_kept();
+    }
+
 private:
     static constexpr bool is_ragged = C::lie == Lie::whole;
     static constexpr bool stashes = K::repeats || (K::sweeps > 1 && !K::selects && !K::scans);

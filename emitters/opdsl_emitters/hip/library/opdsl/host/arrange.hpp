@@ -113,6 +113,7 @@ private:
             parts = std::min(parts, choose_selection(loops, schedule));
             if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;
         }
+        if (stage.collective == Collective::repeats) choose_cutoff(loops, schedule);
         // A team cannot keep the totals of several rows from one tile to the next.
         if (schedule.is_staged() && schedule.length > 1 && schedule.tile_rows > schedule.teams()) return false;
         schedule.parts = 1;

@@ -7,24 +7,6 @@
 
 namespace opdsl {
 
-// What a stage loses in a launch of its own, where it fills only a slice of each row of a tensor. The sectors at
-// the ends of a slice then go to memory and back, before a later stage fills the rest of them.
-inline double cut_sector_cycles(const Loops& loops) {
-    double sectors = 0;
-    for (int o = 0; o < loops.stage->operand_count; ++o) {
-        const Operand& operand = loops.operand(o);
-        if (operand.role != Role::store || !loops.is_accessed(o) || has_computed(operand)) continue;
-        i64 run = operand.members * operand.bytes, starts = loops.address(o);
-        const i64 element = run;
-        for (int l = 0; l < loops.rank; ++l) {
-            if (loops.stride(operand.view, l) == element) run = element * loops.extent(l);
-            else starts |= loops.stride(operand.view, l);
-        }
-        if (operand.subscript_count && (starts | run) % 32) sectors += loops.footprint(o) * operand.bytes / double(run);
-    }
-    return sectors * rates.cut_sector / loops.binding->device.compute_units;
-}
-
 class Estimate {
 public:
     Estimate(const Loops& given, const Schedule& chosen)

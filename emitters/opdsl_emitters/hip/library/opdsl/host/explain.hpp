@@ -45,6 +45,8 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
         const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
         text += schedule.short_row ? "\n    drawn: in rounds, from registers" : join("\n    sifted: ", source);
     }
+    if (stage.collective == Collective::repeats)
+        text += schedule.short_row ? "\n    weighed: by bisection, in registers" : "\n    weighed: in histograms";
     if (schedule.lists_all)
         text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ",
                      sort_of_candidates(loops, schedule).describe());

@@ -102,7 +102,6 @@ private:
                 run[count++] = stage;
                 apart += launch_cycles + (is_small ? small_stage_cycles * slowness(binding.device.wave_size)
                                                    : 1.15 * trial.schedule.time);
-                apart += launch.is_dependent * cut_sector_cycles(trial.loops);
                 continue;
             }
             flush();

@@ -13,7 +13,6 @@ struct Rates {
     double line = 0.32;         // That one access of a wave touches.
     double cached_sector = 0.33, stored_sector = 0.062, memory_sector = 1;
     double fetched_line = 0.63, stored_line = 2.1, partial_sector = 0.61;
-    double cut_sector = 5;   // That two launches each write a part of.
     double workgroup = 110;  // To start one.
     double left_state = 49;  // For a later launch to merge.
 

@@ -31,10 +31,18 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
     return schedule.team < std::min(schedule.length, wanted) ? 0 : most_merged / std::max<i64>(1, wanted);
 }
 
+// A `cutoff` bisects a row that one wave has in its registers.
+inline void choose_cutoff(const Loops& loops, Schedule& schedule) {
+    const i64 held = schedule.team * bisected_chunks(schedule.kernel->width, schedule.kernel->batch);
+    const bool is_held = schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
+    schedule.short_row = is_held && schedule.variant != Variant::wide ? int(loops.count(Level::inner)) : 0;
+}
+
 inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) {
     const Stage& stage = *loops.stage;
+    if (schedule.short_row) return 0;
     if (stage.collective == Collective::repeats) return schedule.threads * cutoff_bytes;
-    if (stage.collective != Collective::selects || schedule.short_row || schedule.lists_all) return 0;
+    if (stage.collective != Collective::selects || schedule.lists_all) return 0;
     return schedule.teams() * sieve_entries(int(wanted_count(loops)), schedule.team) *
            candidate_bytes(stage, schedule);
 }
@@ -59,7 +67,8 @@ struct SelectionCost {
         : team(schedule.team), width(schedule.kernel->width) {
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
-        if (loops.stage->collective == Collective::repeats) weigh(chunks);
+        if (loops.stage->collective == Collective::repeats)
+            schedule.short_row ? bisect(chunks, schedule.short_row) : weigh(chunks);
         else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
         else if (loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, double(schedule.turns()));
     }
@@ -67,9 +76,17 @@ struct SelectionCost {
 private:
     static constexpr double exchange_latency = 25, barrier_latency = 150;
 
+    void bisect(double chunks, double elements) {
+        const double rounds = 2 + std::log2(elements);
+        instructions = rounds * (5 * chunks * width + 30 + 6 * std::log2(team));
+        latency = rounds * 2 * std::log2(team) * exchange_latency;
+    }
+
     void weigh(double chunks) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
         instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
+        // A small team's list overflows, and the teams of a wave each go their own way.
+        instructions *= std::clamp(48 / team, 1.0, 12.0);
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + 8 * team) : 0;
     }

@@ -1,0 +1,86 @@
+// `cutoff` on a row that is in the registers of one wave. Each round weighs the elements from a pivot up, and
+// moves one end of the range that holds the answer to the nearest element on the far side of that.
+#pragma once
+
+#include "selection.hpp"
+
+namespace opdsl {
+
+template <class T, class W> struct Weighted { T value; W weight, total; };
+
+template <class T, class W>
+class Bisection {
+public:
+    using K = Key<T>;
+
+    // Each round gets the same terms. The first puts those that are missing below any pivot.
+    template <bool IsFirst, int Count, class M>
+    OPDSL_DEVICE void add(Weighted<T, W> (&terms)[Count], [[maybe_unused]] M mask) {
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            T& value = terms[i].value;
+            const bool is_above = (!IsFirst || mask.has(i)) && value >= pivot;
+            if (is_above) mass = opdsl::add(mass, terms[i].weight), above = lesser(above, value);
+            if constexpr (IsFirst) total = terms[0].total, note(value = mask.has(i) ? value : bottom());
+            if (IsFirst || !is_above) below = greater(below, value);
+        }
+    }
+
+    template <bool IsFirst, class G>
+    OPDSL_DEVICE void share(const G& team) {
+        if constexpr (IsFirst) total = team.template reduce_in_wave<Choosing<W, true>>(total);
+        // A NaN among the weights counts as enough, so that more elements never weigh less.
+        const bool is_enough = !(team.template reduce_in_wave<Adding<W>>(mass) < total) && !isnan(total);
+        const auto greatest = [&](K key) { return team.template reduce_in_wave<Choosing<K, true>>(key); };
+        if constexpr (IsFirst) {
+            found = team.template reduce_in_wave<Joining>(found);
+            low = ~greatest(~key_of_number(above)), high = greatest(key_of_number(below));
+            is_reached = is_enough && low <= high;
+            if (!is_reached) high = low = found & has_nan ? ~K(0) : low;
+        } else {
+            const K nearest = greatest(is_enough ? ~key_of_number(above) : key_of_number(below));
+            if (low < high) is_enough ? low = ~nearest : high = nearest;
+        }
+        pivot = value_of<T>(high - (high - low) / 2);
+        mass = 0, above = Choosing<T, false>::identity(), below = bottom();
+    }
+
+    OPDSL_DEVICE bool is_zero_negative() const {
+        return is_reached ? !(found & has_plus_zero) : found & has_minus_zero;
+    }
+
+    K low = 0, high = 0;  // The keys of two elements.
+
+private:
+    enum : u32 { has_nan = 1, has_plus_zero = 2, has_minus_zero = 4 };
+    struct Joining {
+        OPDSL_DEVICE static u32 combine(u32 a, u32 b) { return a | b; }
+    };
+
+    OPDSL_DEVICE static T bottom() { return Choosing<T, true>::identity(); }
+
+    OPDSL_DEVICE void note([[maybe_unused]] T value) {
+        if constexpr (is_float<T>) {
+            const K bits = bit_cast<K>(value);
+            found |= isnan(value) * has_nan | (bits == 0) * has_plus_zero | (bits == top_bit<T>) * has_minus_zero;
+        }
+    }
+
+    // These two pass over a NaN.
+    OPDSL_DEVICE static T lesser(T a, T b) {
+        if constexpr (is_float<T>) return libm::fmin(a, b);
+        else return min(a, b);
+    }
+    OPDSL_DEVICE static T greater(T a, T b) {
+        if constexpr (is_float<T>) return libm::fmax(a, b);
+        else return max(a, b);
+    }
+
+    T pivot = bottom();
+    T above = Choosing<T, false>::identity(), below = bottom();  // The nearest to it.
+    W mass = 0, total = Choosing<W, true>::identity();
+    u32 found = 0;
+    bool is_reached = false;  // Whether the whole row weighs enough.
+};
+
+}  // namespace opdsl
