@@ -7,32 +7,15 @@ it is memory, and each write is a scatter. No float is added atomically, since t
 import itertools
 from collections.abc import Mapping, Sequence
 
-from attrs import frozen
-
 from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
+from opdsl.lower.inverses import Write, gathered
 from opdsl.lower.polynomials import Linear, Polynomial
 from opdsl.lower.substitution import flatten, substitute, unflatten
 from opdsl.lower.temporaries import in_order
 from opdsl.model import DType
 
-_LONGEST_STRIDE = 4
-"""Turned round, a position with a larger factor would mostly be tested in vain."""
 _MOST_PIECES = 3
-
-
-@frozen
-class Write:
-    """One statement. Constant subscripts are among its positions."""
-
-    positions: Mapping[str, k.Step]
-    value: k.Step
-    adds: bool
-
-    def sources(self, target: k.Access) -> set[str]:
-        """The axes along which it moves, other than those that it shares with the target."""
-        shared = set(target.axes).difference(self.positions)
-        return {axis for position in self.positions.values() for axis in position.axes} - shared
 
 
 def as_value(
@@ -43,13 +26,15 @@ def as_value(
     None if those cover it, so that it needs no first value.
     """
     first = list(itertools.takewhile(lambda write: not write.adds, writes))
-    if _covers(graph, target, first) and not (graph.fuse and _joins_rows(graph, target, writes)):
+    is_covered = _covers(graph, target, first)
+    if is_covered and not (graph.fuse and _joins_rows(graph, target, writes)):
         return None, writes
     value = graph.immediate(0, target.dtype.compute)
     for done, write in enumerate(writes):
-        if not (inverse := _invert(graph, target, write)):
+        # Later pieces replace what the first gives beyond its own.
+        if not (after := gathered(graph, target, write, None if is_covered and not done else value)):
             return value, writes[done:]
-        value = _gathered(graph, target, write, inverse, value)
+        value = after
     return value, ()
 
 
@@ -158,7 +143,8 @@ def _joins_rows(graph: Graph, target: k.Access, writes: Sequence[Write]) -> bool
             graph.linear(write.positions[target.axes[-1]]) if target.axes[-1] in write.positions else None
         )
         is_dense = linear is not None and [each.constant for each in linear.factors.values()] == [1]
-        return is_dense and isinstance(value, k.Load) and not write.adds
+        is_whole = isinstance(value, k.Load) and len(value.axes) == len(target.axes)
+        return is_dense and is_whole and not write.adds
 
     return len(target.axes) > 1 and 1 < len(writes) <= _MOST_PIECES and all(map(is_piece, writes))
 
@@ -181,77 +167,3 @@ def _tile(graph: Graph, axis: str, positions: list[k.Step]) -> bool:
     while reached in ends:
         reached = ends.pop(reached)
     return reached == graph.sizes[axis]
-
-
-@frozen
-class _Inverse:
-    """For each element of the target: where its terms come from, and whether they exist."""
-
-    positions: dict[str, k.Step]
-    conditions: list[k.Step]
-    summed: set[str]
-
-
-def _invert(graph: Graph, target: k.Access, write: Write) -> _Inverse | None:
-    sources = write.sources(target)
-    inverse = _Inverse({}, [], set(sources))
-    for axis, position in write.positions.items():
-        own = position.axes & sources
-        elsewhere = (other.axes for name, other in write.positions.items() if name != axis)
-        if not own:
-            inverse.conditions.append(graph.compare("equal", graph.index(axis), position))
-        elif any(own & axes for axes in elsewhere) or not _solve(graph, axis, position, own, inverse):
-            return None
-    inverse.summed.difference_update(inverse.positions)
-    is_sound = not inverse.summed or (write.adds and inverse.summed.isdisjoint(write.positions))
-    return inverse if is_sound and (write.value.dtype is not DType.BOOL or not write.adds) else None
-
-
-def _solve(graph: Graph, axis: str, position: k.Step, sources: frozenset[str], inverse: _Inverse) -> bool:
-    """Solves `index(axis) = position` for one source axis, or for the two digits of a flat position."""
-    if not (linear := graph.linear(position)) or not sources <= set(linear.factors):
-        return False
-
-    def distance(*solved: str) -> k.Step:
-        rest = substitute(graph, position, dict.fromkeys(solved, graph.immediate(0)))
-        return graph.apply("subtract", graph.index(axis), rest)
-
-    for outer, inner in itertools.permutations(sorted(sources), 2):
-        if (linear.factors[outer], linear.factors[inner].constant) == (graph.sizes[inner], 1):
-            digits = unflatten(graph, distance(outer, inner), (outer, inner))
-            inverse.positions.update(digits)
-            inverse.conditions.extend(
-                each for name, at in digits.items() for each in graph.in_range(at, name)
-            )
-            return True
-
-    # The longest axis is solved for, so that the sum runs over the window.
-    local = {each.name for each in graph.op.axes if each.is_local or isinstance(each.extent, int)}
-    solved = min(in_order(graph.op, sources), key=lambda name: (name != axis, name in local))
-    factor = linear.factors[solved].constant or 0
-    if not 0 < abs(factor) <= _LONGEST_STRIDE:
-        return False
-    at, stride = distance(solved), graph.immediate(factor)
-    if abs(factor) > 1:
-        inverse.conditions.append(
-            graph.compare("equal", graph.apply("remainder", at, stride), graph.immediate(0))
-        )
-    if factor != 1:
-        at = graph.apply("multiply" if factor == -1 else "floor_divide", at, stride)
-    inverse.positions[solved] = at
-    inverse.conditions.extend(graph.in_range(at, solved))
-    return True
-
-
-def _gathered(graph: Graph, target: k.Access, write: Write, inverse: _Inverse, before: k.Step) -> k.Step:
-    value, conditions = substitute(graph, write.value, inverse.positions), inverse.conditions
-    if inverse.summed:
-        value = graph.reduce("sum", inverse.summed, graph.where_all(conditions, value))
-        if isinstance(before, k.Immediate) and repr(before.value) in ("0", "0.0"):
-            return graph.cast(value, target.dtype)
-        # An element that no position names keeps its bits.
-        named = graph.where_all(conditions, graph.immediate(True, DType.BOOL))
-        conditions = [graph.reduce("any", inverse.summed, named)]
-    if write.adds:
-        value = graph.apply("add", graph.cast(before, value.dtype), value)
-    return graph.where_all(conditions, graph.cast(value, target.dtype), before)

@@ -15,6 +15,7 @@ from opdsl.lower import kernel as k
 from opdsl.lower import scatters
 from opdsl.lower.broadcasts import may_be_broadcast, store_summed
 from opdsl.lower.graph import Graph
+from opdsl.lower.inverses import Write
 from opdsl.lower.means import centering_means, exact_mean
 from opdsl.lower.slicing import SlicePlan
 from opdsl.lower.substitution import gather, gather_scan, substitute
@@ -323,7 +324,7 @@ class _Lowering:
             value = node.operand
         return isinstance(node, nodes.Cast | nodes.Stored)
 
-    def write(self, write: nodes.Store, fixed: dict[str, int], dtype: DType) -> scatters.Write:
+    def write(self, write: nodes.Store, fixed: dict[str, int], dtype: DType) -> Write:
         """To a target that is held as `dtype`."""
         graph = self.graph
         value, *positions = (self.lowered[self.use(each, fixed)] for each in write.operands)
@@ -336,7 +337,7 @@ class _Lowering:
         computed = {
             axis: graph.cast(at, DType.I64) for (axis, _), at in zip(write.scattered, positions, strict=True)
         }
-        return scatters.Write(self.constants([*fixed.items(), *write.fixed]) | computed, value, write.adds)
+        return Write(self.constants([*fixed.items(), *write.fixed]) | computed, value, write.adds)
 
     def store(self, write: nodes.Store, fixed: dict[str, int]) -> None:
         tensor, target = self.op.parameter(write.tensor), self.graph.whole(write.tensor)

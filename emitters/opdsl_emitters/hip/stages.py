@@ -1,9 +1,11 @@
 """The struct of one stage, and the variants of its kernel that are worth compiling."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
 from opdsl.api import LEADING, CodeWriter, Launch
+from opdsl.api import body as nodes
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
@@ -14,7 +16,7 @@ from opdsl_emitters.hip.rows import RowsWriter
 from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
 from opdsl_emitters.hip.work import work_of
 
-_LONGEST_MINOR_AXIS = 16
+_MOST_MINOR_ELEMENTS = 32
 
 
 def _has_two_strides(item: k.Step | k.Store) -> bool:
@@ -22,6 +24,17 @@ def _has_two_strides(item: k.Step | k.Store) -> bool:
     if not isinstance(item, k.Load | k.Gather | k.Store):
         return False
     return len(item.axes) > 1 or LEADING in item.axes
+
+
+def _few_best(kernel: k.Kernel) -> set[str]:
+    """The axes along which selections give some of a row, and not all of it as a sort does."""
+    extents = {axis.name: axis.extent for axis in kernel.op.axes}
+    selections = (step for stage in kernel.stages for step in stage.steps if isinstance(step, k.TopK))
+    return {
+        step.along
+        for step in selections
+        if step.along in extents.keys() - step.over and not isinstance(extents[step.along], nodes.Size)
+    }
 
 
 class StageWriter:
@@ -92,12 +105,8 @@ class StageWriter:
         if launch.shared is None or self.sorted:
             return False
         op = self.kernel.op
-        chosen = {
-            step.along for stage in self.kernel.stages for step in stage.steps if isinstance(step, k.TopK)
-        }
-        chosen -= {axis.name for axis in self.kernel.derived_axes}
-        own = set(self.stage.outer + self.stage.inner) - launch.shared - chosen
-        return all(0 < (op.constant_extent(axis) or 0) <= _LONGEST_MINOR_AXIS for axis in own)
+        own = set(self.stage.outer + self.stage.inner) - launch.shared - _few_best(self.kernel)
+        return 0 < math.prod(op.constant_extent(axis) or 0 for axis in own) <= _MOST_MINOR_ELEMENTS
 
     def write(self, code: CodeWriter, launch: Launch) -> None:
         operands, rows = self.operands, self.rows

@@ -44,21 +44,20 @@ def subscripts_of(item: Memory) -> list[Subscript]:
 
 
 def axes_to_unroll(op: Op) -> set[str]:
-    """The short constant axes that would leave no room for a vector: innermost ones, and those of windows."""
+    """The constant axes that would leave no room for a vector, or make rows too short for a reduction.
+
+    A window along the vector may be longer than the others, since its taps then share their loads.
+    """
+    values = op.body.values if op.body else ()
     innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
     written = {axis for tensor in op.written for axis in tensor.shape.axes}
-    short = (axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED)
-    windows = _moving_along(op, innermost) - written
-    return {axis for axis in short if axis in innermost or axis not in written} | windows
-
-
-def _moving_along(op: Op, axes: set[str]) -> set[str]:
-    """The axes whose index is part of a position along one of these."""
-    values = op.body.values if op.body else ()
+    reduced = {axis for each in values if isinstance(each.node, nodes.Reduce) for axis in each.node.over}
+    short = {axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED}
     counted = {each.node.axis for each in values if isinstance(each.node, nodes.Index)}
     gathers = (each.node for each in values if isinstance(each.node, nodes.Load | nodes.Gather))
-    positions = (values[at] for node in gathers for axis, at in node.gathered if axis in axes)
-    return counted.intersection(axis for position in positions if position.axes[1:] for axis in position.axes)
+    moving = (values[at].axes for node in gathers for axis, at in node.gathered if axis in innermost)
+    windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
+    return (short - written) | (short & (innermost | reduced)) | (windows & reduced)
 
 
 class Vectors:

@@ -171,6 +171,20 @@ struct ModerateReciprocal {
     }
 };
 
+// The same for any values, of which those that are not moderate are divided.
+struct ExactReciprocal {
+    ModerateReciprocal moderate;
+    f32 most;  // Of the sizes of the dividends that suit it. None do unless the divisor does.
+
+    OPDSL_DEVICE static ExactReciprocal of(f32 divisor) {
+        return {{divide(1.0f, divisor), divisor}, divisor >= 0x1p-30f && divisor <= 0x1p30f ? 0x1p60f : -1.0f};
+    }
+    OPDSL_DEVICE f32 times(f32 dividend) const {
+        const f32 size = detail::magnitude(dividend), quotient = rounded(moderate.times(dividend));
+        return size <= most && (size >= 0x1p-60f || size == 0) ? quotient : divide(dividend, moderate.divisor);
+    }
+};
+
 }  // namespace opdsl
 
 #undef OPDSL_NEEDS_IEEE

@@ -1,4 +1,4 @@
-// `cutoff` on a row that is in the registers of one wave. Each round weighs the elements from a pivot up, and
+// `cutoff` on a row that is in the registers of its team. Each round weighs the elements from a pivot up, and
 // moves one end of the range that holds the answer to the nearest element on the far side of that.
 #pragma once
 
@@ -27,13 +27,13 @@ public:
     }
 
     template <bool IsFirst, class G>
-    OPDSL_DEVICE void share(const G& team) {
-        if constexpr (IsFirst) total = team.template reduce_in_wave<Choosing<W, true>>(total);
+    OPDSL_DEVICE void share(G& team) {
+        if constexpr (IsFirst) total = team.template reduce<Choosing<W, true>>(total);
         // A NaN among the weights counts as enough, so that more elements never weigh less.
-        const bool is_enough = !(team.template reduce_in_wave<Adding<W>>(mass) < total) && !isnan(total);
-        const auto greatest = [&](K key) { return team.template reduce_in_wave<Choosing<K, true>>(key); };
+        const bool is_enough = !(team.template reduce<Adding<W>>(mass) < total) && !isnan(total);
+        const auto greatest = [&](K key) { return team.template reduce<Choosing<K, true>>(key); };
         if constexpr (IsFirst) {
-            found = team.template reduce_in_wave<Joining>(found);
+            found = team.template reduce<Joining>(found);
             low = ~greatest(~key_of_number(above)), high = greatest(key_of_number(below));
             is_reached = is_enough && low <= high;
             if (!is_reached) high = low = found & has_nan ? ~K(0) : low;
@@ -54,6 +54,7 @@ public:
 private:
     enum : u32 { has_nan = 1, has_plus_zero = 2, has_minus_zero = 4 };
     struct Joining {
+        OPDSL_DEVICE static u32 identity() { return 0; }
         OPDSL_DEVICE static u32 combine(u32 a, u32 b) { return a | b; }
     };
 

@@ -31,10 +31,11 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
     return schedule.team < std::min(schedule.length, wanted) ? 0 : most_merged / std::max<i64>(1, wanted);
 }
 
-// A `cutoff` bisects a row that one wave has in its registers.
+// A `cutoff` bisects a short row that its team has in registers.
+constexpr int longest_bisected = 4096;
 inline void choose_cutoff(const Loops& loops, Schedule& schedule) {
     const i64 held = schedule.team * bisected_chunks(schedule.kernel->width, schedule.kernel->batch);
-    const bool is_held = schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
+    const bool is_held = schedule.length <= held && loops.count(Level::inner) <= longest_bisected;
     schedule.short_row = is_held && schedule.variant != Variant::wide ? int(loops.count(Level::inner)) : 0;
 }
 
@@ -68,7 +69,7 @@ struct SelectionCost {
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
         if (loops.stage->collective == Collective::repeats)
-            schedule.short_row ? bisect(chunks, schedule.short_row) : weigh(chunks);
+            schedule.short_row ? bisect(schedule) : weigh(chunks, loops.count(Level::inner));
         else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
         else if (loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, double(schedule.turns()));
     }
@@ -76,17 +77,18 @@ struct SelectionCost {
 private:
     static constexpr double exchange_latency = 25, barrier_latency = 150;
 
-    void bisect(double chunks, double elements) {
-        const double rounds = 2 + std::log2(elements);
-        instructions = rounds * (5 * chunks * width + 30 + 6 * std::log2(team));
-        latency = rounds * 2 * std::log2(team) * exchange_latency;
+    void bisect(const Schedule& schedule) {
+        const double rounds = 2 + std::log2(schedule.short_row);
+        const double terms = width * bisected_chunks(schedule.kernel->width, schedule.kernel->batch);
+        instructions = rounds * (5 * terms + 30 + 6 * std::log2(team) + 30 * (team > 32));
+        latency = rounds * 2 * (std::log2(team) * exchange_latency + barrier_latency * (team > 32));
     }
 
-    void weigh(double chunks) {
+    void weigh(double chunks, i64 elements) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
         instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
-        // A small team's list overflows, and the teams of a wave each go their own way.
-        instructions *= std::clamp(48 / team, 1.0, 12.0);
+        // Much of a short row may count. Its list then overflows, and its additions meet in a few bins.
+        instructions *= elements <= longest_bisected ? 12 : std::clamp(48 / team, 1.0, 12.0);
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + 8 * team) : 0;
     }
@@ -103,7 +105,8 @@ private:
         const double ratio = wanted <= 32 ? 4 : 2,
                      pauses = std::floor(std::log(std::max(1.0, turns - 1)) / std::log(ratio));
         // A small team has a low first bar.
-        const double listed = wanted * std::min(turns, ratio) * (1 + wanted / team);
+        const double share = std::min(wanted, team) / (team + 1);
+        const double listed = wanted * std::min(turns, ratio) * std::max(1 + wanted / team, -std::log1p(-share) / share);
         const double passing = listed * (1 + pauses) * 32 / team,
                      visits = std::min(passing, chunks + passing / 8);
         const auto ranking = [&](double count) { return 4 * count * std::ceil(count / team); };

@@ -1,0 +1,233 @@
+"""Turns a write at computed positions round into a gather: each element finds the terms that name it."""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+from attrs import evolve, frozen
+
+from opdsl.lower import kernel as k
+from opdsl.lower.graph import Graph
+from opdsl.lower.rewriting import reached
+from opdsl.lower.substitution import substitute, unflatten
+from opdsl.lower.temporaries import in_order
+from opdsl.model import DType
+
+_LONGEST_STRIDE = 4
+"""Turned round, a position with a larger factor would mostly be tested in vain."""
+_MOST_TERMS = 16
+"""That are written out for one element."""
+_MOST_COMPARED = 8
+"""So many positions are sooner compared with each element than sorted."""
+
+
+@frozen
+class Write:
+    """One statement. Constant subscripts are among its positions."""
+
+    positions: Mapping[str, k.Step]
+    value: k.Step
+    adds: bool
+
+    def sources(self, target: k.Access) -> set[str]:
+        """The axes along which it moves, other than those that it shares with the target."""
+        shared = set(target.axes).difference(self.positions)
+        return {axis for position in self.positions.values() for axis in position.axes} - shared
+
+
+@frozen
+class _Inverse:
+    """For each element of the target: where some of its terms come from, and whether they exist."""
+
+    value: k.Step
+    positions: dict[str, k.Step]
+    conditions: list[k.Step]
+    summed: set[str]
+
+
+def gathered(graph: Graph, target: k.Access, write: Write, before: k.Step | None) -> k.Step | None:
+    """What the target holds after the write, or None if that cannot be turned round.
+
+    Without `before`, an element that the write does not name may get any value.
+    """
+    if not (inverses := _inverses(graph, target, write)):
+        return None
+    if write.adds:
+        assert before
+        return _added(graph, target, inverses, before)
+    (only,) = inverses
+    value = graph.cast(substitute(graph, only.value, only.positions), target.dtype)
+    return graph.where_all(only.conditions, value, before) if before else value
+
+
+def _added(graph: Graph, target: k.Access, inverses: Sequence[_Inverse], before: k.Step) -> k.Step:
+    values = [substitute(graph, each.value, each.positions) for each in inverses]
+    total, conditions, summed = values[0], inverses[0].conditions, inverses[0].summed
+    if summed or inverses[1:]:
+        terms = map(graph.where_all, (each.conditions for each in inverses), values)
+        total = functools.reduce(functools.partial(graph.apply, "add"), terms)
+        total = graph.reduce("sum", summed, total) if summed else total
+        is_zero = isinstance(before, k.Immediate) and repr(before.value) in ("0", "0.0")
+        if is_zero and summed:
+            return graph.cast(total, target.dtype)
+        # An element that no position names keeps its bits.
+        conditions = [] if is_zero else [_is_named(graph, inverses)]
+    total = graph.apply("add", graph.cast(before, total.dtype), total)
+    return graph.where_all(conditions, graph.cast(total, target.dtype), before)
+
+
+def _is_named(graph: Graph, inverses: Sequence[_Inverse]) -> k.Step:
+    always = graph.immediate(True, DType.BOOL)
+    each_names = (graph.where_all(each.conditions, always) for each in inverses)
+    named = functools.reduce(functools.partial(graph.apply, "logical_or"), each_names)
+    return graph.reduce("any", inverses[0].summed, named) if inverses[0].summed else named
+
+
+def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
+    """They all sum over the same axes."""
+    found = _by_digits(graph, target, write)
+    if not (graph.fuse and write.adds):
+        return found
+    # A result had better be filled with zeros, since few of its elements may be named.
+    is_result = any(each.name == target.tensor for each in graph.op.results)
+    if found:
+        axes = _short_axes(graph, found[0].summed, _MOST_TERMS // len(found))
+    else:
+        axes = [] if is_result else _short_axes(graph, write.sources(target), _MOST_COMPARED)
+    if not axes:
+        return found
+    slices = [_by_digits(graph, target, each) for each in _sliced(graph, write, axes)]
+    unrolled = [inverse for each in slices for inverse in each]
+    are_alike = all(slices) and all(each.summed == unrolled[0].summed for each in unrolled)
+    return unrolled if are_alike and len(unrolled) <= _MOST_TERMS else found
+
+
+def _short_axes(graph: Graph, axes: set[str], most: int) -> list[str]:
+    """Constant ones with at most so many points between them, from the innermost on."""
+    chosen: list[str] = []
+    for axis in reversed(in_order(graph.op, axes)):
+        if 0 < math.prod(graph.op.constant_extent(each) or 0 for each in (*chosen, axis)) <= most:
+            chosen.append(axis)
+    return chosen
+
+
+def _sliced(graph: Graph, write: Write, axes: Sequence[str]) -> list[Write]:
+    slices = []
+    for point in itertools.product(*(range(graph.op.constant_extent(axis) or 0) for axis in axes)):
+        fixed = dict(zip(axes, map(graph.immediate, point), strict=True))
+        positions = {axis: substitute(graph, at, fixed) for axis, at in write.positions.items()}
+        slices.append(Write(positions, substitute(graph, write.value, fixed), write.adds))
+    return slices
+
+
+def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
+    """A position `p // c` names an element for each of c values of `p`. There is an inverse for each."""
+    numerators, choices = dict(write.positions), []
+    for axis, position in write.positions.items():
+        wanted = [graph.index(axis)]
+        match position:
+            case k.Apply(function="floor_divide", operands=(numerator, k.Immediate(value=int(divisor)))):
+                may_split = graph.fuse and write.adds and 1 < divisor <= _MOST_TERMS
+                if may_split and graph.linear(numerator) and not graph.linear(position):
+                    first = graph.apply("multiply", wanted[0], graph.immediate(divisor))
+                    wanted = [graph.apply("add", first, graph.immediate(digit)) for digit in range(divisor)]
+                    numerators[axis] = numerator
+        choices.append(wanted)
+    if math.prod(map(len, choices)) > _MOST_TERMS:
+        return []
+    write = evolve(write, positions=numerators)
+    found = [_invert(graph, target, write, each) for each in itertools.product(*choices)]
+    return list(filter(None, found)) if all(found) else []
+
+
+def _invert(graph: Graph, target: k.Access, write: Write, wanted: Sequence[k.Step]) -> _Inverse | None:
+    """Finds the terms whose positions have the values that are `wanted`."""
+    sources = write.sources(target)
+    inverse = _Inverse(write.value, {}, [], set(sources))
+    for (axis, position), value in zip(write.positions.items(), wanted, strict=True):
+        own = position.axes & sources
+        elsewhere = (other.axes for name, other in write.positions.items() if name != axis)
+        if not own:
+            inverse.conditions.append(graph.compare("equal", value, position))
+            continue
+        if any(own & axes for axes in elsewhere):
+            return None
+        is_solved = _solve(graph, axis, position, value, own, inverse)
+        if not (is_solved or _unrotate(graph, axis, position, own, inverse)):
+            return None
+    inverse.summed.difference_update(inverse.positions)
+    is_sound = not inverse.summed or (write.adds and inverse.summed.isdisjoint(write.positions))
+    return inverse if is_sound and (write.value.dtype is not DType.BOOL or not write.adds) else None
+
+
+def _rest(graph: Graph, position: k.Step, *solved: str) -> k.Step:
+    return substitute(graph, position, dict.fromkeys(solved, graph.immediate(0)))
+
+
+def _solve(
+    graph: Graph, axis: str, position: k.Step, wanted: k.Step, sources: frozenset[str], inverse: _Inverse
+) -> bool:
+    """Solves `wanted = position` for one source axis, or for the two digits of a flat position."""
+    if not (linear := graph.linear(position)) or not sources <= set(linear.factors):
+        return False
+
+    def distance(*solved: str) -> k.Step:
+        return graph.apply("subtract", wanted, _rest(graph, position, *solved))
+
+    for outer, inner in itertools.permutations(sorted(sources), 2):
+        if (linear.factors[outer], linear.factors[inner].constant) == (graph.sizes[inner], 1):
+            digits = unflatten(graph, distance(outer, inner), (outer, inner))
+            inverse.positions.update(digits)
+            inverse.conditions.extend(
+                each for name, at in digits.items() for each in graph.in_range(at, name)
+            )
+            return True
+
+    # The longest axis is solved for, so that the sum runs over the window.
+    local = {each.name for each in graph.op.axes if each.is_local or isinstance(each.extent, int)}
+    solved = min(in_order(graph.op, sources), key=lambda name: (name != axis, name in local))
+    factor = linear.factors[solved].constant or 0
+    if not 0 < abs(factor) <= _LONGEST_STRIDE:
+        return False
+    at, stride = distance(solved), graph.immediate(factor)
+    if abs(factor) > 1:
+        inverse.conditions.append(
+            graph.compare("equal", graph.apply("remainder", at, stride), graph.immediate(0))
+        )
+    if factor != 1:
+        at = graph.apply("multiply" if factor == -1 else "floor_divide", at, stride)
+    inverse.positions[solved] = at
+    inverse.conditions.extend(graph.in_range(at, solved))
+    return True
+
+
+def _unrotate(graph: Graph, axis: str, position: k.Step, sources: frozenset[str], inverse: _Inverse) -> bool:
+    """Solves `index(axis) = (index(source) + shift) % size(axis)`, where both axes are as long."""
+    if not (graph.fuse and isinstance(position, k.Apply) and position.function == "remainder"):
+        return False
+    (shifted, period), length = position.operands, graph.sizes[axis]
+    if not (linear := graph.linear(shifted)) or not graph.equals(period, length) or _may_wrap(shifted):
+        return False
+    units = {name for name, factor in linear.factors.items() if factor.constant == 1}
+    source = next((name for name in in_order(graph.op, units & sources) if graph.sizes[name] == length), None)
+    if not source:
+        return False
+    distance = graph.apply("subtract", graph.index(axis), _rest(graph, shifted, source))
+    inverse.positions[source] = graph.apply("remainder", distance, period)
+    return True
+
+
+def _may_wrap(position: k.Step) -> bool:
+    """False for a short sum of indices, sizes and numbers of 32 bits."""
+
+    def is_tame(step: k.Step) -> bool:
+        match step:
+            case k.Immediate(value=value):
+                return abs(value) <= 2**32
+            case k.Apply(function=function) if step.dtype is DType.I64:
+                return function in ("add", "subtract", "negative", "floor_divide")
+        return step.dtype is DType.I32 or isinstance(step, k.Index | k.Size | k.Cast)
+
+    steps = {position, *reached([position])}
+    return len(steps) > _MOST_TERMS or not all(map(is_tame, steps))

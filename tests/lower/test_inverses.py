@@ -1,0 +1,57 @@
+"""Writes that are turned round into gathers, so that they need neither a sort nor a stage of their own."""
+
+import pytest
+
+from opdsl.lower import kernel as k
+from tests.lower.test_against_reference import FUSED, check
+from tests.support.random_ops import model_of
+
+ROWS = "(g: f32[m, n], w: f32[k: 3], by: i32 = 2) -> (out: f32[m, n])"
+HALVED = "(g: bf16[h, w]) -> (out: bf16[y: (size(h) + 1) // 2, z: size(w) // 3])"
+TURNED = {
+    "a window": f"{ROWS} {{ out[n = index(n) + index(k) - 1] += g * w }}",
+    "a window with a stride": f"{ROWS} {{ out[n = 2 * index(n) + index(k) - 1] += g * w }}",
+    "a late window": f"{ROWS} {{ out[n = index(n) + 1] = -g  out[n = index(n) - index(k)] += g * w }}",
+    "a roll": f"{ROWS} {{ out[n = (index(n) + by) % size(n)] += g }}",
+    "a roll of both axes": f"""{ROWS} {{
+        out[m = (index(m) - 3) % size(m), n = (index(n) + size(n) // 2) % size(n)] = g }}""",
+    "a shear": f"{ROWS} {{ out[n = (index(n) - index(m)) % size(n)] = g }}",
+    "a rolled window": f"{ROWS} {{ out[n = (index(n) + index(k)) % size(n)] += g * w }}",
+    "repeats": f"{HALVED} {{ out[y = index(h) // 2, z = (index(w) - 2) // 3] += g }}",
+    "repeats from the end": f"{ROWS} {{ out[n = (size(n) - index(n)) // 2] += g }}",
+    "a few positions": """(g: f32[t, k: 3], at: i32[t, k], x: f32[t, e]) -> (out: f32[t, e]) {
+        let z = zeros(f32, (t, e))  z[e = at] += g  out = x * z }""",
+    "pieces of a row": """(x: f16[m, a], z: f16[m, c])
+        -> (out: f16[m, n: size(a) + size(c)]) { out[n = size(a) + index(c)] = z  out[n = index(a)] = x }""",
+}
+SCATTERED = {
+    "a roll by any i64": "(g: f32[n], by: i64) -> (out: f32[n]) { out[n = (index(n) + by) % size(n)] += g }",
+    "a longer source": "(g: f32[m], x: f32[n]) -> (out: f32[n]) { out[n = (index(m) + 1) % size(n)] += g }",
+    "a shorter period": f"{ROWS} {{ out[n = index(n) % 2] += g }}",
+    "a roll with a stride": f"{ROWS} {{ out[n = 2 * index(n) % size(n)] += g }}",
+    "many repeats": f"{ROWS} {{ out[m = index(m) // 8, n = index(n) // 4] += g }}",
+    "a few positions of a result": """(g: f32[t, k: 3], at: i32[t, k], x: f32[t, e]) -> (out: f32[t, e]) {
+        out[e = at] += g }""",
+}
+
+
+def lowered_stores(source):
+    (op,) = model_of(f"op f{source}").ops
+    check(op, 25, elements=60, lowering=FUSED)
+    return [store for stage in FUSED(op, next(op.instances())).stages for store in stage.stores]
+
+
+@pytest.mark.parametrize("name", TURNED)
+def test_a_write_becomes_one_plain_store(name):
+    assert [type(store) for store in lowered_stores(TURNED[name])] == [k.Store]
+
+
+@pytest.mark.parametrize("name", SCATTERED)
+def test_any_other_stays_a_scatter(name):
+    assert any(isinstance(store, k.Scatter) for store in lowered_stores(SCATTERED[name]))
+
+
+@pytest.mark.parametrize("name", [name for name in TURNED if "window" in name])
+def test_a_short_window_is_written_out(name):
+    (op,) = model_of(f"op f{TURNED[name]}").ops
+    assert [stage.inner for stage in FUSED(op, next(op.instances())).stages] == [()]
