@@ -189,22 +189,6 @@ def test_quantising_by_any_divisor_is_exact(machine):
     assert_matches_reference(machine, op, x, s, zero)
 
 
-def test_dividing_a_row_by_one_value_is_exact(machine):
-    op = op_of("""op divided(x: f32[m, n], s: f32[m]) -> (a: f32[m, n], b: f32[m, n], peak: f32[m]) {
-        peak = amax(x, n)
-        a = x / s
-        b = x / 50
-    }""")
-    assert "ExactReciprocal" in instance_text(op, Instance(()), "opdsl")
-    rng = np.random.default_rng(0)
-    limits = [each * 2.0**power for each in (1 - 2**-24, 1, 1 + 2**-23) for power in (-60, -30, 30, 60)]
-    edges = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 25e-45, 3.4e38, 1, -3, *limits])
-    s = np.concatenate([edges, np.float32(2.0 ** rng.uniform(-35, 35, 200))])
-    x = np.float32(rng.uniform(-1, 1, (s.size, 1000)) * 2.0 ** rng.integers(-70, 70, (s.size, 1000)))
-    x[:, : len(edges)] = edges
-    assert_matches_reference(machine, op, x, s)
-
-
 def test_zero_divided_by_anything(machine):
     op = op_of("op ratio(x: f32[n], y: f32[n]) -> (out: f32[n]) { out = x / y }")
     y = np.float32([0, 1e-45, 1e-38, 1, 3.4e38, np.inf, np.nan])

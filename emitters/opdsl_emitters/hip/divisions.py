@@ -25,8 +25,6 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
                 chosen[step] = "opdsl::ModerateReciprocal"
             elif is_shared and step not in needs_every_bit:
                 chosen[step] = "opdsl::CorrectedReciprocal"
-            elif is_shared and (stage.varies(dividend) > stage.varies(divisor) or not divisor.axes):
-                chosen[step] = "opdsl::ExactReciprocal"
     return chosen
 
 

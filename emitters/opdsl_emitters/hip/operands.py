@@ -1,5 +1,6 @@
 """What a stage takes from outside and writes back, described as `operands.hpp` wants it."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 
 from attrs import define, evolve, field
@@ -39,6 +40,7 @@ class Operand:
     motion: Motion = Motion.VECTOR
     update: str | None = None
     subscripts: list[str] = field(factory=list)
+    member_axes: list[str] = field(factory=list)
 
     @property
     def origin(self) -> k.Step | k.Store:
@@ -55,9 +57,10 @@ class Operand:
             "opdsl::Update": [f"update = opdsl::Update::{self.update}"] * bool(self.update),
         }
         lines = [f"static constexpr {kind} {', '.join(each)};" for kind, each in groups.items() if each]
-        return lines + [f"using Subscripts = opdsl::List<{', '.join(self.subscripts)}>;"] * bool(
-            self.subscripts
-        )
+        lists = {"Subscripts": self.subscripts, "MemberAxes": self.member_axes}
+        return lines + [
+            f"using {name} = opdsl::List<{', '.join(each)}>;" for name, each in lists.items() if each
+        ]
 
 
 def without_affine_positions(stage: k.Stage) -> k.Stage:
@@ -164,25 +167,24 @@ class StageOperands:
         """Slices that are declared side by side are one operand, if they fill enough of their vectors."""
         groups: dict[object, dict[int, Memory]] = {}
         for item in items:
-            axis, subscripts = self.vectors.member_axis(item.access), subscripts_of(item)
+            axes, subscripts = self.vectors.member_axes(item.access), subscripts_of(item)
             is_plain = (
                 all(each.affine for each in subscripts) and getattr(item, "update", "replace") == "replace"
             )
-            if axis and is_plain and self.vectors.motion(item) in (Motion.VECTOR, Motion.REVERSED):
-                rest = evolve(item.access, fixed=tuple(each for each in item.access.fixed if each[0] != axis))
+            if axes and is_plain and self.vectors.motion(item) in (Motion.VECTOR, Motion.REVERSED):
+                fixed, member = dict(item.access.fixed), 0
+                for axis in reversed(axes):
+                    member = member * axes[axis] + fixed.pop(axis)
+                rest = evolve(item.access, fixed=tuple(fixed.items()))
                 key = (type(item), rest, *(each[:2] for each in subscripts))
-                if (member := dict(item.access.fixed)[axis]) not in groups.get(key, ()):
+                if member not in groups.get(key, ()):
                     groups.setdefault(key, {})[member] = item
                     continue
             groups[id(item)] = {-1: item}
         for group in groups.values():
             first = next(iter(group.values()))
-            count = self.op.constant_extent(self.vectors.member_axis(first.access) or "") or 1
-            if (
-                -1 not in group
-                and count > 1
-                and len(group) * (1 if isinstance(first, k.Store) else 2) >= count
-            ):
+            count = self.vectors.members(first.access)
+            if -1 not in group and 1 < count <= len(group) * (1 if isinstance(first, k.Store) else 2):
                 yield group
             else:
                 yield from ({-1: item} for item in group.values())
@@ -231,8 +233,8 @@ class StageOperands:
     def memory(self, group: dict[int, Memory]) -> Operand:
         item = next(iter(group.values()))
         access, is_store = item.access, isinstance(item, k.Store)
-        member_axis = None if -1 in group else self.vectors.member_axis(access)
-        fixed = [each for each in access.fixed if each[0] != member_axis]
+        member_axes = {} if -1 in group else self.vectors.member_axes(access)
+        fixed = [each for each in access.fixed if each[0] not in member_axes]
         affine = [(each.axis, each.affine) for each in subscripts_of(item) if each.affine]
         computed = [(each.axis, each.position.axes) for each in subscripts_of(item) if not each.affine]
         if isinstance(item, k.Store) and isinstance(item.value, k.TopK):
@@ -247,7 +249,7 @@ class StageOperands:
         variable = "_".join([name, *(f"{axis}{position}" for axis, position in fixed)])
         shown = [axis.lstrip("%") for axis, _ in affine + computed] + [f"{axis} = {at}" for axis, at in fixed]
         kind: str | None = compute_type(item.value.dtype if isinstance(item, k.Store) else access.dtype)
-        members = self.op.constant_extent(member_axis or "") or 1
+        members = math.prod(member_axes.values())
         if members > 1:
             kind = f"opdsl::Members<{kind}, {members}>"
         elif computed:
@@ -268,11 +270,13 @@ class StageOperands:
         operand.numbers = {
             "source": self.sources.index(access.tensor),
             "view": self.view(layout, access.axes, *((axis, each.factors) for axis, each in affine)),
-            "argument": self.arguments(1 + (members > 1) + 2 * len(affine + computed) + 4 * is_tallied),
+            "argument": self.arguments(1 + len(member_axes) + 2 * len(affine + computed) + 4 * is_tallied),
             **({"members": members} if members > 1 else {}),
         }
         operand.axis_sets = {"axes": self.axes.set(access.axes)}
-        operand.axis_sets |= {"member_axis": self.axes.constant(member_axis)} if member_axis else {}
+        operand.member_axes = [
+            f"opdsl::MemberAxis<{self.axes.constant(axis)}, {extent}>" for axis, extent in member_axes.items()
+        ]
         operand.subscripts = [
             *(self.affine_subscript(axis, each) for axis, each in affine),
             *(
@@ -311,10 +315,7 @@ class StageOperands:
         waits = not is_store and not operand.is_per_element and any(self.depths[each] for each in positions)
         positions_vary = waits or any(map(self.vectors.varies, positions))
         operand.motion = self.vectors.motion(item)
-        has_gaps = (
-            operand.members == 1
-            and (self.op.constant_extent(self.vectors.member_axis(access) or "") or 1) > 1
-        )
+        has_gaps = operand.members < self.vectors.members(access)
         if operand.motion is not Motion.NONE and (positions_vary or has_gaps):
             operand.motion = Motion.STRIDED
 

@@ -28,7 +28,7 @@ def windows(loads: Iterable[k.Load | k.Gather], vectors: Vectors) -> Iterator[li
         return
     groups: dict[Hashable, list[Tap]] = defaultdict(list)
     for load in loads:
-        if vectors.motion(load) is Motion.NONE or vectors.member_axis(load.access):
+        if vectors.motion(load) is Motion.NONE or vectors.member_axes(load.access):
             continue
         subscripts = {each.axis: each.affine for each in subscripts_of(load)}
         if not all(subscripts.values()):

@@ -3,6 +3,7 @@
 The aligned kernels are compiled for that. The runtime takes them whenever a call bears it out.
 """
 
+import itertools
 import math
 from collections import Counter
 from enum import StrEnum
@@ -16,6 +17,7 @@ Memory: TypeAlias = k.Load | k.Gather | k.Store
 
 _VECTOR_BYTES = 16
 _LONGEST_UNROLLED = 4
+_MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
 
 
 class Motion(StrEnum):
@@ -53,11 +55,16 @@ def axes_to_unroll(op: Op) -> set[str]:
     written = {axis for tensor in op.written for axis in tensor.shape.axes}
     reduced = {axis for each in values if isinstance(each.node, nodes.Reduce) for axis in each.node.over}
     short = {axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED}
+    trailing = {
+        axis
+        for each in op.tensors
+        for axis in itertools.takewhile(short.__contains__, each.shape.axes[:0:-1])
+    }
     counted = {each.node.axis for each in values if isinstance(each.node, nodes.Index)}
     gathers = (each.node for each in values if isinstance(each.node, nodes.Load | nodes.Gather))
     moving = (values[at].axes for node in gathers for axis, at in node.gathered if axis in innermost)
     windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
-    return (short - written) | (short & (innermost | reduced)) | (windows & reduced)
+    return (short - written) | (short & reduced) | trailing | (windows & reduced)
 
 
 class Vectors:
@@ -93,15 +100,25 @@ class Vectors:
         for step in filter(self._changes, stage.steps):
             self._varying.add(step)
 
-    def member_axis(self, access: k.Access) -> str | None:
-        """A fixed axis whose slices are declared side by side."""
-        layout = self.layouts[access.tensor]
-        is_short = layout and (self.op.constant_extent(layout[-1]) or 0) <= 2 * _LONGEST_UNROLLED
-        return layout[-1] if is_short and layout[-1] in dict(access.fixed) else None
+    def member_axes(self, access: k.Access) -> dict[str, int]:
+        """The fixed axes whose slices are declared side by side, the innermost first, with their extents."""
+        found: dict[str, int] = {}
+        for axis in self.layouts[access.tensor][: -_MOST_MEMBER_AXES - 1 : -1]:
+            extent = self.op.constant_extent(axis) or 0
+            is_short = extent <= 2 * _LONGEST_UNROLLED and extent * math.prod(found.values()) <= _MOST_MEMBERS
+            if not (is_short and axis in dict(access.fixed)):
+                break
+            found[axis] = extent
+        return found
+
+    def members(self, access: k.Access) -> int:
+        return math.prod(self.member_axes(access).values())
 
     def fastest(self, item: Memory) -> tuple[str | None, Motion]:
         """The axis of the stage along which its elements are declared as neighbours, members aside."""
-        layout = [axis for axis in self.layouts[item.access.tensor] if axis != self.member_axis(item.access)]
+        layout = [
+            axis for axis in self.layouts[item.access.tensor] if axis not in self.member_axes(item.access)
+        ]
         if layout and layout[-1] in item.access.axes:
             return layout[-1], Motion.VECTOR
         windows = {axis.name for axis in self.op.axes if axis.is_local}
@@ -128,7 +145,7 @@ class Vectors:
 
     def vector_step(self, item: Memory) -> int:
         """The bytes from one element of a vector to the next, as far as they limit its length."""
-        members = self.op.constant_extent(self.member_axis(item.access) or "") or 1
+        members = self.members(item.access)
         return item.access.dtype.size * (members & -members)
 
     def varies(self, step: k.Step) -> bool:

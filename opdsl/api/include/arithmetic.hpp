@@ -104,8 +104,9 @@ OPDSL_DEVICE f64 divide(f64 a, f64 b) { return rounded(a / b); }
 OPDSL_DEVICE f32 divide(f32 a, f32 b) {
 #if OPDSL_PTX
     // A dividend of 0, as in masked data, would take the slow way through the division.
-    const f32 quotient = __fdiv_rn(a == 0 ? 0x1p-30f : a, b);
-    return a == 0 ? __fmul_rn(a, quotient) : rounded(quotient);
+    f32 quotient = a == 0 ? 0x1p-30f : a;
+    asm("div.rn.f32 %0, %0, %1;" : "+f"(quotient) : "f"(b));
+    return a == 0 ? __fmul_rn(a, quotient) : quotient;
 #else
     if constexpr (undoes_flushing) return rounded(f32(divide(f64(a), f64(b))));
     // It compiles to one f32 division, which -fno-hip-fp32-correctly-rounded-divide-sqrt does not reach.
@@ -168,20 +169,6 @@ struct ModerateReciprocal {
     OPDSL_DEVICE f32 times(f32 dividend) const {
         const f32 estimate = dividend * inverse;
         return __builtin_fmaf(-__builtin_fmaf(divisor, estimate, -dividend), inverse, estimate);
-    }
-};
-
-// The same for any values, of which those that are not moderate are divided.
-struct ExactReciprocal {
-    ModerateReciprocal moderate;
-    f32 most;  // Of the sizes of the dividends that suit it. None do unless the divisor does.
-
-    OPDSL_DEVICE static ExactReciprocal of(f32 divisor) {
-        return {{divide(1.0f, divisor), divisor}, divisor >= 0x1p-30f && divisor <= 0x1p30f ? 0x1p60f : -1.0f};
-    }
-    OPDSL_DEVICE f32 times(f32 dividend) const {
-        const f32 size = detail::magnitude(dividend), quotient = rounded(moderate.times(dividend));
-        return size <= most && (size >= 0x1p-60f || size == 0) ? quotient : divide(dividend, moderate.divisor);
     }
 };
 

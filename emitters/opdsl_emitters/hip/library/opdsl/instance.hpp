@@ -18,7 +18,7 @@ using AxisSet = u64;
 // The emitter refuses an op that exceeds one of these.
 constexpr int max_axes = 32, max_tensors = 64, max_operands = 128, max_formulas = 256, max_phases = 8;
 constexpr int max_views = 65;  // The last view of a stage has no strides of its own, and no bit in a mask.
-constexpr int max_argument_bytes = 4096;
+constexpr int max_argument_bytes = 4096, max_member_rank = 4;
 
 enum class Role { load, store, index, attribute, size, presence, state, carried, position_type };
 enum class Update { replace, add, add_atomically };
@@ -43,7 +43,9 @@ struct Operand {
     int view;      // Operands with the same strides share their offsets.
     int argument;  // Where its own arguments start: see `operands.hpp`.
     int bytes;
-    int members, member_axis;  // Slices that are declared side by side, and so share their vectors.
+    int members;  // Slices that are declared side by side, and so share their vectors.
+    const Subscript* member_axes;  // The innermost first, each with its extent as its position.
+    int member_rank;
     Motion motion;
     Update update;
     bool is_per_element, may_broadcast, positions_vary, needs_whole;

@@ -15,7 +15,8 @@ constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
     operand.name = O::name, operand.role = O::role, operand.source = O::source;
     operand.axes = O::axes, operand.view = O::view, operand.argument = O::argument;
     operand.bytes = sizeof(typename O::Element);
-    operand.members = O::members, operand.member_axis = axis_number(O::member_axis);
+    operand.members = O::members, operand.member_rank = O::MemberAxes::size;
+    operand.member_axes = describe_subscripts(typename O::MemberAxes{});
     operand.motion = O::motion, operand.update = O::update;
     operand.is_per_element = is_per_element, operand.positions_vary = O::positions_vary;
     operand.may_broadcast = O::may_broadcast, operand.is_sum = is_sum;

@@ -1,7 +1,7 @@
 // The kinds of operand. An instance derives one struct from them for each of its own, and overrides some fields.
 //
-// The arguments of a load or a store are its address, which is null if it is absent; with several members, the
-// stride between them; and two for each subscript that is not fixed. Those of an affine one are its offset and
+// The arguments of a load or a store are its address, which is null if it is absent; the stride of each
+// axis of its members; and two for each subscript that is not fixed. Those of an affine one are its offset and
 // the extent of its axis, and those of a computed one that extent and its stride. A store that adds
 // atomically has four more, for its `Tally`.
 #pragma once
@@ -16,7 +16,10 @@ template <AxisSet Axis, i64 Position = 0>
 struct Fixed {
     static constexpr Subscript description = {Subscript::fixed, axis_number(Axis), Position};
     static constexpr int kind = Subscript::fixed, view = 0;
+    static constexpr i64 position = Position;
 };
+
+template <AxisSet Axis, int Extent> using MemberAxis = Fixed<Axis, Extent>;
 
 template <AxisSet Axis, AxisSet Along, int View, int Formula>
 struct Affine {
@@ -34,9 +37,10 @@ template <Role R, class T>
 struct Described {
     using Element = T;
     using Subscripts = List<>;  // The affine ones come first, and then the computed ones.
+    using MemberAxes = List<>;
     static constexpr Role role = R;
     static constexpr int source = 0, view = 0, argument = 0, members = 1;
-    static constexpr AxisSet axes = 0, member_axis = 0;
+    static constexpr AxisSet axes = 0;
     // A tap of a window along the vector is `shift` from its middle. The tap with the argument `leader` loads them
     // all: so many `before` and `after` a chunk too. It tests them by the subscript with `tap_view` and
     // `tap_bound`. The window moves by `tap_step` for each element.
@@ -111,7 +115,7 @@ template <class O, class... Subscripts>
 struct Addressing<O, List<Subscripts...>> {
     static constexpr int affine = (0 + ... + (Subscripts::kind == Subscript::affine));
     static constexpr int computed = (0 + ... + (Subscripts::kind == Subscript::computed));
-    static constexpr int first_affine = O::argument + 1 + (O::members > 1),
+    static constexpr int first_affine = O::argument + 1 + O::MemberAxes::size,
                          first_computed = first_affine + 2 * affine;
     static constexpr bool is_staged = O::role <= Role::store && computed == 0 && O::update == Update::replace;
 
@@ -135,7 +139,7 @@ struct Addressing<O, List<Subscripts...>> {
 
     template <class C, class A>
     OPDSL_DEVICE static char* address(const A& arguments, const Strip<C>& strip, int member = 0) {
-        const i64 apart = O::members > 1 ? member * arguments.of[O::argument + 1].number : 0;
+        const i64 apart = distance_of(member, arguments.of + O::argument + 1, typename O::MemberAxes{});
         using Offset = Choose<sizeof(strip.start) == 8, i64, u32>;  // A wide one may be negative.
         return arguments.of[O::argument].pointer + Offset(strip.start) + apart;
     }
@@ -169,7 +173,7 @@ struct Addressing<O, List<Subscripts...>> {
     // An element of a staged chunk. The first argument is then an offset in shared memory.
     template <class C, class A>
     OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
-        const u32 apart = O::members > 1 ? member * u32(arguments.of[O::argument + 1].number) : 0;
+        const u32 apart = u32(distance_of(member, arguments.of + O::argument + 1, typename O::MemberAxes{}));
         const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
         const int within = element % tile_chunk;
         return piece_near<sizeof(typename O::Element)>(first + (element - within) * strip.step,
@@ -177,6 +181,14 @@ struct Addressing<O, List<Subscripts...>> {
     }
 
 private:
+    template <class... Axes>
+    OPDSL_DEVICE static i64 distance_of([[maybe_unused]] int member, [[maybe_unused]] const Argument* stride,
+                                        List<Axes...>) {
+        i64 bytes = 0;
+        ((bytes += member % int(Axes::position) * stride++->number, member /= int(Axes::position)), ...);
+        return bytes;
+    }
+
     template <class C>
     OPDSL_DEVICE static void test(Strip<C>& strip, const Strip<C>& position, const Argument* bound) {
         using Word = typename C::Word;

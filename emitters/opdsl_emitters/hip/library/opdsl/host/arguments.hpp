@@ -100,12 +100,11 @@ private:
         if (!loops.is_accessed(o)) return;
         if (staging && operand.is_staged) {
             own.put_word(staging->cell(o, origins));
-            if (operand.members > 1) own.put_word(staging->member_pitch(o));
+            for (int m = 0; m < operand.member_rank; ++m) own.put_word(staging->member_pitch(o, m));
             return;
         }
         own.put_word((Integer(loops.address(o)) - origins[operand.view]).value);
-        if (operand.members > 1)
-            own.put_word(binding.stride(operand.source, operand.member_axis) * operand.bytes);
+        for (int m = 0; m < operand.member_rank; ++m) own.put_word(loops.member_stride(o, m));
         for (int s = 0; s < operand.subscript_count; ++s) {
             const Subscript& each = operand.subscripts[s];
             const i64 extent = binding.count(AxisSet(1) << each.axis);

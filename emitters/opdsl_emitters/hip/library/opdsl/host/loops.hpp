@@ -57,6 +57,18 @@ public:
     }
     bool is_idle() const { return rows() == 0; }
 
+    i64 member_stride(int o, int m) const {
+        return wrapping_product(binding->stride(operand(o).source, operand(o).member_axes[m].axis), operand(o).bytes);
+    }
+
+    bool has_members_in_order(int o) const {
+        i64 stride = operand(o).bytes;
+        for (int m = 0; m < operand(o).member_rank; stride *= operand(o).member_axes[m++].position) {
+            if (member_stride(o, m) != stride) return false;
+        }
+        return true;
+    }
+
     // Of its first element, or of where that would be.
     i64 address(int o) const {
         const Operand& each = operand(o);
@@ -146,7 +158,7 @@ public:
             const Operand& each = operand(o);
             mix(each.role == Role::index ? starts[each.view] : is_accessed(o) ? address(o) & 127 : -1);
             if (!is_accessed(o)) continue;
-            if (each.members > 1) mix(binding->stride(each.source, each.member_axis));
+            for (int m = 0; m < each.member_rank; ++m) mix(member_stride(o, m));
             std::for_each(each.subscripts, each.subscripts + each.subscript_count,
                           [&](const Subscript& subscript) {
                               mix(binding->stride(each.source, subscript.axis)),

@@ -15,12 +15,12 @@ public:
         const Operand& operand = loops.operand(window.operand);
         is_load = operand.role == Role::load;
         rank = 1, gap = 0, origin = 0, first_cell = 0;
-        std::fill_n(pitches, max_tiled_loops + 1, 0);
+        std::fill_n(pitches, members + max_member_rank, 0);
         dimensions[0] = {-1, operand.bytes, 1, 0, 0, operand.bytes, 1, 1};
         dimensions[1] = dimensions[2] = {-1, 1, 1, 0, 0, 1, 0, 0};
         burst = operand.bytes;
 
-        Extent sorted[max_tiled_loops + 1];
+        Extent sorted[members + max_member_rank];
         int count = 0;
         const auto insert = [&](const Extent& extent) {
             int at = count++;
@@ -37,10 +37,10 @@ public:
             insert({l, tile[l] + along.before + along.after, stride, along.low + along.before,
                     along.high + along.before, tile[l] < loops.extent(l), along.before});
         }
-        if (operand.members > 1) {
-            const i64 stride = loops.binding->stride(operand.source, operand.member_axis) * operand.bytes;
+        for (int m = 0; m < operand.member_rank; ++m) {
+            const i64 stride = loops.member_stride(window.operand, m), extent = operand.member_axes[m].position;
             if (std::abs(stride) > INT32_MAX) return false;
-            insert({members, operand.members, stride, 0, operand.members, false, 0});
+            insert({members + m, int(extent), stride, 0, extent, false, 0});
         }
         return std::all_of(sorted, sorted + count, [&](const Extent& each) { return add(each); });
     }
@@ -54,7 +54,7 @@ public:
     }
     int lines() const { return cells(1) * cells(2); }
 
-    static constexpr int members = max_tiled_loops;  // Stands for a loop.
+    static constexpr int members = max_tiled_loops;  // From here on, their axes stand for loops.
 
     struct Dimension {
         int loop;  // The one along which the tile's position decides what exists, or -1.
@@ -63,7 +63,7 @@ public:
         int pitch;
     } dimensions[3];
     int rank, gap;
-    int pitches[max_tiled_loops + 1];  // In shared memory, by loop.
+    int pitches[members + max_member_rank];  // In shared memory, by loop.
     int first_cell;                    // Where the window's first operand has its first element of the tile.
     i64 origin;                        // From that element's address to the patch's.
     i64 burst;                         // The bytes that lie together in the GPU's memory.

@@ -197,8 +197,7 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
     if (operand.motion == Motion::none) return step == 0 ? Obstacle() : elsewhere;
     if (operand.may_broadcast && step == 0) return {};
     const i64 group = operand.members * operand.bytes, is_reversed = operand.motion == Motion::reversed;
-    if (step != (is_reversed ? -group : group * operand.tap_step) ||
-        (operand.members > 1 && loops.binding->stride(operand.source, operand.member_axis) != 1))
+    if (step != (is_reversed ? -group : group * operand.tap_step) || !loops.has_members_in_order(o))
         return {"is not contiguous along the fastest dimension", o};
     return hinders_alignment(loops, o, along, vector_bytes(operand, width * operand.tap_step),
                              -(is_reversed * (width - 1) + operand.shift) * group);
@@ -237,9 +236,7 @@ inline void find_access(const Loops& loops, Schedule& schedule) {
         if (!loops.is_accessed(o) || !schedule.is_chunked(operand)) continue;
         const int along = schedule.along;
         const i64 step = wrapping_product(loops.stride(operand.view, along), schedule.step_scale());
-        const bool is_run =
-            step == operand.members * operand.bytes &&
-            (operand.members == 1 || loops.binding->stride(operand.source, operand.member_axis) == 1);
+        const bool is_run = step == operand.members * operand.bytes && loops.has_members_in_order(o);
         const Access own = step == 0               ? Access::single
                            : schedule.is_aligned() ? Access::vector
                            : !is_run               ? Access::each

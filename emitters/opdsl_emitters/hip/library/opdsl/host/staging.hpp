@@ -60,7 +60,9 @@ public:
         for (int l = 0; l < loops.rank; ++l) found += shifts[l] * tile.patches[w].pitches[l];
         return found;
     }
-    i64 member_pitch(int o) const { return tile.patches[windows.window_of[o]].pitches[PatchLayout::members]; }
+    i64 member_pitch(int o, int m) const {
+        return tile.patches[windows.window_of[o]].pitches[PatchLayout::members + m];
+    }
 
     void write(Words<u32>& words, const i64* origins) const {
         const TileDigits digits(tile, schedule);

@@ -1,0 +1,45 @@
+"""Slices along several short axes that lie side by side, and so are moved as one."""
+
+import pytest
+
+from opdsl.verify.memory import lay_out
+from tests.hip.machines import case_of, simulated
+from tests.hip.test_random import SCALE
+from tests.support.random_cases import random_cases
+from tests.support.random_ops import model_of
+
+OPS = model_of("""
+op hadamard(x: bf16[m, (g, a: 2, b: 2, c: 2)]) -> (out: bf16[m, (g, a, b, c)]) {
+    let p = x[c = 0] + x[c = 1] * (1 - 2 * index(c))
+    let q = p[b = 0] + p[b = 1] * (1 - 2 * index(b))
+    out = q[a = 0] + q[a = 1] * (1 - 2 * index(a))
+}
+op product(x: i32[t, i: 2, k: 3], y: i32[t, k, j: 4]) -> (out: i32[t, i, j]) { out = sum(x * y, k) }
+op corners(x: u8[m, n, i: 3, one: 1, j: 2]) -> (out: u8[m, n, j, i]) {
+    out = x[one = 0] - amax(x[one = 0], (i, j)) + amin(x[one = 0, i = 2, j = 1], n)
+}
+""")
+
+
+@pytest.mark.parametrize(
+    ("name", "tensors", "is_aligned"),
+    [
+        ("hadamard", {"x": (5, 64)}, True),
+        ("product", {"x": (40, 2, 3), "y": (40, 3, 4)}, True),
+        ("product", {"x": (40, 2, 3), "y": lay_out((40, 3, 4), order=[0, 2, 1])}, False),
+        ("product", {"x": lay_out((40, 2, 3), padding={2: 1}), "y": (40, 3, 4)}, False),
+    ],
+)
+def test_they_share_vectors_if_they_are_in_order(machine, name, tensors, is_aligned):
+    plan = machine.check(case_of(OPS.op(name), "", **tensors))
+    assert ("kernel: aligned" in plan and "one element at a time" not in plan) == is_aligned, plan
+
+
+@pytest.mark.parametrize("op", OPS.ops, ids=lambda op: op.name)
+def test_random_layouts(op):
+    plans = ""
+    for number, case in enumerate(random_cases(op, 0, 40 * SCALE, elements=150)):
+        machine = simulated(64 if number % 2 else 32)
+        with machine.drawing_schedules(1 + number):
+            plans += machine.check(case)
+    assert "kernel: staged" in plans
