@@ -17,6 +17,7 @@ from opdsl_emitters.hip.targets.counting import SECTOR_BYTES, WORKSPACE, Kind
 from opdsl_emitters.hip.targets.planning import Planner
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.plans import compiled_kernels, launch_count
+from tests.support.random_ops import model_of
 
 GPUS = {"MI300X": (SimulatedGpu(304, 64 << 10), 64), "H200": (SimulatedGpu(132, 227 << 10), 32)}
 MOST_KERNELS_PER_LAUNCH = 8
@@ -115,7 +116,8 @@ def test_traffic_of_a_survey_body(name):
 
 @pytest.mark.parametrize("rows", [1, 9, 4096])
 def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
-    op = next(each.op for each in cases_of("survey") if each.op_name == "concatenate")
+    (op,) = model_of("""op f(x: f32[m, a], y: f32[m, b]) -> (out: f32[m, n: size(a) + size(b)]) {
+        out[n = index(a)] = x  out[n = size(a) + index(b)] = -y }""").ops
     length = 1 << 22 if rows < 132 else 4096
     half = TensorLayout(DType.F32, (rows, length), (length, 1))
     plan = planner("H200").explain(bind(op, planner("H200"), (half, half), {}))
