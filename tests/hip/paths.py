@@ -36,6 +36,10 @@ MORE_OPS = (
         out = x[w = index(w) - 2] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
     }
     op shuffle(x: f16[m, n], order: i32[k]) -> (out: f16[k, n]) { out = x[m = order] }
+    op turn_and_peak(x: f16[m, n]) -> (out: f16[n, m], peak: f32[]) {
+        out = x
+        peak = amax(x, (m, n))
+    }
     op margins(x: i16[m, n]) -> (rows: i32[m], columns: i64[n]) {
         rows = sum(x, n)
         columns = sum(cast(x, i64), m)
@@ -145,6 +149,7 @@ CALLS = {
         [{"x": x, "order": (40,)} for x in [(30, 64), turned(30, 64), turned(70, 9), shifted(9, 35)]],
     ),
     "margins": ("", _each("x", [(300, 3), (50, 64), turned(40, 300), turned(200, 7), turned(4, 3000)])),
+    "turn_and_peak": ("", _each("x", [(64, 128), (70, 33), turned(40, 96), (1, 300)])),
     "gated_recurrence": (
         "bf16",
         [{"gate": x, "x": x} for x in [(2, 40, 64), (1, 900, 8), turned(2, 301, 3)]],

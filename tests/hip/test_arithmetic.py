@@ -189,6 +189,18 @@ def test_quantising_by_any_divisor_is_exact(machine):
     assert_matches_reference(machine, op, x, s, zero)
 
 
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_powers_that_need_no_library(machine, dtype):
+    op = op_of(f"op raised(x: {dtype}[n], by: {dtype}[m]) -> (out: {dtype}[m, n]) {{ out = x ** by }}")
+    kind = np.dtype(f"f{int(dtype[1:]) // 8}")
+    limits = np.finfo(kind)
+    sizes = [0, limits.smallest_subnormal, limits.tiny, 1e-14, 0.3, 1, 9, 5e12, limits.max, np.inf, np.nan]
+    x, by = np.array([*sizes, *(-each for each in sizes)], kind), np.array([2, 3, 4, -1, 0.5, -0.5], kind)
+    (found,), expected = results_on(machine, op, x, by), function_for(op, ReferenceTarget())(x, by)
+    np.testing.assert_allclose(found, expected, rtol=4 * limits.eps, atol=2 * limits.smallest_subnormal)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
 def test_zero_divided_by_anything(machine):
     op = op_of("op ratio(x: f32[n], y: f32[n]) -> (out: f32[n]) { out = x / y }")
     y = np.float32([0, 1e-45, 1e-38, 1, 3.4e38, np.inf, np.nan])

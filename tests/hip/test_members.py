@@ -14,7 +14,9 @@ op hadamard(x: bf16[m, (g, a: 2, b: 2, c: 2)]) -> (out: bf16[m, (g, a, b, c)]) {
     let q = p[b = 0] + p[b = 1] * (1 - 2 * index(b))
     out = q[a = 0] + q[a = 1] * (1 - 2 * index(a))
 }
-op product(x: i32[..., i: 2, k: 3], y: i32[..., k, j: 4]) -> (out: i32[..., i, j]) { out = sum(x * y, k) }
+op product(x: i32[..., i: 2, k: 3], y: i32[..., k, j: 4]) -> (out: i32[..., i, j]) {
+    out = sum(x * y, k) - amax(x, (i, k))
+}
 op corners(x: u8[m, n, i: 3, one: 1, j: 2]) -> (out: u8[m, n, j, i]) {
     out = x[one = 0] - amax(x[one = 0], (i, j)) + amin(x[one = 0, i = 2, j = 1], n)
 }

@@ -37,6 +37,7 @@ STAGED_TRAITS = {
     "sum_rows": [SHORT, SPLIT],
     "norm_gradient": [SHORT, SPLIT, "a row is kept"],
     "margins": [SHORT, SPLIT],
+    "turn_and_peak": [SPLIT],
     "running_sum": [SHORT, SPLIT, "spans waves", "within a wave"],
     "running_sum_backward": [SHORT, SPLIT, "within a wave"],
 }

@@ -19,9 +19,9 @@ from opdsl_emitters.hip.work import work_of
 _MOST_MINOR_ELEMENTS = 32
 
 
-def _has_two_strides(item: k.Step | k.Store) -> bool:
-    """Only two such operands can disagree on the fastest loop, which is when a map needs tiles."""
-    if not isinstance(item, k.Load | k.Gather | k.Store):
+def _has_two_strides(operand: Operand) -> bool:
+    """Only two such operands can disagree on the fastest loop, which is when a stage needs tiles."""
+    if not isinstance(item := operand.origin, k.Load | k.Gather | k.Store):
         return False
     return len(item.axes) > 1 or LEADING in item.axes
 
@@ -62,9 +62,9 @@ class StageWriter:
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
         staged = ["staged"] * (fits_tiles(self.operands) and not is_seldom)
+        may_transpose = sum(map(_has_two_strides, self.operands.inputs + self.operands.outputs)) > 1
         if not rows:
-            origins = (each.origin for each in self.operands.inputs + self.operands.outputs)
-            return ["flexible", *aligned, *staged * (sum(map(_has_two_strides, origins)) > 1)]
+            return ["flexible", *aligned, *staged * may_transpose]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
         aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))
@@ -83,7 +83,7 @@ class StageWriter:
             *flexible[1:],
             *resident,
             *["ragged"] * (reduces and bool(stage.outer)),
-            *staged * (rows.collective in ("reduces", "scans") and bool(stage.outer)),
+            *staged * (rows.collective in ("reduces", "scans") and (bool(stage.outer) or may_transpose)),
         ]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:

@@ -3,7 +3,6 @@
 The aligned kernels are compiled for that. The runtime takes them whenever a call bears it out.
 """
 
-import itertools
 import math
 from collections import Counter
 from enum import StrEnum
@@ -55,16 +54,11 @@ def axes_to_unroll(op: Op) -> set[str]:
     written = {axis for tensor in op.written for axis in tensor.shape.axes}
     reduced = {axis for each in values if isinstance(each.node, nodes.Reduce) for axis in each.node.over}
     short = {axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED}
-    trailing = {
-        axis
-        for each in op.tensors
-        for axis in itertools.takewhile(short.__contains__, each.shape.axes[:0:-1])
-    }
     counted = {each.node.axis for each in values if isinstance(each.node, nodes.Index)}
     gathers = (each.node for each in values if isinstance(each.node, nodes.Load | nodes.Gather))
     moving = (values[at].axes for node in gathers for axis, at in node.gathered if axis in innermost)
     windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
-    return (short - written) | (short & reduced) | trailing | (windows & reduced)
+    return (short - written) | (short & (innermost | reduced)) | (windows & reduced)
 
 
 class Vectors:

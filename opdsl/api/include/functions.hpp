@@ -138,7 +138,16 @@ template <class T> OPDSL_DEVICE T remainder(T a, Divisor b) { return b.divide(a)
 
 template <class T> OPDSL_DEVICE T power(T base, T exponent) {
     if constexpr (is_float<T>) {
-        return rounded(exponent == 2 ? base * base : libm::pow(base, exponent));
+        // The library takes about a hundred instructions. The exponent is mostly one of these constants.
+        if (exponent == 2) return multiply(base, base);
+        if (exponent == 3) return multiply(base * base, base);
+        if (exponent == 4) return multiply(base * base, base * base);
+        if (exponent == -1) return divide(T(1), base);
+        // Unlike a root, a power takes -0 and -inf as it takes their sizes.
+        const T size = base == 0 || base == -infinity<T>() ? libm::fabs(base) : base;
+        if (exponent == T(0.5)) return sqrt(size);
+        if (exponent == T(-0.5)) return rsqrt(size);
+        return rounded(libm::pow(base, exponent));
     } else {
         if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
         T result = 1;
