@@ -39,15 +39,16 @@ def as_value(
 
 
 def scatter(graph: Graph, target: k.Access, write: Write, *, holds_zeros: bool = False) -> None:
+    # Only a scan keeps totals that are wider than the target's.
+    has_own_type = write.value.dtype is target.dtype.compute
+    atomic = (DType.I32, DType.I64) + (DType.F32, DType.F64) * graph.adds_in_order
     if not write.adds:
         graph.write(target.tensor, write.positions, write.value)
     elif _is_injective(graph, write, sources := write.sources(target)):
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD)
-    elif write.value.dtype is not target.dtype.compute:
-        _add_sorted(graph, target, write, in_order(graph.op, sources))  # Only a scan keeps the wider totals.
-    elif target.dtype in (DType.I32, DType.I64) + (DType.F32, DType.F64) * graph.adds_in_order:
+    elif has_own_type and target.dtype in atomic:
         graph.write(target.tensor, write.positions, write.value, k.Update.ADD_ATOMICALLY)
-    elif graph.fuse:
+    elif has_own_type and graph.fuse:
         _add_by_key(graph, target, write, sources, k.Update.REPLACE if holds_zeros else k.Update.ADD)
     else:
         _add_sorted(graph, target, write, in_order(graph.op, sources))

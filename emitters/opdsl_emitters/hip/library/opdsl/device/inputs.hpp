@@ -21,7 +21,9 @@ struct Table {
     Subscripted<Count, Word> subscripts;
 
     template <class... Positions>
-    OPDSL_DEVICE bool has(Positions... positions) const { return exists & subscripts.has(positions...); }
+    OPDSL_DEVICE bool has(Positions... positions) const {
+        return exists & subscripts.template has<decltype((positions + ... + 0))>({positions...});
+    }
     OPDSL_DEVICE char* address(const i64 (&positions)[Count]) const { return subscripts.address(start, positions); }
 
     // As a row keeps it, whatever the kernel.

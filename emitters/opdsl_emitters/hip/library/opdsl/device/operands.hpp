@@ -74,18 +74,12 @@ template <int Count, class Word>
 struct Subscripted {
     Signed<Word> extents[Count], strides[Count];
 
-    // Those of 32 bits need no test of their upper halves.
-    template <class... Positions>
-    OPDSL_DEVICE bool has(Positions... positions) const {
-        int i = 0;
-        bool is_inside = true;
-        ((is_inside &= Choose<sizeof(Positions) == 8, u64, Word>(positions) < Word(extents[i++])), ...);
-        return is_inside;
-    }
-    OPDSL_DEVICE bool has_all(const i64 (&positions)[Count]) const {
+    template <class Position>
+    OPDSL_DEVICE bool has(const Position (&positions)[Count]) const {
+        using Compared = Choose<sizeof(Position) == 8, u64, Word>;
         bool is_inside = true;
         OPDSL_UNROLL
-        for (int i = 0; i < Count; ++i) is_inside &= u64(positions[i]) < Word(extents[i]);
+        for (int i = 0; i < Count; ++i) is_inside &= Compared(positions[i]) < Word(extents[i]);
         return is_inside;
     }
 

@@ -72,7 +72,7 @@ private:
         if constexpr (Where::computed > 0) {
             const auto subscripts = Where::template subscripts<C>(arguments);
             const auto& positions = values[element].positions;
-            if (exists & subscripts.has_all(positions)) visit(subscripts.address(at, positions));
+            if (exists & subscripts.has(positions)) visit(subscripts.address(at, positions));
         } else if (exists) {
             visit(at);
         }

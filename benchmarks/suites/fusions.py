@@ -1,0 +1,82 @@
+"""Ops that are bound by their instructions sooner than by memory. The peers compute in f32."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch.nn import functional
+
+from benchmarks.suites import Selection
+from benchmarks.suites.case import F32, HERE, Case, Suite, computed_in, rand, shaped
+
+_suite = Suite(HERE / "fusions.opdsl")
+add, peer = _suite.add, _suite.peer
+
+
+def cases(selection: Selection) -> Iterator[Case]:
+    for case in _suite.cases(selection):
+        yield replace(case, peer=computed_in(F32, case.peer, case.op, case.instance()))
+
+
+def _taps(x, w, before, step=1):
+    padded = functional.pad(x, (before, w.shape[1] - 1 - before))
+    return sum(padded[..., k : k + x.shape[2] : step] * w[:, k, None] for k in range(w.shape[1]))
+
+
+def _scaled(x, dimension):
+    scale = x.abs().amax(dimension, keepdim=True) / 448
+    return x / scale, scale.squeeze(dimension)
+
+
+_SEQUENCES, _IMAGES, _SCORES = (..., 256, 4096), (..., 64, 112, 112), (..., 16, 512, 512)
+
+add("pool", lambda x: functional.max_pool2d(functional.pad(x, (1,) * 4), 3, 2), 32, shaped(_IMAGES), tiny=1)
+add("strided_conv", lambda x, w: _taps(x, w, 2, 2), 32, shaped(_SEQUENCES, (256, 5)), tiny=1)
+add("upsample", lambda x: functional.interpolate(x, scale_factor=2), 16, shaped(_IMAGES), tiny=1)
+add("bilinear", lambda x: functional.interpolate(x, None, 2, "bilinear"), 16, shaped(_IMAGES), tiny=1)
+add("edge_pad", lambda x: functional.pad(x, (1,) * 4, "replicate"), 32, shaped(_IMAGES), tiny=1)
+add("cubic_gelu", lambda x: functional.gelu(x, approximate="tanh"), 8192, shaped((..., 4096)))
+add("transpose_and_peak", lambda x: (x, x.t(), x.abs().amax()), 8192, shaped((..., 4096)))
+add("keep_eight", lambda x: torch.where(x >= x.topk(8).values[:, -1:], x, 0), 1 << 17, shaped((..., 128)))
+
+
+@peer("conv_backward", 32, shaped(_SEQUENCES, _SEQUENCES, (256, 4)), tiny=1)
+def _(grad, x, w):
+    return torch.func.vjp(lambda x, w: functional.silu(_taps(x, w, 3)), x, w)[1](grad)
+
+
+@peer("depthwise", 32, shaped(_IMAGES, (64, 5, 5)), tiny=1)
+def _(x, k):
+    return functional.conv2d(x, k[:, None], padding=2, groups=len(k))
+
+
+@peer("alibi_softmax", 8, lambda b: (*shaped(_SCORES)(b), rand(16, dtype=F32).abs()), tiny=1)
+def _(x, slope):
+    places = torch.arange(x.shape[-1], device=x.device)
+    ahead = places - places[:, None]
+    return torch.where(ahead <= 0, x + slope[:, None, None] * ahead, -torch.inf).softmax(-1)
+
+
+@peer("capped_softmax", 8, lambda b: (*shaped(_SCORES)(b), rand(b, 512) > -1), tiny=1)
+def _(x, keep):
+    return torch.where(keep[:, None, None], 50 * (x / 50).tanh(), -torch.inf).softmax(-1)
+
+
+@peer("silu_quantize", 2048, shaped((..., 28672)))
+def _(x):
+    gate, up = x.chunk(2, 1)
+    return _scaled(functional.silu(gate) * up, 1)
+
+
+@peer("quantize_both_ways", 8192, shaped((..., 4096)), tiny=32)
+def _(x):
+    (q, s), (qt, st) = (_scaled(each.unflatten(1, (-1, 32)), 2) for each in (x, x.t()))
+    return q.flatten(1), s, qt.flatten(1), st
+
+
+@peer("hadamard", 8192, shaped((..., 2048)))
+def _(x):
+    for width in (1, 2, 4):
+        first, second = x.unflatten(1, (-1, 2, width)).unbind(2)
+        x = torch.stack([first + second, first - second], 2).flatten(1)
+    return x
