@@ -20,6 +20,7 @@ _MOST_TERMS = 16
 """That are written out for one element."""
 _MOST_COMPARED = 8
 """So many positions are sooner compared with each element than sorted."""
+_MOST_TAME_STEPS = 16
 
 
 @frozen
@@ -230,4 +231,4 @@ def _may_wrap(position: k.Step) -> bool:
         return step.dtype is DType.I32 or isinstance(step, k.Index | k.Size | k.Cast)
 
     steps = {position, *reached([position])}
-    return len(steps) > _MOST_TERMS or not all(map(is_tame, steps))
+    return len(steps) > _MOST_TAME_STEPS or not all(map(is_tame, steps))

@@ -201,6 +201,17 @@ def test_powers_that_need_no_library(machine, dtype):
     assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
+def test_a_signalling_nan_counts_as_any_other(machine):
+    op = op_of("""op f(x: f32[m, n], k: i32[m], zero: f32[]) -> (least: f32[m], ones: f32[m, n]) {
+        least = cutoff(x, 1, n, k)
+        ones = x ** zero
+    }""")
+    x = np.tile(np.float32([9, 8, 0, 1, 2, 3, 4, 5]), (8, 1))
+    np.fill_diagonal(x.view(np.uint32), 0x7F800001)
+    with np.errstate(invalid="ignore"):
+        assert_matches_reference(machine, op, x, np.arange(8, dtype=np.int32), np.zeros((), np.float32))
+
+
 def test_zero_divided_by_anything(machine):
     op = op_of("op ratio(x: f32[n], y: f32[n]) -> (out: f32[n]) { out = x / y }")
     y = np.float32([0, 1e-45, 1e-38, 1, 3.4e38, np.inf, np.nan])

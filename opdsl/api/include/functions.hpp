@@ -147,6 +147,7 @@ template <class T> OPDSL_DEVICE T power(T base, T exponent) {
         const T size = base == 0 || base == -infinity<T>() ? libm::fabs(base) : base;
         if (exponent == T(0.5)) return sqrt(size);
         if (exponent == T(-0.5)) return rsqrt(size);
+        if (exponent == 0 || base == 1) return 1;  // glibc would pass on a signalling NaN.
         return rounded(libm::pow(base, exponent));
     } else {
         if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;

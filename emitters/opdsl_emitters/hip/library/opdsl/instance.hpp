@@ -35,6 +35,8 @@ struct Subscript {
     int view = 0, formula = 0;
 };
 
+struct MemberExtent { int axis, extent; };
+
 struct Operand {
     const char* name;
     Role role;
@@ -44,7 +46,7 @@ struct Operand {
     int argument;  // Where its own arguments start: see `operands.hpp`.
     int bytes;
     int members;  // Slices that are declared side by side, and so share their vectors.
-    const Subscript* member_axes;  // The innermost first, each with its extent as its position.
+    const MemberExtent* member_axes;  // The innermost first.
     int member_rank;
     Motion motion;
     Update update;

@@ -13,7 +13,7 @@ class Bisection {
 public:
     using K = Key<T>;
 
-    // Each round gets the same terms. The first puts those that are missing below any pivot.
+    // Each round gets the same terms. The first overwrites those that are missing or NaN, to lie below any pivot.
     template <bool IsFirst, int Count, class M>
     OPDSL_DEVICE void add(Weighted<T, W> (&terms)[Count], [[maybe_unused]] M mask) {
         OPDSL_UNROLL
@@ -21,7 +21,11 @@ public:
             T& value = terms[i].value;
             const bool is_above = (!IsFirst || mask.has(i)) && value >= pivot;
             if (is_above) mass = opdsl::add(mass, terms[i].weight), above = lesser(above, value);
-            if constexpr (IsFirst) total = terms[0].total, note(value = mask.has(i) ? value : bottom());
+            if constexpr (IsFirst) {
+                total = terms[0].total;
+                if (mask.has(i)) note(value);
+                value = is_above ? value : bottom();
+            }
             if (IsFirst || !is_above) below = greater(below, value);
         }
     }
@@ -39,7 +43,8 @@ public:
             if (!is_reached) high = low = found & has_nan ? ~K(0) : low;
         } else {
             const K nearest = greatest(is_enough ? ~key_of_number(above) : key_of_number(below));
-            if (low < high) is_enough ? low = ~nearest : high = nearest;
+            if (low < high && is_enough) low = ~nearest;
+            else if (low < high) high = nearest;
         }
         pivot = value_of<T>(high - (high - low) / 2);
         mass = 0, above = Choosing<T, false>::identity(), below = bottom();
@@ -67,7 +72,7 @@ private:
         }
     }
 
-    // These two pass over a NaN.
+    // They meet no NaN, and so need not take AMD's several instructions for `min` and `max`.
     OPDSL_DEVICE static T lesser(T a, T b) {
         if constexpr (is_float<T>) return libm::fmin(a, b);
         else return min(a, b);

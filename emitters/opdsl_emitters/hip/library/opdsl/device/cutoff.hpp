@@ -3,7 +3,8 @@
 // The answer is mostly among a row's largest elements, so the first sweep only lists those above a bar that a
 // sample suggests, and the histograms are of that list. If it overflows or weighs too little, a second sweep
 // weighs the whole row, and later ones what is left in the range, until that fits in the list. The sums are
-// exact, so the answer does not depend on the way. A short row needs none of this: see `bisection.hpp`.
+// exact, so the answer does not depend on the way through these. A short row takes `bisection.hpp` instead, whose
+// sums round.
 #pragma once
 
 #include "bisection.hpp"

@@ -9,6 +9,10 @@ template <class... Subscripts> constexpr Subscript subscripts_of[] = {Subscripts
 template <class... Subscripts>
 constexpr const Subscript* describe_subscripts(List<Subscripts...>) { return subscripts_of<Subscripts...>; }
 
+template <class... Axes> constexpr MemberExtent member_extents[] = {{Axes::axis, Axes::extent}..., {}};
+template <class... Axes>
+constexpr const MemberExtent* describe_members(List<Axes...>) { return member_extents<Axes...>; }
+
 template <class O>
 constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
     Operand operand = {};
@@ -16,7 +20,7 @@ constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
     operand.axes = O::axes, operand.view = O::view, operand.argument = O::argument;
     operand.bytes = sizeof(typename O::Element);
     operand.members = O::members, operand.member_rank = O::MemberAxes::size;
-    operand.member_axes = describe_subscripts(typename O::MemberAxes{});
+    operand.member_axes = describe_members(typename O::MemberAxes{});
     operand.motion = O::motion, operand.update = O::update;
     operand.is_per_element = is_per_element, operand.positions_vary = O::positions_vary;
     operand.may_broadcast = O::may_broadcast, operand.is_sum = is_sum;

@@ -16,10 +16,12 @@ template <AxisSet Axis, i64 Position = 0>
 struct Fixed {
     static constexpr Subscript description = {Subscript::fixed, axis_number(Axis), Position};
     static constexpr int kind = Subscript::fixed, view = 0;
-    static constexpr i64 position = Position;
 };
 
-template <AxisSet Axis, int Extent> using MemberAxis = Fixed<Axis, Extent>;
+template <AxisSet Axis, int Extent>
+struct MemberAxis {
+    static constexpr int axis = axis_number(Axis), extent = Extent;
+};
 
 template <AxisSet Axis, AxisSet Along, int View, int Formula>
 struct Affine {
@@ -179,7 +181,7 @@ private:
     OPDSL_DEVICE static i64 distance_of([[maybe_unused]] int member, [[maybe_unused]] const Argument* stride,
                                         List<Axes...>) {
         i64 bytes = 0;
-        ((bytes += member % int(Axes::position) * stride++->number, member /= int(Axes::position)), ...);
+        ((bytes += member % Axes::extent * stride++->number, member /= Axes::extent), ...);
         return bytes;
     }
 

@@ -63,7 +63,7 @@ public:
 
     bool has_members_in_order(int o) const {
         i64 stride = operand(o).bytes;
-        for (int m = 0; m < operand(o).member_rank; stride *= operand(o).member_axes[m++].position) {
+        for (int m = 0; m < operand(o).member_rank; stride *= operand(o).member_axes[m++].extent) {
             if (member_stride(o, m) != stride) return false;
         }
         return true;

@@ -38,9 +38,10 @@ public:
                     along.high + along.before, tile[l] < loops.extent(l), along.before});
         }
         for (int m = 0; m < operand.member_rank; ++m) {
-            const i64 stride = loops.member_stride(window.operand, m), extent = operand.member_axes[m].position;
+            const i64 stride = loops.member_stride(window.operand, m);
+            const int extent = operand.member_axes[m].extent;
             if (std::abs(stride) > INT32_MAX) return false;
-            insert({members + m, int(extent), stride, 0, extent, false, 0});
+            insert({members + m, extent, stride, 0, extent, false, 0});
         }
         return std::all_of(sorted, sorted + count, [&](const Extent& each) { return add(each); });
     }
