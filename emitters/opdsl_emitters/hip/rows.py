@@ -172,6 +172,8 @@ class RowsWriter:
         code.line(f"static constexpr opdsl::Collective collective = opdsl::Collective::{self.collective};")
         flags = {"stores_early": self.stores_early, "is_reversed": any(scan.reverse for scan in self.scans)}
         flags["may_sort"] = self.may_sort
+        weights = (fold.terms[1] for folds in self.passes for fold in folds if fold.function == "cutoff")
+        flags["only_counts"] = self.repeats and all(isinstance(each, k.Immediate) for each in weights)
         code.line(*(f"static constexpr bool {flag} = true;" for flag, holds in flags.items() if holds))
         states = (
             (_state(fold.function, fold.terms, len(fold.results)) for fold in each) for each in self.passes

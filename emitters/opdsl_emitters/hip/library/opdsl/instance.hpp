@@ -129,6 +129,7 @@ struct Stage {
     int pass_count;     // Chained reductions. A scan's totals and a selection count as one.
     int sweeps;         // Over a row that is not split.
     bool scans;         // One with a `cutoff` may too.
+    bool only_counts;   // Whether the weights of its `cutoff` are constant.
     bool stores_last;   // Whether elements are stored after the last pass.
     int state_bytes;    // What a workgroup leaves for the next launch, per row and pass.
     int key_bytes;      // For a selection,

@@ -80,7 +80,7 @@ Stage describe_stage() {
     stage.work = S::work, stage.row_work = S::row_work, stage.repeated_work = S::repeated_work;
     stage.short_axes = S::short_axes, stage.longest_extent = S::longest_extent;
     stage.anchor = S::anchor, stage.collective = S::collective;
-    stage.scans = K::scans;
+    stage.scans = K::scans, stage.only_counts = S::only_counts;
     stage.pass_count = K::Passes::size + K::scans;
     stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
     stage.state_bytes = state_bytes<S>;

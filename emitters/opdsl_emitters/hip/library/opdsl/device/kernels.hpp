@@ -9,6 +9,7 @@
 // An instance states all facts about its stages, whether or not the kernels of this pass ask for them.
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wunused-const-variable"
+#pragma clang diagnostic ignored "-Wpass-failed"  // Unrolling is only advice.
 #endif
 
 namespace opdsl {

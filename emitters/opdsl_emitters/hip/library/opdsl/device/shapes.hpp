@@ -18,6 +18,7 @@ struct StageDefaults {
     static constexpr bool stores_early = false;           // Whether it stores elements during the last pass.
     static constexpr bool is_minor = false;               // Whether it is a small part of its launch's work.
     static constexpr bool may_sort = false;               // Whether its selection may want more than a few.
+    static constexpr bool only_counts = false;            // Whether the weights of its `cutoff` are constant.
     static constexpr Collective collective = Collective::none;
     static constexpr Formulas formulas = nullptr;
     struct Row {};
@@ -163,8 +164,10 @@ struct Shape {
         const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
         const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
         const int sums = batch * width * (S::Sums::size + scans);
-        const int all_else = 24 + 12 * (has_rows && is_aligned && has_draws(typename S::Inputs{}));
-        return loads + next_row + places + states + sums + all_else;
+        const int of_draws = 12 * (is_aligned && has_draws(typename S::Inputs{}));
+        const int of_body = !has_rows ? 0 : of_draws + 40 * (S::work >= 96);
+        const int all_else = 24;
+        return loads + next_row + places + states + sums + of_body + all_else;
     }();
 
     // The compiler keeps to the registers that so many work-items can have.

@@ -31,11 +31,15 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
     return schedule.team < std::min(schedule.length, wanted) ? 0 : most_merged / std::max<i64>(1, wanted);
 }
 
-// A `cutoff` bisects a short row that its team has in registers.
-constexpr int longest_bisected = 4096;
+// A count mostly wants few elements, which histograms find sooner in all but the shortest rows.
+inline bool suits_bisection(const Loops& loops) {
+    return loops.count(Level::inner) <= (loops.stage->only_counts ? 1024 : 4096);
+}
+
+// A `cutoff` bisects such a row if its team has it in registers.
 inline void choose_cutoff(const Loops& loops, Schedule& schedule) {
     const i64 held = schedule.team * bisected_chunks(schedule.kernel->width, schedule.kernel->batch);
-    const bool is_held = schedule.length <= held && loops.count(Level::inner) <= longest_bisected;
+    const bool is_held = schedule.length <= held && suits_bisection(loops);
     schedule.short_row = is_held && schedule.variant != Variant::wide ? int(loops.count(Level::inner)) : 0;
 }
 
@@ -69,7 +73,7 @@ struct SelectionCost {
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
         if (loops.stage->collective == Collective::repeats)
-            schedule.short_row ? bisect(schedule) : weigh(chunks, loops.count(Level::inner));
+            schedule.short_row ? bisect(schedule) : weigh(chunks, suits_bisection(loops));
         else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
         else if (loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, double(schedule.turns()));
     }
@@ -84,11 +88,11 @@ private:
         latency = rounds * 2 * (std::log2(team) * exchange_latency + barrier_latency * (team > 32));
     }
 
-    void weigh(double chunks, i64 elements) {
+    void weigh(double chunks, bool is_short) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
         instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
         // Much of a short row may count. Its list then overflows, and its additions meet in a few bins.
-        instructions *= elements <= longest_bisected ? 12 : std::clamp(48 / team, 1.0, 12.0);
+        instructions *= is_short ? 12 : std::clamp(48 / team, 1.0, 12.0);
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + 8 * team) : 0;
     }
