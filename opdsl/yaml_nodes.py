@@ -107,8 +107,9 @@ def _misplaced_space(source: Source, text: str) -> Span | None:
     with contextlib.suppress(yaml.YAMLError):
         for token in yaml.scan(_ODD_SPACE.sub(" ", text), _LOADER):
             if isinstance(token, yaml.ScalarToken | yaml.StreamEndToken):
-                gaps.append((start, token.start_mark.index))
-                start = token.end_mark.index
+                scalar = _span(source, token.start_mark, token.end_mark)
+                gaps.append((start, scalar.start))
+                start = scalar.end
     found = (match for gap in gaps for match in _COMMENT_OR_ODD_SPACE.finditer(text, *gap) if match[1])
     return next((Span(source, *match.span()) for match in found), None)
 

@@ -114,6 +114,16 @@ def test_traffic_of_a_survey_body(name):
     assert statistics.geometric_mean(excesses) < 1 + 0.6 * BODIES[name]
 
 
+@pytest.mark.parametrize("shape", [(16, 1 << 20), (31, 268576), (96, 170176)])
+def test_a_work_item_of_a_split_scan_has_few_earlier_parts_to_read(shape):
+    op = next(each.op for each in cases_of("survey") if each.op_name == "cumsum_inner")
+    plan = planner("H200").explain(
+        bind(op, planner("H200"), (TensorLayout(DType.F32, shape, (1, shape[0])),), {})
+    )
+    team, parts = map(int, re.search(r"(\d+) work-items in each of (\d+)", plan).groups())
+    assert parts / team < 100, plan
+
+
 @pytest.mark.parametrize("rows", [1, 9, 4096])
 def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
     (op,) = model_of("""op f(x: f32[m, a], y: f32[m, b]) -> (out: f32[m, n: size(a) + size(b)]) {

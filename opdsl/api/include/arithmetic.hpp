@@ -104,9 +104,8 @@ OPDSL_DEVICE f64 divide(f64 a, f64 b) { return rounded(a / b); }
 OPDSL_DEVICE f32 divide(f32 a, f32 b) {
 #if OPDSL_PTX
     // A dividend of 0, as in masked data, would take the slow way through the division.
-    f32 quotient = a == 0 ? 0x1p-30f : a;
-    asm("div.rn.f32 %0, %0, %1;" : "+f"(quotient) : "f"(b));
-    return a == 0 ? __fmul_rn(a, quotient) : quotient;
+    const f32 quotient = __fdiv_rn(a == 0 ? 0x1p-30f : a, b);
+    return a == 0 ? __fmul_rn(a, quotient) : rounded(quotient);
 #else
     if constexpr (undoes_flushing) return rounded(f32(divide(f64(a), f64(b))));
     // It compiles to one f32 division, which -fno-hip-fp32-correctly-rounded-divide-sqrt does not reach.

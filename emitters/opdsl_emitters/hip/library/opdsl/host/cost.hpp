@@ -164,7 +164,11 @@ private:
                    visits_again = stage.sweeps > 1 || stage.stores_last;
         const int merges = merges_apart ? stage.pass_count - !visits_again : 0;
         const double left = rows * stage.pass_count * std::ceil(states() * stage.state_bytes / 32);
-        const double reads = (visits_again && !merges_apart ? schedule.parts : 1) / double(schedule.team);
+        // No launch merges the totals of a scan: each part goes through all those before it.
+        const double states_read = visits_again && !merges_apart ? schedule.parts
+                                   : stage.scans                 ? schedule.parts / 2.0
+                                                                 : 1;
+        const double reads = states_read / schedule.team;
         other_launches = (stage.pass_count + (schedule.candidates > 0) + merges) * rates.launch +
                          left * states() * blocks * schedule.teams() * rates.left_state / device.compute_units;
         other_launches += (merges + !visits_again) * double(divide_up(schedule.parts, 256)) * states() * weight() *
