@@ -20,19 +20,15 @@ def identifier(names: Namer, wanted: str) -> str:
 class Function(StepPrinter):
     """Collects parameters and statements, and then writes them as a static member function."""
 
-    def __init__(
-        self, operands: StageOperands, reciprocals: Mapping[k.Step, str], known: Mapping[k.Step, str]
-    ) -> None:
+    def __init__(self, operands: StageOperands, known: Mapping[k.Step, str]) -> None:
         super().__init__(operands.stage, CodeWriter(), Namer([*_RESERVED, *_TYPES]), known)
         self.operands = operands
         self.parameters: list[tuple[str, str]] = []
         self.type_parameters: list[str] = []
         self.callees: dict[k.Step, str] = {}
         """The steps that something passed in computes from their operands."""
-        self.reciprocals = reciprocals
-        """For some divisions, the type of the divisor's reciprocal."""
         self.inverses: dict[k.Step, str] = {}
-        """For some of those, the reciprocal itself."""
+        """For some divisions, the divisor's reciprocal, which is already computed."""
         self.carriers: dict[k.Step, str] = {}
         """The steps that go through something passed in, which may have them from an earlier sweep."""
 
@@ -100,9 +96,9 @@ class Function(StepPrinter):
             return C_OPERATORS.call(self.callees[step], *operands)
         if inverse_step := exact_inverse(step):
             return self.call("multiply", step.dtype, operands[0], super().expression(inverse_step, []))
-        if step in self.reciprocals:
+        if step in self.operands.reciprocals:
             # The compiler finds that the elements of a chunk have the same one.
-            inverse = self.inverses.get(step, f"{self.reciprocals[step]}::of({operands[1]})")
+            inverse = self.inverses.get(step, f"{self.operands.reciprocals[step]}::of({operands[1]})")
             return C_OPERATORS.call(f"{inverse}.times", operands[0])
         if isinstance(step, k.Apply) and step.operands[-1].dtype.is_integer:
             return self.of_integers(step, operands)

@@ -7,6 +7,7 @@ from attrs import define, evolve, field
 
 from opdsl.api import LEADING, DType, Namer, c_string, compute_type, stored_type
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.formulas import Formulas
 from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.positions import Positions, find_positions
@@ -97,6 +98,8 @@ class StageOperands:
         self.stage = stage = without_affine_positions(stage)
         self.axes = axes
         self.vectors = Vectors(kernel, stage)
+        self.reciprocals = reciprocals(stage, self.vectors)
+        """For some divisions, the type of the divisor's reciprocal."""
         self.formulas = Formulas(self.op, axes)
         self.temporaries = {each.name: each for each in kernel.temporaries}
         self.sources = [*(tensor.name for tensor in self.op.tensors), *self.temporaries]

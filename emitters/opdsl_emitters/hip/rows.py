@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from opdsl.api import CodeWriter, Expression, Fold, Namer, compute_type, reducers, stored_type
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function, identifier
 from opdsl_emitters.hip.operands import StageOperands
 from opdsl_emitters.hip.work import Carried, best_to_carry
@@ -70,10 +69,10 @@ class RowsWriter:
         wanted = self.selection and operands.op.constant_extent(self.selection.along)
         self.may_sort = bool(self.selection) and not 0 < (wanted or 0) <= _MOST_NEVER_SORTED
         self.repeats = any(fold.function == "cutoff" for folds in self.passes for fold in folds)
-        stored = (step for store in stage.stores if stage.varies(store) for step in store.operands)
+        stored = [step for store in stage.stores if stage.varies(store) for step in store.operands]
         waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
         self.stores_early = not (waits or self.scans or self.selection or self.repeats)
-        self.carried = self.choose_carried()
+        self.carried = self.choose_carried(stored)
         if self.carried:
             operands.carry(self.carried.step, self.carried.first_pass)
         self.inputs = [operand for operand in operands.inputs if operand.is_per_element]
@@ -82,7 +81,6 @@ class RowsWriter:
         self.members: list[str] = []
         self.kept: dict[k.Step, str] = {}
         self.tables: dict[k.Step, str] = {}
-        self.reciprocals = reciprocals(stage, operands.vectors)
         self.inverses: dict[k.Step, dict[str, str]] = {}
         """For a divisor, the member that holds each type of its reciprocal."""
         self.choose_members()
@@ -103,7 +101,7 @@ class RowsWriter:
     def sweeps(self) -> int:
         return len(self.passes) + (bool(self.outputs + self.sums) and not self.stores_early)
 
-    def choose_carried(self) -> Carried | None:
+    def choose_carried(self, stored: Sequence[k.Step]) -> Carried | None:
         """Only a resident kernel has the registers for it."""
         lies_along_rows = self.operands.vectors.axis in self.stage.inner
         if self.scans or self.repeats or self.sums or not (lies_along_rows and self.operands.has_room):
@@ -113,7 +111,6 @@ class RowsWriter:
             sweeps.append((number, [term for fold in folds for term in fold.terms]))
             # A row that is at hand goes through a softmax in two rounds.
             sweeps.append((number, [fold.terms[0] for fold in folds if "peak" in fold.results]))
-        stored = [step for store in self.stage.stores if self.stage.varies(store) for step in store.operands]
         if self.sweeps > len(self.passes) or self.selection:
             sweeps.append((len(self.passes), self.selection.operands if self.selection else stored))
         return best_to_carry(self.stage, sweeps) if self.sweeps + bool(self.selection) > 1 else None
@@ -144,7 +141,7 @@ class RowsWriter:
             if step in wanted and self.is_in_row(step):
                 name = spelled[step].variable if step in spelled else getattr(step, "function", "value")
                 self.kept[step] = self.member(compute_type(step.dtype), step.name or name)
-        for division, kind in self.reciprocals.items():
+        for division, kind in self.operands.reciprocals.items():
             divisor = division.operands[1]
             if division in self.depths and self.stage.varies(division) and divisor in self.kept:
                 members = self.inverses.setdefault(divisor, {})
@@ -154,9 +151,9 @@ class RowsWriter:
     def function(self, depth: int) -> Function:
         """One that runs when the values up to that depth are in the row."""
         known = {step: text for step, text in self.kept.items() if self.depths[step] <= depth}
-        function = Function(self.operands, self.reciprocals, known)
+        function = Function(self.operands, known)
         function.callees |= self.tables
-        for division, kind in self.reciprocals.items():
+        for division, kind in self.operands.reciprocals.items():
             if division.operands[1] in known and kind in self.inverses.get(division.operands[1], ()):
                 function.inverses[division] = self.inverses[division.operands[1]][kind]
         return function

@@ -2,7 +2,6 @@
 
 from opdsl.api import CodeWriter, compute_type
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
 from opdsl_emitters.hip.operands import StageOperands
 from opdsl_emitters.hip.vectors import Motion
@@ -32,7 +31,7 @@ class SortedScatterWriter:
         code.line("using RowInputs = opdsl::List<Keys>;", "using Outputs = opdsl::List<Target>;")
         code.call("using Inputs = opdsl::List<", (each.struct for each in self.inputs), ">;")
         self.operands.formulas.write(code)
-        terms = Function(self.operands, reciprocals(self.operands.stage, self.operands.vectors), {})
+        terms = Function(self.operands, {})
         terms.take(self.inputs)
         terms.give([(compute_type(self.store.value.dtype), "term", [self.store.value])])
         terms.write(code, "terms")

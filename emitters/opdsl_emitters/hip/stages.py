@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from opdsl.api import LEADING, CodeWriter, Launch
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.divisions import reciprocals
 from opdsl_emitters.hip.functions import Function
 from opdsl_emitters.hip.limits import check_limits, fits_tiles
 from opdsl_emitters.hip.naming import Axes
@@ -131,7 +130,7 @@ class StageWriter:
             if rows:
                 rows.write(code)
             else:
-                compute = Function(operands, reciprocals(self.stage, operands.vectors), {})
+                compute = Function(operands, {})
                 compute.take(operands.inputs)
                 compute.store(operands.outputs)
                 compute.write(code, "compute")

@@ -110,9 +110,8 @@ class Vectors:
 
     def fastest(self, item: Memory) -> tuple[str | None, Motion]:
         """The axis of the stage along which its elements are declared as neighbours, members aside."""
-        layout = [
-            axis for axis in self.layouts[item.access.tensor] if axis not in self.member_axes(item.access)
-        ]
+        members = self.member_axes(item.access)
+        layout = [axis for axis in self.layouts[item.access.tensor] if axis not in members]
         if layout and layout[-1] in item.access.axes:
             return layout[-1], Motion.VECTOR
         windows = {axis.name for axis in self.op.axes if axis.is_local}
