@@ -11,7 +11,7 @@ from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
 from opdsl.lower.reducers import Fold, reducers
 from opdsl.lower.saved_values import save_values
-from opdsl.lower.shared_sums import sum_in_two_steps
+from opdsl.lower.shared_reductions import reduce_in_two_steps
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
 from opdsl.lower.temporaries import Temporaries, reuse_temporaries
@@ -50,7 +50,7 @@ def lower(
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:
         steps, stores = save_values(steps, stores, temporaries)
-        phases = [Phase(*sum_across_rows(*sum_in_two_steps(op, steps, stores), temporaries))]
+        phases = [Phase(*sum_across_rows(*reduce_in_two_steps(op, steps, stores), temporaries))]
     stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
     if pack:
         stages = pack_tables(stages, temporaries)

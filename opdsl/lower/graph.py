@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -96,7 +95,7 @@ class Graph:
         return self.make(k.Reduce, terms[0].dtype, *terms, function=function, over=frozenset(over))
 
     def size(self, *axes: str) -> k.Step:
-        if 0 < (count := math.prod(self.op.constant_extent(axis) or 0 for axis in axes)) < 2**63:
+        if 0 < (count := self.op.constant_size(axes)) < 2**63:
             return self.immediate(count)
         return self.make(k.Size, DType.I64, of=axes)
 

@@ -108,7 +108,7 @@ def _short_axes(graph: Graph, axes: set[str], most: int) -> list[str]:
     """Constant ones with at most so many points between them, from the innermost on."""
     chosen: list[str] = []
     for axis in reversed(in_order(graph.op, axes)):
-        if 0 < math.prod(graph.op.constant_extent(each) or 0 for each in (*chosen, axis)) <= most:
+        if 0 < graph.op.constant_size((*chosen, axis)) <= most:
             chosen.append(axis)
     return chosen
 

@@ -5,8 +5,8 @@ them.
 """
 
 from opdsl.lower import kernel as k
-from opdsl.lower.rewriting import axes_of_users, preceded, rewrite
-from opdsl.lower.stages import Rows, rows_of
+from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
+from opdsl.lower.rows import Rows, awaited_collectives, rows_of
 from opdsl.lower.temporaries import Temporaries, in_order
 
 
@@ -48,6 +48,12 @@ def _needs_whole_row(step: k.Step) -> bool:
     return isinstance(step, k.Scan | k.TopK) or (isinstance(step, k.Reduce) and step.function == "cutoff")
 
 
+def _reads_each_term(total: k.Step) -> bool:
+    """A product of smaller tensors is read again for less than its partial sums would cost."""
+    loads = (each for each in reached([total]) if isinstance(each, k.Load | k.Gather))
+    return any(each.axes == total.operands[0].axes for each in loads)
+
+
 def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> dict[k.Step, Rows]:
     """Each sum that can be moved, and the rows that take it."""
     # A sum that comes back to the elements, as a mean does, needs a pass of its own before theirs.
@@ -58,18 +64,32 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
     sums = [step for step in rows if step.function == "sum" and users[step].isdisjoint(step.over)]
     # A sum of totals has few terms, and so no pass is worth saving.
     movable = [step for step in sums if not isinstance(step.operands[0], k.Reduce)]
+    awaited = awaited_collectives(steps)
+
+    def other_passes(step: k.Step, host: Rows) -> set[k.Step]:
+        """What it waits for from passes over the same elements, unless its host's own sweeps give that."""
+        return {
+            each
+            for each, own in awaited[step].items()
+            if own != host and host.domain in (first.domain for first in (own, *awaited[each].values()))
+        }
+
     order = in_order(temporaries.op, {axis for each in rows.values() for axis in each.domain})
     # A long row is cut into pieces that each keep their own sums, which these would not allow.
     whole = {rows_of(step) for step in steps if _needs_whole_row(step)}
     chosen: dict[k.Step, Rows] = {}
     across: dict[Rows, frozenset[str]] = {}
-    for step in movable:
-        for other, host in rows.items():
+    hosts = {
+        step: own for step, own in rows.items() if own not in whole and own.are_innermost(temporaries.op)
+    }
+    for step in filter(_reads_each_term, movable):
+        for other, host in hosts.items():
             # Of two sums that cross, that over the earlier axis moves.
             stays = other not in movable or min(map(order.index, other.over)) > min(
                 map(order.index, step.over)
             )
-            crosses = host.domain == rows[step].domain and step.over <= host.outer and host not in whole
-            if stays and crosses and other not in chosen and across.setdefault(host, step.over) == step.over:
+            crosses = host.domain == rows[step].domain and step.over <= host.outer
+            shares = stays and crosses and other_passes(step, host) <= other_passes(other, host)
+            if shares and other not in chosen and across.setdefault(host, step.over) == step.over:
                 chosen.setdefault(step, host)
     return chosen

@@ -1,11 +1,10 @@
 """Chooses pointwise values that are better kept in a temporary than computed where they are used."""
 
-import math
 from collections.abc import Callable
 
 from opdsl.lower import kernel as k
 from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
-from opdsl.lower.stages import rows_of
+from opdsl.lower.rows import rows_of
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
 from opdsl.model import DType, Op
 
@@ -59,7 +58,7 @@ def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> se
         if not any(step.axes.issubset(tensor.shape.axes) for tensor in op.tensors):
             return False  # Its table could be far larger than the call, as that of a Fourier transform is.
         others = used_along[step] - step.axes - within_rows
-        return math.prod(op.constant_extent(axis) or _FEWEST_REPEATS for axis in others) >= _FEWEST_REPEATS
+        return op.constant_size(others, _FEWEST_REPEATS) >= _FEWEST_REPEATS
 
     repeated = set(filter(is_repeated, slow))
     last = reached(stores, repeated) & repeated
@@ -105,6 +104,6 @@ def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
         return None
 
     tests = (test_of(step) for step in steps if isinstance(step, k.Scan))
-    # The rows of a cutoff are never split, so what the test waits for is better done in a later stage.
+    # A cutoff seldom splits its rows, so what the test waits for is better done in a later stage.
     unsplit = _following(steps, lambda step: isinstance(step, k.Reduce) and step.function == "cutoff")
     return {test for test in tests if test and test in feeding and test not in unsplit}

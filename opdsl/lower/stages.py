@@ -8,7 +8,6 @@ that could disturb a read of an input go last, where they can.
 import graphlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
 
 from attrs import define, evolve, field
 
@@ -17,34 +16,8 @@ from opdsl.lower.broadcasts import is_broadcast_sum
 from opdsl.lower.hazards import Hazards
 from opdsl.lower.means import sum_of_mean
 from opdsl.lower.rewriting import reached, rewrite
+from opdsl.lower.rows import Rows, rows_of
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
-
-
-class Rows(NamedTuple):
-    """How a stage divides its axes: a row for each point of `outer`, which runs along `inner`."""
-
-    outer: frozenset[str]
-    inner: frozenset[str] = frozenset()
-    owner: Hashable = None
-    """If set, the stage serves only this."""
-
-    @property
-    def domain(self) -> frozenset[str]:
-        return self.outer | self.inner
-
-
-def rows_of(step: k.Step) -> Rows | None:
-    """The rows over which a step is computed, if it takes a whole row."""
-    if type(step) is k.Apply:  # As most are.
-        return None
-    match sum_of_mean(step) or step:
-        case k.Reduce(over=over) as total:
-            return Rows(total.axes, over, step if is_broadcast_sum(step) else None)
-        case k.Scan(along=axis, reverse=reverse):
-            return Rows(step.axes - {axis}, frozenset([axis]), "backwards" if reverse else None)
-        case k.TopK(over=over, along=axis):
-            return Rows(step.axes - {axis}, over, step)
-    return None
 
 
 @define(eq=False)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import TypeAlias, assert_never
@@ -37,6 +36,8 @@ _COMBINE = {
     "any": "logical_or",
     "all": "logical_and",
 }
+_BEATS = {"argmax": "greater_equal", "argmin": "less_equal"}
+"""How an earlier term must compare with a later one."""
 
 
 def lower_body(graph: Graph, unroll: Collection[str]) -> None:
@@ -88,7 +89,7 @@ class _Lowering:
     def unroll(self, axes: tuple[str, ...]) -> list[dict[str, int]]:
         chosen: list[str] = []
         for axis in axes:
-            if axis in self.unrolled and math.prod(map(self.extent, [*chosen, axis])) <= _UNROLLED_COPIES:
+            if axis in self.unrolled and self.op.constant_size([*chosen, axis]) <= _UNROLLED_COPIES:
                 chosen.append(axis)
         positions = itertools.product(*(range(self.extent(axis)) for axis in chosen))
         return [dict(zip(chosen, each, strict=True)) for each in positions]
@@ -174,7 +175,7 @@ class _Lowering:
         match node := self.body.values[value].node:
             case nodes.Slice(operand, axis, position):
                 return [self.use(operand, fixed | {axis: position})]
-            case nodes.Reduce(function, (operand,), axes) if function in _COMBINE:
+            case nodes.Reduce(function, (operand,), axes) if self.is_unrolled(function, axes):
                 return [self.use(operand, fixed | part) for part in self.unroll(axes)]
             case nodes.Stored(tensor) if tensor in self.zeroed:
                 return [(each, ()) for write in self.writes_to(tensor, {}) for each in write.operands]
@@ -190,6 +191,10 @@ class _Lowering:
             case nodes.Reduce(over=axes) | nodes.TopK(over=axes):
                 fixed = without(axes)
         return [self.use(operand, fixed) for operand in nodes.operands_of(node)]
+
+    def is_unrolled(self, function: str, axes: tuple[str, ...]) -> bool:
+        """Whether a reduction takes its terms slice by slice. `argmax` does so along all its axes or none."""
+        return function in _COMBINE or (function in _BEATS and len(self.unroll(axes)[0]) == len(axes))
 
     def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Store]:
         writes = (write for write in self.body.writes if write.tensor == tensor)
@@ -289,9 +294,11 @@ class _Lowering:
 
     def reduce(self, node: nodes.Reduce, dtype: DType, terms: list[k.Step], *, is_centering: bool) -> k.Step:
         graph = self.graph
+        if node.function in _BEATS and self.is_unrolled(node.function, node.over):
+            return self.position_of_best(node.function, terms)
         if node.function not in _COMBINE:
             with graph.naming(None):
-                terms += [graph.index(*node.over)] * (node.function in ("argmax", "argmin"))
+                terms += [graph.index(*node.over)] * (node.function in _BEATS)
             return graph.make(k.Reduce, dtype, *terms, function=node.function, over=frozenset(node.over))
         if node.function != "mean":
             return self.fold(node.function, node, terms)
@@ -299,6 +306,21 @@ class _Lowering:
             total, count = self.fold("sum", node, terms), graph.cast(graph.size(*node.over), dtype)
             ends = [self.fold(function, node, terms) for function in ("amin", "amax") if is_centering]
         return exact_mean(graph, total, count, *ends) if is_centering else graph.apply("divide", total, count)
+
+    def position_of_best(self, function: str, terms: list[k.Step]) -> k.Step:
+        graph = self.graph
+        with graph.naming(None):
+            best, *others = (
+                graph.cast(each, DType.I32) if each.dtype is DType.BOOL else each for each in terms
+            )
+            position = graph.immediate(0)
+            for number, term in enumerate(others, 1):
+                stays = graph.compare(_BEATS[function], best, term)
+                if term.dtype.is_float:
+                    stays = graph.apply("logical_or", stays, graph.compare("not_equal", best, best))
+                best = graph.apply("where", stays, best, term)
+                position = graph.apply("where", stays, position, graph.immediate(number))
+        return position
 
     def fold(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
         graph, total = self.graph, parts[0]

@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from attrs import field, frozen
@@ -201,6 +202,10 @@ class Op:
 
     def constant_extent(self, axis: str) -> int | None:
         return self._constant_extents.get(axis)
+
+    def constant_size(self, axes: Iterable[str], otherwise: int = 0) -> int:
+        """The product of some extents, with `otherwise` for each that is no constant."""
+        return math.prod(self.constant_extent(axis) or otherwise for axis in axes)
 
     @functools.cached_property
     def _constant_extents(self) -> dict[str, int]:

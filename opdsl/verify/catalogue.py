@@ -33,7 +33,7 @@ _BROADCASTS = [(True, False, True), (True, True, False), (False, True, False), (
 def recipes(op: Op, instance: Instance, elements: int = ELEMENTS) -> list[Recipe]:
     """The simplest come first. Extents are halved where their product would pass `elements`."""
     catalogue = _Catalogue(op, instance)
-    constant = math.prod(op.constant_extent(axis.name) or 1 for axis in op.axes)
+    constant = op.constant_size((axis.name for axis in op.axes), 1)
     room = max(elements // constant, min(elements, 2))
     kinds = [catalogue.shapes(), catalogue.values(), catalogue.views(), catalogue.arguments()]
     kinds += [catalogue.attributes(), catalogue.traps(), catalogue.positions()]

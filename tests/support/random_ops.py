@@ -18,6 +18,11 @@ DTYPES = [dtype for dtype in DType if dtype.is_computable]
 COMMON = [DType.F32] * 6 + [DType.F16, DType.BF16, DType.I32, DType.I32, DType.I64]
 
 
+def op_of(source):
+    (op,) = model_of(source).ops
+    return op
+
+
 def random_source(seeds, **features):
     return "\n".join(random_op(seed, **features) for seed in seeds)
 

@@ -1,0 +1,80 @@
+"""Takes reductions whose axes overlap in two steps, so that the first step of them all is one pass.
+
+The derivative of a group norm sums an image over `(c, h, w)` and over `(n, h, w)`, and both follow from the
+sums over `(h, w)`. In the same way, a tensor's peak follows from those of the rows that a norm reads anyway.
+"""
+
+from attrs import evolve
+
+from opdsl.lower import kernel as k
+from opdsl.lower.broadcasts import is_broadcast_sum
+from opdsl.lower.means import sum_of_mean
+from opdsl.lower.rewriting import axes_of_users, preceded, rewrite
+from opdsl.lower.rows import Rows, awaited_collectives, rows_of
+from opdsl.model import Op
+
+_SHORTEST_ROW = 64
+_ASSOCIATIVE = ("sum", "prod", "amax", "amin", "any", "all")
+
+
+def reduce_in_two_steps(
+    op: Op, steps: list[k.Step], stores: list[k.Store]
+) -> tuple[list[k.Step], list[k.Store]]:
+    directions = {step.over for step in steps if isinstance(step, k.Reduce)}
+    if len(directions) < 2 or not (shared := _Chooser(op, steps, stores).choose()):
+        return steps, stores
+    firsts: dict[k.Step, k.Step] = {}
+
+    def change(step: k.Step, copy: k.Step) -> k.Step:
+        if step not in shared or not isinstance(copy, k.Reduce):
+            return copy
+        first = evolve(copy, axes=shared[step].outer, over=shared[step].inner)
+        second = evolve(copy, operands=(first,), over=copy.over - first.over)
+        firsts[second] = first
+        return second
+
+    steps, stores = rewrite(steps, stores, change)
+    return preceded(steps, firsts), stores
+
+
+class _Chooser:
+    def __init__(self, op: Op, steps: list[k.Step], stores: list[k.Store]) -> None:
+        self.op = op
+        self.rows = {step: rows for step in steps if (rows := rows_of(step)) and not is_broadcast_sum(step)}
+        self.awaited = {step: set(each.values()) for step, each in awaited_collectives(steps).items()}
+        self.means = set(map(sum_of_mean, steps))
+        self.users = axes_of_users(steps, stores)
+
+    def choose(self) -> dict[k.Step, Rows]:
+        """Each reduction to be cut, and the rows of its first step."""
+        chosen: dict[k.Step, Rows] = {}
+        for domain in dict.fromkeys(rows.domain for rows in self.rows.values()):
+            collectives = {step: rows for step, rows in self.rows.items() if rows.domain == domain}
+            chosen |= self.by_common_axes(domain, collectives) or self.by_shorter_rows(collectives)
+        return chosen
+
+    def may_cut(self, step: k.Step, first: Rows) -> bool:
+        is_plain = isinstance(step, k.Reduce) and step.function in _ASSOCIATIVE and step not in self.means
+        return is_plain and first.inner < self.rows[step].inner and self.awaited[step] <= {first}
+
+    def by_common_axes(self, domain: frozenset[str], collectives: dict[k.Step, Rows]) -> dict[k.Step, Rows]:
+        """All of them start along the axes that they have in common, if those may make long rows."""
+        common = frozenset.intersection(*(rows.inner for rows in collectives.values()))
+        first = Rows(domain - common, common)
+        others = [step for step, rows in collectives.items() if rows != first]
+        pays = self.op.constant_size(common, _SHORTEST_ROW) >= _SHORTEST_ROW and first.are_innermost(self.op)
+        is_shared = len({rows for step, rows in collectives.items() if self.awaited[step] <= {first}}) > 1
+        are_free = all(self.may_cut(step, first) for step in others)
+        return dict.fromkeys(others, first) if pays and is_shared and are_free else {}
+
+    def by_shorter_rows(self, collectives: dict[k.Step, Rows]) -> dict[k.Step, Rows]:
+        """One that no element waits for starts along the rows of another, which are read anyway."""
+        passes = [
+            rows for step, rows in collectives.items() if self.awaited[step] <= {rows} and not rows.owner
+        ]
+        passes.sort(key=lambda rows: (not rows.are_innermost(self.op), len(rows.inner)))
+        chosen = {}
+        for step in (each for each, rows in collectives.items() if self.users[each].isdisjoint(rows.inner)):
+            if first := next((rows for rows in passes if self.may_cut(step, rows)), None):
+                chosen[step] = first
+        return chosen

@@ -1,0 +1,70 @@
+"""Which reductions and stores of a fused kernel share a pass over a tensor, and that they still agree."""
+
+import pytest
+
+from opdsl.lower import kernel as k
+from opdsl.lower import lower
+from tests.support.random_cases import assert_agrees, random_cases
+from tests.support.random_ops import op_of
+from tests.support.stage_executor import lowered_function
+
+
+def fused(op, instance):
+    return lower(op, instance, fuse=True)
+
+
+def checked_stages(source):
+    op = op_of(source)
+    function = lowered_function(op, lowering=fused)
+    for case in random_cases(op, 0, 8, elements=40):
+        assert_agrees(case, function)
+    return fused(op, next(op.instances())).stages
+
+
+def passes_over_x(stages):
+    """The inner axes of each stage that loads it."""
+    loads = ((stage, step) for stage in stages for step in stage.steps if isinstance(step, k.Load))
+    return sorted("".join(stage.inner) for stage, step in loads if step.access.tensor == "x")
+
+
+@pytest.mark.parametrize(
+    ("results", "body", "passes"),
+    [
+        ("a: f32[l, m], b: f32[]", "a = sum(x, n)  b = amax(x, (l, m, n))", ["n"]),
+        ("a: f32[l, n], b: f32[]", "a = sum(x, m)  b = sum(x * x, (l, m, n))", ["m"]),
+        ("a: f32[l, m, n], b: bool[l]", "a = x - amax(x, n)  b = any(a > -1, (m, n))", ["n"]),
+        ("a: f32[l, m], b: f32[l, n], c: f32[l]", "a = sum(x, n)  b = sum(x, m)  c = amin(x, (m, n))", ["n"]),
+        # The rows wait for the whole, so it gains nothing by them.
+        ("a: f32[l, m]", "a = amax(x - amax(x, (l, m, n)), n)", ["lmn", "n"]),
+        # A position does not follow from those of the rows.
+        ("a: f32[l, m], b: i64[l]", "a = sum(x, n)  b = argmax(x, (m, n))", ["mn", "n"]),
+    ],
+)
+def test_a_reduction_starts_along_the_rows_of_another(results, body, passes):
+    assert passes_over_x(checked_stages(f"op f(x: f32[l, m, n]) -> ({results}) {{ {body} }}")) == passes
+
+
+@pytest.mark.parametrize(
+    ("results", "body", "has_partial_sums"),
+    [
+        ("a: f32[l, m], b: f32[l, n]", "a = amax(x, n)  b = sum(x - a, m)", True),
+        # It waits for another pass, in which its host has no part.
+        ("a: f32[l, m], b: f32[l, n]", "a = amax(x, n)  b = sum(x - amax(x, m), m)", False),
+        ("b: f32[l, n]", "b = sum(x * amax(amax(x, n), m), m)", False),
+        # No vector would lie along its host's rows.
+        ("a: f32[l, n], b: f32[m, n]", "a = amax(x, m)  b = sum(x, l)", False),
+        # Its terms come from smaller tensors.
+        ("a: f32[l, m], b: f32[l, n]", "a = amax(x, n)  b = sum(u * v, m)", False),
+    ],
+)
+def test_a_sum_across_rows_moves_only_where_that_saves_a_pass(results, body, has_partial_sums):
+    stages = checked_stages(f"op f(x: f32[l, m, n], u: f32[l, m], v: f32[l, n]) -> ({results}) {{ {body} }}")
+    assert any(isinstance(s, k.PartialSums) for stage in stages for s in stage.stores) == has_partial_sums
+
+
+def test_results_that_need_different_rows_are_each_stored_with_their_own():
+    stages = checked_stages(
+        "op f(x: f32[m, n]) -> (a: f32[m, n], b: f32[m, n]) { a = x - amax(x, n)  b = x - amax(x, m) }"
+    )
+    stored = {store.access.tensor: stage.inner for stage in stages for store in stage.stores}
+    assert (stored["a"], stored["b"]) == (("n",), ("m",))
