@@ -40,6 +40,18 @@ MORE_OPS = (
         out = x
         peak = amax(x, (m, n))
     }
+    op pool(x: bf16[h, w]) -> (out: bf16[h, z: (size(w) + 1) // 2]) {
+        let j = axis(3)
+        out = amax(x[w = 2 * index(z) + index(j) - 1], j)
+    }
+    op butterflies(x: f16[m, (g, a: 2, b: 2)]) -> (out: f16[m, (g, a, b)]) {
+        let p = x[b = 0] + x[b = 1] * (1 - 2 * index(b))
+        out = p[a = 0] + p[a = 1] * (1 - 2 * index(a))
+    }
+    op scaled_gaps(x: bf16[m, n], w: f32[n]) -> (out: f32[m, n]) {
+        let y = x / w
+        out = y - amax(y, n)
+    }
     op margins(x: i16[m, n]) -> (rows: i32[m], columns: i64[n]) {
         rows = sum(x, n)
         columns = sum(cast(x, i64), m)
@@ -148,6 +160,12 @@ CALLS = {
         "",
         [{"x": x, "order": (40,)} for x in [(30, 64), turned(30, 64), turned(70, 9), shifted(9, 35)]],
     ),
+    "pool": ("", _each("x", [(7, 32), (6, 25), (1, 300), shifted(5, 16), turned(40, 18)])),
+    "butterflies": ("", _each("x", [(5, 64), (30, 12), shifted(3, 32), turned(40, 16)])),
+    "scaled_gaps": (
+        "",
+        [{"x": x, "w": _shape(x)[-1:]} for x in [(150, 8), (3, 1000), (5, 77), turned(64, 24)]],
+    ),
     "margins": ("", _each("x", [(300, 3), (50, 64), turned(40, 300), turned(200, 7), turned(4, 3000)])),
     "turn_and_peak": ("", _each("x", [(64, 128), (70, 33), turned(40, 96), (1, 300)])),
     "gated_recurrence": (
@@ -155,7 +173,13 @@ CALLS = {
         [{"gate": x, "x": x} for x in [(2, 40, 64), (1, 900, 8), turned(2, 301, 3)]],
     ),
     "greedy": ("bf16", _each("logits", FEW_ROWS)),
-    "top_tokens": ("f32", [*_each("logits", FEW_ROWS), {"logits": (2, 5000), "count": 4500}]),
+    "top_tokens": (
+        "f32",
+        [
+            *_each("logits", FEW_ROWS),
+            *({"logits": x, "count": k} for x, k in [((2, 5000), 4500), ((3, 1501), 300), ((1, 9000), 200)]),
+        ],
+    ),
     "renormalize_top_p": ("", [{"probs": x, "p": _shape(x)[:1]} for x in FEW_ROWS]),
     "count_tokens": (
         "",

@@ -14,7 +14,7 @@ from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.targets.sim import SimTarget
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.machines import OPS, Machine, machine_named
-from tests.support.random_ops import model_of
+from tests.support.random_ops import op_of
 from tests.support.toolchains import run
 
 BF16 = np.arange(65536, dtype=np.uint16).view(ml_dtypes.bfloat16)
@@ -27,10 +27,6 @@ def machine(request):
         return machine_named("gpu")
     gpu = SimulatedGpu()
     return Machine(SimTarget(64, gpu), NumpyMemory(), gpu.compute_units, 64)
-
-
-def op_of(source):
-    return model_of(source).ops[0]
 
 
 def results_on(machine, op, *arguments):
@@ -83,6 +79,27 @@ def test_a_function_has_the_same_bits_at_every_use(machine):
     x = np.random.default_rng(0).uniform(0.01, 4, 2000).astype(np.float32)
     (values,) = results_on(machine, op, x, np.zeros((len(names), x.size), np.float32))
     assert not results_on(machine, op, x, values)[0].any()
+
+
+@pytest.mark.parametrize(
+    ("operand", "is_normal"),
+    [
+        ("-log(x)", True),
+        ("1e-20 - log(x)", True),
+        ("1 - uniform(7, index(n))", True),
+        ("1e-40 - log(x)", False),
+        ("x - log(1 + x)", False),
+        ("x", False),
+    ],
+)
+def test_a_logarithm_skips_subnormal_numbers_only_if_it_meets_none(machine, operand, is_normal):
+    op = op_of(
+        f"op f(x: f32[n]) -> (out: f32[n], given: f32[n]) {{ out = log({operand})  given = {operand} }}"
+    )
+    assert ("MayBeSubnormal=*/false" in instance_text(op, next(op.instances()), "")) == is_normal
+    out, given = results_on(machine, op, np.array([1, 1 - 2**-24, 0.5, 1e-40, 2**-149, 0], np.float32))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        np.testing.assert_allclose(out, np.log(given.astype(np.float64)), rtol=4 * 2**-23)
 
 
 def test_masked_row_of_a_scaled_softmax_is_even(machine):

@@ -77,12 +77,21 @@ def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architectur
     assert_lean(assembly(emitted, stem, architecture))
 
 
-def test_a_reduction_of_truth_values_has_no_scratch(tmp_path):
-    (source := tmp_path / "any.opdsl").write_text(
-        "op has(x: f32[t, d]) -> (y: bool[t]) { y = any(x > 0, d) }"
-    )
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ") -> (y: bool[t]) { y = any(x > 0, d) }",
+        ", seed: i64) -> (y: i64[t]) {"
+        " y = argmax(x - log(-log(uniform(seed, index(t) * size(d) + index(d)))), d) }",
+        ", h: bf16[t, d], seed: i64[]) -> (y: bf16[t, d]) {"
+        " y = where(uniform(seed, index(t) * size(d) + index(d)) >= 0.1, h / 0.9, 0) }",
+    ],
+    ids=["truth values", "noise", "dropout"],
+)
+def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
+    (source := tmp_path / "rows.opdsl").write_text(f"op rows(x: f32[t, d]{rest}")
     assert opdsl("emit", "--backend", "hip", source, "-o", tmp_path / "out").status == 0
-    assert_lean(assembly(tmp_path / "out", "has", "gfx942"))
+    assert_lean(assembly(tmp_path / "out", "rows", "gfx942"))
 
 
 @pytest.mark.parametrize(

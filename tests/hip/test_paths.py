@@ -24,10 +24,11 @@ TRAITS = {
     "norm_gradient": ["partial sums: N", SPLIT],
     "running_sum": [SPLIT, "side by side", "spans waves"],
     "stencil": ["another tap"],
+    "pool": ["another tap"],
     "shuffle": ["store x_copy: in vectors"],
     "greedy": [SPLIT],
-    "top_tokens": [SPLIT, "sorted:"],
-    "renormalize_top_p": ["by bisection", "in histograms"],
+    "top_tokens": [SPLIT, "passes of", "narrowed to N, in", "narrowed to N by"],
+    "renormalize_top_p": ["by bisection", "in histograms", "pooled"],
     "count_tokens": ["copies in shared", "cached in shared"],
 }
 
@@ -66,7 +67,7 @@ def test_every_kernel_and_every_way_through_it(name, wave_size):
 
 
 def test_the_ops_have_every_variant_between_them():
-    found = set().union(*map(kernels_of, ["sub", "softmax", "rope_qk", "norm_gradient"]))
+    found = set().union(*map(kernels_of, ["sub", "softmax", "rope_qk", "norm_gradient", "renormalize_top_p"]))
     assert {variant for _, variant, _ in found} == set(enumerators("Variant"))
     assert {is_fused for *_, is_fused in found} == {False, True}
 

@@ -12,7 +12,7 @@ from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.positions import FUNCTION_BOUNDS, Bounds
 from tests.hip.machines import case_of, simulated
 from tests.hip.test_random import SCALE
-from tests.support.random_ops import model_of
+from tests.support.random_ops import op_of
 
 ENDS = [-(2**31), -33, -5, -1, 0, 1, 2, 7, 31, 40, 2**31 - 1]
 LEAVES = ["index(n)", "index(m)", "index(c)", "size(n)", "small", "whole", "large", "by"]
@@ -21,11 +21,6 @@ FORMS = [
     *(f"({{}} {sign} {{}})" for sign in ["+", "-", "*", "//", "%", "&", "|", "^", "<<", ">>"]),
     *("min({}, {})", "max({}, {})", "where({} < {}, {}, {})", "abs({})", "sign({})", "(-{})", "(~{})"),
 ]
-
-
-def op_of(source):
-    (op,) = model_of(source).ops
-    return op
 
 
 def text_of(body, signature="(x: f32[m, n], q: i32[m, n], by: i32) -> (out: f32[m, n])"):

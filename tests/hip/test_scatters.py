@@ -196,10 +196,11 @@ def test_each_long_row_takes_the_passes_that_it_needs(machine, together):
         check_order(machine, x, 4300, r"up to 4 passes of 8 bits, by \d workgroups")
 
 
-def test_long_rows_of_wide_keys(machine):
+@pytest.mark.parametrize(("count", "way"), [(2000, "narrowed to"), (2060, "up to 8 passes")])
+def test_long_rows_of_wide_keys(machine, count, way):
     steps = np.random.default_rng(0).integers(-100, 100, 2100)
     x = np.array([steps, steps << 56, np.where(steps > 0, 2**63 - 1, -(2**63))])
-    check_order(machine, x, 2000, "up to 8 passes")
+    check_order(machine, x, count, way)
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])

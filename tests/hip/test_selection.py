@@ -1,11 +1,14 @@
 """Each way in which the kernels select, on rows with ties, NaN and orders that could defeat a shortcut."""
 
+import re
+
 import numpy as np
 import pytest
 
 import opdsl
 from opdsl.model import DType
 from opdsl.runtime.arrays import NUMPY_DTYPES
+from opdsl.runtime.binding import bind
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
 from tests.hip.machines import case_of, simulated
@@ -21,6 +24,10 @@ op running(x: f64[m, n], w: f64[m, n], p: f64[m]) -> (counts: i64[m, n]) {
     counts = cumsum(x >= cutoff(x, w, n, p), n)
 }
 op extremes(x: bf16[m, a, b]) -> (highest: i64[m], lowest: i32[m]) {
+    highest = argmax(x, (a, b))
+    lowest = argmin(x, (b, a))
+}
+op corners<T: bf16 | bool | i64>(x: T[m, (n, a: 2, b: 3)]) -> (highest: i64[m, n], lowest: u8[m, n]) {
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
 }
@@ -70,6 +77,7 @@ def check(machine, name, first, *others, order=None, **attributes):
     wanted = REFERENCE[name](first, *others, **attributes)
     for each, expected in zip(*(x if isinstance(x, tuple) else (x,) for x in (found, wanted)), strict=True):
         assert_same(machine.values(each), expected)
+    return machine.target.explain(bind(MODEL.op(name), machine.target, tuple(tensors), attributes))
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "i64"])
@@ -130,6 +138,12 @@ def test_ties_go_to_the_lowest_flat_position_in_any_layout(machine, order, shape
     check(machine, "extremes", hard_rows(shape[0] * shape[1], "bf16").reshape(-1, *shape), order=order)
 
 
+@pytest.mark.parametrize("dtype", ["bf16", "bool", "i64"])
+def test_the_best_along_short_constant_axes_takes_no_reduction(machine, dtype):
+    x = hard_rows(240, "i64") % 3 == 1 if dtype == "bool" else hard_rows(240, dtype)
+    assert "reduction" not in check(machine, "corners", x)
+
+
 @pytest.mark.parametrize(
     ("length", "share"), [(0, 1), (3, 0), (3, 1), (50, 0.3), (64, 2), (1001, 0.9), (1024, 0.01)]
 )
@@ -185,3 +199,63 @@ def test_any_schedule_selects_the_same(seed):
     ranks = rng.integers(0, length + 2, len(x))
     check(machine, "running", x.astype(np.float64), np.ones(x.shape), ranks / 2, order=order)
     check(machine, "limits", x, np.full_like(x, 0.5), ranks.astype(np.float32), ranks, order=order)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "count"),
+    [("f32", 5000, 300), ("f32", 4097, 4096), ("bf16", 9001, 1024), ("i64", 2500, 257), ("i64", 4200, 2048)],
+)
+def test_many_of_a_long_row_are_narrowed_down_before_their_sort(machine, dtype, length, count):
+    assert "narrowed to" in check(machine, "best", hard_rows(length, dtype), count=count)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("f32", 4200), ("i64", 2100)])
+def test_each_of_many_rows_is_sorted_at_its_own_pace(dtype, length):
+    rows = np.tile(hard_rows(length, dtype)[:4], (4, 1))
+    plan = check(simulated(32, compute_units=8), "best", rows, count=length)
+    assert re.search(r"passes of \d+ bits\n", plan), plan
+
+
+@pytest.mark.parametrize("rows", [[0, 1], [2, 3], [4, 8], [10, 12]])
+def test_several_workgroups_narrow_down_one_row(machine, rows):
+    plan = check(machine, "best", hard_rows(50_001, "f32")[rows], count=300)
+    assert "narrowed to 512 by 3 workgroups" in plan
+
+
+def pooling(wave_size, name, *arguments, order=None):
+    """Checks the first few drawn schedules that split the rows of a cutoff."""
+    machine, op = simulated(wave_size, compute_units=64), MODEL.op(name)
+    tensors = [machine.tensor(arguments[0], lay_out(arguments[0].shape, order=order)), *arguments[1:]]
+    checked = 0
+    for seed in range(1, 100):
+        with machine.drawing_schedules(seed):
+            if "pooled" in machine.target.explain(bind(op, machine.target, tuple(tensors), {})):
+                check(machine, name, *arguments, order=order)
+                checked += 1
+        if checked == 2:
+            return
+    pytest.fail("too few schedules split these rows")
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+@pytest.mark.parametrize(("share", "order"), [(0, None), (0.01, (1, 0)), (0.6, None), (2, None)])
+def test_cutoffs_of_rows_that_are_split(wave_size, share, order):
+    x = hard_rows(2500 + (share > 0.5), "f32")
+    scales = 2.0 ** np.linspace(-140, 100, len(x)).round()
+    w = np.random.default_rng(0).integers(0, 4, x.shape) * scales[:, None]
+    mass, rank = share * w.sum(1), np.full(len(x), int(share * x.shape[1]))
+    pooling(wave_size, "limits", x, w.astype(x.dtype), mass.astype(x.dtype), rank, order=order)
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_a_split_cutoff_shares_its_stage_with_reductions_and_scans(wave_size):
+    x, w = hard_rows(3001, "i64")[:3], np.random.default_rng(0).integers(0, 256, 3001).astype(np.uint8)
+    pooling(wave_size, "kept", x, w, np.array([1, 5000, 2**28], np.int32))
+    pooling(wave_size, "running", x.astype(np.float64), np.ones(x.shape), np.array([3.0, 1500, 2999.5]))
+
+
+def test_pooled_weights_that_overflow_their_bins():
+    x = np.tile(np.arange(4000, dtype=np.float32) % 4, (4, 1))
+    w = np.array([[1e30], [np.inf], [3e38], [1]], np.float32).repeat(4000, 1)
+    mass = np.array([1e-30, np.inf, np.inf, np.nan], np.float32)
+    pooling(32, "limits", x, w, mass, np.array([-1, 1000, 1001, 2**62]))

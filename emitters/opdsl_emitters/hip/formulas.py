@@ -1,10 +1,38 @@
 """The offsets and factors of a stage's affine positions, which the host computes for each call."""
 
-from opdsl.api import C_OPERATORS, CodeWriter, Expression, Extent, Formula, Op, body
+from attrs import evolve
+
+from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Extent, Formula, Op, body
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.naming import Axes
+from opdsl_emitters.hip.vectors import Memory, subscripts_of
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
+
+
+def without_affine_positions(stage: k.Stage) -> k.Stage:
+    """The stage less the steps that only compute affine positions, since strides take their place."""
+    if not any(isinstance(each, k.Gather | k.Scatter) for each in stage.steps + stage.stores):
+        return stage
+    new: dict[k.Step, k.Step] = {}
+
+    def positions(item: Memory) -> tuple[k.Step, ...]:
+        return tuple(
+            new.setdefault(stub := k.Immediate(dtype=DType.I64, axes=at.axes, value=0), stub)
+            if affine
+            else new[at]
+            for _, affine, at in subscripts_of(item)
+        )
+
+    for step in stage.steps:
+        operands = (
+            positions(step) if isinstance(step, k.Gather) else tuple(new[each] for each in step.operands)
+        )
+        new[step] = evolve(step, operands=operands)
+    stores = [evolve(each, value=new[each.value]) for each in stage.stores]
+    stores = [evolve(s, positions=positions(s)) if isinstance(s, k.Scatter) else s for s in stores]
+    whole = evolve(stage, steps=tuple(new.values()), stores=tuple(stores))
+    return evolve(whole, steps=whole.needed_for(each for store in stores for each in store.operands))
 
 
 class Formulas:

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Namer, StepPrinter, cpp_identifier
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import exact_inverse, has_shared_divisor
-from opdsl_emitters.hip.operands import Operand, StageOperands
+from opdsl_emitters.hip.logarithms import is_log_of_normal
+from opdsl_emitters.hip.operand import Operand
+from opdsl_emitters.hip.operands import StageOperands
 from opdsl_emitters.hip.vectors import subscripts_of
 
 _RESERVED = ("opdsl", "row")
@@ -96,6 +98,8 @@ class Function(StepPrinter):
             return C_OPERATORS.call(self.callees[step], *operands)
         if inverse_step := exact_inverse(step):
             return self.call("multiply", step.dtype, operands[0], super().expression(inverse_step, []))
+        if is_log_of_normal(step):
+            return C_OPERATORS.call("opdsl::log</*MayBeSubnormal=*/false>", *operands)
         if step in self.operands.reciprocals:
             # The compiler finds that the elements of a chunk have the same one.
             inverse = self.inverses.get(step, f"{self.operands.reciprocals[step]}::of({operands[1]})")

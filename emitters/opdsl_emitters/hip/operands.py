@@ -1,92 +1,23 @@
-"""What a stage takes from outside and writes back, described as `operands.hpp` wants it."""
+"""Finds what a stage takes from outside and writes back, and gives each its views and arguments."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
-from attrs import define, evolve, field
+from attrs import evolve
 
-from opdsl.api import LEADING, DType, Namer, c_string, compute_type, stored_type
+from opdsl.api import LEADING, DType, Namer, compute_type, stored_type
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.divisions import reciprocals
-from opdsl_emitters.hip.formulas import Formulas
+from opdsl_emitters.hip.formulas import Formulas, without_affine_positions
+from opdsl_emitters.hip.members import grouped
 from opdsl_emitters.hip.naming import Axes
+from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.positions import Positions, find_positions
 from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
 _MAX_RANK = 8
 _MANY_OPERANDS = 64
-
-
-@define(eq=False)
-class Operand:
-    """One input or output of a stage, which becomes a struct."""
-
-    origins: dict[int, k.Step | k.Store]
-    """By member. Most have only the member 0."""
-    name: str
-    """As the source would spell it."""
-    variable: str
-    """A name for its value, yet to be made safe and distinct."""
-    base: str
-    """Its kind in `operands.hpp`."""
-    value_type: str | None
-    """None for a gather, a draw or a carried value, which is something to call."""
-    is_per_element: bool
-    members: int = 1
-    struct: str = ""
-    numbers: dict[str, int] = field(factory=dict)
-    axis_sets: dict[str, str] = field(factory=dict)
-    flags: list[str] = field(factory=list)
-    motion: Motion = Motion.VECTOR
-    update: str | None = None
-    subscripts: list[str] = field(factory=list)
-    member_axes: list[str] = field(factory=list)
-
-    @property
-    def origin(self) -> k.Step | k.Store:
-        return next(iter(self.origins.values()))
-
-    def fields(self) -> list[str]:
-        """The members of its struct."""
-        groups = {
-            "auto": [f"name = {c_string(self.name)}"],
-            "int": [f"{key} = {value}" for key, value in self.numbers.items()],
-            "opdsl::AxisSet": [f"{key} = {value}" for key, value in self.axis_sets.items()],
-            "bool": [f"{flag} = true" for flag in self.flags],
-            "opdsl::Motion": [f"motion = opdsl::Motion::{self.motion}"] * (self.motion is not Motion.VECTOR),
-            "opdsl::Update": [f"update = opdsl::Update::{self.update}"] * bool(self.update),
-        }
-        lines = [f"static constexpr {kind} {', '.join(each)};" for kind, each in groups.items() if each]
-        lists = {"Subscripts": self.subscripts, "MemberAxes": self.member_axes}
-        return lines + [
-            f"using {name} = opdsl::List<{', '.join(each)}>;" for name, each in lists.items() if each
-        ]
-
-
-def without_affine_positions(stage: k.Stage) -> k.Stage:
-    """The stage less the steps that only compute affine positions, since strides take their place."""
-    if not any(isinstance(each, k.Gather | k.Scatter) for each in stage.steps + stage.stores):
-        return stage
-    new: dict[k.Step, k.Step] = {}
-
-    def positions(item: Memory) -> tuple[k.Step, ...]:
-        return tuple(
-            new.setdefault(stub := k.Immediate(dtype=DType.I64, axes=at.axes, value=0), stub)
-            if affine
-            else new[at]
-            for _, affine, at in subscripts_of(item)
-        )
-
-    for step in stage.steps:
-        operands = (
-            positions(step) if isinstance(step, k.Gather) else tuple(new[each] for each in step.operands)
-        )
-        new[step] = evolve(step, operands=operands)
-    stores = [evolve(each, value=new[each.value]) for each in stage.stores]
-    stores = [evolve(s, positions=positions(s)) if isinstance(s, k.Scatter) else s for s in stores]
-    whole = evolve(stage, steps=tuple(new.values()), stores=tuple(stores))
-    return evolve(whole, steps=whole.needed_for(each for store in stores for each in store.operands))
 
 
 class StageOperands:
@@ -111,8 +42,8 @@ class StageOperands:
         self.across = tuple(axis for axis in stage.outer if sums and axis in sums.over)
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
         others = filter(None, map(self.other_input, stage.steps))
-        self.inputs = [*map(self.memory, self.grouped(loads)), *others]
-        self.outputs = list(map(self.memory, self.grouped(list(stage.stores))))
+        self.inputs = [*map(self.memory, grouped(loads, self.vectors)), *others]
+        self.outputs = list(map(self.memory, grouped(stage.stores, self.vectors)))
         for taps in windows(loads, self.vectors):
             self.join_taps(taps)
         names = Namer()
@@ -165,32 +96,6 @@ class StageOperands:
     def arguments(self, count: int) -> int:
         self.argument_count += count
         return self.argument_count - count
-
-    def grouped(self, items: Sequence[Memory]) -> Iterable[dict[int, Memory]]:
-        """Slices that are declared side by side are one operand, if they fill enough of their vectors."""
-        groups: dict[object, dict[int, Memory]] = {}
-        for item in items:
-            axes, subscripts = self.vectors.member_axes(item.access), subscripts_of(item)
-            is_plain = (
-                all(each.affine for each in subscripts) and getattr(item, "update", "replace") == "replace"
-            )
-            if axes and is_plain and self.vectors.motion(item) in (Motion.VECTOR, Motion.REVERSED):
-                fixed, member = dict(item.access.fixed), 0
-                for axis in reversed(axes):
-                    member = member * axes[axis] + fixed.pop(axis)
-                rest = evolve(item.access, fixed=tuple(fixed.items()))
-                key = (type(item), rest, *(each[:2] for each in subscripts))
-                if member not in groups.get(key, ()):
-                    groups.setdefault(key, {})[member] = item
-                    continue
-            groups[id(item)] = {-1: item}
-        for group in groups.values():
-            first = next(iter(group.values()))
-            count = self.vectors.members(first.access)
-            if -1 not in group and 1 < count <= len(group) * (1 if isinstance(first, k.Store) else 2):
-                yield group
-            else:
-                yield from ({-1: item} for item in group.values())
 
     def other_input(self, step: k.Step) -> Operand | None:
         match step:

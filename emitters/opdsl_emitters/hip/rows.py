@@ -68,7 +68,8 @@ class RowsWriter:
         self.selection = next((step for step in self.depths if isinstance(step, k.TopK)), None)
         wanted = self.selection and operands.op.constant_extent(self.selection.along)
         self.may_sort = bool(self.selection) and not 0 < (wanted or 0) <= _MOST_NEVER_SORTED
-        self.repeats = any(fold.function == "cutoff" for folds in self.passes for fold in folds)
+        self.cutoffs = [fold for folds in self.passes for fold in folds if fold.function == "cutoff"]
+        self.repeats = bool(self.cutoffs)
         stored = [step for store in stage.stores if stage.varies(store) for step in store.operands]
         waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
         self.stores_early = not (waits or self.scans or self.selection or self.repeats)
@@ -165,12 +166,17 @@ class RowsWriter:
             for kind, member in self.inverses.get(step, {}).items():
                 function.code.line(f"{member} = {kind}::of({self.kept[step]});")
 
+    def counts_few(self, cutoff: Fold) -> bool:
+        """Whether it is likely to, as a top-k does. A quantile's count grows with the row."""
+        _, weight, total = cutoff.terms
+        grows = any(isinstance(step, k.Size) for step in self.stage.needed_for([total]))
+        return isinstance(weight, k.Immediate) and not grows
+
     def write_traits(self, code: CodeWriter) -> None:
         code.line(f"static constexpr opdsl::Collective collective = opdsl::Collective::{self.collective};")
         flags = {"stores_early": self.stores_early, "is_reversed": any(scan.reverse for scan in self.scans)}
         flags["may_sort"] = self.may_sort
-        weights = (fold.terms[1] for folds in self.passes for fold in folds if fold.function == "cutoff")
-        flags["only_counts"] = self.repeats and all(isinstance(each, k.Immediate) for each in weights)
+        flags["counts_few"] = self.repeats and all(map(self.counts_few, self.cutoffs))
         code.line(*(f"static constexpr bool {flag} = true;" for flag, holds in flags.items() if holds))
         states = (
             (_state(fold.function, fold.terms, len(fold.results)) for fold in each) for each in self.passes
@@ -181,8 +187,10 @@ class RowsWriter:
             code.call(
                 "using Running = opdsl::Scans<", (_state(s.function, s.operands) for s in self.scans), ">;"
             )
-        if self.selection:
-            code.line(f"using Selected = {compute_type(self.selection.operands[0].dtype)};")
+        ordered = self.selection.operands[:1] if self.selection else [fold.terms[0] for fold in self.cutoffs]
+        if ordered:
+            widest = max((each.dtype for each in ordered), key=lambda dtype: dtype.size)
+            code.line(f"using Selected = {compute_type(widest)};")
 
     def write(self, code: CodeWriter) -> None:
         code.blank()

@@ -1,6 +1,5 @@
 """The struct of one stage, and the variants of its kernel that are worth compiling."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -10,9 +9,11 @@ from opdsl.api import kernel as k
 from opdsl_emitters.hip.functions import Function
 from opdsl_emitters.hip.limits import check_limits, fits_tiles
 from opdsl_emitters.hip.naming import Axes
-from opdsl_emitters.hip.operands import Operand, StageOperands
+from opdsl_emitters.hip.operand import Operand
+from opdsl_emitters.hip.operands import StageOperands
 from opdsl_emitters.hip.rows import RowsWriter
 from opdsl_emitters.hip.sorted_scatters import SortedScatterWriter
+from opdsl_emitters.hip.vectors import subscripts_of
 from opdsl_emitters.hip.work import work_of
 
 _MOST_MINOR_ELEMENTS = 32
@@ -81,6 +82,7 @@ class StageWriter:
             *aligned,
             *flexible[1:],
             *resident,
+            *["pooled"] * rows.repeats,
             *["ragged"] * (reduces and bool(stage.outer)),
             *staged * (rows.collective in ("reduces", "scans") and (bool(stage.outer) or may_transpose)),
         ]
@@ -103,9 +105,8 @@ class StageWriter:
         """Whether it has only a few elements for each point that the stages of its launch share."""
         if launch.shared is None or self.sorted:
             return False
-        op = self.kernel.op
         own = set(self.stage.outer + self.stage.inner) - launch.shared - _few_best(self.kernel)
-        return 0 < math.prod(op.constant_extent(axis) or 0 for axis in own) <= _MOST_MINOR_ELEMENTS
+        return 0 < self.kernel.op.constant_size(own) <= _MOST_MINOR_ELEMENTS
 
     def write(self, code: CodeWriter, launch: Launch) -> None:
         operands, rows = self.operands, self.rows
@@ -176,6 +177,7 @@ class StageWriter:
                 isinstance(item, k.Store | k.Load | k.Gather)
                 and operand.is_per_element
                 and "is_shared" not in operand.flags
+                and all(each.affine for each in subscripts_of(item))
             ):
                 return {"anchor": operand.numbers["view"], "anchor_bytes": item.access.dtype.size}
         return {"anchor": self.operands.view_count - 1}

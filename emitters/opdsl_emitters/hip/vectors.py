@@ -15,6 +15,8 @@ from opdsl.api import kernel as k
 Memory: TypeAlias = k.Load | k.Gather | k.Store
 
 _VECTOR_BYTES = 16
+_DRAWS_PER_CHUNK = 8
+"""They share their round keys. Stores of two vectors for each lane would lose more than that saves."""
 _LONGEST_UNROLLED = 4
 _MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
 
@@ -61,6 +63,14 @@ def axes_to_unroll(op: Op) -> set[str]:
     return (short - written) | (short & (innermost | reduced)) | (windows & reduced)
 
 
+def _draws(step: k.Step) -> bool:
+    return isinstance(step, k.Apply) and step.function == "uniform"
+
+
+def _goes_by_chunks(store: k.Store) -> bool:
+    return not (isinstance(store, k.PartialSums) or isinstance(store.value, k.TopK))
+
+
 class Vectors:
     """The axis along which a stage's aligned chunks lie, and their width."""
 
@@ -72,7 +82,7 @@ class Vectors:
             t.name: self.layouts[t.copy.tensor] if t.copy else t.axes for t in kernel.temporaries
         }
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
-        stores = [store for store in stage.stores if not isinstance(store, k.PartialSums)]
+        stores = list(filter(_goes_by_chunks, stage.stores))
         items: list[Memory] = ([*loads, *stores] if stage.inner else [*stores, *loads]) or [*stage.stores]
         most = max(len(item.axes) for item in items)
         largest = [item for item in items if len(item.axes) == most]
@@ -87,6 +97,12 @@ class Vectors:
         self.width = max(
             2, _VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
         )
+        if (
+            self.axis in stage.inner
+            and not any(map(stage.varies, stage.stores))
+            and any(map(_draws, stage.steps))
+        ):
+            self.width = max(self.width, _DRAWS_PER_CHUNK)
         row_length = self.op.constant_extent(stage.inner[0]) if stage.inner == (self.axis,) else None
         if row_length and row_length % 2 == 0:
             self.width = math.gcd(self.width, row_length)  # So that a row is whole vectors.

@@ -118,14 +118,19 @@ OPDSL_DEVICE f32 native_inverse(f32 x) {
 #endif
 }
 
+// Both GPUs take a few instructions more if it may be subnormal.
+template <bool MayBeSubnormal = true>
 OPDSL_DEVICE f32 native_log2(f32 x) {
 #if OPDSL_PTX
-    asm("lg2.approx.f32 %0, %0;" : "+f"(x));
+    if constexpr (MayBeSubnormal) asm("lg2.approx.f32 %0, %0;" : "+f"(x));
+    else asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
+#elif defined(__AMDGCN__)
+    return MayBeSubnormal || undoes_flushing ? libm::log2(x) : __builtin_amdgcn_logf(x);
 #elif OPDSL_VECTORIZE
     return polynomial_log2(x);
 #else
-    return libm::log2(x);
+    return libm::log2(!MayBeSubnormal && libm::fabs(x) < 0x1p-126f ? 0 : x);
 #endif
 }
 
@@ -159,8 +164,9 @@ OPDSL_DEVICE f32 sigmoid(f32 x) {
     return multiply(detail::native_inverse(fma(root * scale, root, scale)), scale);
 }
 
+template <bool MayBeSubnormal = true>
 OPDSL_DEVICE f32 log(f32 x) {
-    const f32 binary = detail::native_log2(x);
+    const f32 binary = detail::native_log2<MayBeSubnormal>(x);
 #if defined(__AMDGCN__) || OPDSL_VECTORIZE
     return multiply(binary, detail::ln_2);
 #else
@@ -175,7 +181,7 @@ OPDSL_DEVICE f32 log1p(f32 x) {
     return rounded(libm::log1p(x));
 #else
     // AMD's library takes over a hundred instructions.
-    const f32 binary = detail::native_log2(1 + x), near = detail::log1p_near_zero(x);
+    const f32 binary = detail::native_log2<false>(1 + x), near = detail::log1p_near_zero(x);
     return libm::fabs(binary) < 0.6f ? near : multiply(binary, detail::ln_2);
 #endif
 }

@@ -85,16 +85,20 @@ public:
     }
 
 private:
-    OPDSL_DEVICE void evaluate(i64 seed, u64 first, int at) {
-        const auto block = detail::PhiloxBlock::of(seed, i64(first + at) >> 2);
+    OPDSL_DEVICE void evaluate(i64 seed, u64 counter, int at) {
+        const auto block = detail::PhiloxBlock::of(seed, i64(counter) >> 2);
         words_[at] = block.a, words_[at + 1] = block.b, words_[at + 2] = block.c, words_[at + 3] = block.d;
     }
 
     OPDSL_DEVICE void fill(i64 seed, u64 first) {
         is_filled_ = true;
-        for (int at = 0; at < Count; at += 4) evaluate(seed, first, at);
+        // The words move down, so that they can stay in registers even if this loop stays rolled.
+        for (int at = 0; at < Count; at += 4) {
+            for (int i = 0; i + 4 < Count; ++i) words_[i] = words_[i + 4];
+            evaluate(seed, first + at, Count - 4);
+        }
         if (first % 4 == 0) return;
-        evaluate(seed, first, Count);
+        evaluate(seed, first + Count, Count);
         for (int places = 2; places > 0; places /= 2) {
             for (int i = 0; i < Count + places - 1; ++i) {
                 const u32 here = words_[i], further = words_[i + places];

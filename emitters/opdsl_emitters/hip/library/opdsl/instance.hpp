@@ -70,8 +70,9 @@ enum class Variant {
     flexible_columns,  // Any layout. A chunk holds one element of several rows.
     staged,            // Any layout. A workgroup moves tiles through shared memory, and computes on them there.
     wide,              // Offsets of 64 bits, one element at a time.
+    pooled,            // As `flexible`, for a `cutoff` whose rows are split. No other variant splits those.
 };
-constexpr int variant_count = 8;
+constexpr int variant_count = 9;
 
 struct Kernel {
     const void* function;  // Null if the stage has no kernel of this variant.
@@ -129,11 +130,12 @@ struct Stage {
     int pass_count;     // Chained reductions. A scan's totals and a selection count as one.
     int sweeps;         // Over a row that is not split.
     bool scans;         // One with a `cutoff` may too.
-    bool only_counts;   // Whether the weights of its `cutoff` are constant.
+    bool counts_few;    // Whether its `cutoff` is likely to be among the few largest elements.
     bool stores_last;   // Whether elements are stored after the last pass.
     int state_bytes;    // What a workgroup leaves for the next launch, per row and pass.
-    int key_bytes;      // For a selection,
-    AxisSet selected;   // and the axis along which it gives the best.
+    int key_bytes;      // For a selection or a `cutoff`.
+    AxisSet selected;   // The axis along which a selection gives the best.
+    int (*cutoffs_before)(int pass);
     Kernel kernels[variant_count];
     Kernel fused[3];      // These hold all stages of its launch. The last serves any layout.
     const void* sort[2];  // If it sorts: with offsets of 32 and of 64 bits.
@@ -195,11 +197,15 @@ enum class Access {
 constexpr int bins_per_lane = 4, cutoff_list_bytes = 64;
 constexpr int cutoff_bytes = bins_per_lane * 8 + cutoff_list_bytes + 8;
 
-// The chunks that a work-item holds of a row whose best are drawn in rounds.
-OPDSL_EVERYWHERE int short_row_chunks(int width, int batch) { return width * batch <= 16 ? batch : 16 / width; }
+// The chunks that a work-item holds of a short row, whose best it draws or whose `cutoff` it bisects.
+OPDSL_EVERYWHERE int short_row_chunks(Collective collective, int width, int batch) {
+    const int elements = collective == Collective::selects ? 16 : 32;
+    return width * batch <= elements ? batch : elements / width;
+}
 
-// And of one whose `cutoff` is found by bisection.
-OPDSL_EVERYWHERE int bisected_chunks(int width, int batch) { return width * batch <= 32 ? batch : 32 / width; }
+// A row that several workgroups share for a `cutoff` has a pool of these for each round: its bins, and what
+// else each part has found.
+constexpr int pooled_bin_bytes = 16, findings_bytes = 32;
 
 // The entries in the list of a team that sifts a row, and those in all of its shared memory.
 OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) {
@@ -240,7 +246,8 @@ struct Geometry {
     Word turns;                  // The batches that this takes.
     int parts, pass;             // With several parts, each pass is a launch.
     int first_part;              // That of this launch's first workgroups.
-    int is_merging, merged;      // Whether it only merges the parts of its pass, and the passes that have been.
+    short round, rounds;         // A pass with a `cutoff` takes so many more launches.
+    short is_merging, merged;    // Whether it only merges the parts of its pass, and the passes that have been.
     int stashed;                 // Batches of a row that wait in shared memory for the next sweep.
     int inner_rank, outer_rank, across_rank;
     int lists_all;           // In a selection: whether it leaves the choice to a sort.
@@ -249,7 +256,7 @@ struct Geometry {
     Word candidates;         // In a selection: those that each row leaves for the sort.
     i64 wanted;              // And those that it gives.
     char* scratch;           // The states that the parts of a split row leave.
-    char* listed;            // The candidates for a sort.
+    char* listed;            // The candidates for a sort, or the pools of a `cutoff`.
     Choose<sizeof(Word) == 4, Readahead, bool> readahead;  // A wide kernel needs the room for its strides.
 };
 
@@ -349,7 +356,7 @@ struct TiledArguments : Base {
 struct SortStep {
     i64 rows, count, pitch, covered;  // As in `SortJob`.
     i64 tasks, blocks;  // Each workgroup has a task. They go on in the grid's next line after so many.
-    const char* keys;  // Of a scatter.
+    const char* keys;  // In the order of their positions, unless the first list has the entries already.
     char* lists[2];
     int threads;
     int segment;  // A power of two that holds a row that is sorted in shared memory. Longer ones use the rest.
@@ -360,6 +367,8 @@ struct SortStep {
     int bits, passes, first_pass, end_pass;
     bool counts, moves;  // With neither, it sums the counts of each group of parts.
     bool counts_ahead;   // Whether each move makes the counts of the next pass.
+    u8 place_bits;       // Those that tell positions apart, while it narrows a row down.
+    int narrowed;        // If it does not sort yet, the best entries that it keeps of each part.
     u64 highest;         // Of the keys of a scatter.
     char *digit_counts, *ranges;
 };

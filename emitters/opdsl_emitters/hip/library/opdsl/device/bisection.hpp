@@ -8,6 +8,14 @@ namespace opdsl {
 
 template <class T, class W> struct Weighted { T value; W weight, total; };
 
+// The values in a row that its keys do not show.
+constexpr u32 has_any_nan = 1, has_plus_zero = 2, has_minus_zero = 4;
+
+// A cut is the largest element that will do, or else the least of all.
+OPDSL_DEVICE bool cuts_at_minus_zero(u32 found, bool is_reached) {
+    return is_reached ? !(found & has_plus_zero) : found & has_minus_zero;
+}
+
 template <class T, class W>
 class Bisection {
 public:
@@ -40,7 +48,7 @@ public:
             found = team.template reduce<Joining>(found);
             low = ~greatest(~key_of_number(above)), high = greatest(key_of_number(below));
             is_reached = is_enough && low <= high;
-            if (!is_reached) high = low = found & has_nan ? ~K(0) : low;
+            if (!is_reached) high = low = found & has_any_nan ? ~K(0) : low;
         } else {
             const K nearest = greatest(is_enough ? ~key_of_number(above) : key_of_number(below));
             if (low < high && is_enough) low = ~nearest;
@@ -50,14 +58,11 @@ public:
         mass = 0, above = Choosing<T, false>::identity(), below = bottom();
     }
 
-    OPDSL_DEVICE bool is_zero_negative() const {
-        return is_reached ? !(found & has_plus_zero) : found & has_minus_zero;
-    }
+    OPDSL_DEVICE bool is_zero_negative() const { return cuts_at_minus_zero(found, is_reached); }
 
     K low = 0, high = 0;  // The keys of two elements.
 
 private:
-    enum : u32 { has_nan = 1, has_plus_zero = 2, has_minus_zero = 4 };
     struct Joining {
         OPDSL_DEVICE static u32 identity() { return 0; }
         OPDSL_DEVICE static u32 combine(u32 a, u32 b) { return a | b; }
@@ -68,7 +73,7 @@ private:
     OPDSL_DEVICE void note([[maybe_unused]] T value) {
         if constexpr (is_float<T>) {
             const K bits = bit_cast<K>(value);
-            found |= isnan(value) * has_nan | (bits == 0) * has_plus_zero | (bits == top_bit<T>) * has_minus_zero;
+            found |= isnan(value) * has_any_nan | (bits == 0) * has_plus_zero | (bits == top_bit<T>) * has_minus_zero;
         }
     }
 

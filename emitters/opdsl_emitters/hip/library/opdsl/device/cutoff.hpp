@@ -4,7 +4,7 @@
 // sample suggests, and the histograms are of that list. If it overflows or weighs too little, a second sweep
 // weighs the whole row, and later ones what is left in the range, until that fits in the list. The sums are
 // exact, so the answer does not depend on the way through these. A short row takes `bisection.hpp` instead, whose
-// sums round.
+// sums round. The parts of a split row make no guess, and pool their bins after each sweep.
 #pragma once
 
 #include "bisection.hpp"
@@ -24,7 +24,7 @@ struct Cutoff {
     using Term = Weighted<T, W>;
     using K = Key<T>;
     template <bool> static constexpr int rounds = 0;
-    T value;
+    T value = 0;
 
     template <class G>
     OPDSL_DEVICE void open(G& team, char* memory, int row_batches) {
@@ -54,8 +54,10 @@ struct Cutoff {
             const auto is_inside = [&](const Term& term) {
                 return (term.value >= least) & (term.value <= most);
             };
-            for_each_passing(terms, mask, is_inside,
-                             [&](const Term& term, int) { list(term), weigh(element_of(term)); });
+            for_each_passing(terms, mask, is_inside, [&](const Term& term, int) {
+                if constexpr (Round != pooling) list(term);
+                weigh(element_of(term));
+            });
         }
     }
 
@@ -68,15 +70,47 @@ struct Cutoff {
             row.low = row.bisection.low, row.high = row.bisection.high;
             row.is_zero_negative = row.bisection.is_zero_negative();
         } else if constexpr (Round == sampling) {
-            row.total = team.template reduce<Choosing<W, true>>(row.total);
-            row.goal = row.units().of_total(row.total);
-            row.set_bar(team);
+            row.share_total(team), row.set_bar(team), row.wants_all = false;
         } else {
             row.template settle<Round == 0>(team);
         }
     }
 
     OPDSL_DEVICE bool asks_again() const { return low < high; }
+
+    template <class G>
+    OPDSL_DEVICE void share_total(G& team) {
+        total = team.template reduce<Choosing<W, true>>(total);
+        goal = Units<W>(total, team.size).of_total(total);
+    }
+
+    // These three are for a split row. Its parts end a sweep with `give`, and the next launch has their sum.
+    OPDSL_DEVICE void merge(const Cutoff& other) { total = max(total, other.total); }
+
+    template <class G>
+    OPDSL_DEVICE void give(G& team, const Pool& pool) {
+        team.sync(), histogram.add_to(pool), flag_zeros();
+        const Findings all = team.template reduce<Findings>(seen);
+        if (team.lane > 0 || !pool.exists) return;
+        write_state(pool.findings(pool.part), all);
+        if (pool.part == 0) write_state(pool.progress(), Progress{low, high, goal, wants_all, is_zero_negative});
+    }
+
+    template <class G>
+    OPDSL_DEVICE void take(G& team, const Pool& pool) {
+        if (pool.exists) {
+            const auto before = read_state<Progress>(pool.progress());
+            histogram.take(pool);
+            OPDSL_ROLLED
+            for (int part = team.lane; part < pool.parts; part += team.size)
+                seen = Findings::combine(seen, read_state<Findings>(pool.findings(part)));
+            low = before.low, high = before.high, goal = before.goal, fit_bins();
+            wants_all = before.wants_all, is_zero_negative = before.is_zero_negative;
+        }
+        const Findings all = search(team, /*sees_zeros=*/wants_all);
+        all.is_reached() ? narrow(all) : conclude(all);
+        wants_all = false;
+    }
 
     OPDSL_DEVICE void close(bool is_empty) {
         value = is_empty ? Choosing<T, false>::identity() : value_of<T>(low);
@@ -87,7 +121,7 @@ private:
     using Element = Both<K, W>;
     static constexpr int listed_per_lane = cutoff_list_bytes / sizeof(Element);
     static constexpr Signed<K> lowest_bits = lowest_integer<Signed<K>>;
-    enum : u32 { has_nan = 1, has_plus_zero = 2, has_minus_zero = 4, has_overflowed = 8 };
+    static constexpr u32 has_overflowed = 2 * has_minus_zero;
 
     // What a round has found.
     struct Findings {
@@ -95,12 +129,21 @@ private:
         K lowest = ~K(0), highest = 0;
         u32 bin = ~0u, flags = 0;
 
+        OPDSL_DEVICE bool is_reached() const { return bin != ~0u; }
         OPDSL_DEVICE static Findings identity() { return {}; }
         OPDSL_DEVICE static Findings combine(const Findings& a, const Findings& b) {
             return {a.above | b.above, min(a.lowest, b.lowest), max(a.highest, b.highest), a.bin & b.bin,
                     a.flags | b.flags};
         }
     };
+
+    // What the rounds before a pool's have settled.
+    struct Progress {
+        K low, high;
+        u64 goal;
+        u32 wants_all, is_zero_negative;
+    };
+    static_assert(sizeof(Findings) <= findings_bytes && sizeof(Progress) <= findings_bytes);
 
     // Aims to fill two thirds of the list. Each wave finds the value that the right share of its members have
     // exceeded, and the team takes the mean of those.
@@ -157,6 +200,10 @@ private:
         }
     }
 
+    OPDSL_DEVICE void flag_zeros() {
+        seen.flags |= (least_bits == 0) * has_plus_zero | (least_signed == lowest_bits) * has_minus_zero;
+    }
+
     template <int Count, class M>
     OPDSL_DEVICE void weigh_all(const Term (&terms)[Count], M mask) {
         bool is_plain = true, is_constant = true;
@@ -169,7 +216,7 @@ private:
         }
         if (!is_plain) {
             return for_each_passing(terms, mask, [](const Term&) { return true; }, [&](const Term& term, int) {
-                if (isnan(term.value)) seen.flags |= has_nan;
+                if (isnan(term.value)) seen.flags |= has_any_nan;
                 else weigh(element_of(term));
             });
         }
@@ -192,7 +239,7 @@ private:
         team.sync();
         const u32 count = listed();
         bool has_list = !wants_all && count <= capacity();
-        seen.flags |= (least_bits == 0) * has_plus_zero | (least_signed == lowest_bits) * has_minus_zero;
+        flag_zeros();
         OPDSL_ROLLED
         for (bool is_first = true; is_first || team.any_in_step(has_list && asks_again()); is_first = false) {
             const bool is_weighed = is_first && !IsGuess;
@@ -201,19 +248,22 @@ private:
                 const Element element = elements()[slot];
                 if (element.first >= low && element.first <= high) weigh(element);
             }
-            histogram.search(team, goal, [&](u32 bin, u64 above) { seen.bin = bin, seen.above = above; });
-            const Findings all = team.template reduce<Findings>(seen);
-            const bool is_reached = all.bin != ~0u;
-            seen = {};
-            if (is_first && (IsGuess || wants_all))
-                is_zero_negative =
-                    is_reached || goal == 0 ? !(all.flags & has_plus_zero) : all.flags & has_minus_zero;
-            if (is_reached) narrow(all);
+            const Findings all = search(team, /*sees_zeros=*/is_first && (IsGuess || wants_all));
+            if (all.is_reached()) narrow(all);
             else if (IsGuess && is_first) has_list = false;
             else if (is_weighed || has_list) conclude(all);
-            if (is_first) wants_all = IsGuess && !is_reached;
+            if (is_first) wants_all = IsGuess && !all.is_reached();
         }
         empty_list(team);
+    }
+
+    template <class G>
+    OPDSL_DEVICE Findings search(G& team, bool sees_zeros) {
+        histogram.search(team, goal, [&](u32 bin, u64 above) { seen.bin = bin, seen.above = above; });
+        const Findings all = team.template reduce<Findings>(seen);
+        if (sees_zeros) is_zero_negative = cuts_at_minus_zero(all.flags, all.is_reached() || goal == 0);
+        seen = {};
+        return all;
     }
 
     OPDSL_DEVICE void narrow(const Findings& found) {
@@ -225,20 +275,20 @@ private:
     // No bin has reached the goal. In the whole row, that means that any number is enough, or that all are not.
     OPDSL_DEVICE void conclude(const Findings& row) {
         const bool has_number = row.lowest <= row.highest;
-        if (wants_all) low = goal == 0 && has_number ? row.highest : row.flags & has_nan ? ~K(0) : row.lowest;
+        if (wants_all) low = goal == 0 && has_number ? row.highest : row.flags & has_any_nan ? ~K(0) : row.lowest;
         high = low;
     }
 
     Bisection<T, W> bisection;
     Histogram histogram;
     K low = 0, high = ~K(0);
-    int shift;  // From a key to its bin.
+    int shift = 0;  // From a key to its bin.
     W total = Choosing<W, true>::identity();
-    u64 goal;  // What is still wanted, after all keys above the range.
+    u64 goal = 0;  // What is still wanted, after all keys above the range.
     Findings seen;
     int batches;
     f32 bar = -infinity<f32>();
-    bool wants_all = false;  // Whether the next sweep weighs the whole row.
+    bool wants_all = true;  // Whether the next sweep weighs the whole row.
     // Of the elements' bits. They show which zeros the row has.
     K least_bits = ~K(0);
     Signed<K> least_signed = 0;

@@ -80,12 +80,14 @@ Stage describe_stage() {
     stage.work = S::work, stage.row_work = S::row_work, stage.repeated_work = S::repeated_work;
     stage.short_axes = S::short_axes, stage.longest_extent = S::longest_extent;
     stage.anchor = S::anchor, stage.collective = S::collective;
-    stage.scans = K::scans, stage.only_counts = S::only_counts;
+    stage.scans = K::scans, stage.counts_few = S::counts_few;
     stage.pass_count = K::Passes::size + K::scans;
     stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
     stage.state_bytes = state_bytes<S>;
     ((stage.kernels[int(Variants)] = describe_own_kernel<S, Variants>()), ...);
-    if constexpr (K::selects) stage.key_bytes = sizeof(Key<typename S::Selected>), stage.selected = S::selected;
+    stage.selected = S::selected;
+    stage.cutoffs_before = [](int pass) { return count_cutoffs(typename K::Passes{}, pass); };
+    if constexpr (K::selects || K::repeats) stage.key_bytes = sizeof(Key<typename S::Selected>);
     if constexpr (S::may_sort) {
         stage.sort[0] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::flexible>>);
         stage.sort[1] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::wide>>);

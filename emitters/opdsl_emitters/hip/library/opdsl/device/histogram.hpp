@@ -1,6 +1,7 @@
 // Sums of weights by bin, which are the same in whatever order work-items add them.
 #pragma once
 
+#include "memory.hpp"
 #include "team.hpp"
 
 namespace opdsl {
@@ -50,6 +51,38 @@ struct Mass {
 
     OPDSL_DEVICE static Mass of(u64 units) { return {units < bound ? units : bound}; }
     OPDSL_DEVICE Mass then(Mass later) const { return of(units + later.units); }
+
+    OPDSL_DEVICE static Mass identity() { return {}; }
+    OPDSL_DEVICE static Mass combine(Mass a, Mass b) { return a.then(b); }
+};
+
+// Where the parts of a split row add up their bins for one round, and leave what else they have found. After
+// that comes what the earlier rounds have.
+class Pool {
+public:
+    // The sums of the lower and of the upper words, which no number of parts can overflow.
+    struct Bin { u64 lower, upper; };
+    static_assert(sizeof(Bin) == pooled_bin_bytes);
+
+    OPDSL_DEVICE Pool(char* all, u64 number, int team_size, int own_part, int all_parts, bool has_row)
+        : part(own_part), parts(all_parts), exists(has_row), bins(bins_per_lane * team_size),
+          start(all + number * (bins * sizeof(Bin) + (parts + 1) * findings_bytes)) {}
+
+    OPDSL_DEVICE char* bin(int number) const { return start + number * sizeof(Bin); }
+    OPDSL_DEVICE char* findings(int of_part) const { return bin(bins) + of_part * findings_bytes; }
+    OPDSL_DEVICE char* progress() const { return findings(parts); }
+
+    OPDSL_DEVICE void clear(int lane) const {
+        OPDSL_ROLLED
+        for (int number = lane; number < bins && exists; number += bins / bins_per_lane) write_state(bin(number), Bin{});
+    }
+
+    const int part, parts;
+    const bool exists;  // A team that has no row only keeps in step with the others.
+
+private:
+    const int bins;
+    char* const start;
 };
 
 // A team's bins in shared memory. Each has two words, of which most additions touch only the lower.
@@ -86,12 +119,29 @@ public:
         for (int i = 0; i < Count; ++i) carry(chosen[i], sums[i] < units[i]);
     }
 
+    OPDSL_DEVICE void add_to(const Pool& pool) const {
+        OPDSL_ROLLED
+        for (u32 word = lane; word < 2 * bins && pool.exists; word += team_size()) {
+            const bool is_upper = word >= bins;
+            if (words[word]) add_atomically(pool.bin(word - is_upper * bins) + is_upper * sizeof(u64), u64(words[word]));
+        }
+    }
+
+    OPDSL_DEVICE void take(const Pool& pool) const {
+        OPDSL_UNROLL
+        for (int i = 0; i < bins_per_lane; ++i) {
+            const int bin = lane + i * team_size();
+            const auto sums = read_state<Pool::Bin>(pool.bin(bin));
+            words[bin] = u32(sums.lower), words[bins + bin] = u32(min<u64>(sums.upper + (sums.lower >> 32), ~0u));
+        }
+    }
+
     // Empties the bins. The work-item that has the one where their running sum reaches `goal` gives `found` its
     // number, and the sum before it.
     template <class G, class F>
     OPDSL_DEVICE void search(G& team, u64 goal, F found) const {
         team.sync();
-        Mass own[bins_per_lane], total, carry;
+        Mass own[bins_per_lane], total;
         OPDSL_UNROLL
         for (int i = 0; i < bins_per_lane; ++i) {
             const int bin = bins_per_lane * lane + i;
@@ -99,7 +149,7 @@ public:
             clear(bin);
         }
         Mass before = team.scan_wave(total);
-        before = team.scan_waves(total, carry).then(before);
+        before = team.template reduce_earlier_waves<Mass>(total).then(before);
         OPDSL_UNROLL
         for (int i = 0; i < bins_per_lane; ++i) {
             const Mass after = before.then(own[i]);

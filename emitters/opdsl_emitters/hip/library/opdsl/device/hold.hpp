@@ -40,7 +40,7 @@ struct Hold {
     OPDSL_DEVICE auto row_place() const { return origin.template as<RowChunk>(); }
 
     // Several workgroups may each take a part of the row.
-    OPDSL_DEVICE bool is_split() const { return may_split && geometry.parts > 1; }
+    OPDSL_DEVICE bool is_split() const { return K::repeats ? K::pools : may_split && geometry.parts > 1; }
     OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
     OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
 

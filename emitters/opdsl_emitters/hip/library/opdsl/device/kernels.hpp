@@ -9,7 +9,7 @@
 // An instance states all facts about its stages, whether or not the kernels of this pass ask for them.
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wunused-const-variable"
-#pragma clang diagnostic ignored "-Wpass-failed"  // Unrolling is only advice.
+#pragma clang diagnostic ignored "-Wpass-failed"  // A user's body may be too long for clang to unroll a batch.
 #endif
 
 namespace opdsl {

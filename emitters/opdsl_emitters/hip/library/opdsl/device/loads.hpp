@@ -183,7 +183,7 @@ struct Loaded<O, C, Way::any> {
                 Loaded& chunk = inputs[k];
                 char* const at = Addressing<O>::address(arguments, strips[k]);
                 blank<needs_zeros<O>>(chunk.arriving);
-                chunk.form = form, chunk.is_out_of_step = low_bits(at) & 2;
+                chunk.form = form, chunk.lag = 0;
                 if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
             }
             keep_branch_apart();
@@ -254,8 +254,9 @@ private:
     // second or the last.
     OPDSL_DEVICE void start_unaligned(char* at) {
         if constexpr (sizeof(T) == 2) {
-            const char* const pairs = advanced(at, is_out_of_step ? -2 : 0);
-            arriving.load(0, at), arriving.load(words, advanced(at, is_out_of_step ? 4 * words - 2 : 2));
+            lag = low_bits(at) & 2;
+            const char* const pairs = advanced(at, lag ? -2 : 0);
+            arriving.load(0, at), arriving.load(words, advanced(at, lag ? 4 * words - 2 : 2));
             OPDSL_UNROLL
             for (int i = 1; i < words; ++i) arriving.words[i] = read<4>(pairs + 4 * i).words[0];
         } else {
@@ -267,17 +268,17 @@ private:
     OPDSL_DEVICE void join_pairs() {
         if constexpr (sizeof(T) == 2) {
             const auto& from = arriving.words;
-            held.word(0) = low_halves(from[0], is_out_of_step ? from[1] : from[words]);
+            held.word(0) = low_halves(from[0], lag ? from[1] : from[words]);
             OPDSL_UNROLL
             for (int i = 1; i < words; ++i)
-                held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 16 * is_out_of_step);
+                held.word(i) = u32((u64(from[i + 1]) << 32 | from[i]) >> 8 * (lag & 2));
         }
     }
 
     InFlight<Vector> whole;
     Unpacked<T, count> arriving;
     Access form;
-    bool is_out_of_step;
+    u32 lag;  // The bytes by which an unaligned chunk starts after a word does.
 };
 
 }  // namespace opdsl

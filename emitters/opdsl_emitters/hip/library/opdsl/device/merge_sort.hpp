@@ -49,18 +49,13 @@ private:
     }
     OPDSL_DEVICE static Entry slot_before(int i, int end) { return i < end ? slot(i) : Entry(); }
 
-    // Part by part, since a choice between two whole structs may become one between their addresses.
-    OPDSL_DEVICE static Entry either(bool is_first, Entry a, Entry b) {
-        return {is_first ? a.place : b.place, is_first ? a.key : b.key};
-    }
-
     OPDSL_DEVICE void sort_own() {
         OPDSL_UNROLL
         for (int round = 0; round < held; ++round) {
             OPDSL_UNROLL
             for (int k = round % 2; k + 1 < held; k += 2) {
                 const Entry a = own[k], b = own[k + 1];
-                own[k] = either(b > a, b, a), own[k + 1] = either(b > a, a, b);
+                own[k] = Entry::either(b > a, b, a), own[k + 1] = Entry::either(b > a, a, b);
             }
         }
     }
@@ -80,10 +75,10 @@ private:
         OPDSL_UNROLL
         for (int k = 0; k < held; ++k) {
             const bool takes_right = b > a;
-            own[k] = either(takes_right, b, a);
+            own[k] = Entry::either(takes_right, b, a);
             left += !takes_right, right += takes_right;
             const Entry next = slot_before(takes_right ? right : left, takes_right ? end : middle);
-            a = either(takes_right, a, next), b = either(takes_right, next, b);
+            a = Entry::either(takes_right, a, next), b = Entry::either(takes_right, next, b);
         }
     }
 };

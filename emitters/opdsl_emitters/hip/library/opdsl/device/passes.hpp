@@ -17,6 +17,8 @@ template <class S, class K, class Walker, int Number, class T>
 class Reduction {
     static constexpr int rows = K::rows;
     static constexpr bool is_at_hand = !Walker::may_split;  // A second sweep then costs no load.
+    static constexpr int cutoff_count = count_cutoffs(typename K::Passes{});
+    static constexpr int cutoffs_before = count_cutoffs(typename K::Passes{}, Number);
     Walker& walker;
     T totals[rows];
 
@@ -26,7 +28,9 @@ public:
     // False if this launch has done its share, and has left its totals for the next.
     OPDSL_DEVICE bool run() {
         const auto& geometry = walker.geometry;
-        if constexpr (T::repeats) {
+        if constexpr (T::repeats && K::pools) {
+            if (!repeat_in_parts()) return false;
+        } else if constexpr (T::repeats) {
             repeat();
         } else if (walker.is_split() && Number < geometry.merged) {
             OPDSL_UNROLL
@@ -53,29 +57,59 @@ public:
 
 private:
     OPDSL_DEVICE void repeat() {
-        const auto& geometry = walker.geometry;
         walker.template fetch<Number>(0);
         if constexpr (sizeof(typename K::Word) == 4) {
-            if (geometry.short_row) return bisect(walker.batch);
+            if (walker.geometry.short_row) return bisect(walker.batch);
         }
-        totals[0].open(walker.team, shared_memory() + 2 * geometry.board_bytes, int(geometry.turns));
+        open_cutoff();
         add_chunks<sampling>(walker.batch), share<sampling>();
         add_elements<0>(), share<0>();
         while (asks_again()) add_elements<1>(), share<1>();
     }
 
-    OPDSL_DEVICE bool asks_again() { return walker.team.any_in_step(totals[0].asks_again()); }
+    // A split row has a launch that clears its pools, and then one for each round. False if this is one of those.
+    OPDSL_DEVICE bool repeat_in_parts() {
+        const auto& geometry = walker.geometry;
+        auto& cutoff = totals[0].repeating();
+        const bool is_past = Number < geometry.pass;
+        if (!is_past && geometry.round == 0) {
+            walker.template fetch<Number>(0), add_chunks<sampling>(walker.batch);
+            if constexpr (T::size > 1) add_elements<aside>();
+            cutoff.share_total(walker.team), share<aside>(), walker.leave(Number, walker.part(), totals);
+            OPDSL_ROLLED
+            for (int round = walker.part(); round < geometry.rounds; round += geometry.parts)
+                pool(round).clear(walker.team.lane);
+            return false;
+        }
+        add_parts(), open_cutoff();
+        cutoff.share_total(walker.team), share<aside>();
+        const int round = is_past ? geometry.rounds : geometry.round - 1;
+        if (round > 0) cutoff.take(walker.team, pool(round - 1));
+        if (is_past) return true;
+        if (asks_again()) add_elements<pooling>();
+        return cutoff.give(walker.team, pool(round)), false;
+    }
+
+    OPDSL_DEVICE void open_cutoff() {
+        char* const memory = shared_memory() + 2 * walker.geometry.board_bytes;
+        totals[0].repeating().open(walker.team, memory, int(walker.geometry.turns));
+    }
+
+    OPDSL_DEVICE bool asks_again() { return walker.team.any_in_step(totals[0].repeating().asks_again()); }
+
+    OPDSL_DEVICE Pool pool(int round) const {
+        const auto& geometry = walker.geometry;
+        const u64 number = (u64(walker.unit) * cutoff_count + cutoffs_before) * geometry.rounds + round;
+        return Pool(geometry.listed, number, walker.team.size, walker.part(), geometry.parts, walker.exists());
+    }
 
     // The terms are computed once, and take the registers of the loads. Later sweeps find those in the cache.
     template <class B>
     OPDSL_DEVICE void bisect(B& batch) {
-        constexpr int chunks = bisected_chunks(B::width, B::size);
-        add_chunks<beside_bisection>(batch), share<beside_bisection>();
+        constexpr int chunks = short_row_chunks(S::collective, B::width, B::size);
+        add_chunks<aside>(batch), share<aside>();
         typename T::template Terms<chunks * B::width> terms;
-        struct {
-            u32 bits = 0;
-            OPDSL_DEVICE bool has(int element) const { return bits >> element & 1; }
-        } present;
+        Mask<Chunk<u32, chunks * B::width, Lie::any>> present = {0};
         batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
         OPDSL_UNROLL
         for (int k = 0; k < chunks; ++k) {

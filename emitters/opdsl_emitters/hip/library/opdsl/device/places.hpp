@@ -33,7 +33,7 @@ struct Chunk {
 // Which elements of a chunk exist.
 template <class C>
 struct Mask {
-    static constexpr u32 all = (1u << C::width) - 1;
+    static constexpr u32 all = ~0u >> (32 - C::width);
     u32 bits;
 
     OPDSL_DEVICE bool has(int element) const { return C::is_whole ? bits != 0 : bits >> element & 1; }

@@ -123,20 +123,6 @@ private:
         return range;
     }
 
-    OPDSL_DEVICE Word sum_of_earlier_threads(Word total) const {
-        Word before = 0;
-        OPDSL_ROLLED
-        for (int mask = 1; mask < wave_size(); mask *= 2) {
-            const Word other = exchange(total, mask);
-            before += lane & mask ? other : 0, total += other;
-        }
-        if (lane == 0) board<Word>()[wave] = total;
-        barrier();
-        OPDSL_UNROLL
-        for (int each = 0; each < waves(); ++each) before += each < wave ? board<Word>()[each] : 0;
-        return before;
-    }
-
     OPDSL_DEVICE void count() const {
         Word* const counters = shared<Word>();
         counters[thread] = 0;
@@ -196,7 +182,7 @@ private:
         const int group = part / step.group_size, from = group * step.group_size;
         const auto near = sum_counts(bin, from, step.groups ? part : step.parts, part);
         const auto far = sum_counts(bin, step.parts, step.parts + step.groups, step.parts + group);
-        return sum_of_earlier_threads(step.groups ? far.first : near.first) + far.second + near.second;
+        return sum_of_earlier_threads(step.groups ? far.first : near.first, board<Word>()) + far.second + near.second;
     }
 
     // Past the end of a row, nothing comes last.
@@ -223,7 +209,7 @@ private:
     OPDSL_DEVICE Both<u32, u32> rank_waves() const {
         u32 total = 0;
         for_each_counter([&](u32& counter) { total += counter; });
-        const u32 start = u32(sum_of_earlier_threads(total));
+        const u32 start = sum_of_earlier_threads(total, board<u32>());
         u32 next = start;
         for_each_counter([&](u32& counter) { next += counter, counter = next - counter; });
         return {start, total};

@@ -12,9 +12,10 @@
 namespace opdsl {
 
 // A pass with a reducer that repeats has further rounds.
-constexpr int sampling = 2;          // It sees only the first batch, before all other rounds.
-constexpr int beside_bisection = 3;  // On a short row, the other reducers have their round 0.
-constexpr int bisecting = 4;         // And then it has this one, and the next as often as it asks.
+constexpr int sampling = 2;   // It sees only the first batch, before all other rounds.
+constexpr int aside = 3;      // On a short row or a split one, the other reducers have their round 0 without it.
+constexpr int pooling = 4;    // On a split row, it then has this one in each launch.
+constexpr int bisecting = 5;  // On a short row, it then has this one, and the next as often as it asks.
 
 template <class T> struct Adding {
     OPDSL_DEVICE static T identity() { return 0; }
@@ -327,7 +328,6 @@ struct Totals {
     template <int, bool, int Count, class M> OPDSL_DEVICE void add(Terms<Count>&, M) {}
     template <int, bool, int, class G, class F> OPDSL_DEVICE static void share(G&, F) {}
     OPDSL_DEVICE void merge(const Totals&) {}
-    OPDSL_DEVICE bool asks_again() const { return false; }
 
     template <class F, class... Earlier>
     OPDSL_DEVICE void close(bool, F function, const Earlier&... earlier) { function(earlier...); }
@@ -342,6 +342,7 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     static constexpr bool repeats = own<false> == 0 || Others::repeats;
     static constexpr bool is_plain = is_fold<First> && Others::is_plain;
     static constexpr bool takes_positions = has_position<typename First::Term> || Others::takes_positions;
+    static constexpr int size = 1 + sizeof...(Rest);
     First first;
 
     // What `Count` elements contribute to each reducer.
@@ -369,18 +370,13 @@ struct Totals<First, Rest...> : Totals<Rest...> {
         Others::template share<Round, IsResident, Rows>(team, row);
     }
     OPDSL_DEVICE void merge(const Totals& other) {
-        if constexpr (own<false> == 1) first.merge(other.first);
+        first.merge(other.first);
         Others::merge(other);
     }
-    // At most one reducer of a pass repeats. It may use this shared memory.
-    template <class G>
-    OPDSL_DEVICE void open(G& team, char* memory, int batches) {
-        if constexpr (own<false> == 0) first.open(team, memory, batches);
-        else Others::open(team, memory, batches);
-    }
-    OPDSL_DEVICE bool asks_again() const {
-        if constexpr (own<false> == 0) return first.asks_again() || Others::asks_again();
-        else return Others::asks_again();
+    // At most one reducer of a pass repeats.
+    OPDSL_DEVICE auto& repeating() {
+        if constexpr (own<false> == 0) return first;
+        else return Others::repeating();
     }
 
     // Ends the pass, and gives `function` the reducers.
@@ -391,9 +387,9 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     }
 
 private:
-    template <int Round> static constexpr int own_round = Round == beside_bisection ? 0 : Round;
+    template <int Round> static constexpr int own_round = Round == aside ? 0 : Round;
     template <int Round, bool IsResident>
-    static constexpr bool takes = own<IsResident> == 0 ? Round != beside_bisection : own_round<Round> < own<IsResident>;
+    static constexpr bool takes = own<IsResident> == 0 ? Round != aside : own_round<Round> < own<IsResident>;
 };
 
 }  // namespace opdsl

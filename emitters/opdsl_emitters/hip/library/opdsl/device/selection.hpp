@@ -44,11 +44,13 @@ struct alignas(8) Candidate {
         else return key > other.key || (key == other.key && place > other.place);
     }
 
-    OPDSL_DEVICE static Candidate identity() { return {}; }
-    OPDSL_DEVICE static Candidate combine(Candidate a, Candidate b) {
-        const bool wins = b > a;
-        return {wins ? b.place : a.place, wins ? b.key : a.key};
+    // Part by part, since a choice between two whole structs may become one between their addresses.
+    OPDSL_DEVICE static Candidate either(bool is_first, Candidate a, Candidate b) {
+        return {is_first ? a.place : b.place, is_first ? a.key : b.key};
     }
+
+    OPDSL_DEVICE static Candidate identity() { return {}; }
+    OPDSL_DEVICE static Candidate combine(Candidate a, Candidate b) { return either(b > a, b, a); }
 };
 
 // The positions of a chunk's elements are evenly spaced, and never fall.

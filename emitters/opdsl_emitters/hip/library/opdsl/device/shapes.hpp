@@ -18,7 +18,7 @@ struct StageDefaults {
     static constexpr bool stores_early = false;           // Whether it stores elements during the last pass.
     static constexpr bool is_minor = false;               // Whether it is a small part of its launch's work.
     static constexpr bool may_sort = false;               // Whether its selection may want more than a few.
-    static constexpr bool only_counts = false;            // Whether the weights of its `cutoff` are constant.
+    static constexpr bool counts_few = false;             // Whether its `cutoff` is likely to be near the top.
     static constexpr Collective collective = Collective::none;
     static constexpr Formulas formulas = nullptr;
     struct Row {};
@@ -30,7 +30,7 @@ struct StageDefaults {
     using Ranked = List<>;  // Where a selection stores its positions.
     template <class Word> using Passes = List<>;
     using Running = Scans<>;
-    using Selected = void;  // The type of the values that a selection orders.
+    using Selected = void;  // The type of the values that a selection orders, or the widest that a `cutoff` does.
 };
 
 template <int Number> struct Pass {};
@@ -74,6 +74,14 @@ constexpr bool are_plain(List<Passes...>) { return (true && ... && Passes::is_pl
 template <class... Passes>
 constexpr bool take_positions(List<Passes...>) { return (false || ... || Passes::takes_positions); }
 
+// Among the first so many.
+template <class... Passes>
+constexpr int count_cutoffs(List<Passes...>, [[maybe_unused]] int passes = sizeof...(Passes)) {
+    int count = 0;
+    ((count += passes-- > 0 && Passes::repeats), ...);
+    return count;
+}
+
 template <class... Operands>
 constexpr int count_staged(List<Operands...>) { return (0 + ... + Addressing<Operands>::is_staged); }
 
@@ -103,6 +111,7 @@ struct Shape {
     static constexpr bool scans = S::Running::size > 0;
     static constexpr bool selects = S::collective == Collective::selects;
     static constexpr bool repeats = S::collective == Collective::repeats;
+    static constexpr bool pools = V == Variant::pooled;
     static constexpr bool is_aligned = V <= Variant::resident;
     // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
     static constexpr bool is_resident = V == Variant::resident || (has_sums && V != Variant::staged);
@@ -129,7 +138,7 @@ struct Shape {
     using C = Chunk<Word, width, lie_of(V)>;
 
     // One by one, a whole batch's weights would take too many registers, and so each chunk loads its own.
-    static constexpr bool loads_weights_late = V == Variant::flexible && has_rows && !scans && !selects;
+    static constexpr bool loads_weights_late = (V == Variant::flexible || pools) && has_rows && !scans && !selects;
     static constexpr int weights = registers<C>(typename S::Inputs{}, Which::shared);
     // A carried value takes the place of what it is computed from.
     static constexpr int own = clamped(registers<C>(typename S::Inputs{}, Which::kept), carries * width, 1000);
@@ -146,9 +155,12 @@ struct Shape {
         if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
         if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
-        if (is_resident && selects) return short_row_chunks(width, clamped(36 / loaded, 1, 4));
+        if (is_resident && selects) return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
+        // Draws take long enough to hide the loads of two chunks.
+        if (is_aligned && sweeps == 1 && !has_columns && has_draws(typename S::Inputs{})) return 2;
         // Each chunk has code for every way to move it, in every sweep.
-        if (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))) return loaded <= 18 ? 2 : 1;
+        if (pools || (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))))
+            return loaded <= 18 ? 2 : 1;
         if (has_columns && !is_plain) return clamped(32 / loaded, 1, take_positions(Passes{}) && width > 2 ? 4 : 8);
         return clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
     }();

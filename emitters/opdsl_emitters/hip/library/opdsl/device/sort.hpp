@@ -2,6 +2,7 @@
 #pragma once
 
 #include "merge_sort.hpp"
+#include "narrowing.hpp"
 #include "radix_sort.hpp"
 #include "shapes.hpp"
 
@@ -13,6 +14,9 @@ OPDSL_DEVICE void sort(const Lists& lists) {
     const SortStep& step = lists.step;
     const Word task = part_index() * Word(step.blocks) + block_index();
     if (task >= Word(step.tasks)) return;
+    if constexpr (Lists::is_selection) {
+        if (step.narrowed) return Narrowing<Lists>(lists).run(task);
+    }
     if (step.segment) MergeSort<Lists>(lists).run(task);
     else RadixSort<Lists>(lists).run(task);
 }
@@ -40,7 +44,7 @@ OPDSL_KERNEL(sort_bound) sort_kernel(OPDSL_BY_VALUE(WithStep<typename K::Argumen
         const auto start = Place<Single, S::view_count>::start(arguments, true);
         output.store(arguments, located(start, row, arguments.outer, arguments.geometry.outer_rank));
     };
-    sort(SortLists<Entry, Word, true, decltype(give)>{given.step, give});
+    sort(SortLists<Key<typename S::Selected>, Word, true, decltype(give)>{given.step, give});
 }
 
 // `S` only keeps the kernels of different files apart.
@@ -49,7 +53,7 @@ OPDSL_KERNEL(sort_bound) sort_keys_kernel(OPDSL_BY_VALUE(SortStep) step) {
     using Entry = Candidate<Word, Word>;
     await_earlier_kernels();
     const auto nothing = [](Word, i64, const Entry&) {};
-    sort(SortLists<Entry, Word, false, decltype(nothing)>{step, nothing});
+    sort(SortLists<i64, Word, false, decltype(nothing)>{step, nothing});
 }
 
 }  // namespace opdsl

@@ -6,11 +6,28 @@
 
 namespace opdsl {
 
-// A selection has listed its candidates, and `give` stores the result. For a scatter, the entries come from
-// its keys, plus 1 so that a skipped write has 0, and they stay in a list.
-template <class Listed, class Position, bool IsSelection, class Give>
+// In a workgroup of `sort_threads`. `totals` is shared memory, with room for each wave.
+template <class Word>
+OPDSL_DEVICE Word sum_of_earlier_threads(Word total, Word* totals) {
+    const int lane = thread_index() & (wave_size() - 1), wave = unsigned(thread_index()) / wave_size();
+    Word before = 0;
+    OPDSL_ROLLED
+    for (int mask = 1; mask < wave_size(); mask *= 2) {
+        const Word other = exchange(total, mask);
+        before += lane & mask ? other : 0, total += other;
+    }
+    if (lane == 0) totals[wave] = total;
+    barrier();
+    OPDSL_UNROLL
+    for (int each = 0; each < sort_threads / wave_size(); ++each) before += each < wave ? totals[each] : 0;
+    return before;
+}
+
+// The first entries come from `step.keys`, if there are any. A selection has listed those, and `give` stores its
+// result. A scatter's get 1 more, so that a skipped write has 0, and its entries stay in a list.
+template <class Given, class Position, bool IsSelection, class Give>
 struct SortLists {
-    using Entry = Listed;
+    using Entry = Candidate<Choose<IsSelection, Given, Position>, Position>;
     using Word = Position;
     static constexpr bool is_selection = IsSelection;
     static constexpr int held = sort_bytes_per_thread / sizeof(Entry);  // By one work-item.
@@ -24,17 +41,16 @@ struct SortLists {
         OPDSL_UNROLL
         for (Entry& entry : entries) entry = {};
         const Signed<Word> left = Signed<Word>(end - first);
-        if (!IsSelection && moves == 0) {
-            const char* const from = step.keys + (u64(row) * step.count + first) * sizeof(i64);
+        if (moves == 0 && step.keys) {
+            const char* const from = step.keys + (u64(row) * step.count + first) * sizeof(Given);
+            typename Entry::Part keys[held] = {};
             OPDSL_UNROLL
             for (int k = 0; k < held; ++k) {
-                if (k * apart < left)
-                    entries[k].key = Word(read_element<i64>(from + k * apart * sizeof(i64)));
+                if (k * apart < left) keys[k] = read_state<Given>(from + k * apart * sizeof(Given));
             }
             OPDSL_UNROLL
-            for (int k = 0; k < held; ++k) {
-                if (k * apart < left) entries[k] = Entry::at(entries[k].key + 1, first + k * apart);
-            }
+            for (int k = 0; k < held; ++k)
+                entries[k] = Entry::either(k * apart < left, Entry::at(keys[k] + !IsSelection, first + k * apart), {});
         } else {
             const char* const from = address(moves, row, first);
             OPDSL_UNROLL

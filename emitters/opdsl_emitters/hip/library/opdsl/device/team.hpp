@@ -79,11 +79,7 @@ public:
             for (bool is_done = !spans_waves();; is_done = true) {
                 value = butterfly<Op>(value, abreast, min(size * abreast, wave_size()));
                 if (is_done) return value;
-                const T* const board = post(value);
-                value = Op::identity();
-                OPDSL_ROLLED
-                for (int at = thread_index() & (stride() - 1); at < waves() * abreast; at += stride())
-                    value = Op::combine(value, board[at]);
+                value = share_of_waves<Op>(value, waves());
             }
         } else {
             value = butterfly<Op>(value, 1, min(size, wave_size()));
@@ -98,6 +94,12 @@ public:
     template <class Op, class T>
     OPDSL_DEVICE T reduce_in_wave(T value) const {
         return butterfly<Op>(value, abreast, min(size * abreast, wave_size()));
+    }
+
+    // Takes the total of this wave, and gives that of those before it.
+    template <class Op, class T>
+    OPDSL_DEVICE T reduce_earlier_waves(const T& total) {
+        return spans_waves() ? reduce_in_wave<Op>(share_of_waves<Op>(total, wave())) : Op::identity();
     }
 
     // Gives the total of the earlier members within this wave, and leaves in `total` that of them all.
@@ -161,6 +163,17 @@ private:
         if (within < abreast) board[wave() * abreast + within] = value;
         barrier();
         return board;
+    }
+
+    // Takes the total of this wave. Its members then share out those of the first so many.
+    template <class Op, class T>
+    OPDSL_DEVICE T share_of_waves(T value, int count) {
+        const T* const board = post(value);
+        value = Op::identity();
+        OPDSL_ROLLED
+        for (int at = thread_index() & (stride() - 1); at < count * abreast; at += stride())
+            value = Op::combine(value, board[at]);
+        return value;
     }
 
     // Over each `high` neighbouring lanes.

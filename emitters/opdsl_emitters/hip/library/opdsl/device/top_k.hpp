@@ -70,7 +70,7 @@ private:
 
     template <class Masks, class Fill>
     OPDSL_DEVICE void draw(Masks mask_of, Fill fill) {
-        constexpr int chunks = short_row_chunks(K::width, K::batch);
+        constexpr int chunks = short_row_chunks(S::collective, K::width, K::batch);
         ShortRow<T, chunks * K::width> held(geometry.short_row);
         for_each_chunk<chunks>(mask_of, fill, [&](const auto& terms, auto mask, int k) {
             OPDSL_UNROLL
@@ -80,12 +80,22 @@ private:
         held.draw(team, int(geometry.wanted), [&](int rank, int position) { store(rank, position); });
     }
 
+    // For a sort, which takes a key's place for its position.
     template <class Masks, class Fill>
     OPDSL_DEVICE void list_all(Masks mask_of, Fill fill) const {
+        const auto key_at = [&](i64 position) {
+            return geometry.listed + (u64(unit) * geometry.candidates + position) * sizeof(Key<T>);
+        };
         for_each_chunk<K::batch>(mask_of, fill, [&](const auto& terms, auto mask, int) {
+            struct { Key<T> of[K::width]; } keys;
+            OPDSL_UNROLL
+            for (int i = 0; i < K::width; ++i) keys.of[i] = key_of(terms[i].first);
+            char* const first = key_at(terms[0].second);
+            const bool are_neighbours = mask.is_whole() && position_in<Word>(terms, 1) == Word(terms[0].second) + 1;
+            if (are_neighbours && low_bits(first) % piece_bytes<sizeof keys> == 0) return write_state(first, keys);
             OPDSL_UNROLL
             for (int i = 0; i < K::width; ++i) {
-                if (mask.has(i)) leave(terms[i].second, Entry::at(key_of(terms[i].first), terms[i].second));
+                if (mask.has(i)) write_state(key_at(terms[i].second), keys.of[i]);
             }
         });
     }

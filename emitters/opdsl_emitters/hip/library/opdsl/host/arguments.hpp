@@ -11,6 +11,7 @@ namespace opdsl {
 struct Step {
     int pass = 0, first_part = 0, merged = 0;
     bool is_merging = false;
+    int round = 0;
 };
 
 template <class Word>
@@ -62,6 +63,7 @@ private:
         geometry.turns = Word(schedule.turns());
         geometry.parts = schedule.parts, geometry.pass = step.pass, geometry.stashed = schedule.stashed;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
+        geometry.round = step.round, geometry.rounds = pooled_rounds(loops, schedule);
         geometry.short_row = schedule.short_row;
         geometry.lists_all = schedule.lists_all, geometry.candidates = Word(schedule.candidates);
         geometry.wanted = stage.selected ? binding.count(stage.selected) : 0,
@@ -69,7 +71,7 @@ private:
         geometry.scratch = reinterpret_cast<char*>(binding.scratch);
         geometry.listed = reinterpret_cast<char*>(binding.scratch + schedule.state_bytes);
         if constexpr (sizeof(Word) == 4) {
-            const bool is_first_launch = schedule.parts == 1 || (step.pass == 0 && step.first_part == 0);
+            const bool is_first_launch = schedule.parts == 1 || (step.pass + step.round + step.first_part == 0);
             if (is_first_launch && !geometry.is_merging)
                 geometry.readahead = ReadaheadFinder(loops, schedule).find();
         }

@@ -1,8 +1,8 @@
 // Works out what follows from a decision: its workgroups, its memory and how it moves each operand.
 #pragma once
 
+#include "candidates.hpp"
 #include "selection.hpp"
-#include "sorting.hpp"
 #include "tile.hpp"
 
 namespace opdsl {
@@ -113,7 +113,7 @@ private:
             parts = std::min(parts, choose_selection(loops, schedule));
             if (parts == 0 || (schedule.lists_all && fixed_threads)) return false;
         }
-        if (stage.collective == Collective::repeats) choose_cutoff(loops, schedule);
+        if (stage.collective == Collective::repeats) parts = std::min(parts, choose_cutoff(loops, schedule));
         // A team cannot keep the totals of several rows from one tile to the next.
         if (schedule.is_staged() && schedule.length > 1 && schedule.tile_rows > schedule.teams()) return false;
         schedule.parts = 1;
@@ -122,8 +122,7 @@ private:
         schedule.part_length = divide_up(divide_up(schedule.length, parts), turn) * turn;
         parts = divide_up(schedule.length, schedule.part_length);
         schedule.parts = int(parts);
-        return parts < INT32_MAX && (!fixed_threads || schedule.is_staged()) &&
-               stage.collective != Collective::repeats;
+        return parts < INT32_MAX && (!fixed_threads || schedule.is_staged());
     }
 
     void reserve() {
@@ -152,6 +151,7 @@ private:
                 product(units, loops.count(Level::across) * (kernel.is_across_rows ? kernel.width : 1));
             schedule.state_bytes = aligned_size(
                 product(states, i64(stage.pass_count) * (schedule.parts + 1) * stage.state_bytes));
+            schedule.list_bytes = pool_bytes(loops, schedule);
         }
         if (stage.collective == Collective::selects) {
             schedule.candidates = schedule.lists_all   ? loops.count(Level::inner)
@@ -160,7 +160,7 @@ private:
             const i64 listed =
                 product(product(schedule.units, schedule.candidates), candidate_bytes(stage, schedule));
             schedule.list_bytes =
-                schedule.lists_all ? sort_of_candidates(loops, schedule).workspace_bytes() : listed;
+                schedule.lists_all ? CandidateSort(loops, schedule).workspace_bytes() : listed;
         }
     }
 

@@ -89,8 +89,9 @@ private:
         const bool is_split = schedule.parts > 1, scans = stage.scans;
         const double rows = double(divide_up(loops.count(Level::across), loops.count(Level::part)) *
                                    divide_up(schedule.units_per_block, schedule.teams()));
+        const double weighings = std::max(0.5, double(pooled_rounds(loops, schedule)) - 1);
         const double sweeps =
-            stage.sweeps + (scans && is_split) + 0.5 * (stage.collective == Collective::repeats);
+            stage.sweeps + (scans && is_split) + (stage.collective == Collective::repeats) * weighings;
         add_loads(rows, sweeps);
 
         const bool is_held = schedule.is_resident() || stage.across;

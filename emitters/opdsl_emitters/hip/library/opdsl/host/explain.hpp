@@ -6,8 +6,8 @@
 namespace opdsl {
 
 inline const char* variant_name(Variant variant) {
-    constexpr const char* names[variant_count] = {"aligned",  "resident",         "ragged", "strided",
-                                                  "flexible", "flexible_columns", "staged", "wide"};
+    constexpr const char* names[variant_count] = {
+        "aligned", "resident", "ragged", "strided", "flexible", "flexible_columns", "staged", "wide", "pooled"};
     return names[int(variant)];
 }
 
@@ -47,9 +47,10 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
     }
     if (stage.collective == Collective::repeats)
         text += schedule.short_row ? "\n    weighed: by bisection, in registers" : "\n    weighed: in histograms";
+    if (const int rounds = pooled_rounds(loops, schedule)) text += join(", which are pooled in ", rounds, " launches");
     if (schedule.lists_all)
         text += join("\n    sorted: ", schedule.candidates, " candidates for each row, ",
-                     sort_of_candidates(loops, schedule).describe());
+                     CandidateSort(loops, schedule).describe());
     return text + "\n";
 }
 

@@ -60,11 +60,14 @@ private:
         };
         Step step;
         for (; step.pass < stage.pass_count; ++step.pass) {
-            one(loops, schedule, step, schedule.parts);
+            const bool has_cutoff = stage.cutoffs_before(step.pass + 1) > stage.cutoffs_before(step.pass);
+            for (step.round = 0; step.round <= has_cutoff * pooled_rounds(loops, schedule); ++step.round)
+                one(loops, schedule, step, schedule.parts);
             const bool is_needed_again = step.pass < reductions - !visits_last;
             if (is_needed_again && schedule.merges_apart(stage)) merge({step.pass, 0, step.merged++, true});
         }
         if (visits_last) one(loops, schedule, step, schedule.parts);
+        else if (pooled_rounds(loops, schedule)) one(loops, schedule, step, 1);  // Its team must have the same bins.
         else merge({step.pass, 0, step.merged, true});
     }
 
@@ -99,7 +102,7 @@ private:
         kernel.function = loops.stage->sort[schedule.variant == Variant::wide];
         char* const end = write_arguments(loops, schedule, {}, arguments);
         char* const list = reinterpret_cast<char*>(loops.binding->scratch + schedule.state_bytes);
-        sort_of_candidates(loops, schedule).run(list, nullptr, [&](const SortStep& step, const Grid& grid) {
+        CandidateSort(loops, schedule).run(list, [&](const SortStep& step, const Grid& grid) {
             std::memcpy(end, &step, sizeof step);
             start(kernel, grid, arguments);
         });

@@ -69,6 +69,13 @@ public:
         return true;
     }
 
+    bool move_alike(int a, int b) const {
+        for (int l = 0; l < rank; ++l) {
+            if (stride(operand(a).view, l) != stride(operand(b).view, l)) return false;
+        }
+        return true;
+    }
+
     // Of its first element, or of where that would be.
     i64 address(int o) const {
         const Operand& each = operand(o);

@@ -36,7 +36,7 @@ public:
     void add_to(Work& work, double chunks, double again = 0, double missed = 0) const {
         const bool is_swept = operand.role == Role::load && operand.is_per_element;
         const double times = chunks * (1 + (is_swept && bytes * 8 > loops.elements()) * again);
-        work.instructions += times * instructions();
+        work.instructions += times * (instructions() + tests() * rates.tested);
         // Such additions meet in shared memory.
         if (operand.update == Update::add_atomically) return;
         work.lines += times * requests * asked.units_of(128);
@@ -50,6 +50,7 @@ private:
     void find_taps(int o, const Span& block) {
         for (int earlier = 0; earlier < o && operand.role == Role::load; ++earlier) {
             if (loops.operand(earlier).source != operand.source || !loops.is_accessed(earlier)) continue;
+            if (!loops.move_alike(earlier, o)) continue;
             const double distance = std::abs(double(loops.address(earlier)) - double(loops.address(o)));
             for (int l = 0; l < loops.rank; ++l) {
                 const double steps = distance / std::abs(double(loops.stride(operand.view, l)));
@@ -68,6 +69,13 @@ private:
         const bool has_ends = !is_even && schedule.variant > Variant::strided;
         const double ends = has_ends * rates.edge * width * std::min(1.0, 32 / double(schedule.chunks));
         return (access == Access::vector ? vector : rates.shifted) + ends;
+    }
+
+    // An aligned kernel tests an affine position in next to no time. The others may have to mask each element.
+    double tests() const {
+        const auto is_affine = [](const Subscript& each) { return each.kind == Subscript::affine; };
+        const Subscript* const first = operand.subscripts;
+        return schedule.is_aligned() ? 0 : double(std::count_if(first, first + operand.subscript_count, is_affine));
     }
 
     double cache_cycles() const {

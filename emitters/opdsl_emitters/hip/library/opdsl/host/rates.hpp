@@ -22,7 +22,7 @@ struct Rates {
 
     // To move one.
     double vector = 0.92, flexible_vector = 9.2, single = 18, shifted = 12;
-    double each = 3.2, edge = 6.1, stashed = 0.68;
+    double each = 3.2, edge = 6.1, tested = 14, stashed = 0.68;
 
     // To compute, and to share totals. A state of several words counts `heavy` times.
     double element = 0.12, operation = 0.22, row_operation = 0.27, missing_element = 1.9;

@@ -44,7 +44,10 @@ private:
         guides = layouts.guides();
         for (const int guide : guides) {
             for (const int of_vector : guides) try_aligned(guide, of_vector);
-            if (is_found && is_plainly_best() && !device.schedule_seed) return;
+            const bool is_settled = is_found && is_plainly_best() && !device.schedule_seed;
+            for (const Cut cut : {Cut::adjacent, Cut::peeled})
+                try_teams({Variant::pooled, guide, layouts.fastest(guide, Level::inner), cut});
+            if (is_settled) return;
             for (const bool is_across : {layouts.lies_across(guide), !layouts.lies_across(guide)}) {
                 if (stage.inner || is_across) try_flexible(guide, is_across);
             }
@@ -198,6 +201,7 @@ private:
     }
 
     void consider(Schedule& schedule, const Tile* tile = nullptr) {
+        if (schedule.variant == Variant::pooled && schedule.parts == 1) return;  // It only leads to its splits.
         schedule.time =
             device.schedule_seed ? drawn_time(schedule.variant, draw()) : Estimate(loops, schedule).time(tile);
         if (!is_found || schedule.time < best.time) best = schedule;

@@ -1,6 +1,7 @@
 // How a stage finds the best few of each row, and what that and `cutoff` take in memory and time.
 #pragma once
 
+#include "rates.hpp"
 #include "schedule.hpp"
 
 namespace opdsl {
@@ -11,12 +12,16 @@ inline int candidate_bytes(const Stage& stage, const Schedule& schedule) {
     return stage.key_bytes == 4 && schedule.variant != Variant::wide ? 8 : 16;
 }
 
+inline int held_chunks(const Loops& loops, const Schedule& schedule) {
+    return short_row_chunks(loops.stage->collective, schedule.kernel->width, schedule.kernel->batch);
+}
+
 // Chooses between rounds over a row in registers, a sieve, and a sort. Gives the most workgroups that may then
 // share a row, which is 0 if the team does not suit it.
 inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
-    constexpr i64 most_rounds = 64, most_sifted = 256, most_merged = 4096;
+    constexpr i64 most_rounds = 64, most_sifted = 128, most_merged = 4096;
     const i64 count = loops.count(Level::inner), wanted = wanted_count(loops);
-    const i64 held = schedule.team * short_row_chunks(schedule.kernel->width, schedule.kernel->batch);
+    const i64 held = schedule.team * held_chunks(loops, schedule);
     const bool is_short = count > 0 && schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
     const bool has_rounds =
         schedule.is_resident() || !(schedule.is_aligned() || schedule.variant == Variant::wide);
@@ -25,22 +30,36 @@ inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
         return 1;
     }
     if (schedule.is_resident()) return 0;
-    schedule.lists_all = wanted > most_sifted || (wanted > most_rounds && wanted > count / 8);
+    schedule.lists_all = wanted > most_sifted || (wanted > most_rounds && wanted > count / 16);
     if (schedule.lists_all) return schedule.is_aligned() ? 0 : INT32_MAX;
     // A sieve's first bar comes from one element of each member.
     return schedule.team < std::min(schedule.length, wanted) ? 0 : most_merged / std::max<i64>(1, wanted);
 }
 
-// A count mostly wants few elements, which histograms find sooner in all but the shortest rows.
+// Histograms find a few elements sooner, in all but the shortest rows.
 inline bool suits_bisection(const Loops& loops) {
-    return loops.count(Level::inner) <= (loops.stage->only_counts ? 1024 : 4096);
+    return loops.count(Level::inner) <= (loops.stage->counts_few ? 1024 : 4096);
 }
 
-// A `cutoff` bisects such a row if its team has it in registers.
-inline void choose_cutoff(const Loops& loops, Schedule& schedule) {
-    const i64 held = schedule.team * bisected_chunks(schedule.kernel->width, schedule.kernel->batch);
-    const bool is_held = schedule.length <= held && suits_bisection(loops);
+// A `cutoff` bisects such a row if its team has it in registers. Gives the most workgroups that may share the row.
+inline i64 choose_cutoff(const Loops& loops, Schedule& schedule) {
+    // No launch merges such parts by itself. A small team has few bins, and so would take many launches.
+    if (schedule.variant == Variant::pooled) return schedule.team < 32 ? 1 : 2 * schedule.team;
+    const bool is_held = schedule.length <= schedule.team * held_chunks(loops, schedule) && suits_bisection(loops);
     schedule.short_row = is_held && schedule.variant != Variant::wide ? int(loops.count(Level::inner)) : 0;
+    return 1;
+}
+
+// The launches that weigh a split row for each `cutoff`. Each tells as many bits of its key as number the bins.
+inline int pooled_rounds(const Loops& loops, const Schedule& schedule) {
+    if (schedule.variant != Variant::pooled) return 0;
+    return int(divide_up(8 * loops.stage->key_bytes, bits_for(bins_per_lane * schedule.team + 1) - 1));
+}
+
+inline i64 pool_bytes(const Loops& loops, const Schedule& schedule) {
+    const i64 pools = loops.stage->cutoffs_before(loops.stage->pass_count) * pooled_rounds(loops, schedule);
+    const i64 each = bins_per_lane * schedule.team * pooled_bin_bytes + (schedule.parts + 1) * findings_bytes;
+    return product(schedule.units, pools * each);
 }
 
 inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) {
@@ -69,13 +88,15 @@ struct SelectionCost {
     double instructions = 0, latency = 0;
 
     SelectionCost(const Loops& loops, const Schedule& schedule)
-        : team(schedule.team), width(schedule.kernel->width) {
+        : team(schedule.team), width(schedule.kernel->width), held(width * held_chunks(loops, schedule)) {
         const double chunks = double(divide_up(schedule.part_length, schedule.team));
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
-        if (loops.stage->collective == Collective::repeats)
+        if (const int rounds = pooled_rounds(loops, schedule)) pool(chunks, rounds);
+        else if (loops.stage->collective == Collective::repeats)
             schedule.short_row ? bisect(schedule) : weigh(chunks, suits_bisection(loops));
         else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
-        else if (loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, double(schedule.turns()));
+        else if (wanted > 0 && loops.stage->selected && !schedule.lists_all)
+            sift(wanted, chunks, double(schedule.turns()));
     }
 
 private:
@@ -83,25 +104,28 @@ private:
 
     void bisect(const Schedule& schedule) {
         const double rounds = 2 + std::log2(schedule.short_row);
-        const double terms = width * bisected_chunks(schedule.kernel->width, schedule.kernel->batch);
-        instructions = rounds * (5 * terms + 30 + 6 * std::log2(team) + 30 * (team > 32));
+        instructions = rounds * (5 * held + 30 + 6 * std::log2(team) + 30 * (team > 32));
         latency = rounds * 2 * (std::log2(team) * exchange_latency + barrier_latency * (team > 32));
     }
 
     void weigh(double chunks, bool is_short) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
         instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
-        // Much of a short row may count. Its list then overflows, and its additions meet in a few bins.
-        instructions *= is_short ? 12 : std::clamp(48 / team, 1.0, 12.0);
+        // A small team has a short list and few bins. Much of a short row may count, and overflows any list.
+        instructions *= std::clamp(48 / team, 1.0, 12.0) * (is_short ? 12 : 1);
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + 8 * team) : 0;
     }
 
+    void pool(double chunks, double rounds) {
+        instructions = (16 + 4 * rounds) * chunks * width + rounds * (600 + 50 * std::log2(team));
+        latency = rounds * (launch_cycles + 10 * barrier_latency);
+    }
+
     void draw(double wanted, const Schedule& schedule, const Device& device) {
-        const double words = width * short_row_chunks(schedule.kernel->width, schedule.kernel->batch);
         // NVIDIA has an instruction for the maximum of a whole wave.
         const double exchanges = schedule.team == device.wave_size ? 1 : std::log2(team);
-        instructions = (wanted + 1) * (words + 4 * exchanges + 8) + 25 * std::ceil(wanted / team);
+        instructions = (wanted + 1) * (held + 4 * exchanges + 8) + 25 * std::ceil(wanted / team);
         latency = (wanted + 1) * exchanges * exchange_latency;
     }
 
@@ -121,6 +145,7 @@ private:
     }
 
     const double team, width;
+    const double held;  // The elements that a work-item has of a short row.
 };
 
 }  // namespace opdsl

@@ -12,7 +12,22 @@ struct SortJob {
     int entry_bytes, word_bytes;
     int key_bits;     // 0 if the kernels are to find the range of the keys,
     u64 highest = 0;  // and otherwise its end.
+
+    i64 list_bytes() const { return aligned_size(product(product(rows, pitch), entry_bytes)); }
 };
+
+// A query has no workspace, and so no object for a pointer to move within.
+inline char* moved(char* from, i64 bytes) {
+    return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(from) + bytes);
+}
+
+// Gives `start` a step, with a workgroup for each task.
+template <class F>
+void start_tasks(SortStep& step, i64 tasks, int shared_bytes, const Device& device, F& start) {
+    step.tasks = tasks, step.blocks = std::min(tasks, device.max_blocks);
+    start(step, Grid{unsigned(step.blocks), unsigned(divide_up(tasks, step.blocks)), unsigned(step.threads),
+                     unsigned(shared_bytes)});
+}
 
 // Rows must be listed in the order of their positions.
 class Sort {
@@ -27,13 +42,15 @@ public:
 
     // The first list comes first.
     i64 workspace_bytes() const {
-        return list_bytes() * (step.segment ? 1 : 2) + count_bytes() + range_bytes();
+        return job.list_bytes() * (step.segment ? 1 : 2) + count_bytes() + range_bytes();
     }
     // Where in that the entries of a scatter end up.
-    i64 result_offset() const { return step.passes % 2 * list_bytes(); }
+    i64 result_offset() const { return step.passes % 2 * job.list_bytes(); }
+
+    bool is_in_shared_memory() const { return step.segment; }
 
     std::string describe() const {
-        if (step.segment) return "in shared memory";
+        if (is_in_shared_memory()) return "in shared memory";
         const std::string parts = step.parts > 1 ? join(", by ", step.parts, " workgroups") : "";
         const std::string groups = step.groups ? join(" in ", step.groups, " groups") : "";
         return join("in ", job.key_bits ? "" : "up to ", step.passes,
@@ -47,11 +64,11 @@ public:
         if (step.segment) {
             const int entries = step.threads * held();
             step.lists[1] = workspace;
-            return launch(divide_up(job.rows, entries / step.segment),
-                          (entries + step.threads) * job.entry_bytes, start);
+            return start_tasks(step, divide_up(job.rows, entries / step.segment),
+                               (entries + step.threads) * job.entry_bytes, device, start);
         }
-        step.lists[1] = moved(workspace, list_bytes());
-        step.digit_counts = moved(step.lists[1], list_bytes());
+        step.lists[1] = moved(workspace, job.list_bytes());
+        step.digit_counts = moved(step.lists[1], job.list_bytes());
         step.ranges = moved(step.digit_counts, count_bytes());
         if (step.parts == 1) return phase(0, step.passes, true, true, start);
         for (int pass = 0; pass < step.passes; ++pass) {
@@ -62,13 +79,7 @@ public:
     }
 
 private:
-    // A query has no workspace, and so no object for a pointer to move within.
-    static char* moved(char* from, i64 bytes) {
-        return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(from) + bytes);
-    }
-
     int held() const { return sort_bytes_per_thread / job.entry_bytes; }
-    i64 list_bytes() const { return aligned_size(product(product(job.rows, job.pitch), job.entry_bytes)); }
     i64 count_bytes() const {
         return aligned_size(product(job.rows, i64(step.counts_per_row) * sort_threads * job.word_bytes));
     }
@@ -120,14 +131,7 @@ private:
     void phase(int first_pass, int end_pass, bool counts, bool moves, F& start) {
         step.first_pass = first_pass, step.end_pass = end_pass, step.counts = counts, step.moves = moves;
         step.tasks_per_row = counts || moves ? step.parts : step.groups;
-        launch(product(job.rows, step.tasks_per_row), radix_shared_bytes, start);
-    }
-
-    template <class F>
-    void launch(i64 tasks, int shared_bytes, F& start) {
-        step.tasks = tasks, step.blocks = std::min(tasks, device.max_blocks);
-        start(step, Grid{unsigned(step.blocks), unsigned(divide_up(tasks, step.blocks)),
-                         unsigned(step.threads), unsigned(shared_bytes)});
+        start_tasks(step, product(job.rows, step.tasks_per_row), radix_shared_bytes, device, start);
     }
 
     const SortJob job;
@@ -135,14 +139,5 @@ private:
     const int tile;
     SortStep step = {};
 };
-
-// That of the candidates which a selection lists.
-inline Sort sort_of_candidates(const Loops& loops, const Schedule& schedule) {
-    const i64 count = schedule.candidates;
-    const i64 covered = std::max(count, loops.binding->count(loops.stage->selected));
-    const int word = schedule.variant == Variant::wide ? 8 : 4;
-    const int entry = 2 * std::max(word, loops.stage->key_bytes);
-    return {{schedule.units, count, count, covered, entry, word, 0}, loops.binding->device};
-}
 
 }  // namespace opdsl

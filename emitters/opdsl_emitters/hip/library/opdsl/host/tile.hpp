@@ -103,7 +103,9 @@ private:
             const int* const own = patches[windows.window_of[o]].pitches;
             int& first = patch_of_view[loops.operand(o).view];
             if (first < 0) first = windows.window_of[o];
-            if (!std::equal(own, own + loops.rank, patches[first].pitches)) return false;
+            for (int l = 0; l < loops.rank; ++l) {
+                if (extents[l] > 1 && own[l] != patches[first].pitches[l]) return false;
+            }
         }
         return true;
     }

@@ -55,13 +55,12 @@ public:
         if (a.role != Role::load || kind_of(a) != kind_of(b) || a.source != b.source || a.members != b.members)
             return false;
         Taps of_a, of_b;
-        if (!find_taps(a, of_a) || !find_taps(b, of_b) ||
+        if (!loops.move_alike(first, o) || !find_taps(a, of_a) || !find_taps(b, of_b) ||
             !std::equal(of_a.into, of_a.into + max_axes + 1, of_b.into))
             return false;
         Integer distance;
         for (int l = 0; l < loops.rank; ++l) {
             const AxisSet axes = loops.at[l].axes;
-            if (loops.stride(a.view, l) != loops.stride(b.view, l)) return false;
             if (axes & (axes - 1)) continue;
             const int axis = __builtin_ctzll(axes);
             const i64 shift = (Integer(of_b.offsets[axis]) - of_a.offsets[axis]).value;
