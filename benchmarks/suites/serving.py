@@ -141,19 +141,19 @@ def _(x, p):
 
 
 @torch.compiler.disable
-def _least_kept(probs, p):
+def least_kept(probs, p):
     falling = probs.sort(descending=True).values
     kept = (falling.cumsum(-1) < p[:, None]).sum(-1, keepdim=True)
     return falling.gather(1, kept.clamp(max=VOCABULARY - 1))
 
 
-def _peaked_probabilities(t):
+def peaked_probabilities(t):
     return (4 * rand(t, VOCABULARY, dtype=F32)).softmax(-1), torch.full((t,), 0.9)
 
 
-@peer("renormalize_top_p", 256, _peaked_probabilities, tolerance=CHOICES)
+@peer("renormalize_top_p", 256, peaked_probabilities, tolerance=CHOICES)
 def _(probs, p):
-    kept = torch.where(probs >= _least_kept(probs, p), probs, 0)
+    kept = torch.where(probs >= least_kept(probs, p), probs, 0)
     return kept / kept.sum(-1, keepdim=True)
 
 

@@ -14,7 +14,9 @@ from benchmarks.worker import Worker, WorkerError
 from tests.support.toolchains import ROOT, run
 
 
-@pytest.mark.parametrize("suite", ["llm", "odd", "layouts", "serving", "fusions", "scatters", "survey"])
+@pytest.mark.parametrize(
+    "suite", ["llm", "odd", "layouts", "serving", "fusions", "selections", "scatters", "survey"]
+)
 def test_every_peer_means_what_its_op_does(suite):
     bench = Bench(Selection([suite], count=132, is_tiny=True), "reference")
     keys, _ = bench.describe()
