@@ -166,15 +166,41 @@ def test_function_is_within_its_error(probes, name):
     np.testing.assert_allclose(found, exact, rtol=RELATIVE_ERRORS[name] * 2.0**-23, atol=2.0**-148)
 
 
-def test_a_corrected_reciprocal_gives_the_quotient_that_a_quantiser_sees(probes):
+def hard_pairs():
     edges = np.float32([0, 1e-45, 1e-39, 1e-30, 0.3, 1, 448, 1e30, 3.4e38, np.inf, np.nan])
     edges = np.array(np.meshgrid(*[bits_of(np.concatenate([edges, -edges]))] * 2)).reshape(2, -1)
-    a, b = np.concatenate([edges, np.random.default_rng(0).integers(0, 2**32, (2, 200000), np.uint32)], 1)
+    return np.concatenate([edges, np.random.default_rng(0).integers(0, 2**32, (2, 200000), np.uint32)], 1)
+
+
+def test_a_corrected_reciprocal_gives_the_quotient_that_a_quantiser_sees(probes):
+    a, b = hard_pairs()
 
     def seen(quotient):
         return np.copysign(np.clip(np.abs(quotient), 2.0**-30, 2.0**64), quotient)
 
     assert_same(seen(floats(probes("quotient", a, b))), seen(floats(a) / floats(b)))
+
+
+def nearest_to_ties():
+    """Integers of 24 bits, whose quotients miss a tie by as little as any can."""
+    pairs = []
+    for divisor in range(2**23 + 1, 2**24, 514):
+        for miss in (-1, 1):
+            tie = 2**24 + miss * pow(divisor, -1, 2**24) % 2**24
+            pairs.append(((divisor * tie - miss) >> 24, divisor))
+    return np.float32([pair for pair in pairs if pair[0] < 2**24]).T
+
+
+def test_a_shared_divisor_gives_the_bits_of_the_division(probes):
+    odd, divisors = np.mgrid[1:200:2, 2:1000:2].reshape(2, -1)
+    subnormal_ties = np.float32([odd * divisors * 2.0**-150, divisors])
+    a, b = np.concatenate([hard_pairs(), bits_of(subnormal_ties), bits_of(nearest_to_ties().copy())], 1)
+    assert_same(floats(probes("divide_by_shared", a, b)), floats(a) / floats(b))
+
+
+def test_the_greater_size_keeps_a_nan_of_either_sign(probes):
+    a, b = hard_pairs()
+    assert_same(floats(probes("max_of_sizes", a, b)), np.maximum(np.abs(floats(a)), np.abs(floats(b))))
 
 
 def test_integer_division(probes):

@@ -234,6 +234,13 @@ unsigned amdgcn_perm(unsigned high, unsigned low, unsigned selectors) {
     return result;
 }
 
+unsigned amdgcn_bitop3_i32(unsigned a, unsigned b, unsigned c, unsigned table) {
+    unsigned result = 0;
+    for (int row = 0; row < 8; ++row)
+        result |= table >> row & 1 ? (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c) : 0;
+    return result;
+}
+
 int amdgcn_mbcnt_lo(unsigned mask, int base) {
     return base + __builtin_popcount(mask & ((1ull << current % WAVE_SIZE) - 1));
 }
@@ -246,7 +253,8 @@ float amdgcn_log_f32(float x) { return std::log2(flushed(x)); }
 float amdgcn_rcp_f32(float x) { return flushed(1 / flushed(x)); }
 float amdgcn_rsq_f32(float x) { return 1 / std::sqrt(flushed(x)); }
 float amdgcn_sqrt_f32(float x) { return std::sqrt(flushed(x)); }
-double amdgcn_rcp_f64(double x) { return 1 / x; }
+// As far off as the manual allows, to either side.
+double amdgcn_rcp_f64(double x) { return 1 / x * (current % 2 ? 1 + 0x1p-23 : 1 - 0x1p-23); }
 double amdgcn_rsq_f64(double x) { return 1 / std::sqrt(x); }
 bool amdgcn_class_f32(float x, int mask) { return is_of_class(x, mask); }
 int amdgcn_frexp_exp_i32_f32(float x) { return exponent_of(x); }

@@ -28,6 +28,14 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
     return chosen
 
 
+def divides_a_chunk(step: k.Step, vectors: Vectors) -> bool:
+    """Whether it divides all the elements of an aligned chunk by one f32."""
+    match step:
+        case k.Apply(function="divide", dtype=DType.F32, operands=(dividend, divisor)):
+            return vectors.varies(dividend) and not vectors.varies(divisor)
+    return False
+
+
 def has_shared_divisor(step: k.Apply) -> bool:
     """Whether it divides many integers by one. The compiler itself does better with a constant."""
     if step.function not in ("floor_divide", "remainder"):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from opdsl.api import C_OPERATORS, CodeWriter, DType, Expression, Namer, StepPrinter, cpp_identifier
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.divisions import exact_inverse, has_shared_divisor
-from opdsl_emitters.hip.logarithms import is_log_of_normal
+from opdsl_emitters.hip.divisions import divides_a_chunk, exact_inverse, has_shared_divisor
 from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.operands import StageOperands
+from opdsl_emitters.hip.ranges import is_log_of_normal
 from opdsl_emitters.hip.vectors import subscripts_of
 
 _RESERVED = ("opdsl", "row")
@@ -100,10 +100,14 @@ class Function(StepPrinter):
             return self.call("multiply", step.dtype, operands[0], super().expression(inverse_step, []))
         if is_log_of_normal(step):
             return C_OPERATORS.call("opdsl::log</*MayBeSubnormal=*/false>", *operands)
+        if isinstance(step, k.Apply) and step.function == "max" and step in self.operands.sizes:
+            return C_OPERATORS.call("opdsl::max_of_sizes", *operands)
         if step in self.operands.reciprocals:
             # The compiler finds that the elements of a chunk have the same one.
             inverse = self.inverses.get(step, f"{self.operands.reciprocals[step]}::of({operands[1]})")
             return C_OPERATORS.call(f"{inverse}.times", operands[0])
+        if divides_a_chunk(step, self.operands.vectors):
+            return C_OPERATORS.call("opdsl::divide_by_shared", *operands)
         if isinstance(step, k.Apply) and step.operands[-1].dtype.is_integer:
             return self.of_integers(step, operands)
         return super().expression(step, operands)

@@ -15,6 +15,7 @@ STATES = {
     "sum": "Sum<{0}>",
     "prod": "Product<{0}>",
     "amax": "Greatest<{0}>",
+    "amax of sizes": "GreatestSize<{0}>",
     "amin": "Least<{0}>",
     "any": "Greatest<{0}>",
     "all": "Least<{0}>",
@@ -69,10 +70,9 @@ class RowsWriter:
         wanted = self.selection and operands.op.constant_extent(self.selection.along)
         self.may_sort = bool(self.selection) and not 0 < (wanted or 0) <= _MOST_NEVER_SORTED
         self.cutoffs = [fold for folds in self.passes for fold in folds if fold.function == "cutoff"]
-        self.repeats = bool(self.cutoffs)
         stored = [step for store in stage.stores if stage.varies(store) for step in store.operands]
         waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
-        self.stores_early = not (waits or self.scans or self.selection or self.repeats)
+        self.stores_early = not (waits or self.scans or self.selection or self.cutoffs)
         self.carried = self.choose_carried(stored)
         if self.carried:
             operands.carry(self.carried.step, self.carried.first_pass)
@@ -92,7 +92,7 @@ class RowsWriter:
             "selects"
             if self.selection
             else "repeats"
-            if self.repeats
+            if self.cutoffs
             else "scans"
             if self.scans
             else "reduces"
@@ -105,7 +105,7 @@ class RowsWriter:
     def choose_carried(self, stored: Sequence[k.Step]) -> Carried | None:
         """Only a resident kernel has the registers for it."""
         lies_along_rows = self.operands.vectors.axis in self.stage.inner
-        if self.scans or self.repeats or self.sums or not (lies_along_rows and self.operands.has_room):
+        if self.scans or self.cutoffs or self.sums or not (lies_along_rows and self.operands.has_room):
             return None
         sweeps: list[tuple[int, Sequence[k.Step]]] = []
         for number, folds in enumerate(self.passes):
@@ -166,6 +166,10 @@ class RowsWriter:
             for kind, member in self.inverses.get(step, {}).items():
                 function.code.line(f"{member} = {kind}::of({self.kept[step]});")
 
+    def state(self, fold: Fold) -> str:
+        is_of_sizes = fold.function == "amax" and fold.terms[0] in self.operands.sizes
+        return _state("amax of sizes" if is_of_sizes else fold.function, fold.terms, len(fold.results))
+
     def counts_few(self, cutoff: Fold) -> bool:
         """Whether it is likely to, as a top-k does. A quantile's count grows with the row."""
         _, weight, total = cutoff.terms
@@ -176,12 +180,9 @@ class RowsWriter:
         code.line(f"static constexpr opdsl::Collective collective = opdsl::Collective::{self.collective};")
         flags = {"stores_early": self.stores_early, "is_reversed": any(scan.reverse for scan in self.scans)}
         flags["may_sort"] = self.may_sort
-        flags["counts_few"] = self.repeats and all(map(self.counts_few, self.cutoffs))
+        flags["counts_few"] = bool(self.cutoffs) and all(map(self.counts_few, self.cutoffs))
         code.line(*(f"static constexpr bool {flag} = true;" for flag, holds in flags.items() if holds))
-        states = (
-            (_state(fold.function, fold.terms, len(fold.results)) for fold in each) for each in self.passes
-        )
-        passes = [f"opdsl::Totals<{', '.join(each)}>" for each in states]
+        passes = [f"opdsl::Totals<{', '.join(map(self.state, each))}>" for each in self.passes]
         code.call("template <class Word> using Passes = opdsl::List<", passes, ">;")
         if self.scans:
             code.call(
@@ -231,7 +232,7 @@ class RowsWriter:
     def write_finish(self, code: CodeWriter, number: int, folds: list[Fold]) -> None:
         finish = self.function(number)
         for fold in folds:
-            kind = _state(fold.function, fold.terms, len(fold.results))
+            kind = self.state(fold)
             finish.type_parameters += ["Word"] * ("Word" in kind and not finish.type_parameters)
             name = finish.parameter(f"const {kind}&", fold.function)
             finish.known |= {step: Expression(f"{name}.{result}") for result, step in fold.results.items()}

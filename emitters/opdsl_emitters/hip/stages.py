@@ -82,7 +82,7 @@ class StageWriter:
             *aligned,
             *flexible[1:],
             *resident,
-            *["pooled"] * rows.repeats,
+            *["pooled"] * bool(rows.cutoffs),
             *["ragged"] * (reduces and bool(stage.outer)),
             *staged * (rows.collective in ("reduces", "scans") and (bool(stage.outer) or may_transpose)),
         ]

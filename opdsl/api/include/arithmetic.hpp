@@ -113,6 +113,20 @@ OPDSL_DEVICE f32 divide(f32 a, f32 b) {
 #endif
 }
 
+// The same, where many calls have one `b`. The compiler then does only the last line for each.
+OPDSL_DEVICE f32 divide_by_shared(f32 a, f32 b) {
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
+    // These are as fast in f64. The inverse is two parts of one sign, whose products with 0 or infinity agree.
+    const f64 most = __builtin_amdgcn_rcp(b) * (1 - 0x1p-20);  // The instruction is right to 2^-23.
+    const f64 lack = __builtin_fmax(__builtin_fma(-f64(b), most, 1), 0x1p-30);  // Never NaN.
+    const f64 rest = most * __builtin_fma(__builtin_fma(lack, lack, lack), lack, lack);
+    // This sum is exact for a tie between two subnormal numbers, and no other quotient is within 2^-49 of a tie.
+    return rounded(f32(__builtin_fma(a, most, a * rest)));
+#else
+    return divide(a, b);
+#endif
+}
+
 template <class T> OPDSL_DEVICE T fma(T a, T b, T c) {
 #if OPDSL_PTX
     if constexpr (same<T, f32>) return __fmaf_rn(a, b, c);

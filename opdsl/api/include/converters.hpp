@@ -140,7 +140,7 @@ struct Converter<f4e2m1fn> {
     static constexpr bool narrows = true, widens = true;
     OPDSL_DEVICE static u32 narrow_one(f32 x) {
         const f32 number = __builtin_amdgcn_fmed3f(x == x ? x : 0.0f, -6.0f, 6.0f);
-        return u8(__builtin_amdgcn_cvt_scalef32_pk_fp4_f32(0, number, 0.0f, 1.0f, 0));
+        return u8(__builtin_amdgcn_cvt_scalef32_pk_fp4_f32(bit_cast<u32>(number), number, 0.0f, 1.0f, 0));
     }
     OPDSL_DEVICE static f32 widen_one(u32 bits) {
         return __builtin_amdgcn_cvt_scalef32_pk_f32_fp4(bits, 1.0f, 0)[0];

@@ -47,6 +47,21 @@ template <> OPDSL_DEVICE f32 min(f32 a, f32 b) { return __builtin_elementwise_mi
 template <> OPDSL_DEVICE f32 max(f32 a, f32 b) { return __builtin_elementwise_maximum(a, b); }
 #endif
 
+// Whether those two take one instruction.
+#if OPDSL_PTX >= 800 || (__clang_major__ >= 20 && (defined(__gfx950__) || defined(__GFX12__)))
+template <class T> constexpr bool chooses_at_once = !same<T, f64>;
+#else
+template <class T> constexpr bool chooses_at_once = !is_float<T>;
+#endif
+
+// Of floats that `abs` has given, or -inf. Their bits are in their order, with a NaN last. NVIDIA's `abs` may
+// leave a NaN its sign.
+template <class T> OPDSL_DEVICE T max_of_sizes(T a, T b) {
+    using Bits = Choose<sizeof(T) == 4, i32, i64>;
+    if constexpr (chooses_at_once<T> || OPDSL_PTX > 0) return max(a, b);
+    else return bit_cast<T>(max(bit_cast<Bits>(a), bit_cast<Bits>(b)));
+}
+
 // Bits
 
 template <class T> OPDSL_DEVICE T bitwise_and(T a, T b) { return a & b; }

@@ -22,6 +22,14 @@ OPDSL_DEVICE WideProduct wide_product(u32 a, u32 b) {
 #endif
 }
 
+OPDSL_DEVICE u32 xor_of_three(u32 a, u32 b, u32 c) {
+#if defined(__gfx950__) && __clang_major__ >= 21
+    return __builtin_amdgcn_bitop3_b32(a, b, c, /*truth table*/ 0b1001'0110);
+#else
+    return a ^ b ^ c;
+#endif
+}
+
 // The four words of one evaluation.
 struct PhiloxBlock {
     u32 a, b, c, d;
@@ -36,7 +44,7 @@ struct PhiloxBlock {
     template <int Rounds>
     OPDSL_DEVICE void mix(u32 low_key, u32 high_key) {
         const WideProduct first = wide_product(a, 0xd2511f53u), second = wide_product(c, 0xcd9e8d57u);
-        *this = {second.high ^ b ^ low_key, second.low, first.high ^ d ^ high_key, first.low};
+        *this = {xor_of_three(second.high, b, low_key), second.low, xor_of_three(first.high, d, high_key), first.low};
         if constexpr (Rounds > 1) mix<Rounds - 1>(low_key + low_step, high_key + high_step);
     }
 

@@ -37,6 +37,10 @@ template <class T, bool Greatest> struct Choosing {
     OPDSL_DEVICE static T combine(T a, T b) { return Greatest ? max(a, b) : min(a, b); }
 };
 
+template <class T> struct ChoosingSize : Choosing<T, true> {
+    OPDSL_DEVICE static T combine(T a, T b) { return max_of_sizes(a, b); }
+};
+
 template <class A, class B> struct Both { A first; B second; };
 
 template <class Term> constexpr bool has_position = false;
@@ -146,6 +150,7 @@ template <class Op, class T> constexpr bool is_fold<Fold<Op, T>> = true;
 template <class T> using Sum = Fold<Adding<T>, T>;
 template <class T> using Product = Fold<Multiplying<T>, T>;
 template <class T> using Greatest = Fold<Choosing<T, true>, T>;
+template <class T> using GreatestSize = Fold<ChoosingSize<T>, T>;
 template <class T> using Least = Fold<Choosing<T, false>, T>;
 
 template <class T, bool IsCounted> struct Ties {};

@@ -96,9 +96,12 @@ struct Leader {
     Position position = ~Position(0);
 
     // Of a chunk that has some elements.
+    template <class M>
+    OPDSL_DEVICE static Leader of(const Both<T, i64> (&terms)[1], M) {
+        return {terms[0].first, Word(terms[0].second)};
+    }
     template <int Count, class M>
     OPDSL_DEVICE static Leader of(const Both<T, i64> (&terms)[Count], M mask) {
-        if constexpr (Count == 1) return {terms[0].first, Word(terms[0].second)};
         T values[Count];
         OPDSL_UNROLL
         for (int i = 0; i < Count; ++i) values[i] = terms[i].first;
@@ -107,10 +110,10 @@ struct Leader {
         bool has_nan = isnan(peak);
         OPDSL_UNROLL
         for (int i = 1; i < Count; ++i) {
-            if constexpr (keeps_nan_cheaply) peak = Order::combine(peak, values[i]);
+            if constexpr (chooses_at_once<T>) peak = Order::combine(peak, values[i]);
             else peak = better_number(peak, values[i], has_nan);
         }
-        if constexpr (keeps_nan_cheaply) has_nan = isnan(peak);
+        if constexpr (chooses_at_once<T>) has_nan = isnan(peak);
         const auto first_that = [&](auto test) {
             int element = Count - 1;
             OPDSL_UNROLL
@@ -136,8 +139,6 @@ struct Leader {
     }
 
 private:
-    static constexpr bool keeps_nan_cheaply = !is_float<T> || (same<T, f32> && OPDSL_PTX >= 800);
-
     OPDSL_DEVICE static T better_number(T a, T b, bool& has_nan) {
         has_nan |= isnan(b);
         return IsGreatest ? libm::fmax(a, b) : libm::fmin(a, b);

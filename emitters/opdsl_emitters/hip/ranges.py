@@ -1,11 +1,23 @@
-"""Finds the logarithms that can meet no subnormal number, as those of Gumbel or normal noise."""
+"""What is known of the range of a float, where that allows cheaper instructions."""
 
 from opdsl.api import DType
 from opdsl.api import kernel as k
 
 
+def sizes(stage: k.Stage) -> set[k.Step]:
+    """The floats that `abs` gives, and the greatest of any of those."""
+    found: set[k.Step] = set()
+    for step in stage.steps:
+        match step:
+            case k.Apply(function="abs") if step.dtype.is_float:
+                found.add(step)
+            case k.Apply(function="max") if found.issuperset(step.operands):
+                found.add(step)
+    return found
+
+
 def is_log_of_normal(step: k.Step) -> bool:
-    """Whether it is a `log` in f32 whose operand is never subnormal."""
+    """Whether it is a `log` in f32 whose operand is never subnormal, as in Gumbel or normal noise."""
     match step:
         case k.Apply(function="log", dtype=DType.F32, operands=(operand,)):
             return _is_coarse(operand) or _is_shifted(operand)
