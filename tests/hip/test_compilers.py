@@ -29,6 +29,19 @@ SERVING_SAMPLE = [
     ("route_grouped_bf16", "gfx942"),
     ("write_cache_bf16", "gfx950"),
 ]
+LONG_BODIES = """
+import "opdsl:nn"
+op smoothed_loss(x: bf16[t, v], target: i64[t]) -> (loss: f32[t], slope: bf16[t, v]) {
+    let logprob = log_softmax(x, v)
+    let wanted = 0.9 * (index(v) == target) + 0.1 / size(v)
+    loss = -sum(wanted * logprob, v)
+    slope = exp(logprob) - wanted
+}
+op convolution(x: bf16[b, c, t], w: bf16[c, k: 4]) -> (out: bf16[b, c, t]) {
+    out = silu(sum(x[t = index(t) + index(k) - 3] * w, k))
+}
+op convolution_backward = grad(convolution)
+"""
 
 
 def instances(file):
@@ -92,6 +105,13 @@ def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
     (source := tmp_path / "rows.opdsl").write_text(f"op rows(x: f32[t, d]{rest}")
     assert opdsl("emit", "--backend", "hip", source, "-o", tmp_path / "out").status == 0
     assert_lean(assembly(tmp_path / "out", "rows", "gfx942"))
+
+
+@pytest.mark.parametrize("name", ["smoothed_loss", "convolution_backward"])
+def test_a_long_body_takes_no_scratch(tmp_path, name):
+    (source := tmp_path / "long.opdsl").write_text(LONG_BODIES)
+    assert opdsl("emit", "--backend", "hip", source, "--op", name, "-o", tmp_path / "out").status == 0
+    assert_lean(assembly(tmp_path / "out", name, "gfx942"))
 
 
 @pytest.mark.parametrize(

@@ -12,13 +12,6 @@
 
 namespace opdsl {
 
-// On AMD, shared memory holds no larger team, and the registers that one would leave are too few.
-#if defined(__HIP__)
-constexpr int most_cutoff_threads = 512;
-#else
-constexpr int most_cutoff_threads = 1024;
-#endif
-
 template <class T, class W>
 struct Cutoff {
     using Term = Weighted<T, W>;

@@ -47,8 +47,9 @@ kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
 // A stage within a kernel that holds several.
 template <class S, Variant V>
 struct Phase {
-    static constexpr int registers = Shape<S, V>::registers_in_all;
-    typename Shape<S, V>::Arguments arguments;
+    using K = Shape<S, V>;
+    static constexpr int registers = K::threads_without_scratch < 1024 ? 128 : K::registers_in_all;
+    typename K::Arguments arguments;
 
     OPDSL_DEVICE void run(bool is_dependent) const {
         const u32 block = block_index() - arguments.geometry.first_block;

@@ -182,15 +182,21 @@ struct Shape {
         return loads + next_row + places + states + sums + of_body + all_else;
     }();
 
+    // For AMD, clang holds far more of a long body's values than that, and would spill them to scratch memory.
+#if defined(__HIP__)
+    static constexpr int threads_without_scratch = S::work >= 96 ? 256 : S::work >= 18 || (repeats && is_aligned) ? 512 : 1024;
+#else
+    static constexpr int threads_without_scratch = 1024;
+#endif
+
     // The compiler keeps to the registers that so many work-items can have.
-    static constexpr int max_threads = [] {
+    static constexpr int max_threads = clamped([] {
         if (V == Variant::wide) return 256;
         if (has_sums && is_resident) return 512;
-        if (registers_in_all <= 64 && repeats && is_aligned) return most_cutoff_threads;
         if (registers_in_all <= 64) return has_rows || !is_aligned ? 1024 : 512;
         if (registers_in_all <= 84) return 768;
         return registers_in_all <= 140 || !is_across_rows ? 512 : 256;
-    }();
+    }(), 1, threads_without_scratch);
 };
 
 }  // namespace opdsl
