@@ -206,6 +206,9 @@ OPDSL_EVERYWHERE int short_row_chunks(Collective collective, int width, int batc
 // A row that several workgroups share for a `cutoff` has a pool of these for each round: its bins, and what
 // else each part has found.
 constexpr int pooled_bin_bytes = 16, findings_bytes = 32;
+OPDSL_EVERYWHERE u64 bytes_of_pool(int bins, int parts) {
+    return bins * u64(pooled_bin_bytes) + (parts + 1) * findings_bytes;
+}
 
 // The entries in the list of a team that sifts a row, and those in all of its shared memory.
 OPDSL_EVERYWHERE int sieve_capacity(int wanted, int team) {

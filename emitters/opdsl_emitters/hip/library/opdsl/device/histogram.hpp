@@ -66,7 +66,7 @@ public:
 
     OPDSL_DEVICE Pool(char* all, u64 number, int team_size, int own_part, int all_parts, bool has_row)
         : part(own_part), parts(all_parts), exists(has_row), bins(bins_per_lane * team_size),
-          start(all + number * (bins * sizeof(Bin) + (parts + 1) * findings_bytes)) {}
+          start(all + number * bytes_of_pool(bins, parts)) {}
 
     OPDSL_DEVICE char* bin(int number) const { return start + number * sizeof(Bin); }
     OPDSL_DEVICE char* findings(int of_part) const { return bin(bins) + of_part * findings_bytes; }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "candidates.hpp"
-#include "selection.hpp"
 #include "tile.hpp"
 
 namespace opdsl {

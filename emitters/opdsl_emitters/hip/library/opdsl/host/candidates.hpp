@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "selection.hpp"
 #include "sorting.hpp"
 
 namespace opdsl {
@@ -10,9 +11,8 @@ namespace opdsl {
 class CandidateSort {
 public:
     CandidateSort(const Loops& loops, const Schedule& schedule)
-        : device(loops.binding->device), wanted(loops.binding->count(loops.stage->selected)),
-          key_bytes(loops.stage->key_bytes) {
-        const int word = schedule.variant == Variant::wide ? 8 : 4, entry = 2 * std::max(word, key_bytes);
+        : device(loops.binding->device), wanted(wanted_count(loops)), key_bytes(loops.stage->key_bytes) {
+        const int word = schedule.variant == Variant::wide ? 8 : 4, entry = candidate_bytes(*loops.stage, schedule);
         const i64 count = schedule.candidates;
         all = {schedule.units, count, count, std::max(count, wanted), entry, word, 0};
         // What is left is in no order, which only a sort in shared memory allows.

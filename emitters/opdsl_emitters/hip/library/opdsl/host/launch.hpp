@@ -47,7 +47,7 @@ private:
     void in_parts(const Loops& loops, const Schedule& schedule) {
         const Stage& stage = *loops.stage;
         const bool visits_last = stage.stores_last || stage.collective == Collective::selects;
-        const int reductions = stage.pass_count - stage.scans;
+        const int reductions = stage.pass_count - stage.scans, rounds = pooled_rounds(loops, schedule);
         const auto merge = [&](const Step& step) {
             const Loops apart = loops.with_each_row_apart();
             Schedule merging = Arrangement::for_merging(apart, without_tiles(loops, schedule));
@@ -61,13 +61,13 @@ private:
         Step step;
         for (; step.pass < stage.pass_count; ++step.pass) {
             const bool has_cutoff = stage.cutoffs_before(step.pass + 1) > stage.cutoffs_before(step.pass);
-            for (step.round = 0; step.round <= has_cutoff * pooled_rounds(loops, schedule); ++step.round)
+            for (step.round = 0; step.round <= has_cutoff * rounds; ++step.round)
                 one(loops, schedule, step, schedule.parts);
             const bool is_needed_again = step.pass < reductions - !visits_last;
             if (is_needed_again && schedule.merges_apart(stage)) merge({step.pass, 0, step.merged++, true});
         }
         if (visits_last) one(loops, schedule, step, schedule.parts);
-        else if (pooled_rounds(loops, schedule)) one(loops, schedule, step, 1);  // Its team must have the same bins.
+        else if (rounds) one(loops, schedule, step, 1);  // Its team must have the same bins.
         else merge({step.pass, 0, step.merged, true});
     }
 

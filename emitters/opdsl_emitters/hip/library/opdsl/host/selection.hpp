@@ -58,8 +58,7 @@ inline int pooled_rounds(const Loops& loops, const Schedule& schedule) {
 
 inline i64 pool_bytes(const Loops& loops, const Schedule& schedule) {
     const i64 pools = loops.stage->cutoffs_before(loops.stage->pass_count) * pooled_rounds(loops, schedule);
-    const i64 each = bins_per_lane * schedule.team * pooled_bin_bytes + (schedule.parts + 1) * findings_bytes;
-    return product(schedule.units, pools * each);
+    return product(schedule.units, pools * i64(bytes_of_pool(bins_per_lane * schedule.team, schedule.parts)));
 }
 
 inline int selection_shared_bytes(const Loops& loops, const Schedule& schedule) {

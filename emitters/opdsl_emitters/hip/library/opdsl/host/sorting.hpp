@@ -42,7 +42,7 @@ public:
 
     // The first list comes first.
     i64 workspace_bytes() const {
-        return job.list_bytes() * (step.segment ? 1 : 2) + count_bytes() + range_bytes();
+        return job.list_bytes() * (is_in_shared_memory() ? 1 : 2) + count_bytes() + range_bytes();
     }
     // Where in that the entries of a scatter end up.
     i64 result_offset() const { return step.passes % 2 * job.list_bytes(); }
@@ -61,7 +61,7 @@ public:
     template <class F>
     void run(char* workspace, const char* keys, F start) {
         step.keys = keys, step.lists[0] = workspace;
-        if (step.segment) {
+        if (is_in_shared_memory()) {
             const int entries = step.threads * held();
             step.lists[1] = workspace;
             return start_tasks(step, divide_up(job.rows, entries / step.segment),
@@ -84,7 +84,7 @@ private:
         return aligned_size(product(job.rows, i64(step.counts_per_row) * sort_threads * job.word_bytes));
     }
     i64 range_bytes() const {
-        return step.segment || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes);
+        return is_in_shared_memory() || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes);
     }
 
     void plan_merges() {
