@@ -10,6 +10,8 @@
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wunused-const-variable"
 #pragma clang diagnostic ignored "-Wpass-failed"  // A user's body may be too long for clang to unroll a batch.
+#elif defined(__CUDACC__)
+#pragma nv_diag_suppress declared_but_not_referenced
 #endif
 
 namespace opdsl {

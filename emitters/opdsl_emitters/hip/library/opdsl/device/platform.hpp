@@ -20,7 +20,7 @@ extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, __SIZE_TYPE__, s
 #define OPDSL_KERNEL_OF(threads, ...) __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void
 #define OPDSL_BY_VALUE(...) const __VA_ARGS__
 #define OPDSL_UNROLL _Pragma("unroll")
-#define OPDSL_ROLLED _Pragma("nounroll")
+#define OPDSL_ROLLED _Pragma("clang loop unroll(disable) vectorize(disable) interleave(disable)")
 
 namespace opdsl {
 
