@@ -5,6 +5,8 @@
 #include "inputs.hpp"
 #include "outputs.hpp"
 #include "scans.hpp"
+#include "statistics.hpp"
+#include "totals.hpp"
 
 namespace opdsl {
 
