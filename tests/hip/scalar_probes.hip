@@ -64,7 +64,7 @@ FUNCTION(log) FUNCTION(log1p) FUNCTION(tanh) FUNCTION(erf) FUNCTION(rsqrt)
 
 PROBE(quotient, return join(CorrectedReciprocal::of(number(b)).times(number(a)), 0))
 PROBE(divide_by_shared, return join(divide_by_shared(number(a), number(b)), 0))
-PROBE(max_of_sizes, return join(max_of_sizes(abs(number(a)), abs(number(b))), 0))
+PROBE(max_of_magnitudes, return join(max_of_magnitudes(abs(number(a)), abs(number(b))), 0))
 PROBE(floor_divide, return floor_divide<i64>(a, b))
 PROBE(remainder, return remainder<i64>(a, b))
 PROBE(uniform, return join(uniform(a, b), 0))

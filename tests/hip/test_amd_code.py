@@ -9,7 +9,10 @@ from benchmarks.machine_code import instructions_run
 from benchmarks.suites import Selection
 from opdsl.runtime.binding import bind
 from opdsl.runtime.ops import function_for
+from opdsl.verify.memory import TorchMemory
+from tests.hip.machines import Machine, case_of
 from tests.support.amd_target import EmulatedAmd
+from tests.support.random_ops import op_of
 
 
 @pytest.mark.parametrize(
@@ -29,6 +32,15 @@ def test_a_staged_kernel_agrees_with_pytorch():
     arguments = target.arguments(bind(case.op, target, case.inputs("cpu"), {}))
     assert "kernel: staged" in target.prepare(case.op, case.instance()).explain(arguments)
     assert check(case, function_for(case.op, target), "cpu").get("wrong") is None
+
+
+@pytest.mark.parametrize("terms", [2, 10])
+def test_a_long_body_is_launched_within_its_bound(terms):
+    waves = " + ".join(f"sigmoid(x + {number})" for number in range(terms))
+    op = op_of(f"op f(x: f32[m, n]) -> (out: f32[m]) {{ out = sum({waves}, n) }}")
+    machine = Machine(EmulatedAmd("gfx942", 1, 64 << 10), TorchMemory("cpu"), 1, 64)
+    for shape in [(1, 4096), (1, 8001), (3, 30000)]:
+        machine.check(case_of(op, "", x=shape))
 
 
 def test_a_block_that_the_back_end_adds_runs_as_often_as_its_neighbours_let_it():

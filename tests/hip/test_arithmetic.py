@@ -104,7 +104,7 @@ def test_a_logarithm_skips_subnormal_numbers_only_if_it_meets_none(machine, oper
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 @pytest.mark.parametrize("length", [0, 6, 4000])
-def test_only_sizes_are_compared_by_their_bits(machine, kind, length):
+def test_only_magnitudes_are_compared_by_their_bits(machine, kind, length):
     dtype = f"f{np.finfo(kind).bits}"
     op = op_of(f"""op peaks(x: {dtype}[m, (n, p: 2)]) -> (size: {dtype}[m], mixed: {dtype}[m]) {{
         size = amax(abs(x), (n, p))
@@ -112,7 +112,7 @@ def test_only_sizes_are_compared_by_their_bits(machine, kind, length):
     }}""")
     x = -np.random.default_rng(0).uniform(1, 2, (6, length)).astype(kind)
     x[1:5, 3:4], x[5] = kind([[np.nan], [-np.nan], [-np.inf], [1e-40]]), -0.0
-    assert "GreatestSize" in instance_text(op, Instance(()), "")
+    assert "GreatestMagnitude" in instance_text(op, Instance(()), "")
     assert_matches_reference(machine, op, x)
 
 

@@ -98,8 +98,10 @@ def test_kernels_have_no_scratch_and_no_flat_accesses(emitted, stem, architectur
         " y = argmax(x - log(-log(uniform(seed, index(t) * size(d) + index(d)))), d) }",
         ", h: bf16[t, d], seed: i64[]) -> (y: bf16[t, d]) {"
         " y = where(uniform(seed, index(t) * size(d) + index(d)) >= 0.1, h / 0.9, 0) }",
+        ", h: f32[t, (d, p: 4)], seed: i64[]) -> (y: f32[t]) {"
+        " y = sum(h * uniform(seed, (index(t) * size(d) + index(d)) * 4 + index(p)), (d, p)) }",
     ],
-    ids=["truth values", "noise", "dropout"],
+    ids=["truth values", "noise", "dropout", "several draws"],
 )
 def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
     (source := tmp_path / "rows.opdsl").write_text(f"op rows(x: f32[t, d]{rest}")

@@ -198,9 +198,9 @@ def test_a_shared_divisor_gives_the_bits_of_the_division(probes):
     assert_same(floats(probes("divide_by_shared", a, b)), floats(a) / floats(b))
 
 
-def test_the_greater_size_keeps_a_nan_of_either_sign(probes):
+def test_the_greater_magnitude_keeps_a_nan_of_either_sign(probes):
     a, b = hard_pairs()
-    assert_same(floats(probes("max_of_sizes", a, b)), np.maximum(np.abs(floats(a)), np.abs(floats(b))))
+    assert_same(floats(probes("max_of_magnitudes", a, b)), np.maximum(np.abs(floats(a)), np.abs(floats(b))))
 
 
 def test_integer_division(probes):

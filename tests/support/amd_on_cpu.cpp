@@ -163,6 +163,10 @@ alignas(16) char dynamic_shared_memory[160 << 10];
 
 // How often waves have run each basic block. In a turn, a wave runs one as often as its busiest lane does.
 long block_runs[most_blocks];
+void require_bound(int threads) {
+    if (implicit.group_size[0] > threads) fail("the workgroup is larger than its kernel was compiled for");
+}
+
 void count_block(int block) {
     long& most = wave_visits[block].in(wave_turn);
     if (++lane_visits[block].in(lane_turn) > most) ++most, ++block_runs[block];

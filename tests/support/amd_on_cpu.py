@@ -24,6 +24,7 @@ _DROPPED_WORDS = re.compile(
     re.MULTILINE,
 )
 _BLANKING = re.compile(r'(?:tail )?call (i32|<\d x i32>) asm sideeffect "", "=v(,0)?".*')
+_KERNEL_START = re.compile(r"^define .*amdgpu_kernel .* (#\d+).*{\n(?:entry:\n)?", re.MULTILINE)
 _BUFFER_ACCESS = re.compile(r"declare (.+) @llvm\.amdgcn\.raw\.buffer\.(load|store)\.(\w+)\((.+?), ")
 
 
@@ -59,7 +60,19 @@ def link_for_cpu(host, ir, architecture):
     return library
 
 
+def _checking_bounds(ir):
+    """The host's pass of the compiler works out a kernel's bound by itself, and might get another."""
+    bounds = dict(
+        re.findall(r'^attributes (#\d+) .*"amdgpu-flat-work-group-size"="\d+,(\d+)"', ir, re.MULTILINE)
+    )
+    checked = _KERNEL_START.sub(
+        lambda start: f"{start[0]}  call void @require_bound(i32 {bounds[start[1]]})\n", ir
+    )
+    return checked + "declare void @require_bound(i32)\n"
+
+
 def retarget(ir):
+    ir = _checking_bounds(ir)
     accesses = [
         _buffer_access(kind, suffix, returned if kind == "load" else first)
         for returned, kind, suffix, first in _BUFFER_ACCESS.findall(ir)

@@ -100,8 +100,8 @@ class Function(StepPrinter):
             return self.call("multiply", step.dtype, operands[0], super().expression(inverse_step, []))
         if is_log_of_normal(step):
             return C_OPERATORS.call("opdsl::log</*MayBeSubnormal=*/false>", *operands)
-        if isinstance(step, k.Apply) and step.function == "max" and step in self.operands.sizes:
-            return C_OPERATORS.call("opdsl::max_of_sizes", *operands)
+        if isinstance(step, k.Apply) and step.function == "max" and step in self.operands.magnitudes:
+            return C_OPERATORS.call("opdsl::max_of_magnitudes", *operands)
         if step in self.operands.reciprocals:
             # The compiler finds that the elements of a chunk have the same one.
             inverse = self.inverses.get(step, f"{self.operands.reciprocals[step]}::of({operands[1]})")

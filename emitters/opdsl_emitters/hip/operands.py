@@ -13,7 +13,7 @@ from opdsl_emitters.hip.members import grouped
 from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.positions import Positions, find_positions
-from opdsl_emitters.hip.ranges import sizes
+from opdsl_emitters.hip.ranges import magnitudes
 from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
@@ -32,7 +32,7 @@ class StageOperands:
         self.vectors = Vectors(kernel, stage)
         self.reciprocals = reciprocals(stage, self.vectors)
         """For some divisions, the type of the divisor's reciprocal."""
-        self.sizes = sizes(stage)
+        self.magnitudes = magnitudes(stage)
         self.formulas = Formulas(self.op, axes)
         self.temporaries = {each.name: each for each in kernel.temporaries}
         self.sources = [*(tensor.name for tensor in self.op.tensors), *self.temporaries]

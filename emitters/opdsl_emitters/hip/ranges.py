@@ -4,7 +4,7 @@ from opdsl.api import DType
 from opdsl.api import kernel as k
 
 
-def sizes(stage: k.Stage) -> set[k.Step]:
+def magnitudes(stage: k.Stage) -> set[k.Step]:
     """The floats that `abs` gives, and the greatest of any of those."""
     found: set[k.Step] = set()
     for step in stage.steps:
@@ -33,7 +33,7 @@ def _is_coarse(step: k.Step) -> bool:
 
 
 def _is_shifted(step: k.Step) -> bool:
-    """A normal constant cancels a coarse value only where both are multiples of 2^-49."""
+    """Whether it adds a normal constant to a coarse value. Those cancel only as multiples of 2^-49."""
     match step:
         case k.Apply(
             function="add" | "subtract", operands=(other, k.Immediate() as by) | (k.Immediate() as by, other)

@@ -15,7 +15,7 @@ STATES = {
     "sum": "Sum<{0}>",
     "prod": "Product<{0}>",
     "amax": "Greatest<{0}>",
-    "amax of sizes": "GreatestSize<{0}>",
+    "amax of magnitudes": "GreatestMagnitude<{0}>",
     "amin": "Least<{0}>",
     "any": "Greatest<{0}>",
     "all": "Least<{0}>",
@@ -167,8 +167,8 @@ class RowsWriter:
                 function.code.line(f"{member} = {kind}::of({self.kept[step]});")
 
     def state(self, fold: Fold) -> str:
-        is_of_sizes = fold.function == "amax" and fold.terms[0] in self.operands.sizes
-        return _state("amax of sizes" if is_of_sizes else fold.function, fold.terms, len(fold.results))
+        is_magnitude = fold.function == "amax" and fold.terms[0] in self.operands.magnitudes
+        return _state("amax of magnitudes" if is_magnitude else fold.function, fold.terms, len(fold.results))
 
     def counts_few(self, cutoff: Fold) -> bool:
         """Whether it is likely to, as a top-k does. A quantile's count grows with the row."""

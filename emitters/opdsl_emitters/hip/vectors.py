@@ -16,7 +16,6 @@ Memory: TypeAlias = k.Load | k.Gather | k.Store
 
 _VECTOR_BYTES = 16
 _DRAWS_PER_CHUNK = 8
-"""They share their round keys. Stores of two vectors for each lane would lose more than that saves."""
 _LONGEST_UNROLLED = 4
 _MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
 
@@ -63,8 +62,10 @@ def axes_to_unroll(op: Op) -> set[str]:
     return (short - written) | (short & (innermost | reduced)) | (windows & reduced)
 
 
-def _draws(step: k.Step) -> bool:
-    return isinstance(step, k.Apply) and step.function == "uniform"
+def _width_for_draws(stage: k.Stage) -> int:
+    """A chunk's draws share their round keys. Stores of two vectors would lose more than that saves."""
+    draws = sum(isinstance(step, k.Apply) and step.function == "uniform" for step in stage.steps)
+    return _DRAWS_PER_CHUNK // draws if draws and not any(map(stage.varies, stage.stores)) else 1
 
 
 def _goes_by_chunks(store: k.Store) -> bool:
@@ -97,12 +98,8 @@ class Vectors:
         self.width = max(
             2, _VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
         )
-        if (
-            self.axis in stage.inner
-            and not any(map(stage.varies, stage.stores))
-            and any(map(_draws, stage.steps))
-        ):
-            self.width = max(self.width, _DRAWS_PER_CHUNK)
+        if self.axis in stage.inner:
+            self.width = max(self.width, _width_for_draws(stage))
         row_length = self.op.constant_extent(stage.inner[0]) if stage.inner == (self.axis,) else None
         if row_length and row_length % 2 == 0:
             self.width = math.gcd(self.width, row_length)  # So that a row is whole vectors.

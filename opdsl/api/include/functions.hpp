@@ -56,7 +56,7 @@ template <class T> constexpr bool chooses_at_once = !is_float<T>;
 
 // Of floats that `abs` has given, or -inf. Their bits are in their order, with a NaN last. NVIDIA's `abs` may
 // leave a NaN its sign.
-template <class T> OPDSL_DEVICE T max_of_sizes(T a, T b) {
+template <class T> OPDSL_DEVICE T max_of_magnitudes(T a, T b) {
     using Bits = Choose<sizeof(T) == 4, i32, i64>;
     if constexpr (chooses_at_once<T> || OPDSL_PTX > 0) return max(a, b);
     else return bit_cast<T>(max(bit_cast<Bits>(a), bit_cast<Bits>(b)));

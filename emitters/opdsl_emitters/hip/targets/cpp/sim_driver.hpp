@@ -222,7 +222,7 @@ inline bool can_reach(const Device&, const DLDevice& memory) { return memory.dev
 
 inline void launch(const Kernel& kernel, const Grid& grid, void* arguments, void* /*stream*/) {
     const bool is_valid = grid.blocks && grid.parts && grid.parts < 65536 && grid.threads &&
-                          grid.threads <= 1024 && grid.threads % sim::device.wave_size == 0 &&
+                          int(grid.threads) <= kernel.max_threads && grid.threads % sim::device.wave_size == 0 &&
                           int(grid.shared_bytes) <= sim::device.shared_bytes;
     if (!is_valid) refuse(OPDSL_DEVICE_ERROR, "a GPU would refuse this grid");
     if (sim::observer) sim::observer->launch(kernel.function, grid, arguments);

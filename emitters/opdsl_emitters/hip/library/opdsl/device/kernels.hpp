@@ -46,11 +46,14 @@ kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
     walk<S, V>(in_place(arguments), block_index());
 }
 
+constexpr int fused_threads = 512;
+
 // A stage within a kernel that holds several.
 template <class S, Variant V>
 struct Phase {
     using K = Shape<S, V>;
-    static constexpr int registers = K::threads_without_scratch < 1024 ? 128 : K::registers_in_all;
+    static constexpr int registers = K::registers_in_all;
+    static constexpr bool needs_room = K::threads_without_scratch <= fused_threads;
     typename K::Arguments arguments;
 
     OPDSL_DEVICE void run(bool is_dependent) const {
@@ -62,14 +65,13 @@ struct Phase {
 };
 
 template <class... Phases> struct AllPhases : Phases... {};
-constexpr int fused_threads = 512;
 
 // Stages that wait for each other need many workgroups on a unit. A larger bound leaves each fewer registers.
 template <bool IsDependent, class... Phases>
-constexpr int fused_bound = !IsDependent                        ? fused_threads
-                            : ((Phases::registers <= 64) && ...) ? 1024
-                            : ((Phases::registers <= 84) && ...) ? 768
-                                                                 : fused_threads;
+constexpr int fused_bound = !IsDependent || (Phases::needs_room || ...) ? fused_threads
+                            : ((Phases::registers <= 64) && ...)        ? 1024
+                            : ((Phases::registers <= 84) && ...)        ? 768
+                                                                        : fused_threads;
 
 template <bool IsDependent, class... Phases>
 OPDSL_KERNEL((fused_bound<IsDependent, Phases...>)) fused_kernel(OPDSL_BY_VALUE(AllPhases<Phases...>) phases) {

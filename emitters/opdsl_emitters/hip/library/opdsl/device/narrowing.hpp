@@ -73,6 +73,7 @@ private:
         OPDSL_ROLLED
         for (Word at = first; at < end; at += tile) {
             Entry entries[held];
+            // It moves them within the first list, which is where they would be after two moves of a sort.
             lists.get(entries, has_moved ? 2 : 0, row, at + thread, sort_threads, end);
             if (Waits) barrier();
             OPDSL_UNROLL

@@ -87,7 +87,8 @@ private:
         if (round > 0) cutoff.take(walker.team, pool(round - 1));
         if (is_past) return true;
         if (asks_again()) add_elements<pooling>();
-        return cutoff.give(walker.team, pool(round)), false;
+        cutoff.give(walker.team, pool(round));
+        return false;
     }
 
     OPDSL_DEVICE void open_cutoff() {

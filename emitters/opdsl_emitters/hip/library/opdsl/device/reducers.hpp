@@ -37,8 +37,8 @@ template <class T, bool Greatest> struct Choosing {
     OPDSL_DEVICE static T combine(T a, T b) { return Greatest ? max(a, b) : min(a, b); }
 };
 
-template <class T> struct ChoosingSize : Choosing<T, true> {
-    OPDSL_DEVICE static T combine(T a, T b) { return max_of_sizes(a, b); }
+template <class T> struct ChoosingMagnitude : Choosing<T, true> {
+    OPDSL_DEVICE static T combine(T a, T b) { return max_of_magnitudes(a, b); }
 };
 
 template <class A, class B> struct Both { A first; B second; };
@@ -150,7 +150,7 @@ template <class Op, class T> constexpr bool is_fold<Fold<Op, T>> = true;
 template <class T> using Sum = Fold<Adding<T>, T>;
 template <class T> using Product = Fold<Multiplying<T>, T>;
 template <class T> using Greatest = Fold<Choosing<T, true>, T>;
-template <class T> using GreatestSize = Fold<ChoosingSize<T>, T>;
+template <class T> using GreatestMagnitude = Fold<ChoosingMagnitude<T>, T>;
 template <class T> using Least = Fold<Choosing<T, false>, T>;
 
 }  // namespace opdsl

@@ -50,9 +50,8 @@ OPDSL_KERNEL(sort_bound) sort_kernel(OPDSL_BY_VALUE(WithStep<typename K::Argumen
 // `S` only keeps the kernels of different files apart.
 template <class S, class Word>
 OPDSL_KERNEL(sort_bound) sort_keys_kernel(OPDSL_BY_VALUE(SortStep) step) {
-    using Entry = Candidate<Word, Word>;
     await_earlier_kernels();
-    const auto nothing = [](Word, i64, const Entry&) {};
+    const auto nothing = [](Word, i64, const auto&) {};
     sort(SortLists<i64, Word, false, decltype(nothing)>{step, nothing});
 }
 

@@ -61,8 +61,8 @@ private:
         Step step;
         for (; step.pass < stage.pass_count; ++step.pass) {
             const bool has_cutoff = stage.cutoffs_before(step.pass + 1) > stage.cutoffs_before(step.pass);
-            for (step.round = 0; step.round <= has_cutoff * rounds; ++step.round)
-                one(loops, schedule, step, schedule.parts);
+            const int launches = has_cutoff ? 1 + rounds : 1;
+            for (step.round = 0; step.round < launches; ++step.round) one(loops, schedule, step, schedule.parts);
             const bool is_needed_again = step.pass < reductions - !visits_last;
             if (is_needed_again && schedule.merges_apart(stage)) merge({step.pass, 0, step.merged++, true});
         }
@@ -98,8 +98,7 @@ private:
     }
 
     void sort(const Loops& loops, const Schedule& schedule) {
-        Kernel kernel = *schedule.kernel;
-        kernel.function = loops.stage->sort[schedule.variant == Variant::wide];
+        const Kernel kernel = sorting_kernel(*loops.stage, schedule);
         char* const end = write_arguments(loops, schedule, {}, arguments);
         char* const list = reinterpret_cast<char*>(loops.binding->scratch + schedule.state_bytes);
         CandidateSort(loops, schedule).run(list, [&](const SortStep& step, const Grid& grid) {

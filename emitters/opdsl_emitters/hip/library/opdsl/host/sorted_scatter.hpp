@@ -46,8 +46,7 @@ public:
         const auto pointer = [](i64 address) { return reinterpret_cast<char*>(address); };
         const i64 lists = binding.scratch + schedule.state_bytes;
         Sort sort = sort_of(schedule);
-        Kernel sorting = *schedule.kernel;
-        sorting.function = stage.sort[schedule.variant == Variant::wide];
+        const Kernel sorting = sorting_kernel(stage, schedule);
         sort.run(pointer(lists), pointer(loops.address(keys)),
                  [&](SortStep step, const Grid& grid) { start(sorting, grid, &step); });
 

@@ -21,6 +21,12 @@ inline char* moved(char* from, i64 bytes) {
     return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(from) + bytes);
 }
 
+inline Kernel sorting_kernel(const Stage& stage, const Schedule& schedule) {
+    Kernel kernel = *schedule.kernel;
+    kernel.function = stage.sort[schedule.variant == Variant::wide], kernel.max_threads = sort_threads;
+    return kernel;
+}
+
 // Gives `start` a step, with a workgroup for each task.
 template <class F>
 void start_tasks(SortStep& step, i64 tasks, int shared_bytes, const Device& device, F& start) {
