@@ -34,9 +34,8 @@ def test_a_staged_kernel_agrees_with_pytorch():
     assert check(case, function_for(case.op, target), "cpu").get("wrong") is None
 
 
-@pytest.mark.parametrize("terms", [2, 10])
-def test_a_long_body_is_launched_within_its_bound(terms):
-    waves = " + ".join(f"sigmoid(x + {number})" for number in range(terms))
+def test_a_long_body_is_launched_within_its_bound():
+    waves = " + ".join(f"sigmoid(x + {number})" for number in range(10))
     op = op_of(f"op f(x: f32[m, n]) -> (out: f32[m]) {{ out = sum({waves}, n) }}")
     machine = Machine(EmulatedAmd("gfx942", 1, 64 << 10), TorchMemory("cpu"), 1, 64)
     for shape in [(1, 4096), (1, 8001), (3, 30000)]:

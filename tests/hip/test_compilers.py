@@ -29,7 +29,7 @@ SERVING_SAMPLE = [
     ("route_grouped_bf16", "gfx942"),
     ("write_cache_bf16", "gfx950"),
 ]
-LONG_BODIES = """
+HARD_ON_REGISTERS = """
 import "opdsl:nn"
 op smoothed_loss(x: bf16[t, v], target: i64[t]) -> (loss: f32[t], slope: bf16[t, v]) {
     let logprob = log_softmax(x, v)
@@ -41,6 +41,7 @@ op convolution(x: bf16[b, c, t], w: bf16[c, k: 4]) -> (out: bf16[b, c, t]) {
     out = silu(sum(x[t = index(t) + index(k) - 3] * w, k))
 }
 op convolution_backward = grad(convolution)
+op column_softmax(x: bf16[a, b, c]) -> (out: bf16[a, b, c]) { out = softmax(x, b) }
 """
 
 
@@ -109,9 +110,9 @@ def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
     assert_lean(assembly(tmp_path / "out", "rows", "gfx942"))
 
 
-@pytest.mark.parametrize("name", ["smoothed_loss", "convolution_backward"])
-def test_a_long_body_takes_no_scratch(tmp_path, name):
-    (source := tmp_path / "long.opdsl").write_text(LONG_BODIES)
+@pytest.mark.parametrize("name", ["smoothed_loss", "convolution_backward", "column_softmax"])
+def test_long_bodies_and_long_batches_take_no_scratch(tmp_path, name):
+    (source := tmp_path / "long.opdsl").write_text(HARD_ON_REGISTERS)
     assert opdsl("emit", "--backend", "hip", source, "--op", name, "-o", tmp_path / "out").status == 0
     assert_lean(assembly(tmp_path / "out", name, "gfx942"))
 

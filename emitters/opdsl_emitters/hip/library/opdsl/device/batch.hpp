@@ -28,8 +28,9 @@ struct Batch {
         for (int k = 0; k < Size; ++k) {
             if (places[k].mask.is_empty()) {
                 // If all hung on the first, NVIDIA's compiler would wait for that before it loaded the others.
-                // Unless they are aligned, an early end makes clang keep the chunks in scratch memory.
+#if !defined(__AMDGCN__)  // An early end makes clang keep the chunks in scratch memory.
                 if (IsColumn && C::is_aligned && k > 0) return;
+#endif
                 continue;
             }
             load_late_weights(arguments, k);
