@@ -305,24 +305,40 @@ struct PatchBounds {
 
 constexpr u32 no_vector = 1;  // No vector starts there.
 
-// What a tile has of one tensor: planes of lines of bytes.
-struct Patch {
-    char* first;                 // Its first byte, if the offset of its view is 0.
-    int view, start;             // Its place in shared memory.
-    u32 strides[2], pitches[2];  // Of lines and planes, in memory and in shared memory. They agree modulo 16.
-    int line_bytes, lines;       // Of a line, and of a plane.
-    int low[3], length[3];       // What exists of it in an inner tile.
-    u32 lowest, safe_offsets;    // At so many offsets from that one on, all its vectors lie within the tensor.
-    u32 ends[2];                 // The low bits of the vectors that the tensor's ends cut, or `no_vector`.
-    int gap;                     // The bytes at the end of a line's last cell that are no part of it.
-    int is_padded;               // Whether the cells that do not exist are read, and so must be 0.
-    PatchBounds bounds[3];
+// The part of a patch that exists.
+struct PatchBox {
+    u32 start, distance;  // Of its first byte: in shared memory, and from `before` in the GPU's.
+    int length[3];
+    int margin;  // The bytes of a line that come before it.
+};
 
-    // A *flat* position counts bytes as if each line met as many vectors as any does, with nothing between lines.
-    u32 flat_line, flat_end;
-    u32 line_inverse, plane_inverse;  // They divide one by a line and by a plane, in units of 2^-32.
+// What a tile has of one tensor: planes of lines of bytes. A *flat* position counts bytes as if each line met as many
+// vectors as any does, with nothing between lines.
+struct Patch {
+    char* before;  // A vector before its first byte, if the offset of its view is 0. No distance is then negative.
+    int view;
+    u32 flat_end;
+    PatchBox of_inner_tile;
+    u32 lowest, safe_offsets;  // At so many offsets from that one on, all its vectors lie within the tensor.
     // If a work-item's vectors lie evenly apart, how far: as flat positions, in memory and in shared memory.
     u32 turn, turn_stride, turn_pitch;
+    u32 flat_line, flat_plane;
+    u32 line_inverse, plane_inverse;  // They divide by those, in units of 2^-32.
+    int lines;                        // Of a plane.
+    u32 strides[2], pitches[2];       // Of lines and planes, in memory and in shared memory. They agree modulo 16.
+
+    u32 start;      // Its place in shared memory.
+    u32 ends[2];    // The low bits of the vectors that the tensor's ends cut, or `no_vector`.
+    int line_bytes;
+    int gap;        // The bytes at the end of a line's last cell that are no part of it.
+    u32 padded_end;  // If the cells that do not exist are read, and so must be 0: its end in shared memory.
+    PatchBounds bounds[3];
+
+    // After so many bytes, lines and planes that do not exist.
+    OPDSL_EVERYWHERE void begin_at(const int (&low)[3], PatchBox& box) const {
+        box.start = start + low[0] + low[1] * pitches[0] + low[2] * pitches[1];
+        box.distance = 16 + low[0] + low[1] * strides[0] + low[2] * strides[1], box.margin = low[0];
+    }
 };
 
 // The order of a tile's patches.

@@ -46,15 +46,11 @@ public:
     // These two take its patches from one kind on. Nothing may be using them, and the whole workgroup must call.
     OPDSL_DEVICE void load(PatchKind first) const {
         const bool pads = has_windows && (is_inner ? tiling.pads_inner : tiling.pads_outer);
-        for_each_patch(first, element_stores, [&](const PlacedPatch& patch) {
-            patch.load();
-            if (pads && patch.is_padded()) patch.clear_absent();
-        });
+        if (pads) clear_padded(first), barrier();
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.load(); });
         await_copies(), barrier();
         if (!pads) return;
-        for_each_patch(first, element_stores, [](const PlacedPatch& patch) {
-            if (patch.is_padded()) patch.clear_margins();
-        });
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.clear_margins(); });
         barrier();
     }
 
@@ -108,6 +104,17 @@ private:
         return (false || ... || (Addressing<Operands>::affine > 0));
     }
     static constexpr bool has_windows = has_affine(typename S::Inputs{}) || has_affine(typename S::RowInputs{});
+
+    OPDSL_DEVICE void clear_padded(PatchKind first) const {
+        OPDSL_ROLLED
+        for (int number = tiling.starts[first]; number < tiling.starts[element_stores]; ++number) {
+            const Patch& patch = tiling.patches[number];
+            const u32 step = 16 * arguments.geometry.threads;
+            OPDSL_ROLLED
+            for (u32 at = (patch.start & ~15u) + 16 * thread_index(); at < patch.padded_end; at += step)
+                shared_piece<16>(at) = {};
+        }
+    }
 
     template <class Of, class F>
     OPDSL_DEVICE void walk_chunks(Spot& spot, int& left, F visit) const {
@@ -167,9 +174,8 @@ OPDSL_DEVICE void walk_tiled_map(const typename K::Arguments& arguments, u32 fir
             located(Spot::start(afresh(arguments), true), first, afresh(arguments.outer), geometry.outer_rank));
         await_earlier_kernels();
         tile.load(row_loads);
-        OPDSL_ROLLED
-        for (int number = thread_index(); number < arguments.tiling.segments; number += geometry.threads)
-            tile.template walk<K::is_light>(tile.segment(tile.start(), number), compute);
+        const Spot own = tile.segment(tile.start(), thread_index());
+        tile.template walk<K::is_light>(tile.start(), own, thread_index(), geometry.threads, compute);
         barrier();
         tile.store(element_stores, row_stores);
     }

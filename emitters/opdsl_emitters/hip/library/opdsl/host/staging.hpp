@@ -132,20 +132,22 @@ private:
         const PatchLayout& layout = tile.patches[w];
         const Memory& memory = loops.binding->memory[operand.source];
         Patch found = {};
-        found.first = reinterpret_cast<char*>(first_byte(w, origins));
+        found.before = reinterpret_cast<char*>((Integer(first_byte(w, origins)) - 16).value);
         found.view = operand.view, found.start = start(w, origins);
-        found.gap = layout.gap, found.is_padded = window.is_padded;
+        found.gap = layout.gap, found.padded_end = window.is_padded ? (found.start & -16) + layout.shared_bytes() : 0;
         count_flat(w, found);
+        int low[3], *const length = found.of_inner_tile.length;
         for (int d = 0; d < 3; ++d) {
             const PatchLayout::Dimension& each = layout.dimensions[d];
             const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
             found.bounds[d] = {each.count, each.unit, side, each.sign, int(each.low), int(each.high)};
-            found.low[d] = each.sign ? 0 : int(std::clamp<i64>(each.low, 0, each.count)) * each.unit;
+            low[d] = each.sign ? 0 : int(std::clamp<i64>(each.low, 0, each.count)) * each.unit;
             const int high = int(each.sign ? each.count : std::clamp<i64>(each.high, 0, each.count)) * each.unit;
-            found.length[d] = std::max(0, high - (d == 0) * layout.gap - found.low[d]);
+            length[d] = std::max(0, high - (d == 0) * layout.gap - low[d]);
             if (d) found.strides[d - 1] = u32(each.stride), found.pitches[d - 1] = u32(each.pitch);
         }
-        if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = found.length[0] = 0;
+        if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = length[0] = 0;
+        found.begin_at(low, found.of_inner_tile);
 
         // An end of the tensor that is aligned is in no vector's way.
         const i64 first = first_byte(w, origins), offsets = i64(1) << 32;
@@ -161,11 +163,11 @@ private:
     void count_flat(int w, Patch& patch) const {
         const PatchLayout& layout = tile.patches[w];
         patch.line_bytes = layout.cells(0), patch.lines = layout.cells(1);
-        patch.flat_line = 16 * tile.vectors_per_line(w), patch.flat_end = patch.flat_line * layout.lines();
+        patch.flat_line = 16 * tile.vectors_per_line(w), patch.flat_plane = patch.flat_line * patch.lines;
+        patch.flat_end = patch.flat_line * layout.lines();
         // That is exact for multiples of 16 whose product with the divisor is below 2^36.
         const auto inverse = [](i64 divisor) { return u32(divide_up(i64(1) << 32, divisor)); };
-        patch.line_inverse = inverse(patch.flat_line),
-        patch.plane_inverse = inverse(patch.flat_line * patch.lines);
+        patch.line_inverse = inverse(patch.flat_line), patch.plane_inverse = inverse(patch.flat_plane);
         patch.turn = 16 * tile.regular_turn(w, schedule.threads);
         const u32 lines = patch.turn / patch.flat_line;
         patch.turn_stride = patch.lines == 1 ? patch.turn : lines * u32(layout.dimensions[1].stride);
