@@ -161,7 +161,7 @@ def test_python_leaves_room_for_the_arguments_that_every_kernel_has(emitted, tmp
         static_assert(sizeof(SpanStep) <= {limits.SORT_STEP_BYTES});
         static_assert(sizeof(TileGeometry) + 4 <= {limits.TILE_GEOMETRY_BYTES});
         static_assert(sizeof(Patch) == {limits.PATCH_BYTES});
-        static_assert(tile_views == {limits.TILE_VIEWS} && 2 * tile_rank + 1 == {limits.TILE_DIGITS});
+        static_assert(tile_views == {limits.TILE_VIEWS} && 2 * tile_rank + 3 == {limits.TILE_DIGITS});
         static_assert(max_patches == {limits.MAX_PATCHES});
         static_assert(max_argument_bytes == {limits.MAX_ARGUMENT_BYTES});
         static_assert(max_views == {limits.MAX_VIEWS} && max_operands == {limits.MAX_OPERANDS});

@@ -11,7 +11,7 @@ MAX_ARGUMENT_BYTES = 4096
 GEOMETRY_BYTES = {4: 244, 8: 224}
 """By the bytes of an offset."""
 SORT_STEP_BYTES = 160
-TILE_VIEWS, TILE_DIGITS, MAX_PATCHES, PATCH_BYTES, TILE_GEOMETRY_BYTES = 3, 7, 12, 192, 144
+TILE_VIEWS, TILE_DIGITS, MAX_PATCHES, PATCH_BYTES, TILE_GEOMETRY_BYTES = 3, 9, 12, 192, 144
 
 
 class TooLargeError(Exception):
@@ -29,7 +29,7 @@ def fits_tiles(operands: StageOperands) -> bool:
     """Whether the arguments of the staged kernel have room."""
     views = operands.view_count + TILE_VIEWS
     tensors = sum(isinstance(each.origin, Memory) for each in operands.inputs + operands.outputs)
-    words = 7 * views + _digit_words(operands, views) + TILE_DIGITS * (3 + views)
+    words = 11 * views + _digit_words(operands, views) + TILE_DIGITS * (3 + views)
     fixed = GEOMETRY_BYTES[4] + TILE_GEOMETRY_BYTES + PATCH_BYTES * min(MAX_PATCHES, tensors)
     return views < MAX_VIEWS and fixed + 8 * operands.argument_count + 4 * words <= MAX_ARGUMENT_BYTES
 

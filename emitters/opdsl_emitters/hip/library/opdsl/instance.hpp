@@ -133,6 +133,7 @@ struct Stage {
     bool counts_few;    // Whether its `cutoff` is likely to be among the few largest elements.
     bool stores_last;   // Whether elements are stored after the last pass.
     int state_bytes;    // What a workgroup leaves for the next launch, per row and pass.
+    int row_bytes;      // What it knows of a row.
     int key_bytes;      // For a selection or a `cutoff`.
     AxisSet selected;   // The axis along which a selection gives the best.
     int (*cutoffs_before)(int pass);
@@ -353,7 +354,9 @@ struct alignas(8) TileGeometry {
     int step_bits, span;  // The positions from one element of a segment to the next, as a shift, and in all.
     int starts[patch_kinds + 1];  // Of the patches of each kind.
     int has_short_rows;  // Segments then run across the rows, and the digits of rows count within one.
-    int sums_start, sum_lines, sum_pitch, sum_cells;  // The cells of each sum across rows, in shared memory.
+    // For sums across rows: where shared memory has the rows' values, and so many cells for each sum.
+    int rows_start, sums_start, sum_cells;
+    int has_columns_abreast;  // Whether neighbouring work-items take columns, or else the ways of one.
     int pads_inner, pads_outer;  // Whether inner tiles, and the others, have cells to set to 0.
 };
 
@@ -362,8 +365,10 @@ template <int Views, int Patches>
 struct Tiling : TileGeometry {
     Patch patches[Patches];
     u32 kept[Views];  // The bits of the tile's own offsets that carry over to those within it.
-    u32 distances[tile_chunk][Views];  // Of a chunk's elements from its first. A sum would cost an instruction.
+    // Of a chunk's elements from its first, along a segment and down a column. A sum would cost an instruction.
+    u32 distances[2][tile_chunk][Views];
     Digit<u32, Views> row_digits[tile_rank], segment_digits[tile_rank + 1];
+    Digit<u32, Views> column_digits[2];  // The ways down a column, and the columns.
 };
 
 template <class Base, int Views, int Patches>

@@ -83,7 +83,7 @@ Stage describe_stage() {
     stage.scans = K::scans, stage.counts_few = S::counts_few;
     stage.pass_count = K::Passes::size + K::scans;
     stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
-    stage.state_bytes = state_bytes<S>;
+    stage.state_bytes = state_bytes<S>, stage.row_bytes = sizeof(typename S::Row);
     ((stage.kernels[int(Variants)] = describe_own_kernel<S, Variants>()), ...);
     stage.selected = S::selected;
     stage.cutoffs_before = [](int pass) { return count_cutoffs(typename K::Passes{}, pass); };

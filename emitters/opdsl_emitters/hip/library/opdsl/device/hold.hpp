@@ -2,7 +2,6 @@
 #pragma once
 
 #include "batch.hpp"
-#include "column_sums.hpp"
 
 namespace opdsl {
 
@@ -91,13 +90,7 @@ struct Hold {
                 evaluate(k, element, states(k, element), false);
             }
             outputs.store(arguments, given.places[k]);
-            if constexpr (K::has_sums && C::is_staged) {
-                const int line = K::is_across_rows ? thread_index() : team.row;
-                ColumnSums<typename S::Sums>::template add<K::is_across_rows>(arguments, line, given.places[k],
-                                                                              terms);
-            } else if constexpr (K::has_sums) {
-                sums[k].accumulate(terms);
-            }
+            if constexpr (K::has_sums) sums[k].accumulate(terms);
         });
     }
 

@@ -172,8 +172,8 @@ struct Addressing<O, List<Subscripts...>> {
         const u32 apart = u32(distance_of(member, arguments.of + O::argument + 1, typename O::MemberAxes{}));
         const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
         const int within = element % tile_chunk;
-        return piece_near<sizeof(typename O::Element)>(first + (element - within) * strip.step,
-                                                       within ? arguments.tiling.distances[within][O::view] : 0);
+        const u32 distance = within ? arguments.tiling.distances[C::lie == Lie::down][within][O::view] : 0;
+        return piece_near<sizeof(typename O::Element)>(first + (element - within) * strip.step, distance);
     }
 
 private:

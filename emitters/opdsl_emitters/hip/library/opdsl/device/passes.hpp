@@ -134,7 +134,7 @@ private:
         walker.sweep(Pass<Number + Round>{}, stores, [&](auto& batch) {
             if constexpr (takes_batch) add_columns<Round>(batch);
             else add_chunks<Round>(batch);
-            if constexpr (stores) walker.store(batch);
+            if constexpr (stores && !K::stores_by_columns) walker.store(batch);
         });
         if constexpr (K::carries) {
             OPDSL_UNROLL

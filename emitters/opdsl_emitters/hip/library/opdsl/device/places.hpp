@@ -16,6 +16,7 @@ enum class Lie {
     declared,  // They are whole and aligned, and each operand has its declared `Motion`.
     whole,     // They are whole, and no operand without subscripts has its elements apart.
     staged,    // They are whole, and in shared memory unless their positions are computed.
+    down,      // The same, down a column of a tile and not along a segment.
     any,
     apart,  // Nothing, and it moves each element by itself.
 };
@@ -25,9 +26,9 @@ struct Chunk {
     using Word = Offset;
     static constexpr int width = Width;
     static constexpr Lie lie = L;
-    static constexpr bool is_staged = L == Lie::staged;
+    static constexpr bool is_staged = L == Lie::staged || L == Lie::down;
     template <class S> static constexpr int views = S::view_count + is_staged * tile_views;
-    static constexpr bool is_aligned = L == Lie::declared, is_whole = L <= Lie::staged || Width == 1;
+    static constexpr bool is_aligned = L == Lie::declared, is_whole = L < Lie::any || Width == 1;
 };
 
 // Which elements of a chunk exist.
@@ -115,6 +116,7 @@ struct Place {
     template <class A>
     OPDSL_DEVICE Strip<C> strip([[maybe_unused]] const A& arguments, int view) const {
         if constexpr (C::width == 1) return {at[view], 0, mask};
+        else if constexpr (C::lie == Lie::down) return {at[view], arguments.tiling.distances[1][1][view], mask};
         else return {at[view], arguments.steps[view], mask};
     }
 };

@@ -117,6 +117,7 @@ struct Shape {
     static constexpr bool is_aligned = V <= Variant::resident;
     // A work-item has all its chunks of a row at once. Partial sums stay in registers beside them.
     static constexpr bool is_resident = V == Variant::resident || (has_sums && V != Variant::staged);
+    static constexpr bool stores_by_columns = has_sums && V == Variant::staged;
     static constexpr bool carries = V == Variant::resident && S::repeated_work > 0;
     static constexpr bool may_split = V != Variant::resident;
     static constexpr bool is_across_rows =
@@ -149,7 +150,7 @@ struct Shape {
     static constexpr bool is_heavy = is_aligned && own > 8;
 
     // Whether an element of a tile takes few instructions.
-    static constexpr bool is_light = S::work + 2 * staged <= 12 && !has_sums;
+    static constexpr bool is_light = S::work + 2 * staged <= 12;
 
     static constexpr int batch = [] {
         if (V == Variant::wide || V == Variant::staged || (S::is_minor && has_rows)) return 1;

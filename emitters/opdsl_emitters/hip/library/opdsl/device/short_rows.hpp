@@ -2,6 +2,7 @@
 // rows, as it would have a chunk of a map's elements. It shares nothing, and so a row costs little to start.
 #pragma once
 
+#include "column_sums.hpp"
 #include "passes.hpp"
 #include "tiles.hpp"
 
@@ -68,8 +69,15 @@ private:
         reduce<0>(typename K::Passes{});
         this->summarise();
         if constexpr (K::scans) scan();
+        else if constexpr (K::has_sums) post();
         else if constexpr (K::stores_last)
             sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
+    }
+
+    OPDSL_DEVICE void post() const {
+        const int first = origin.at[Tile<S, K>::first_side];
+        OPDSL_UNROLL
+        for (int r = 0; r < rows; ++r) ColumnSums<S, K>(arguments).post(first + (r << tiling.step_bits), row[r]);
     }
 
     template <int> OPDSL_DEVICE void reduce(List<>) {}

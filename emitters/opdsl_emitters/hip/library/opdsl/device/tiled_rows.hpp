@@ -26,7 +26,7 @@ public:
         // A scan's segments are in the order of their lanes.
         own =
             tile.segment({{}, {Mask<typename K::C>::all}}, S::is_reversed ? team.size - 1 - team.lane : team.lane);
-        if constexpr (K::has_sums) ColumnSums<typename S::Sums>::clear(arguments);
+        if constexpr (K::has_sums) column_sums().clear();
         OPDSL_ROLLED
         for (; first < end; ++first) {
             // The one outer loop of a stage with sums is that of their parts.
@@ -44,13 +44,15 @@ public:
                 begin(rows_done + team.row);
                 has_summary = reduce<0>(typename K::Passes{});
             }
+            if constexpr (K::has_sums) {
+                if (has_summary && takes_columns_last()) barrier(), store_by_columns();
+            }
             barrier();
             tile.store(is_dirty ? element_stores : row_stores,
                        has_summary && part() == 0 ? patch_kinds : row_stores);
             if constexpr (K::has_sums) {
-                const bool has_whole_rows = geometry.length == 1;
-                if (is_dirty && (!has_whole_rows || first + 1 == end)) tile.store_sums(has_stored_sums);
-                has_stored_sums = !has_whole_rows;
+                if (is_dirty && (!has_whole_rows() || first + 1 == end)) store_sums();
+                has_stored_sums = !has_whole_rows();
             }
             is_dirty = false;
         }
@@ -60,10 +62,37 @@ public:
     OPDSL_DEVICE void sweep(Pass<Earlier>, bool stores, F visit) {
         // Most of a stage's work is in the sweep that stores.
         constexpr bool only_reduces = Earlier < last_pass && !S::stores_early;
-        for_each_turn(stores, [&] { walk<K::is_light || (only_reduces && K::stores_last)>(visit); });
+        constexpr bool has_columns_too = K::has_sums && S::stores_early && Earlier + 1 == last_pass;
+        if constexpr (has_columns_too) {
+            if (!takes_columns_last()) post(), barrier();
+        }
+        for_each_turn(stores, [&] {
+            walk<K::is_light || (only_reduces && K::stores_last)>(visit);
+            if constexpr (has_columns_too) {
+                if (!takes_columns_last()) column_sums().add(tile);
+            }
+        });
     }
 
 private:
+    OPDSL_DEVICE bool has_whole_rows() const { return geometry.length == 1; }
+    // Or else it takes those of each tile during the last pass.
+    OPDSL_DEVICE bool takes_columns_last() const { return K::stores_last || has_whole_rows(); }
+    OPDSL_DEVICE auto column_sums() const { return ColumnSums<S, K>(arguments); }
+
+    OPDSL_DEVICE void post() const {
+        if (exists() && team.lane == 0) column_sums().post(origin.at[tile.first_side + 1], this->row[0]);
+    }
+
+    OPDSL_DEVICE void store_by_columns() {
+        if constexpr (K::stores_last) for_each_turn(true, [&] { column_sums().add(tile); });
+        else column_sums().add(tile);
+    }
+
+    OPDSL_DEVICE void store_sums() const {
+        column_sums().store(tile.start_in_memory(), tile.columns(), has_stored_sums);
+    }
+
     OPDSL_DEVICE void aim(u32 turn) {
         held = turn;
         tile.place(located(home, S::is_reversed ? geometry.length - 1 - turn : turn, afresh(arguments.inner),
@@ -99,7 +128,7 @@ private:
         barrier();
         if (may_be_dirty && is_dirty) {
             if constexpr (S::Outputs::size > 0) tile.store(element_stores, row_stores);
-            if constexpr (K::has_sums) tile.store_sums(has_stored_sums);
+            if constexpr (K::has_sums) store_sums();
         }
         origin.move(tile.start().at, -1u), aim(turn), origin.move(tile.start().at, 1);
         tile.load(element_loads);
@@ -122,9 +151,13 @@ private:
     template <int>
     OPDSL_DEVICE bool reduce(List<>) {
         const bool is_first_half = K::scans && is_split() && geometry.pass == last_pass;
-        if constexpr (K::scans) scan(!is_first_half);
-        else if constexpr (K::stores_last)
+        if constexpr (K::scans) {
+            scan(!is_first_half);
+        } else if constexpr (K::has_sums) {
+            if (takes_columns_last()) post();
+        } else if constexpr (K::stores_last) {
             sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store(batch); });
+        }
         if (!is_first_half) this->summarise();
         return !is_first_half;
     }

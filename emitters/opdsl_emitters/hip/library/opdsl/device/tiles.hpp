@@ -5,7 +5,6 @@
 #pragma once
 
 #include "batch.hpp"
-#include "column_sums.hpp"
 #include "maps.hpp"
 #include "patches.hpp"
 
@@ -39,6 +38,13 @@ public:
         return spot;
     }
 
+    // And as the GPU's memory has it.
+    OPDSL_DEVICE const Spot& start_in_memory() const { return corner; }
+
+    // In a stage that sums across rows, these are its first two sides.
+    OPDSL_DEVICE int rows() const { return where(tiling.has_short_rows, room[0], room[1]); }
+    OPDSL_DEVICE int columns() const { return where(tiling.has_short_rows, room[1], room[0]); }
+
     OPDSL_DEVICE bool has(const Spot& spot) const {
         return (int(spot.at[first_side + 1]) < room[1]) & (int(spot.at[first_side + 2]) < room[2]);
     }
@@ -56,12 +62,6 @@ public:
 
     OPDSL_DEVICE void store(PatchKind first, PatchKind end) const {
         for_each_patch(first, end, [](const PlacedPatch& patch) { patch.store(); });
-    }
-
-    OPDSL_DEVICE void store_sums(bool adds) const {
-        const int columns =
-            tiling.has_short_rows ? int(tiling.row_digits[0].extent * tiling.row_digits[1].extent) : room[0];
-        ColumnSums<typename S::Sums>::store(arguments, corner, columns, adds);
     }
 
     OPDSL_DEVICE Spot segment(const Spot& from, u32 number) const {

@@ -32,8 +32,8 @@ public:
         schedule.has_short_rows = stage.inner && schedule.along >= 0 && !tile.is_within_row(schedule.along);
         const bool runs_along_rows = stage.inner && !schedule.has_short_rows;
         schedule.tile_bytes = tile.bytes, schedule.tile_rows = runs_along_rows ? int(tile.count(false)) : 0;
-        schedule.sum_pitch = stage.across ? int(tile.count(true)) | 1 : 0;
         schedule.segments = int(tile.count(runs_along_rows) / along) * schedule.ways;
+        if (stage.across) deal_columns(tile);
     }
 
     // False if it cannot be done.
@@ -72,6 +72,25 @@ public:
     }
 
 private:
+    // In the number of ways that takes the fewest steps. Where neighbours in memory lie down a column, so do lanes.
+    void deal_columns(const Tile& tile) {
+        constexpr int steps_to_start = 12, least_lanes_down = 4;
+        auto& sums = schedule.sums;
+        sums.rows = int(tile.count(false)), sums.columns = int(tile.count(true));
+        const auto reach = [&](bool is_inner) {
+            return std::abs(tile.pitch(loops.operand(schedule.guide).view, tile.loop_of(is_inner)));
+        };
+        sums.has_columns_abreast = reach(false) == 0 || reach(true) < reach(false);
+        const auto steps = [&](int ways) {
+            return divide_up(ways * sums.columns, schedule.size) * (divide_up(sums.rows, ways) + steps_to_start);
+        };
+        sums.ways = sums.has_columns_abreast ? 1 : std::min(least_lanes_down, sums.rows);
+        for (int rounds = 1, least = sums.ways; rounds <= 4; ++rounds) {
+            const int ways = std::clamp(rounds * schedule.size / sums.columns, least, sums.rows);
+            if (steps(ways) < steps(sums.ways)) sums.ways = ways;
+        }
+    }
+
     // Whether so many workgroups would each move so little that starting them is a large part of their time.
     bool are_light(i64 blocks) const {
         if (!schedule.is_aligned() || schedule.parts > 1 || fixed_threads || stage.across) return false;
@@ -130,7 +149,7 @@ private:
                 std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
         if (schedule.is_staged()) {
-            schedule.shared_bytes = schedule.tile_start() + schedule.tile_bytes;
+            schedule.shared_bytes = schedule.sums_start(stage);
             for (int o = 0; o < stage.operand_count; ++o)
                 schedule.shared_bytes += loops.operand(o).is_sum * schedule.sum_cells() * loops.operand(o).bytes;
         }

@@ -71,8 +71,12 @@ private:
             else if (kind == element_stores) cost.add_moves(work, w, tiles, tiles);
             else cost.add_moves(work, w, units, units);
         }
-        cost.add_sweeps(work, tiles * (sweeps + (scans && schedule.team > 1)), tiles);
-        cost.add_sums(work, schedule.length > 1 ? tiles : 1);
+        if (stage.across) {
+            cost.add_sweeps(work, tiles * stage.pass_count, 0);
+            cost.add_sums(work, tiles, schedule.length > 1 ? tiles : 1);
+        } else {
+            cost.add_sweeps(work, tiles * (sweeps + (scans && schedule.team > 1)), tiles);
+        }
         work.instructions += rates.start + tiles * (1 + again) * rates.tile;
         work.latency += tiles * (1 + again) * (rates.tile_latency + 2 * barrier());
         if (!cost.has_teams()) return;

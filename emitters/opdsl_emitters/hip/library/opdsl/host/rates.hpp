@@ -35,7 +35,7 @@ struct Rates {
     // To go over its rows and elements.
     double tile_row = 260, segment = 30, staged_chunk = 2.6, staged_single = 4.6;
     double staged_element = 0.84, staged_operation = 0.047, staged_access = 0.2, direct = 6.1;
-    double short_row = 1.7, single_row = 0.76, short_element = 6.9, summed = 67, summed_cell = 4.4;
+    double short_row = 1.7, single_row = 0.76, short_element = 6.9, column = 50, column_access = 0.8, summed_cell = 4.4;
 
     // The lines and the cycles of its accesses.
     double bank = 1.7, end_lines = 2.4, stored_end = 5.4, direct_loaded = 0.84, direct_stored = 1.6;

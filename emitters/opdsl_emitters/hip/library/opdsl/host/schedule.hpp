@@ -38,8 +38,12 @@ struct Schedule : Decision {
     u32 access[max_views / 16] = {};  // Two bits for each view.
 
     i64 chunks = 1;  // Along that loop.
-    int tile_bytes = 0, tile_rows = 0, segments = 0, sum_pitch = 0;
+    int tile_bytes = 0, tile_rows = 0, segments = 0;
     bool has_short_rows = false;  // Whether the segments of a tile run across its rows.
+    struct {
+        int rows, columns, ways;
+        bool has_columns_abreast;
+    } sums = {};  // How the work-items go down a tile's columns, for sums across rows.
     i64 units = 0, length = 0;
     int threads = 0, stashed = 0;
     i64 part_length = 0;
@@ -99,9 +103,10 @@ struct Schedule : Decision {
         return least | (cut == Cut::adjacent && ways > 1);
     }
     int segment_takers() const { return tile_rows ? team : threads; }  // Those that share out the segments.
-    int sum_lines() const { return has_short_rows ? threads : teams(); }
-    int sum_cells() const { return int(divide_up(sum_lines() * sum_pitch, 4) * 4); }
     int tile_start() const { return int(divide_up(2 * board_bytes, 16) * 16); }
+    int rows_start() const { return tile_start() + tile_bytes; }
+    int sums_start(const Stage& stage) const { return rows_start() + int(divide_up(sums.rows * stage.row_bytes, 16) * 16); }
+    int sum_cells() const { return int(divide_up(sums.ways * sums.columns, 4) * 4); }
 
     // Whether an operand is held in chunks, and not one element to a row.
     bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }

@@ -75,13 +75,18 @@ public:
         words.put_for_each_view([&](int view) {
             const int side = view - (loops.views - 1);
             if (side >= 0) return -(side == tile_sides);
-            return windows.staged_views >> view & 1 ? 15 : windows.sum_views >> view & 1 ? 0 : -1;
+            return windows.staged_views >> view & 1 ? 15 : -1;
         });
         for (int element = 0; element < tile_chunk; ++element)
             words.put_for_each_view([&](int view) { return element * step(view); });
+        const int down = tile.loop_of(false);
+        for (int element = 0; element < tile_chunk; ++element)
+            words.put_for_each_view([&](int view) { return element * schedule.sums.ways * pitch(view, down); });
         const auto within = [&](int view, int loop) { return pitch(view, loop); };
         words.put_digits(digits.rows, digits.row_rank, tile_rank, within);
         words.put_digits(digits.segments, digits.segment_rank, tile_rank + 1, within);
+        const DigitOf columns[] = {{tile.loop_of(true), schedule.sums.columns, 1}, {down, schedule.sums.ways, 1}};
+        words.put_digits(columns, loops.stage->across ? 2 : 0, 2, within);
     }
 
 private:
@@ -102,8 +107,8 @@ private:
         found.segments = schedule.segments, found.segment_rank = digits.segment_rank;
         found.segment_step = digits.segment_step;
         found.has_short_rows = schedule.has_short_rows;
-        found.sums_start = schedule.tile_start() + tile.bytes, found.sum_lines = schedule.sum_lines();
-        found.sum_pitch = schedule.sum_pitch, found.sum_cells = schedule.sum_cells();
+        found.rows_start = schedule.rows_start(), found.sums_start = schedule.sums_start(*loops.stage);
+        found.sum_cells = schedule.sum_cells(), found.has_columns_abreast = schedule.sums.has_columns_abreast;
         found.step_bits = bits_for(schedule.step_scale());
         found.span = schedule.segment_length() << found.step_bits;
         for (const Window& window : windows) {

@@ -21,9 +21,11 @@ public:
     bool find_sides(int along, int (&sides)[tile_sides]) const {
         std::fill_n(sides, tile_sides, -1);
         sides[0] = along;
-        for (int l = 0, count = 1; l < loops.rank; ++l) {
-            if (l == along || extents[l] == loops.extent(l) || (extents[l] == 1 && !windows.is_bounded(l)))
-                continue;
+        const bool has_sums = loops.stage->across;
+        if (has_sums) sides[1] = loop_of(along >= 0 && !is_within_row(along));
+        for (int l = 0, count = 1 + has_sums; l < loops.rank; ++l) {
+            if (l == along || l == sides[1]) continue;
+            if (extents[l] == loops.extent(l) || (extents[l] == 1 && !windows.is_bounded(l))) continue;
             if (count == tile_sides) return false;
             sides[count++] = l;
         }
@@ -43,15 +45,23 @@ public:
         return found;
     }
 
+    // The first of those, or -1.
+    int loop_of(bool is_inner) const {
+        for (int l = 0; l < loops.rank; ++l) {
+            if (is_within_row(l) == is_inner && extents[l] > 1) return l;
+        }
+        return -1;
+    }
+
     // From one element to the next, for a work-item that computes.
     i64 pitch(int view, int loop) const {
-        if (loop >= 0 && windows.sum_views >> view & 1) return is_within_row(loop);
         if (loop < 0 || !(windows.staged_views >> view & 1)) return loops.stride(view, loop);
         return patches[patch_of_view[view]].pitches[loop];
     }
 
     bool has_few_loops() const {
-        return rank(loops.stage->inner) <= tile_rank + 1 && (!loops.stage->inner || rank(false) <= tile_rank);
+        const Stage& stage = *loops.stage;
+        return rank(stage.inner) <= tile_rank + 1 && (!stage.inner || rank(false) <= (stage.across ? 1 : tile_rank));
     }
 
     bool is_within_row(int loop) const { return loops.at[loop].level == Level::inner; }

@@ -49,13 +49,8 @@ public:
         double accesses = 0, conflicts = 0;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
-            if (!loops.is_accessed(o) || !operand.is_per_element) continue;
+            if (!loops.is_accessed(o) || !operand.is_per_element || operand.is_sum) continue;
             const double times = operand.members * (operand.role == Role::store ? storing : sweeps);
-            if (operand.is_sum) {
-                const double updates = times * (schedule.has_short_rows ? 0.5 : 2);
-                accesses += updates * rates.summed, conflicts += updates;
-                continue;
-            }
             accesses += times;
             if (operand.update == Update::add_atomically) continue;
             if (operand.is_staged) conflicts += times * bank_conflicts(operand.view, operand.bytes);
@@ -81,14 +76,20 @@ public:
         work.lines += rounds * length * conflicts * rates.bank;
     }
 
-    // For so many times that the lines of sums are added up and stored.
-    void add_sums(Work& work, double times) const {
+    // For so many sweeps down the columns, and so many times that their sums are stored.
+    void add_sums(Work& work, double sweeps, double storing) const {
+        const auto& sums = schedule.sums;
+        const double rounds = sweeps * double(divide_up(sums.ways * sums.columns, schedule.threads));
+        const double elements = rounds * double(divide_up(sums.rows, sums.ways));
+        work.instructions += rounds * rates.column + elements * stage.work * rates.staged_operation;
         for (int o = 0; o < stage.operand_count; ++o) {
-            if (!loops.operand(o).is_sum) continue;
-            const double columns = schedule.sum_pitch / 32.0 / waves,
-                         cells = std::max(columns, 1 / waves) * schedule.sum_lines();
-            work.instructions += times * cells * rates.summed_cell, work.lines += times * 2 * cells;
-            work.memory += times * columns * loops.operand(o).bytes * rates.summed_sector;
+            const Operand& operand = loops.operand(o);
+            if (!loops.is_accessed(o) || !operand.is_per_element) continue;
+            work.instructions += elements * rates.column_access, work.lines += elements * rates.bank;
+            if (!operand.is_sum) continue;
+            const double columns = sums.columns / 32.0 / waves, cells = std::max(columns, 1 / waves) * sums.ways;
+            work.instructions += storing * cells * rates.summed_cell, work.lines += storing * 2 * cells;
+            work.memory += storing * columns * operand.bytes * rates.summed_sector;
         }
     }
 

@@ -32,7 +32,6 @@ public:
         for (const PatchKind kind : {row_loads, element_loads, element_stores, row_stores}) {
             for (int o = 0; o < stage.operand_count && are_possible; ++o) {
                 const Operand& operand = loops.operand(o);
-                sum_views |= u64(operand.is_sum) << operand.view;
                 if (!loops.is_accessed(o) || kind_of(operand) != kind) continue;
                 (operand.is_staged ? staged_views : direct_views) |= u64(1) << operand.view;
                 if (operand.is_staged) are_possible = add(o);
@@ -78,7 +77,7 @@ public:
     Window at[max_patches];
     int count = 0;
     u8 window_of[max_operands];
-    u64 staged_views = 0, sum_views = 0;
+    u64 staged_views = 0;
 
 private:
     static constexpr int farthest_tap = 16;
