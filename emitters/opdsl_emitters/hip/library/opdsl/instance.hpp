@@ -331,7 +331,8 @@ struct Patch {
     u32 start;      // Its place in shared memory.
     u32 ends[2];    // The low bits of the vectors that the tensor's ends cut, or `no_vector`.
     int line_bytes;
-    int gap;        // The bytes at the end of a line's last cell that are no part of it.
+    short gap;       // The bytes at the end of a line's last cell that are no part of it.
+    bool is_common;  // Whether many tiles load the same few bytes. It then has no `turn`.
     u32 padded_end;  // If the cells that do not exist are read, and so must be 0: its end in shared memory.
     PatchBounds bounds[3];
 

@@ -11,6 +11,7 @@ struct Transfer {
     char* at;
     u32 shared;
     bool is_wanted;
+    bool is_common = false;  // To many workgroups, which would queue for it unless each unit's own cache kept it.
 };
 
 // Starts to copy to shared memory what `next` gives for each `flat` below `end`. It has arrived after
@@ -22,15 +23,18 @@ OPDSL_DEVICE void start_copies(u32 flat, u32 step, u32 end, F next) {
     asm("" : "+r"(base));  // Or the compiler would work it out again for each vector.
     OPDSL_ROLLED
     for (; flat < end; flat += step) {
-        if (const Transfer each = next(flat); each.is_wanted)
-            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(base + each.shared), "l"(each.at)
-                         : "memory");
+        const Transfer each = next(flat);
+        const u32 to = base + each.shared;
+        if (each.is_wanted && each.is_common)
+            asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(to), "l"(each.at) : "memory");
+        else if (each.is_wanted)
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(each.at) : "memory");
     }
 }
 // The same for the first bytes of one vector. False if the GPU cannot.
 OPDSL_DEVICE bool start_short_copy(const char* at, u32 shared, int bytes) {
     const u32 to = shared_address(shared);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(at), "r"(bytes) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(at), "r"(bytes) : "memory");
     return true;
 }
 OPDSL_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
@@ -89,7 +93,7 @@ public:
         start_copies(16 * thread_index(), 16 * threads, flat_end(), [&](u32 flat) {
             const Vector vector = vector_at</*AreWhole=*/false>(flat);
             char* const at = address(vector.distance);
-            return Transfer{at, vector.shared, bool(vector.exists & !is_an_end(at))};
+            return Transfer{at, vector.shared, bool(vector.exists & !is_an_end(at)), patch.is_common};
         });
         if (!is_at_an_end) return;
         for_each_vector</*AreWhole=*/false>([&](const Vector& vector) {

@@ -139,7 +139,8 @@ private:
         Patch found = {};
         found.before = reinterpret_cast<char*>((Integer(first_byte(w, origins)) - 16).value);
         found.view = operand.view, found.start = start(w, origins);
-        found.gap = layout.gap, found.padded_end = window.is_padded ? (found.start & -16) + layout.shared_bytes() : 0;
+        found.gap = short(layout.gap), found.is_common = tile.is_common(w);
+        found.padded_end = window.is_padded ? (found.start & -16) + layout.shared_bytes() : 0;
         count_flat(w, found);
         int low[3], *const length = found.of_inner_tile.length;
         for (int d = 0; d < 3; ++d) {

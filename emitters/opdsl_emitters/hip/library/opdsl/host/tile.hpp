@@ -79,10 +79,17 @@ public:
     }
     int vectors_per_line(int w) const { return int(divide_up(misalignment(w) + patches[w].cells(0), 16)); }
 
+    // Whether it loads from so small a tensor that all workgroups would want the same few lines of the cache.
+    bool is_common(int w) const {
+        const int o = windows.at[w].operand;
+        return loops.operand(o).role == Role::load && loops.footprint(o) * loops.operand(o).bytes <= 4 << 10 &&
+               loops.footprint(o) < loops.elements();
+    }
+
     // The vectors that so many work-items take at once if each is to find its own evenly apart, or else 0.
     int regular_turn(int w, int threads) const {
         const PatchLayout& patch = patches[w];
-        if (patch.cells(2) > 1) return 0;
+        if (patch.cells(2) > 1 || is_common(w)) return 0;
         if (patch.cells(1) == 1) return threads;
         // Lines that lie so many apart start at the same place within a vector.
         const int in_step = 16 >> __builtin_ctz(unsigned(patch.dimensions[1].pitch | 16));
