@@ -64,7 +64,9 @@ class StageWriter:
         staged = ["staged"] * (fits_tiles(self.operands) and not is_seldom)
         may_transpose = sum(map(_has_two_strides, self.operands.inputs + self.operands.outputs)) > 1
         if not rows:
-            return ["flexible", *aligned, *staged]
+            # A result with narrow or odd rows needs tiles to be stored in vectors, whatever it is made from.
+            has_rows = not all(tensors) and any(map(_has_two_strides, self.operands.outputs))
+            return ["flexible", *aligned, *staged * (may_transpose or has_rows)]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
         aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))

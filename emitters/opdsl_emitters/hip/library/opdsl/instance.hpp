@@ -309,8 +309,7 @@ constexpr u32 no_vector = 1;  // No vector starts there.
 // The part of a patch that exists.
 struct PatchBox {
     u32 start, distance;  // Of its first byte: in shared memory, and from `before` in the GPU's.
-    int length[3];
-    int margin;  // The bytes of a line that come before it.
+    int length[3], low[3];  // So many bytes, lines and planes, after so many that do not exist.
 };
 
 // What a tile has of one tensor: planes of lines of bytes. A *flat* position counts bytes as if each line met as many
@@ -333,13 +332,12 @@ struct Patch {
     int line_bytes;
     short gap;       // The bytes at the end of a line's last cell that are no part of it.
     bool is_common;  // Whether many tiles load the same few bytes. It then has no `turn`.
-    u32 padded_end;  // If the cells that do not exist are read, and so must be 0: its end in shared memory.
+    bool is_padded;  // Whether the cells that do not exist are read, and so must be 0.
     PatchBounds bounds[3];
 
-    // After so many bytes, lines and planes that do not exist.
-    OPDSL_EVERYWHERE void begin_at(const int (&low)[3], PatchBox& box) const {
-        box.start = start + low[0] + low[1] * pitches[0] + low[2] * pitches[1];
-        box.distance = 16 + low[0] + low[1] * strides[0] + low[2] * strides[1], box.margin = low[0];
+    OPDSL_EVERYWHERE void find_start(PatchBox& box) const {
+        box.start = start + box.low[0] + box.low[1] * pitches[0] + box.low[2] * pitches[1];
+        box.distance = 16 + box.low[0] + box.low[1] * strides[0] + box.low[2] * strides[1];
     }
 };
 

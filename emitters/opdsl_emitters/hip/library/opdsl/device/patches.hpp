@@ -69,17 +69,16 @@ public:
 
     // For a tile at the end of a loop.
     OPDSL_DEVICE void clip(const int (&positions)[tile_sides]) {
-        int low[3];
         OPDSL_UNROLL
         for (int d = 0; d < 3; ++d) {
             const PatchBounds& each = patch.bounds[d];
             const int beside = where(each.side == 1, positions[1], positions[2]);
             const int moved = each.sign * where(each.side == 0, positions[0], beside);
-            low[d] = min(max(each.low - moved, 0), each.count) * each.unit;
+            box.low[d] = min(max(each.low - moved, 0), each.count) * each.unit;
             const int high = min(max(each.high - moved, 0), each.count) * each.unit - (d == 0) * patch.gap;
-            box.length[d] = max(high - low[d], 0);
+            box.length[d] = max(high - box.low[d], 0);
         }
-        patch.begin_at(low, box);
+        patch.find_start(box);
     }
 
     // A vector may hold more than the patch, but nothing from before the tensor or after it.
@@ -91,7 +90,7 @@ public:
                   last = is_at_an_end ? patch.ends[1] : no_vector;
         const auto is_an_end = [&](const char* at) { return low_bits(at) == first || low_bits(at) == last; };
         start_copies(16 * thread_index(), 16 * threads, flat_end(), [&](u32 flat) {
-            const Vector vector = vector_at</*AreWhole=*/false>(flat);
+            const Vector vector = vector_at</*AreWhole=*/false>({patch, flat});
             char* const at = address(vector.distance);
             return Transfer{at, vector.shared, bool(vector.exists & !is_an_end(at)), patch.is_common};
         });
@@ -101,11 +100,26 @@ public:
         });
     }
 
-    // Sets to 0 what `load` has brought along with the ends of each line.
+    // These two set all that does not exist to 0: the vectors that `load` leaves alone, and then the rest of those
+    // that it has filled.
+    OPDSL_DEVICE void clear_absent() const {
+        if (!patch.is_padded) return;
+        OPDSL_ROLLED
+        for (u32 flat = 16 * thread_index(); flat < patch.flat_end; flat += 16 * threads) {
+            const Flat at(patch, flat);
+            const u32 line = patch.start + offset % 16 + at.times(patch.pitches), shared = (line & ~15u) + at.within;
+            const int byte = int(shared - line);
+            const bool is_loaded = (box.length[0] > 0) & (u32(byte + 15 - box.low[0]) < u32(box.length[0] + 15)) &
+                                   (at.line - box.low[1] < u32(box.length[1])) &
+                                   (at.plane - box.low[2] < u32(box.length[2]));
+            if (!is_loaded && byte < patch.line_bytes) shared_piece<16>(shared) = {};
+        }
+    }
+
     OPDSL_DEVICE void clear_margins() const {
-        if (!patch.padded_end) return;
+        if (!patch.is_padded) return;
         for_each_line([&](char*, u32 line) {
-            const u32 first_cell = line - box.margin;
+            const u32 first_cell = line - box.low[0];
             OPDSL_ROLLED
             for (u32 at = line; at > first_cell && at % 16;) shared_piece<1>(--at) = {};
             OPDSL_ROLLED
@@ -129,9 +143,16 @@ public:
     }
 
 private:
-    struct Line {
-        u32 number, shared, distance;
-        bool exists;
+    // A flat position, taken apart.
+    struct Flat {
+        u32 plane, line, within;
+
+        OPDSL_DEVICE Flat(const Patch& patch, u32 flat, bool has_planes = true) {
+            const u32 number = u32(u64(flat) * patch.line_inverse >> 32);
+            plane = has_planes ? u32(u64(flat) * patch.plane_inverse >> 32) : 0;
+            line = number - plane * patch.lines, within = flat - number * patch.flat_line;
+        }
+        OPDSL_DEVICE u32 times(const u32 (&steps)[2]) const { return line * steps[0] + plane * steps[1]; }
     };
 
     struct Vector {
@@ -144,22 +165,13 @@ private:
     OPDSL_DEVICE char* address(u32 distance) const { return patch.before + offset + distance; }
     OPDSL_DEVICE u32 flat_end() const { return box.length[0] ? patch.flat_plane * box.length[2] : 0; }
 
-    template <bool HasPlanes = true>
-    OPDSL_DEVICE Line line_at(u32 flat) const {
-        const u32 number = u32(u64(flat) * patch.line_inverse >> 32),
-                  plane = HasPlanes ? u32(u64(flat) * patch.plane_inverse >> 32) : 0;
-        const u32 line = number - plane * patch.lines;
-        return {number, start() + plane * patch.pitches[1] + line * patch.pitches[0],
-                box.distance + plane * patch.strides[1] + line * patch.strides[0], line < u32(box.length[1])};
-    }
-
     // Among the vectors that lie within lines, or among all that meet them.
-    template <bool AreWhole, bool HasPlanes = true>
-    OPDSL_DEVICE Vector vector_at(u32 flat) const {
-        const Line line = line_at<HasPlanes>(flat);
-        const u32 shared = ((line.shared + 15 * AreWhole) & ~15u) + (flat - line.number * patch.flat_line);
-        const int byte = int(shared - line.shared);
-        return {shared, line.distance + byte, byte, bool(line.exists & (byte + 15 * AreWhole < box.length[0]))};
+    template <bool AreWhole>
+    OPDSL_DEVICE Vector vector_at(const Flat& at) const {
+        const u32 line = start() + at.times(patch.pitches), shared = ((line + 15 * AreWhole) & ~15u) + at.within;
+        const int byte = int(shared - line);
+        const bool exists = (at.line < u32(box.length[1])) & (byte + 15 * AreWhole < box.length[0]);
+        return {shared, box.distance + at.times(patch.strides) + byte, byte, exists};
     }
 
     // Gives `visit` the arguments of `start_copies`. A work-item goes along the only line, or down lines that all
@@ -167,7 +179,7 @@ private:
     template <bool AreWhole, class F>
     OPDSL_DEVICE void transfer_evenly(F visit) const {
         const u32 own = 16 * thread_index();
-        const Vector first = vector_at<AreWhole, /*HasPlanes=*/false>(own);
+        const Vector first = vector_at<AreWhole>({patch, own, /*has_planes=*/false});
         const u32 end = start() + (box.length[1] - 1) * patch.pitches[0] + box.length[0] - 15 * AreWhole;
         const bool takes_any = first.exists & (own < patch.turn) & (box.length[0] * box.length[2] > 0);
         visit(first.shared, patch.turn_pitch, takes_any ? end : 0, [&, next = first.distance](u32 shared) mutable {
@@ -180,7 +192,7 @@ private:
     OPDSL_DEVICE void for_each_vector(F visit) const {
         OPDSL_ROLLED
         for (u32 flat = 16 * thread_index(); flat < flat_end(); flat += 16 * threads) {
-            if (const Vector vector = vector_at<AreWhole>(flat); vector.exists) visit(vector);
+            if (const Vector vector = vector_at<AreWhole>({patch, flat}); vector.exists) visit(vector);
         }
     }
 
@@ -189,7 +201,8 @@ private:
     OPDSL_DEVICE void for_each_line(F visit) const {
         OPDSL_ROLLED
         for (u32 flat = thread_index() * patch.flat_line; flat < flat_end(); flat += threads * patch.flat_line) {
-            if (const Line line = line_at(flat); line.exists) visit(address(line.distance), line.shared);
+            if (const Flat at(patch, flat); at.line < u32(box.length[1]))
+                visit(address(box.distance + at.times(patch.strides)), start() + at.times(patch.pitches));
         }
     }
 

@@ -39,7 +39,7 @@ struct Rates {
 
     // The lines and the cycles of its accesses.
     double bank = 1.7, end_lines = 2.4, stored_end = 5.4, direct_loaded = 0.84, direct_stored = 1.6;
-    double staged_sector = 1.4, summed_sector = 26;
+    double staged_sector = 1.4, partial_run = 0.3, summed_sector = 26;
     double loaded_gap = 30, stored_gap = 4.3;  // The bytes that the start of a run costs a patch.
 
     // Cycles that one workgroup waits.

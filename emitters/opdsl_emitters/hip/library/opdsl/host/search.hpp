@@ -192,7 +192,7 @@ private:
         const i64 turns = whole.turns();
         const int fit = occupancy(*whole.kernel, whole.threads, tile ? whole.shared_bytes : 0, device);
         const i64 room = fit * device.compute_units;
-        for (const i64 wanted : {room / 2, room, 2 * room}) {
+        for (const i64 wanted : {room / 2, room, 2 * room, 4 * room}) {
             Schedule split = whole;
             split.parts = int(std::min(wanted / whole.blocks, turns)), split.stashed = 0;
             if (split.parts > 1 && decisions.deal(split)) consider(split, tile);

@@ -140,9 +140,9 @@ private:
         found.before = reinterpret_cast<char*>((Integer(first_byte(w, origins)) - 16).value);
         found.view = operand.view, found.start = start(w, origins);
         found.gap = short(layout.gap), found.is_common = tile.is_common(w);
-        found.padded_end = window.is_padded ? (found.start & -16) + layout.shared_bytes() : 0;
+        found.is_padded = window.is_padded;
         count_flat(w, found);
-        int low[3], *const length = found.of_inner_tile.length;
+        int *const low = found.of_inner_tile.low, *const length = found.of_inner_tile.length;
         for (int d = 0; d < 3; ++d) {
             const PatchLayout::Dimension& each = layout.dimensions[d];
             const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
@@ -153,7 +153,7 @@ private:
             if (d) found.strides[d - 1] = u32(each.stride), found.pitches[d - 1] = u32(each.pitch);
         }
         if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = length[0] = 0;
-        found.begin_at(low, found.of_inner_tile);
+        found.find_start(found.of_inner_tile);
 
         // An end of the tensor that is aligned is in no vector's way.
         const i64 first = first_byte(w, origins), offsets = i64(1) << 32;

@@ -25,10 +25,16 @@ inline int tightest_team(i64 batches, int most, const Device& device) {
     return int(divide_up(wanted, device.wave_size) * device.wave_size);
 }
 
-// The workgroups that run at once on one compute unit.
+// NVIDIA, which has the narrow waves, keeps some shared memory for itself beside that of each workgroup.
+inline int reserved_bytes(const Device& device) { return device.wave_size == 32 ? 1024 : 0; }
+
+// The workgroups that run at once on one compute unit. Each quarter of it deals out 512 registers for a lane, in
+// eights.
 inline int occupancy(const Kernel& kernel, int threads, int shared_bytes, const Device& device) {
-    const int registers = std::clamp(kernel.registers, 32, (64 << 10) / kernel.max_threads);
-    const int fit = std::min((64 << 10) / registers / threads, device.shared_bytes / std::max(1, shared_bytes));
+    const int registers = std::clamp((kernel.registers + 7) & -8, 32, (64 << 10) / kernel.max_threads & -8);
+    const int reserved = reserved_bytes(device);
+    const int fit = std::min(512 / registers * 4 * 32 / threads,
+                             (device.shared_bytes + reserved) / std::max(1, shared_bytes + reserved));
     return std::clamp(fit, 1, 32);
 }
 

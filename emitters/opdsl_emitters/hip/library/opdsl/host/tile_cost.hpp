@@ -35,6 +35,9 @@ public:
         work.cache += times * (is_store ? sectors * rates.stored_sector + lines * rates.stored_line +
                                               ends * 32 * rates.stored_end
                                         : sectors * rates.cached_sector + lines * rates.fetched_line);
+        // The cache reads the rest of a sector that is stored in part.
+        const bool is_partial = is_store && (!is_aligned || patch.burst % 32);
+        work.memory += is_partial * times * runs * rates.partial_run;
         // Other workgroups have the same elements of a smaller tensor, or of a window's margin.
         const double tiles = double(tile.tiles(false)) * double(operand.is_per_element ? tile.tiles(true) : 1);
         const double own = loops.footprint(window.operand) * operand.bytes / tiles / waves / 32;
@@ -62,7 +65,7 @@ public:
         const double computing = accesses * rates.staged_access + storing * stage.work * rates.staged_operation;
         if (schedule.has_short_rows) {
             // A row that is left over costs more than one of a whole chunk.
-            const double rows = length + length % width * rates.single_row,
+            const double rows = length - length % width + singles() * (1 + rates.single_row),
                          elements = rounds * rows * double(tile.count(true));
             work.instructions +=
                 rounds * (finding + rows * (rates.short_row + stage.row_work * rates.row_operation)) +
@@ -70,7 +73,7 @@ public:
             work.lines += elements * conflicts * rates.bank;
             return;
         }
-        const double looping = length / width * rates.staged_chunk + length % width * rates.staged_single;
+        const double looping = length / width * rates.staged_chunk + singles() * rates.staged_single;
         work.instructions +=
             rounds * (sweeps * (finding + looping + length * rates.staged_element) + length * computing);
         work.lines += rounds * length * conflicts * rates.bank;
@@ -98,6 +101,14 @@ public:
     int row_digits() const { return digits.row_rank; }
 
 private:
+    // The elements after a segment's whole chunks. Lanes with a shorter segment take theirs while the others wait.
+    int singles() const {
+        const int length = schedule.segment_length(), width = schedule.kernel->width;
+        const int extent = schedule.along < 0 ? 1 : tile.extents[schedule.along];
+        const int shortest = schedule.cut == Cut::spread ? extent / schedule.ways : extent % length;
+        return std::max(length % width, shortest % width);
+    }
+
     // For so many accesses of a wave to an operand whose positions are computed.
     void add_direct(Work& work, int o, double times) const {
         Span wave;
