@@ -74,6 +74,12 @@ public:
         return place.is_present && !place.is_borrowed && has_its_turn;
     }
 
+    // Whether it is a copy that a packing has made in this call.
+    bool is_packed(int source) const {
+        const int temporary = source - call.op.tensor_count;
+        return temporary >= 0 && instance.temporaries[temporary].picked && !memory[source].is_borrowed;
+    }
+
     // Whether anything needs what it stores.
     bool is_needed(const Stage& stage) const {
         return std::any_of(stage.operands, stage.operands + stage.operand_count, [&](const Operand& each) {

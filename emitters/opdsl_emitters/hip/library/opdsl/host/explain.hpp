@@ -79,9 +79,7 @@ inline std::string describe_tile(const Loops& loops, const Schedule& schedule) {
 }
 
 inline bool is_packing(const Loops& loops) {
-    const int temporary =
-        loops.operand(loops.stage->operand_count - 1).source - loops.binding->call.op.tensor_count;
-    return temporary >= 0 && loops.binding->instance.temporaries[temporary].picked;
+    return loops.binding->is_packed(loops.operand(loops.stage->operand_count - 1).source);
 }
 
 inline std::string describe_stage(const Planned& planned) {

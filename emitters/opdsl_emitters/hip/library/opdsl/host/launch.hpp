@@ -27,11 +27,16 @@ public:
 private:
     void clear(const Kernel& kernel) { std::memset(arguments, 0, kernel.argument_bytes); }
 
-    // Workgroups that start early crowd on the units that are free first. If they all fit at once and take long,
-    // that costs more than it saves.
-    static bool needs_even_start(const Loops& loops, const Schedule& schedule) {
-        return schedule.parts == 1 && schedule.time > long_launch_cycles &&
-               schedule.blocks <= schedule.blocks_at_once(loops.binding->device);
+    // Workgroups that start early crowd on the units that are free first, which matters if they all fit at once.
+    // They also find most of a unit's cache given over to the tiles of a packing, which a gather would miss.
+    static bool needs_clean_start(const Loops& loops, const Schedule& schedule) {
+        if (schedule.parts > 1 || schedule.time <= long_launch_cycles) return false;
+        const Operand* const operands = loops.stage->operands;
+        const auto reads_packed = [&](const Operand& each) {
+            return each.role == Role::load && loops.binding->is_packed(each.source);
+        };
+        return schedule.blocks <= schedule.blocks_at_once(loops.binding->device) ||
+               (!schedule.is_aligned() && std::any_of(operands, operands + loops.stage->operand_count, reads_packed));
     }
 
     // The states of a row's parts lie in the same way for this.
@@ -74,7 +79,7 @@ private:
     void one(const Loops& loops, const Schedule& schedule, Step step, int parts) {
         constexpr int most_parts = 65535;
         Kernel kernel = *schedule.kernel;
-        kernel.may_start_early &= !needs_even_start(loops, schedule);
+        kernel.may_start_early &= !needs_clean_start(loops, schedule);
         clear(kernel);
         for (; step.first_part < parts; step.first_part += most_parts) {
             write_arguments(loops, schedule, step, arguments + kernel.argument_offset);
