@@ -25,7 +25,8 @@ public:
         const double rounds = std::floor(blocks / at_once);
         // The parts of rows take long, and so leave the GPU partly idle as the last ones end.
         const double tail = schedule.parts > 1 && blocks > at_once ? rates.tail : 0;
-        return (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + other_launches;
+        const double ramp = tile ? rates.ramp * time_of(std::min(blocks, at_once)) : 0;
+        return (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + ramp + other_launches;
     }
 
 private:

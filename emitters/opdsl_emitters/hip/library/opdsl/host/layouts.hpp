@@ -70,6 +70,19 @@ public:
                (outer >= 0 && reach(o, outer) < 64 && loops.count(Level::inner) > 64);
     }
 
+    // Whether it has computed positions that only a cache serves well: those of any gather, and those of a scatter
+    // that share their sectors. A tile cannot hold these, takes room from the cache, and spoils their order.
+    bool needs_cache(int o) const {
+        const Operand& operand = loops.operand(o);
+        const auto needs = [&](const Subscript& each) {
+            const i64 apart = std::abs(loops.binding->stride(operand.source, each.axis));
+            const bool are_crowded = apart < 64 / operand.bytes && loops.binding->count(AxisSet(1) << each.axis) > 16;
+            return each.kind == Subscript::computed && (operand.role == Role::load || are_crowded);
+        };
+        return operand.update != Update::add_atomically &&
+               std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count, needs);
+    }
+
     // In the order that suits one operand, and after it the others.
     void order_by(int guide, u8* order) const {
         const auto is_faster = [&](int a, int b) {

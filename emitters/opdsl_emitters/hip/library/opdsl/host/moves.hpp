@@ -39,7 +39,7 @@ public:
         work.instructions += times * (instructions() + tests() * rates.tested);
         // Such additions meet in shared memory.
         if (operand.update == Update::add_atomically) return;
-        work.lines += times * requests * asked.units_of(128);
+        work.lines += times * requests * asked.units_of(128) * (operand.role == Role::store ? rates.stored_access : 1);
         work.cache += times * cache_cycles() * unshared;
         if (!is_tap)
             work.memory += chunks * (1 + is_swept * missed) * memory_sectors(chunks) * rates.memory_sector;
@@ -84,7 +84,8 @@ private:
                                asked.units_of(128) * rates.stored_line);
         // The unit's own cache keeps a small one.
         if (bytes <= 32 << 10) return 0;
-        return held.units_of(32) * rates.cached_sector +
+        const double strays = std::max(0.0, held.units_of(32) - held.count * held.bytes / 8);
+        return held.units_of(32) * rates.cached_sector + strays * rates.stray_sector +
                (is_scattered ? held : fetched).units_of(128) * rates.fetched_line;
     }
 

@@ -123,11 +123,8 @@ private:
         // Little work takes its time in waiting, which a tile adds to.
         if (is_found && loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed) return;
         if (is_outranked(Variant::staged) || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
-        // A tile cannot hold what a gather reads, and takes room from the cache that would.
-        const auto gathers = [&](int o) {
-            return loops.operand(o).role == Role::load && has_computed(loops.operand(o));
-        };
-        if (std::any_of(guides.begin(), guides.end(), gathers) && !device.schedule_seed) return;
+        const auto needs_cache = [&](int o) { return layouts.needs_cache(o); };
+        if (std::any_of(guides.begin(), guides.end(), needs_cache) && !device.schedule_seed) return;
         const Windows windows(loops);
         if (!windows.are_possible) return;
         TileGrowth(windows).for_each_tile([&](const Tile& tile) {
