@@ -158,7 +158,8 @@ struct Shape {
         if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
         if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
-        if (is_resident && selects) return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
+        if (selects && (is_resident || V == Variant::flexible))
+            return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
         // Draws take long enough to hide the loads of two chunks.
         if (is_aligned && sweeps == 1 && !has_columns && has_draws(typename S::Inputs{})) return 2;
         // Each chunk has code for every way to move it, in every sweep.
@@ -181,8 +182,9 @@ struct Shape {
         const int sums = batch * width * (S::Sums::size + scans);
         const int of_draws = 12 * (is_aligned && has_draws(typename S::Inputs{}));
         const int of_body = !has_rows ? 0 : of_draws + 40 * (S::work >= 96);
+        const int of_sieve = 8 * (selects && !is_resident);
         const int all_else = 24;
-        return loads + next_row + places + states + sums + of_body + all_else;
+        return loads + next_row + places + states + of_sieve + sums + of_body + all_else;
     }();
 
     // For AMD, clang holds far more of a long body's values than that, and would spill them to scratch memory.

@@ -28,8 +28,8 @@ public:
 
     // Sets the first bar, from one element of each member.
     OPDSL_DEVICE void start(const Entry& own) {
-        champion = own;
-        raise_by_champions();
+        list[team.lane] = champion = own;
+        raise_by_groups(team.size);
     }
 
     // False for most values that are below the bar, and for no others.
@@ -63,9 +63,13 @@ public:
         team.sync();
         const int listed = count();
         if (!team.any_in_step(listed > capacity || admitted != ~0u)) return false;
-        raise_by_groups(min(listed, capacity));
-        if (team.lane == 0) count() = 0;
-        raise_by_champions();
+        // By the list, and then by the champions. As a loop, it is compiled once.
+        OPDSL_ROLLED
+        for (int turn = 0; turn < 2; ++turn) {
+            if (turn) list[team.lane] = champion;
+            if (turn && team.lane == 0) count() = 0;
+            raise_by_groups(turn ? team.size : min(listed, capacity));
+        }
         // The champions are enough for a sorted row. If a few members hold all that is good, a sample by
         // position raises the bar by a steady factor, however the row is ordered.
         if (listed <= capacity) admitted = admitted << 2 | 3;
@@ -128,11 +132,6 @@ private:
         }
         team.sync();
         raise_by_ranks(groups);
-    }
-
-    OPDSL_DEVICE void raise_by_champions() {
-        list[team.lane] = champion;
-        raise_by_groups(team.size);
     }
 
     G& team;

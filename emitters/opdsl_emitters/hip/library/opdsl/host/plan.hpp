@@ -64,7 +64,9 @@ private:
     }
 
     void merge_alone(Planned& split) {
-        split.schedule = merging_candidates(split.loops, split.schedule, *split.schedule.kernel, 256);
+        // Most of a larger team would only wait at its barriers.
+        const int threads = std::max(power_of_two_above(split.schedule.candidates, 256), binding.device.wave_size);
+        split.schedule = merging_candidates(split.loops, split.schedule, *split.schedule.kernel, threads);
         visit(Plan{&split, 1});
     }
 

@@ -138,7 +138,7 @@ private:
                      visits = std::min(passing, chunks + passing / 8);
         const auto ranking = [&](double count) { return 4 * count * std::ceil(count / team); };
         const double ranks = ranking(std::min(team, 2 * wanted + 8)) + (1 + pauses) * ranking(listed);
-        instructions = 200 + 4 * width * chunks / std::max(1.0, turns) + visits * (45 + 2 * width) +
+        instructions = 500 + 4 * width * chunks / std::max(1.0, turns) + visits * (90 + 2 * width) +
                        ranks * std::min(1.0, (listed + 32) / team);
         latency = 2 * ranks + (5 + 3 * pauses) * (team > 32 ? barrier_latency : exchange_latency);
     }
