@@ -178,8 +178,10 @@ CALLS = {
         [
             *_each("logits", FEW_ROWS),
             *({"logits": x, "count": k} for x, k in [((2, 5000), 4500), ((3, 1501), 300), ((1, 9000), 200)]),
+            *({"logits": x, "count": k} for x, k in [((300, 4), 4), ((70, 11), 13), (turned(200, 2), 2)]),
         ],
     ),
+    "route": ("f32", _each("logits", [(40, 32), (9, 131), (1, 12000)])),
     "renormalize_top_p": ("", [{"probs": x, "p": _shape(x)[:1]} for x in FEW_ROWS]),
     "count_tokens": (
         "",

@@ -27,7 +27,8 @@ TRAITS = {
     "pool": ["another tap"],
     "shuffle": ["store x_copy: in vectors"],
     "greedy": [SPLIT],
-    "top_tokens": [SPLIT, "passes of", "narrowed to N, in", "narrowed to N by"],
+    "top_tokens": [SPLIT, "passes of", "narrowed to N, in", "narrowed to N by", "all pairs", "in rounds"],
+    "route": ["in rounds", "from the best of each part"],
     "renormalize_top_p": ["by bisection", "in histograms", "pooled"],
     "count_tokens": ["copies in shared", "cached in shared"],
 }
@@ -67,7 +68,8 @@ def test_every_kernel_and_every_way_through_it(name, wave_size):
 
 
 def test_the_ops_have_every_variant_between_them():
-    found = set().union(*map(kernels_of, ["sub", "softmax", "rope_qk", "norm_gradient", "renormalize_top_p"]))
+    names = ["sub", "softmax", "rope_qk", "norm_gradient", "renormalize_top_p", "top_tokens"]
+    found = set().union(*map(kernels_of, names))
     assert {variant for _, variant, _ in found} == set(enumerators("Variant"))
     assert {is_fused for *_, is_fused in found} == {False, True}
 

@@ -11,14 +11,25 @@ from opdsl.runtime.arrays import NUMPY_DTYPES
 from opdsl.runtime.binding import bind
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
+from opdsl_emitters.hip.targets.building import emitted_sources
 from tests.hip.machines import case_of, simulated
 from tests.support.arrays import assert_same
-from tests.support.random_ops import model_of
+from tests.support.random_ops import model_of, op_of
 
 MODEL = model_of("""
 op best<T: f32 | bf16 | i64>(x: T[m, n], count: i32) -> (at: i64[m, k: count]) { at = argtopk(x, n, k) }
 op weighed(x: f32[m, h, n], count: i32) -> (shares: f32[m, h, k: count]) {
     shares = (x - amax(x, n))[n = argtopk(x - amin(x, n), n, k)]
+}
+op picked(x: bf16[m, a, b], scale: f32[m], w: f32[c: 2, b], count: i32) -> (
+    values: bf16[m, k: count],
+    weights: f32[m, k],
+    ids: u8[m, k],
+) {
+    let best = argtopk(x * scale, (a, b), k)
+    values = x[a = best // size(b), b = best % size(b)]
+    weights = w[c = 1, b = best] * scale + count
+    ids = best + index(m)
 }
 op running(x: f64[m, n], w: f64[m, n], p: f64[m]) -> (counts: i64[m, n]) {
     counts = cumsum(x >= cutoff(x, w, n, p), n)
@@ -88,6 +99,46 @@ def test_the_best_of_a_short_row(machine, dtype, length, count):
     check(machine, "best", hard_rows(length, dtype), count=count)
 
 
+@pytest.mark.parametrize("order", [None, (1, 0)])
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "i64"])
+def test_one_work_item_orders_a_tiny_row(machine, dtype, order):
+    for length, count in [(3, 3), (4, 4), (5, 1), (8, 2), (9, 6), (12, 14)]:
+        x = np.tile(hard_rows(length, dtype), (10, 1))
+        assert "kernel: lone" in check(machine, "best", x, order=order, count=count)
+
+
+@pytest.mark.parametrize(("length", "count"), [(3, 4), (6, 2), (5, 11), (50, 8), (700, 3), (300, 200)])
+def test_uses_of_the_positions_take_no_stage_of_their_own(machine, length, count):
+    x, rng = hard_rows(2 * length, "bf16"), np.random.default_rng(0)
+    scale, w = (rng.integers(-3, 4, shape).astype(np.float32) for shape in (len(x), (2, length)))
+    assert "stage 2" not in check(machine, "picked", x.reshape(len(x), 2, length), scale, w, count=count)
+
+
+@pytest.mark.parametrize("layout", [lay_out((150, 4), shift=1), lay_out((150, 4), order=(1, 0))])
+def test_ranks_that_make_up_no_aligned_vector(machine, layout):
+    assert "lone" in machine.check(case_of(MODEL.op("best"), "f32", x=(150, 7), count=4, at=layout))
+
+
+@pytest.mark.parametrize(
+    ("value", "is_taken_over"),
+    [
+        ("x[n = argtopk(x, n, k)]", True),
+        ("x[n = argtopk(x, n, k)] * index(k)", False),
+        ("x[n = argtopk(x, n, k)] + y", False),
+        ("x[n = argtopk(x, n, k)] - amax(x, n)", False),
+        ("exp(sigmoid(tanh(x[n = argtopk(x, n, k)])))", False),
+    ],
+)
+def test_which_uses_a_selection_takes_over(value, is_taken_over):
+    op = op_of(f"op f(x: f32[m, n], y: f32[m, k: 2]) -> (out: f32[m, k]) {{ out = {value} }}")
+    assert ("temporary" not in emitted_sources(op, next(op.instances()))["f.hip"]) == is_taken_over
+
+
+def test_a_selection_writes_no_tensor_that_it_reads():
+    op = op_of("op f(mut x: f32[m, k], at: i32[n]) { x = argtopk(x[k = at], n, k) }")
+    assert "temporary" in emitted_sources(op, next(op.instances()))["f.hip"]
+
+
 @pytest.mark.parametrize(
     ("dtype", "length", "count"),
     [
@@ -121,7 +172,9 @@ def test_the_best_of_rows_that_lie_side_by_side(machine, length):
     check(machine, "best", np.tile(hard_rows(length, "f32"), (3, 1)), order=(1, 0), count=3)
 
 
-@pytest.mark.parametrize("shape", [(3, 2, 40), (3, 2, 2000), (1, 2, 60_000), (2, 1, 1000)])
+@pytest.mark.parametrize(
+    "shape", [(3, 2, 1), (3, 2, 3), (3, 2, 40), (3, 2, 2000), (1, 2, 60_000), (2, 1, 1000)]
+)
 def test_a_selection_shares_its_stage_with_reductions(machine, shape):
     x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     check(machine, "weighed", x, order=(1, 0, 2), count=300 if shape[-1] == 1000 else 5)

@@ -7,15 +7,17 @@ from opdsl.api import CodeWriter, Instance, Launch, Op, c_comment, cpp_names, la
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.limits import MAX_ARGUMENT_BYTES, MAX_PHASES, TooLargeError, argument_bytes
 from opdsl_emitters.hip.naming import BANNER, Axes, bit_set, instance_stem, instance_symbol
+from opdsl_emitters.hip.ranks import with_uses_in_selections
 from opdsl_emitters.hip.stages import StageWriter
 from opdsl_emitters.hip.vectors import axes_to_unroll
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
     # Copies take tensors, and unrolling and fusion give a stage more operands and loops.
-    for pack in (True, False):
+    for has_room in (True, False):
         with suppress(TooLargeError):
-            return _kernel_text(lower(op, instance, unroll=axes_to_unroll(op), fuse=True, pack=pack), prefix)
+            kernel = lower(op, instance, unroll=axes_to_unroll(op), fuse=True, pack=has_room)
+            return _kernel_text(with_uses_in_selections(kernel) if has_room else kernel, prefix)
     return _kernel_text(lower(op, instance), prefix)
 
 

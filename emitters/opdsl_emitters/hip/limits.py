@@ -46,8 +46,7 @@ def check_limits(operands: StageOperands) -> None:
     _require(len(names), MAX_OPERANDS, "operands in one kernel", cause)
     formulas = len(operands.formulas.expressions)
     _require(formulas, MAX_FORMULAS, "offsets and factors of positions in one kernel")
-    stores = operands.stage.stores
-    may_sort = any(isinstance(each, k.SortedScatter) or isinstance(each.value, k.TopK) for each in stores)
+    may_sort = bool(operands.selection) or isinstance(operands.stage.stores[0], k.SortedScatter)
     needed = argument_bytes(operands, 8) + may_sort * SORT_STEP_BYTES
     cause = f"one kernel has {len(names)} operands, with {operands.view_count} sets of strides"
     _require(needed, MAX_ARGUMENT_BYTES, "bytes of kernel arguments", cause)

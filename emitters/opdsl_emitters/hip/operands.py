@@ -14,6 +14,7 @@ from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.positions import Positions, find_positions
 from opdsl_emitters.hip.ranges import magnitudes
+from opdsl_emitters.hip.ranks import ranked_items, selection_of
 from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
 
@@ -29,6 +30,8 @@ class StageOperands:
         self.op = kernel.op
         self.stage = stage = without_affine_positions(stage)
         self.axes = axes
+        self.selection = selection_of(stage)
+        self.ranked = ranked_items(stage)
         self.vectors = Vectors(kernel, stage)
         self.reciprocals = reciprocals(stage, self.vectors)
         """For some divisions, the type of the divisor's reciprocal."""
@@ -44,9 +47,9 @@ class StageOperands:
         self.across = tuple(axis for axis in stage.outer if sums and axis in sums.over)
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
         others = filter(None, map(self.other_input, stage.steps))
-        self.inputs = [*map(self.memory, grouped(loads, self.vectors)), *others]
-        self.outputs = list(map(self.memory, grouped(stage.stores, self.vectors)))
-        for taps in windows(loads, self.vectors):
+        self.inputs = [*self.memories(loads), *others]
+        self.outputs = self.memories(stage.stores)
+        for taps in windows([each for each in loads if each not in self.ranked], self.vectors):
             self.join_taps(taps)
         names = Namer()
         for each in self.inputs + self.outputs:
@@ -87,10 +90,9 @@ class StageOperands:
         self.carried.numbers["first_pass"] = first_pass
 
     def is_per_element(self, item: k.Step | k.Store) -> bool:
-        is_selection = isinstance(item, k.Store) and isinstance(item.value, k.TopK)
         if isinstance(self.stage.stores[0], k.SortedScatter):
             return True
-        return not self.stage.inner or (self.stage.varies(item) and not is_selection)
+        return not self.stage.inner or (self.stage.varies(item) and item not in self.ranked)
 
     def view(self, *key: Hashable) -> int:
         return self.views.setdefault(key, len(self.views))
@@ -140,6 +142,13 @@ class StageOperands:
             operand, numbers={"view": self.view("index", axes)}, motion=motion, subscripts=subscripts
         )
 
+    def memories(self, items: Sequence[Memory]) -> list[Operand]:
+        groups = grouped((each for each in items if each not in self.ranked), self.vectors)
+        return [
+            *map(self.memory, groups),
+            *(self.memory({-1: each}) for each in items if each in self.ranked),
+        ]
+
     def memory(self, group: dict[int, Memory]) -> Operand:
         item = next(iter(group.values()))
         access, is_store = item.access, isinstance(item, k.Store)
@@ -147,10 +156,11 @@ class StageOperands:
         fixed = [each for each in access.fixed if each[0] not in member_axes]
         affine = [(each.axis, each.affine) for each in subscripts_of(item) if each.affine]
         computed = [(each.axis, each.position.axes) for each in subscripts_of(item) if not each.affine]
-        if isinstance(item, k.Store) and isinstance(item.value, k.TopK):
+        is_ranked = is_store and item in self.ranked
+        if self.selection and is_ranked:
             # The walker gives each its rank.
-            computed = [(item.value.along, frozenset())]
-            access = evolve(access, axes=tuple(axis for axis in access.axes if axis != item.value.along))
+            computed = [(self.selection.along, frozenset())]
+            access = evolve(access, axes=tuple(axis for axis in access.axes if axis != self.selection.along))
 
         temporary = self.temporaries.get(access.tensor)
         name = access.tensor.replace("%", "temporary_")
@@ -162,7 +172,7 @@ class StageOperands:
         members = math.prod(member_axes.values())
         if members > 1:
             kind = f"opdsl::Members<{kind}, {members}>"
-        elif computed:
+        elif computed and not is_ranked:
             kind = f"opdsl::Scattered<{kind}, {len(computed)}>" if is_store else None
         operand = Operand(
             {max(member, 0): each for member, each in group.items()},

@@ -35,6 +35,8 @@ STATES = {
 
 _MOST_NEVER_SORTED = 64
 """`most_rounds` in `host/selection.hpp`."""
+_LONGEST_LONE = 12
+"""The most elements that the `lone` variant holds, by `device/shapes.hpp`."""
 
 
 def _state(function: str, terms: tuple[k.Step, ...], results: int = 1) -> str:
@@ -58,15 +60,16 @@ class RowsWriter:
     def __init__(self, operands: StageOperands) -> None:
         self.operands = operands
         self.stage = stage = operands.stage
-        self.row_inputs = [operand for operand in operands.inputs if not operand.is_per_element]
+        self.rank_inputs = [each for each in operands.inputs if each.origin in operands.ranked]
+        self.row_inputs = [o for o in operands.inputs if not o.is_per_element and o not in self.rank_inputs]
         self.sums = [each for each in operands.outputs if isinstance(each.origin, k.PartialSums)]
         self.outputs = [each for each in operands.outputs if each.is_per_element and each not in self.sums]
-        self.ranked = [each for each in operands.outputs if isinstance(each.origin.operands[0], k.TopK)]
+        self.ranked = [each for each in operands.outputs if each.origin in operands.ranked]
         self.row_outputs = [o for o in operands.outputs if not o.is_per_element and o not in self.ranked]
 
         self.depths, self.passes = reducers(stage, ("softmax", "log_softmax", "moments"))
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
-        self.selection = next((step for step in self.depths if isinstance(step, k.TopK)), None)
+        self.selection = operands.selection
         wanted = self.selection and operands.op.constant_extent(self.selection.along)
         self.may_sort = bool(self.selection) and not 0 < (wanted or 0) <= _MOST_NEVER_SORTED
         self.cutoffs = [fold for folds in self.passes for fold in folds if fold.function == "cutoff"]
@@ -102,6 +105,14 @@ class RowsWriter:
     def sweeps(self) -> int:
         return len(self.passes) + (bool(self.outputs + self.sums) and not self.stores_early)
 
+    @property
+    def may_be_lone(self) -> bool:
+        """Whether it only selects, and from rows that may be short enough for the `lone` kernel."""
+        if not self.selection or self.passes or self.row_outputs or not self.stage.outer:
+            return False
+        extents = map(self.operands.op.constant_extent, (self.selection.along, *self.stage.inner))
+        return all((extent or 0) <= _LONGEST_LONE for extent in extents)
+
     def choose_carried(self, stored: Sequence[k.Step]) -> Carried | None:
         """Only a resident kernel has the registers for it."""
         lies_along_rows = self.operands.vectors.axis in self.stage.inner
@@ -121,7 +132,8 @@ class RowsWriter:
         return f"row.{name}"
 
     def is_in_row(self, step: k.Step) -> bool:
-        return not (self.stage.varies(step) or isinstance(step, k.Immediate | k.TopK))
+        is_ranked = step is self.selection or step in self.operands.ranked
+        return not (self.stage.varies(step) or is_ranked or isinstance(step, k.Immediate))
 
     def choose_members(self) -> None:
         """A row keeps each of its values that another function uses."""
@@ -210,6 +222,7 @@ class RowsWriter:
             self.write_finish(code, number, folds)
         if self.selection:
             self.write_terms(code, len(self.passes), [_term("select", self.selection.operands)])
+            self.write_rank(code, self.selection)
         if self.scans:
             self.write_terms(
                 code, len(self.passes), [_term(scan.function, scan.operands) for scan in self.scans]
@@ -238,6 +251,13 @@ class RowsWriter:
             finish.known |= {step: Expression(f"{name}.{result}") for result, step in fold.results.items()}
         self.keep(finish, number + 1)
         finish.write(code, "finish", (f"opdsl::Pass<{number}>", ""), ("Row&", "row"))
+
+    def write_rank(self, code: CodeWriter, selection: k.TopK) -> None:
+        rank = Function(self.operands, {})
+        rank.known[selection] = Expression(rank.parameter(compute_type(selection.dtype), "position"))
+        rank.take(self.rank_inputs)
+        rank.store(self.ranked)
+        rank.write(code, "rank")
 
     def write_compute(self, code: CodeWriter) -> None:
         compute = self.function(len(self.passes))

@@ -93,7 +93,7 @@ class StageWriter:
         """Its three in the kernels that hold all stages of its launch, and those in kernels of their own."""
         variants = self.variants()
         if len(launch.stages) == 1:
-            return [], [*variants, "wide"]
+            return [], [*variants, *["lone"] * bool(self.rows and self.rows.may_be_lone), "wide"]
         if self.is_minor(launch):
             selects = any(isinstance(step, k.TopK) for stage in launch.stages for step in stage.steps)
             is_held = selects and self.rows and self.rows.collective in ("reduces", "selects")
@@ -126,7 +126,8 @@ class StageWriter:
             lists: dict[str, Sequence[Operand]] = {"Inputs": operands.inputs, "Outputs": operands.outputs}
             if rows:
                 lists = {"RowInputs": rows.row_inputs, "Inputs": rows.inputs, "RowOutputs": rows.row_outputs}
-                lists |= {"Outputs": rows.outputs, "Sums": rows.sums, "Ranked": rows.ranked}
+                lists |= {"Outputs": rows.outputs, "Sums": rows.sums}
+                lists |= {"RankInputs": rows.rank_inputs, "Ranked": rows.ranked}
             for alias in filter(lists.__getitem__, lists):
                 code.call(f"using {alias} = opdsl::List<", (each.struct for each in lists[alias]), ">;")
             operands.formulas.write(code)

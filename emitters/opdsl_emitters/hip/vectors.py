@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from opdsl.api import Op
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.ranks import ranked_items
 
 Memory: TypeAlias = k.Load | k.Gather | k.Store
 
@@ -48,7 +49,8 @@ def subscripts_of(item: Memory) -> list[Subscript]:
 def axes_to_unroll(op: Op) -> set[str]:
     """The constant axes that would leave no room for a vector, or make rows too short for a reduction.
 
-    A window along the vector may be longer than the others, since its taps then share their loads.
+    A window along the vector may be longer than the others, since its taps then share their loads. A
+    selection stores its ranks one by one, and can do so for their uses only if these keep that axis.
     """
     values = op.body.values if op.body else ()
     innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
@@ -59,17 +61,14 @@ def axes_to_unroll(op: Op) -> set[str]:
     gathers = (each.node for each in values if isinstance(each.node, nodes.Load | nodes.Gather))
     moving = (values[at].axes for node in gathers for axis, at in node.gathered if axis in innermost)
     windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
-    return (short - written) | (short & (innermost | reduced)) | (windows & reduced)
+    ranks = {each.node.along for each in values if isinstance(each.node, nodes.TopK)}
+    return (short - written) | (short & ((innermost - ranks) | reduced)) | (windows & reduced)
 
 
 def _width_for_draws(stage: k.Stage) -> int:
     """A chunk's draws share their round keys. Stores of two vectors would lose more than that saves."""
     draws = sum(isinstance(step, k.Apply) and step.function == "uniform" for step in stage.steps)
     return _DRAWS_PER_CHUNK // draws if draws and not any(map(stage.varies, stage.stores)) else 1
-
-
-def _goes_by_chunks(store: k.Store) -> bool:
-    return not (isinstance(store, k.PartialSums) or isinstance(store.value, k.TopK))
 
 
 class Vectors:
@@ -82,8 +81,9 @@ class Vectors:
         self.layouts |= {
             t.name: self.layouts[t.copy.tensor] if t.copy else t.axes for t in kernel.temporaries
         }
-        loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather)]
-        stores = list(filter(_goes_by_chunks, stage.stores))
+        ranked = ranked_items(stage)
+        loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather) and step not in ranked]
+        stores = [each for each in stage.stores if not (isinstance(each, k.PartialSums) or each in ranked)]
         items: list[Memory] = ([*loads, *stores] if stage.inner else [*stores, *loads]) or [*stage.stores]
         most = max(len(item.axes) for item in items)
         largest = [item for item in items if len(item.axes) == most]

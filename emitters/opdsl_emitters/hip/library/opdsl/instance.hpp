@@ -71,8 +71,9 @@ enum class Variant {
     staged,            // Any layout. A workgroup moves tiles through shared memory, and computes on them there.
     wide,              // Offsets of 64 bits, one element at a time.
     pooled,            // As `flexible`, for a `cutoff` whose rows are split. No other variant splits those.
+    lone,              // Any layout. One work-item has all of a tiny row of a selection.
 };
-constexpr int variant_count = 9;
+constexpr int variant_count = 10;
 
 struct Kernel {
     const void* function;  // Null if the stage has no kernel of this variant.

@@ -35,11 +35,12 @@ constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
 }
 
 template <class... Lists> struct OperandTable;
-template <class... A, class... B, class... C, class... D, class... E, class... F>
-struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>, List<F...>> {
+template <class... A, class... B, class... C, class... D, class... E, class... F, class... G>
+struct OperandTable<List<A...>, List<B...>, List<C...>, List<D...>, List<E...>, List<F...>, List<G...>> {
     static constexpr Operand rows[] = {describe_operand<A>(false)..., describe_operand<B>(true)...,
                                        describe_operand<C>(false)..., describe_operand<D>(true)...,
-                                       describe_operand<E>(true, true)..., describe_operand<F>(false)...};
+                                       describe_operand<E>(true, true)..., describe_operand<F>(false)...,
+                                       describe_operand<G>(false)...};
     static constexpr int size = sizeof rows / sizeof(Operand);
 };
 
@@ -69,7 +70,7 @@ Kernel describe_own_kernel() {
 template <class S, Variant... Variants>
 Stage describe_stage() {
     using Table = OperandTable<typename S::RowInputs, typename S::Inputs, typename S::RowOutputs,
-                               typename S::Outputs, typename S::Sums, typename S::Ranked>;
+                               typename S::Outputs, typename S::Sums, typename S::RankInputs, typename S::Ranked>;
     using K = Shape<S, Variant::aligned>;
     Stage stage = {};
     stage.outer = S::outer, stage.inner = S::inner, stage.across = S::across;

@@ -1,6 +1,7 @@
 // The kernels of an instance: one for each variant of a stage, and those that hold several stages.
 #pragma once
 
+#include "lone_rows.hpp"
 #include "readahead.hpp"
 #include "rows.hpp"
 #include "sorted_scatter.hpp"
@@ -35,6 +36,7 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
     if constexpr (is_host_pass) return;
     else if constexpr (V == Variant::staged && K::has_rows) TiledRowWalk<S, K>(arguments).run(first, end);
     else if constexpr (V == Variant::staged) walk_tiled_map<S, K>(arguments, first, end);
+    else if constexpr (V == Variant::lone) LoneRowWalk<S, K>(arguments).run(first, end);
     else if constexpr (K::has_rows) RowWalk<S, K>(arguments).run(first, end);
     else walk_map<S, K>(arguments, first, end);
     if constexpr (has_tallies<S>) flush_tallies<S>(arguments);

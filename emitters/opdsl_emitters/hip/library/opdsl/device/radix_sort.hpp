@@ -285,14 +285,23 @@ private:
     }
 
     OPDSL_DEVICE void store_tile(int size, int moves, bool is_last) const {
-        lists.put(moves, is_last, row, [&](auto put) {
+        const auto pass_on = [&](int i, auto put) {
+            const Entry entry = shared<Entry>()[i];
+            const Word rank = shifts()[digit(entry)] + i;
+            if (i < size) put(rank, entry);
+        };
+        // What a selection stores for a rank is too much code to unroll.
+        if (Lists::is_selection && is_last) {
+            OPDSL_ROLLED
+            for (int i = thread; i < size; i += sort_threads)
+                lists.put(moves, true, row, [&](auto put) { pass_on(i, put); });
+            return;
+        }
+        lists.put(moves, false, row, [&](auto put) {
             OPDSL_UNROLL
             for (int k = 0; k < held; ++k) {
                 if (k % 2 == 0 && k * sort_threads >= size) return;
-                const int i = k * sort_threads + thread;
-                const Entry entry = shared<Entry>()[i];
-                const Word rank = shifts()[digit(entry)] + i;
-                if (i < size) put(rank, entry);
+                pass_on(k * sort_threads + thread, put);
             }
         });
     }

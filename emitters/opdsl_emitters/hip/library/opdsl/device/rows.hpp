@@ -5,7 +5,8 @@
 //   summarise(row, row outputs...)
 //   compute(row, inputs..., scanned values..., outputs..., terms of partial sums...) on every element
 //
-// The terms of its scans, or the candidates of its selection, come from `terms` too, after the last pass.
+// The terms of its scans, or the candidates of its selection, come from `terms` too, after the last pass. A
+// selection ends with `rank`: see `ranks.hpp`.
 #pragma once
 
 #include "passes.hpp"

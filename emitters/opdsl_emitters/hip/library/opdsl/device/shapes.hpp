@@ -28,8 +28,9 @@ struct StageDefaults {
     using RowOutputs = List<>;
     using Inputs = List<>;
     using Outputs = List<>;
-    using Sums = List<>;    // Partial sums across rows.
-    using Ranked = List<>;  // Where a selection stores its positions.
+    using Sums = List<>;        // Partial sums across rows.
+    using Ranked = List<>;      // What a selection stores for each rank,
+    using RankInputs = List<>;  // and what that takes beside the position.
     template <class Word> using Passes = List<>;
     using Running = Scans<>;
     using Selected = void;  // The type of the values that a selection orders, or the widest that a `cutoff` does.
@@ -95,7 +96,7 @@ constexpr Lie lie_of(Variant variant) {
     if (variant <= Variant::resident) return Lie::declared;
     if (variant == Variant::ragged) return Lie::whole;
     if (variant == Variant::staged) return Lie::staged;
-    return variant == Variant::strided ? Lie::apart : Lie::any;
+    return variant == Variant::strided || variant == Variant::lone ? Lie::apart : Lie::any;
 }
 
 template <class S, Variant V>
@@ -133,6 +134,7 @@ struct Shape {
         if (V == Variant::wide || S::is_minor) return 1;
         if (V == Variant::strided) return 8;
         if (V == Variant::staged) return tile_chunk;
+        if (V == Variant::lone) return 4;
         if (has_columns && has_draws(typename S::Inputs{})) return 2;  // Each row has its keys.
         if (has_columns) return clamped(S::width, 1, is_plain ? 8 : 4);
         return clamped(S::width, 1, is_aligned ? 16 : 8);
@@ -158,6 +160,8 @@ struct Shape {
         if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
         if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
+        // Past 12 elements, comparing all pairs takes longer than drawing in rounds.
+        if (V == Variant::lone) return clamped(32 / loaded, 1, 3);
         if (selects && (is_resident || V == Variant::flexible))
             return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
         // Draws take long enough to hide the loads of two chunks.

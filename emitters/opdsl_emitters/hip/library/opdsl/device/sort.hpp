@@ -4,7 +4,7 @@
 #include "merge_sort.hpp"
 #include "narrowing.hpp"
 #include "radix_sort.hpp"
-#include "shapes.hpp"
+#include "ranks.hpp"
 
 namespace opdsl {
 
@@ -39,10 +39,10 @@ OPDSL_KERNEL(sort_bound) sort_kernel(OPDSL_BY_VALUE(WithStep<typename K::Argumen
     await_earlier_kernels();
     const auto& arguments = given.stage;
     const auto give = [&](Word row, i64 rank, const Entry& entry) {
-        Outputs<typename S::Ranked, Single> output;
-        output.pass(0, [&](auto& out) { out = {entry.position(), {rank}}; });
+        if (rank >= arguments.geometry.wanted) return;
         const auto start = Place<Single, S::view_count>::start(arguments, true);
-        output.store(arguments, located(start, row, arguments.outer, arguments.geometry.outer_rank));
+        const auto place = located(start, row, arguments.outer, arguments.geometry.outer_rank);
+        Ranks<S, 1>::store(arguments, place, rank, {entry.position()});
     };
     sort(SortLists<Key<typename S::Selected>, Word, true, decltype(give)>{given.step, give});
 }

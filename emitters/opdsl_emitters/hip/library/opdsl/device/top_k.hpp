@@ -1,8 +1,8 @@
 // `argtopk` of one row, in the way that the host has chosen.
 #pragma once
 
+#include "ranks.hpp"
 #include "rounds.hpp"
-#include "shapes.hpp"
 #include "sieve.hpp"
 
 namespace opdsl {
@@ -53,11 +53,7 @@ private:
         }
     }
 
-    OPDSL_DEVICE void store(int rank, i64 position) const {
-        Outputs<typename S::Ranked, Chunk<Word, 1>> output;
-        output.pass(0, [&](auto& out) { out = {position, {rank}}; });
-        output.store(arguments, row);
-    }
+    OPDSL_DEVICE void store(int rank, i64 position) const { Ranks<S, 1>::store(arguments, row, rank, {position}); }
 
     // Where a candidate waits for the next launch.
     OPDSL_DEVICE char* listed(i64 slot) const {

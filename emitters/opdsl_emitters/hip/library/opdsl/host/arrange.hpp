@@ -93,7 +93,8 @@ private:
 
     // Whether so many workgroups would each move so little that starting them is a large part of their time.
     bool are_light(i64 blocks) const {
-        if (!schedule.is_aligned() || schedule.parts > 1 || fixed_threads || stage.across) return false;
+        const bool is_lean = schedule.is_aligned() || schedule.variant == Variant::lone;
+        if (!is_lean || schedule.parts > 1 || fixed_threads || stage.across) return false;
         if (blocks < (device.schedule_seed ? 2 : 4 * schedule.blocks_at_once(device))) return false;
         double bytes = 0;
         for (int o = 0; o < stage.operand_count; ++o) {

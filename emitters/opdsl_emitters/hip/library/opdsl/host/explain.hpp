@@ -7,7 +7,7 @@ namespace opdsl {
 
 inline const char* variant_name(Variant variant) {
     constexpr const char* names[variant_count] = {
-        "aligned", "resident", "ragged", "strided", "flexible", "flexible_columns", "staged", "wide", "pooled"};
+        "aligned", "resident", "ragged", "strided", "flexible", "flexible_columns", "staged", "wide", "pooled", "lone"};
     return names[int(variant)];
 }
 
@@ -43,7 +43,8 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
                      " for each element");
     if (stage.selected && !schedule.lists_all) {
         const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
-        text += schedule.short_row ? "\n    drawn: in rounds, from registers" : join("\n    sifted: ", source);
+        const char* const way = schedule.variant == Variant::lone ? "by comparing all pairs" : "in rounds";
+        text += schedule.short_row ? join("\n    drawn: ", way, ", from registers") : join("\n    sifted: ", source);
     }
     if (stage.collective == Collective::repeats)
         text += schedule.short_row ? "\n    weighed: by bisection, in registers" : "\n    weighed: in histograms";

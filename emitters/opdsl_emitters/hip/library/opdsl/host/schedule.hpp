@@ -114,7 +114,8 @@ struct Schedule : Decision {
     Access access_of(const Operand& operand) const {
         if (!is_chunked(operand) || kernel->width == 1) return Access::single;
         if (is_staged()) return Access::each;
-        if (operand.update == Update::add_atomically || variant == Variant::strided) return Access::each;
+        const bool goes_singly = variant == Variant::strided || variant == Variant::lone;
+        if (operand.update == Update::add_atomically || goes_singly) return Access::each;
         if (is_aligned() ? operand.motion == Motion::strided || operand.positions_vary : has_computed(operand))
             return Access::each;
         return Access(access[operand.view / 16] >> operand.view % 16 * 2 & 3);

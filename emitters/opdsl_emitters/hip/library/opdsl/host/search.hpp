@@ -42,6 +42,9 @@ public:
 private:
     void try_all() {
         guides = layouts.guides();
+        // Where this kernel holds a row, the others take up to several times as long.
+        for (const int guide : guides) try_teams({Variant::lone, guide, layouts.longest(Level::inner)});
+        if (is_found && !device.schedule_seed) return;
         for (const int guide : guides) {
             for (const int of_vector : guides) try_aligned(guide, of_vector);
             const bool is_settled = is_found && is_plainly_best() && !device.schedule_seed;

@@ -16,11 +16,16 @@ inline int held_chunks(const Loops& loops, const Schedule& schedule) {
     return short_row_chunks(loops.stage->collective, schedule.kernel->width, schedule.kernel->batch);
 }
 
-// Chooses between rounds over a row in registers, a sieve, and a sort. Gives the most workgroups that may then
+// Chooses between drawing from a row in registers, a sieve, and a sort. Gives the most workgroups that may then
 // share a row, which is 0 if the team does not suit it.
 inline i64 choose_selection(const Loops& loops, Schedule& schedule) {
     constexpr i64 most_rounds = 64, most_sifted = 128, most_merged = 4096;
     const i64 count = loops.count(Level::inner), wanted = wanted_count(loops);
+    if (schedule.variant == Variant::lone) {
+        const bool fits = count == loops.extent(schedule.along) && schedule.length <= schedule.kernel->batch;
+        schedule.short_row = int(count);
+        return fits && schedule.team * schedule.abreast == 1 && wanted <= most_rounds;
+    }
     const i64 held = schedule.team * held_chunks(loops, schedule);
     const bool is_short = count > 0 && schedule.length <= held && !spans_block(schedule.team, schedule.abreast);
     const bool has_rounds =
