@@ -99,8 +99,8 @@ def test_rows_add_to_a_mirror_too(machine):
 @pytest.mark.parametrize(
     ("extent", "count", "width", "says"),
     [
-        (9, 15, 8, ["kernel: aligned", "partial sums: 0"]),
-        (40, 333, 264, ["kernel: aligned", "positions, in shared memory", "partial sums: 1"]),
+        (9, 15, 8, ["kernel: aligned", "positions, in shared memory", "partial sums: 0"]),
+        (40, 333, 264, ["kernel: aligned", "1 pass of 6 bits\n", "partial sums: 1"]),
         (40, 333, 67, ["sorted scatter\n *kernel: strided"]),
         (40, 333, 3, ["sorted scatter\n *kernel: flexible"]),
         (300, 4200, 4, ["1 pass of 9 bits, by \\d workgroups", "partial sums: 2"]),
@@ -204,12 +204,10 @@ def test_long_rows_of_wide_keys(machine, count, way):
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])
-def test_the_parts_of_a_row_are_one_or_come_in_groups(wave_size):
+def test_the_parts_of_a_row_are_one_or_have_their_counts_scanned(wave_size):
     x = np.random.default_rng(0).integers(-300, 300, (4, 2100))
     check_order(simulated(wave_size, compute_units=1), x, 2100, "of 8 bits\n")
-    check_order(
-        simulated(wave_size, compute_units=2), np.tile(x[:1], 5) // 3, 9000, "3 workgroups in 2 groups"
-    )
+    check_order(simulated(wave_size, compute_units=2), np.tile(x[:1], 5) // 3, 9000, "counts are scanned")
 
 
 @pytest.mark.parametrize("length", [0, 3])
@@ -221,9 +219,9 @@ def test_far_more_are_wanted_than_a_row_has(machine, length):
 @pytest.mark.parametrize("kind", ["even", "one", "skewed"])
 def test_millions_of_positions(kind):
     gpu, at = machine_named("gpu"), positions(kind, 1_500_000, 300_000)
-    check_sums(gpu, "add_rows", whole_numbers((300_000, 4), np.float32), at, says=["groups"])
+    check_sums(gpu, "add_rows", whole_numbers((300_000, 4), np.float32), at, says=["scanned"])
     check_sums(gpu, "tally", whole_numbers(300_000, np.int32), at)
-    check_order(gpu, at[None], len(at), "groups")
+    check_order(gpu, at[None], len(at), "scanned")
 
 
 def test_ballots_and_shared_atomics_as_compiled_for_amd():

@@ -181,11 +181,11 @@ enum class Cut {
 constexpr int span_threads = 128;
 constexpr unsigned spare_tally_slots = 32;
 
-// A workgroup sorts a tile in shared memory. In a radix sort, it has a work-item for each value of a digit.
-constexpr int most_digit_bits = 9, sort_threads = 1 << most_digit_bits;
+// A workgroup sorts a tile in shared memory. In a radix sort, it has a work-item for two values of a digit.
+constexpr int selection_digit_bits = 8, most_digit_bits = 10, sort_threads = 1 << (most_digit_bits - 1);
 constexpr int sort_bytes_per_thread = 64, sort_tile_bytes = sort_threads * sort_bytes_per_thread;
-constexpr int key_range_bytes = 32;
-constexpr int radix_shared_bytes = sort_tile_bytes + sort_threads * 8 + sort_threads / 32 * key_range_bytes;
+constexpr int key_range_bytes = 32, sort_board_bytes = sort_threads / 32 * key_range_bytes;
+constexpr int radix_shared_bytes = sort_tile_bytes + sort_board_bytes;  // And then two words for each bin.
 
 // How the chunks of an operand lie.
 enum class Access {
@@ -387,9 +387,11 @@ struct SortStep {
 
     i64 part_length;
     int taken;  // The entries of a tile that one work-item takes.
-    int parts, groups, group_size, tasks_per_row, counts_per_row;
-    int bits, passes, first_pass, end_pass;
-    bool counts, moves;  // With neither, it sums the counts of each group of parts.
+    int parts, tasks_per_row, counts_per_row;
+    int bits, passes;
+    // A pass has two phases: it counts, and then moves. A launch without any scans the counts for a move.
+    int first_phase, end_phase;
+    bool has_scans;      // Whether each move has such a launch.
     bool counts_ahead;   // Whether each move makes the counts of the next pass.
     u8 place_bits;       // Those that tell positions apart, while it narrows a row down.
     int narrowed;        // If it does not sort yet, the best entries that it keeps of each part.

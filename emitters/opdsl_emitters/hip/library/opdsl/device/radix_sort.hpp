@@ -5,6 +5,7 @@
 // its first count which of them differ at all.
 #pragma once
 
+#include "shared.hpp"
 #include "sort_lists.hpp"
 
 namespace opdsl {
@@ -27,19 +28,35 @@ struct NeededPasses {
     OPDSL_DEVICE bool has(int pass) const { return first <= pass && pass <= last; }
 };
 
+// The counts of neighbouring bins.
+template <class Word, int Bins>
+struct Counts {
+    Word of[Bins];
+
+    OPDSL_DEVICE Counts& operator+=(const Counts& other) {
+        OPDSL_UNROLL
+        for (int i = 0; i < Bins; ++i) of[i] += other.of[i];
+        return *this;
+    }
+};
+
 template <class Lists>
 class RadixSort {
     using Entry = typename Lists::Entry;
     using Word = typename Lists::Word;
     using Part = typename Entry::Part;
     using Range = KeyRange<Part>;
-    static constexpr int held = Lists::held, tile = held * sort_threads;
+    using Pair = Counts<Word, 2>;
+    using Quad = Counts<Word, 4>;
+    static constexpr int held = Lists::held, tile = held * sort_threads, most_bins = 1 << most_digit_bits;
+    static constexpr int digit_bits = Lists::is_selection ? selection_digit_bits : most_digit_bits;  // At most.
 
     const Lists& lists;
     const SortStep& step;
     const int thread = thread_index(), lane = thread & (wave_size() - 1);
     const int wave = unsigned(thread) / wave_size();
     const int bins = 1 << step.bits;
+    const bool has_bins = 2 * thread < bins;  // Each work-item looks after two, as far as there are any.
     Word row, first, end;
     int part, pass;
     NeededPasses needed;
@@ -47,42 +64,44 @@ class RadixSort {
 public:
     OPDSL_DEVICE explicit RadixSort(const Lists& given) : lists(given), step(given.step) {}
 
-    // A launch does one phase of one pass, or else all of them, where a row has a single part.
+    // A launch does one phase, or else all of them, where a row has a single part.
     OPDSL_DEVICE void run(Word task) {
-        row = task / step.tasks_per_row, part = int(task - row * step.tasks_per_row), pass = step.first_pass;
+        row = task / step.tasks_per_row, part = int(task - row * step.tasks_per_row), pass = step.first_phase / 2;
         needed = {step.highest, 0, step.passes - 1};
         if (Lists::is_selection && pass > 0) needed = read_state<NeededPasses>(range_of(step.parts));
-        if (!step.counts && !step.moves) return sum_group();
+        if (step.first_phase == step.end_phase) return scan_counts();
         first = part * Word(step.part_length);
         end = first + min(Word(step.count) - first, Word(step.part_length));
-        bool counts = step.counts, moves = step.moves;
         OPDSL_ROLLED
-        for (int end_pass = step.end_pass; pass < end_pass; ++pass) {
-            if (counts && needed.has(pass)) barrier(), count();
-            if (!moves) continue;
-            if (Lists::is_selection && pass == 0) barrier(), needed = find_passes();
-            if (needed.has(pass)) barrier(), move();
-            else if (step.counts_ahead && pass + 1 == needed.first) counts = true, moves = false, ++end_pass;
+        for (int phase = step.first_phase; phase < step.end_phase + counts_instead(); ++phase) {
+            pass = phase / 2;
+            if (Lists::is_selection && phase == 1) barrier(), needed = find_passes();
+            barrier();
+            if (needed.has(pass)) phase % 2 ? move() : count();
         }
     }
 
 private:
     OPDSL_DEVICE static int waves() { return sort_threads / wave_size(); }
 
-    // Shared memory holds a tile, or else counters. After those come a word for each bin, and a board.
+    // No move counts ahead for the first pass that is needed, so the launch before that goes on to its count.
+    OPDSL_DEVICE bool counts_instead() const { return step.counts_ahead && step.end_phase == 2 * needed.first; }
+
+    // Shared memory holds a tile, or else counters. After those come a board, and two words for each bin: first
+    // its counts in all parts and in the earlier ones, and then how far it moves from the tile to the list.
     template <class T> OPDSL_DEVICE static T* shared(int offset = 0) {
         return reinterpret_cast<T*>(shared_memory() + offset);
     }
-    OPDSL_DEVICE static Word* shifts() { return shared<Word>(sort_tile_bytes); }
-    template <class T> OPDSL_DEVICE static T* board() {
-        return shared<T>(sort_tile_bytes + sort_threads * sizeof(u64));
-    }
+    template <class T> OPDSL_DEVICE static T* board() { return shared<T>(sort_tile_bytes); }
+    OPDSL_DEVICE static Word* shifts() { return shared<Word>(sort_tile_bytes + sort_board_bytes); }
+    // The bins of a quad lie apart, so that neighbours add to different banks.
+    OPDSL_DEVICE static Word* total_of(unsigned bin) { return shifts() + bin % 4 * (most_bins / 4) + bin / 4; }
+    OPDSL_DEVICE static Word* earlier_of(unsigned bin) { return total_of(bin) + most_bins; }
 
-    // A row has the counts of its parts, and then those of their groups, or of the parts in the later passes.
+    // A row has the counts of its parts, and their total. If it counts ahead, it has those for each pass.
     OPDSL_DEVICE char* counts_of(int number, int bin, int passes_on = 0) const {
-        if (step.counts_ahead) number += (pass + passes_on) * step.parts;
-        return step.digit_counts +
-               ((u64(row) * step.counts_per_row + number) * sort_threads + bin) * sizeof(Word);
+        if (step.counts_ahead) number += (pass + passes_on) * (step.parts + 1);
+        return step.digit_counts + ((u64(row) * step.counts_per_row + number) * bins + bin) * sizeof(Word);
     }
     // And it has the ranges of its parts, and then its `NeededPasses`.
     OPDSL_DEVICE char* range_of(int number) const {
@@ -125,7 +144,7 @@ private:
 
     OPDSL_DEVICE void count() const {
         Word* const counters = shared<Word>();
-        counters[thread] = 0;
+        shared<Pair>()[thread] = {};
         barrier();
         Range range;
         OPDSL_ROLLED
@@ -141,127 +160,175 @@ private:
             }
         }
         barrier();
-        if (thread < bins) write_state(counts_of(part, thread), counters[thread]);
+        if (has_bins) write_state(counts_of(part, 2 * thread), shared<Pair>()[thread]);
         OPDSL_ROLLED
-        for (int later = 1; step.counts_ahead && pass == 0 && later < step.passes; ++later)
-            write_state(counts_of(part, thread, later), Word(0));
+        for (int later = 1; has_bins && step.counts_ahead && pass == 0 && later < step.passes; ++later)
+            write_state(counts_of(part, 2 * thread, later), Pair());
         if (!Lists::is_selection || pass > 0) return;
         range = of_workgroup(range);
         if (thread == 0) write_state(range_of(part), range);
     }
 
-    // Of one bin, the sum of some counts, and of those among them that come before `own`.
-    OPDSL_DEVICE Both<Word, Word> sum_counts(int bin, int from, int to, int own) const {
-        constexpr int at_once = 64 / sizeof(Word);
-        Both<Word, Word> sums = {0, 0};
+    // Where parts are many, a launch turns each count into the sum of those before it, so that no move has to
+    // read them all. Each of its workgroups has four bins of all parts.
+    OPDSL_DEVICE void scan_counts() const {
+        if (!needed.has(pass)) return;
+        char* const at = counts_of(min(thread, step.parts), 4 * part);
+        Quad own = {};
+        if (thread < step.parts) own = read_state<Quad>(at);
+        const Quad before = sum_of_earlier_threads(own, board<Quad>());
+        if (thread <= step.parts) write_state(at, before);
+    }
+
+    OPDSL_DEVICE void fetch_scanned_counts() const {
+        if (!has_bins) return;
+        const Pair in_all = read_state<Pair>(counts_of(step.parts, 2 * thread));
+        const Pair before = read_state<Pair>(counts_of(part, 2 * thread));
+        OPDSL_UNROLL
+        for (int i = 0; i < 2; ++i)
+            *total_of(2 * thread + i) = in_all.of[i], *earlier_of(2 * thread + i) = before.of[i];
+    }
+
+    // Where parts are few, each workgroup adds up their counts by itself. A work-item has four bins of every so
+    // many parts.
+    OPDSL_DEVICE void sum_counts() const {
+        constexpr int at_once = 64 / sizeof(Quad);
+        const int bin = 4 * thread & (bins - 1), own = 4 * thread >> step.bits;
+        const int apart = 4 * sort_threads >> step.bits;
+        reinterpret_cast<Quad*>(shifts())[thread] = {};
+        Quad in_all = {}, before = {};
         OPDSL_ROLLED
-        for (; from < to && thread < bins; from += at_once) {
+        for (int from = own; from < step.parts; from += at_once * apart) {
             const char* const at = counts_of(from, bin);
-            Word found[at_once];
+            Quad found[at_once] = {};
             OPDSL_UNROLL
-            for (int k = 0; k < at_once; ++k)
-                found[k] = from + k < to ? read_state<Word>(at + k * sort_threads * sizeof(Word)) : 0;
+            for (int k = 0; k < at_once; ++k) {
+                if (from + k * apart < step.parts)
+                    found[k] = read_state<Quad>(at + k * sort_threads * sizeof(Quad));
+            }
             OPDSL_UNROLL
-            for (int k = 0; k < at_once; ++k)
-                sums.first += found[k], sums.second += from + k < own ? found[k] : 0;
+            for (int k = 0; k < at_once; ++k) {
+                in_all += found[k];
+                if (from + k * apart < part) before += found[k];
+            }
         }
-        return sums;
+        barrier();
+        if (own >= step.parts) return;
+        OPDSL_UNROLL
+        for (int i = 0; i < 4; ++i) {
+            add_in_workgroup(total_of(bin + i), in_all.of[i]);
+            add_in_workgroup(earlier_of(bin + i), before.of[i]);
+        }
     }
 
-    // Where parts are many, a launch sums their counts by groups, so that no workgroup has to read them all.
-    OPDSL_DEVICE void sum_group() const {
-        if (!needed.has(pass) || thread >= bins) return;
-        const int from = part * step.group_size, to = min(from + step.group_size, step.parts);
-        write_state(counts_of(step.parts + part, thread), sum_counts(thread, from, to, 0).first);
-    }
-
-    // The rank of this part's first entry whose digit is the work-item's number.
-    OPDSL_DEVICE Word first_rank() const {
-        // The first count was made before the highest key was known, which has turned its bins round.
-        const int bin = int(thread - (pass == 0 ? needed.highest - step.highest : 0)) & (bins - 1);
-        const int group = part / step.group_size, from = group * step.group_size;
-        const auto near = sum_counts(bin, from, step.groups ? part : step.parts, part);
-        const auto far = sum_counts(bin, step.parts, step.parts + step.groups, step.parts + group);
-        return sum_of_earlier_threads(step.groups ? far.first : near.first, board<Word>()) + far.second + near.second;
-    }
-
-    // Past the end of a row, nothing comes last.
-    OPDSL_DEVICE int bin_of(const Entry& entry) const { return entry.exists() ? digit(entry) : bins - 1; }
-
-    // Counts an entry of each lane, and gives its rank among those that the wave has had in the same bin.
-    OPDSL_DEVICE u32 rank_in_wave(int bin, u32* counters) const {
+    // With constant masks, NVIDIA's assembler puts all the bits in predicates, and may fail for lack of those.
+    OPDSL_DEVICE Lanes lanes_with(u32 bin) const {
         Lanes peers = ~Lanes(0) >> (8 * sizeof(Lanes) - wave_size());
-        const auto compare = [&](int bit) {
-            const bool is_set = bin & bit;
+        OPDSL_UNROLL
+        for (int number = 1; number <= digit_bits; ++number) {
+            const bool is_set = bin & bins >> number;
             const Lanes have_it = ballot(is_set);
             peers &= is_set ? have_it : ~have_it;
-        };
-        OPDSL_UNROLL
-        for (int number = 1; number < most_digit_bits; ++number) compare(bins >> number);
-        if (step.bits == most_digit_bits) compare(1);
-        const u32 earlier = count_ones(peers & ((Lanes(1) << lane) - 1));
-        const u32 before = earlier ? 0 : add_in_workgroup(counters + bin, u32(count_ones(peers)));
-        const int leader = count_ones(~peers & (peers - 1));
-        return shuffle_xor(before, lane ^ leader) + earlier;
+        }
+        return peers;
     }
 
-    // Turns each wave's counts into its first ranks within the tile. Gives the start and the size of a bin.
-    OPDSL_DEVICE Both<u32, u32> rank_waves() const {
-        u32 total = 0;
-        for_each_counter([&](u32& counter) { total += counter; });
-        const u32 start = sum_of_earlier_threads(total, board<u32>());
-        u32 next = start;
-        for_each_counter([&](u32& counter) { next += counter, counter = next - counter; });
-        return {start, total};
+    // Counts an entry of each lane. Gives its bin in the upper half of a word, and in the lower one its rank among
+    // those that the wave has had in that bin. Past the end of a row, nothing comes last.
+    OPDSL_DEVICE u32 rank_in_wave(const Entry& entry, u16* counters) const {
+        const u32 bin = entry.exists() ? digit(entry) : bins - 1;
+        sync_wave();
+        const u32 before = counters[bin];
+        const Lanes peers = lanes_with(bin), below = (Lanes(1) << lane) - 1;
+        const u32 rank = before + count_ones(peers & below);
+        sync_wave();
+        const bool is_last = !(peers & ~below << 1);
+        if (is_last) counters[bin] = u16(rank + 1);
+        return (bin << 16) + rank;
     }
 
-    // Those of this work-item's bin, one for each wave.
+    // Turns each wave's counts into its first ranks within the tile, and finds the shifts. `next` has the ranks in
+    // the list at which the work-item's bins go on. The first tile finds those on the way.
+    OPDSL_DEVICE void rank_waves(Pair& next, bool is_first) const {
+        Pair in_all = {};
+        if (is_first && has_bins) {
+            // The first count was made before the highest key was known, which has turned its bins round.
+            const int turn = Lists::is_selection && pass == 0 ? int(needed.highest & (bins - 1)) : 0;
+            OPDSL_UNROLL
+            for (int i = 0; i < 2; ++i) {
+                const int bin = (2 * thread + i - turn) & (bins - 1);
+                in_all.of[i] = *total_of(bin), next.of[i] = *earlier_of(bin);
+            }
+        }
+        u32 sizes = 0;  // A word holds the counters of both bins.
+        for_each_wave([&](u32& counters) { sizes += counters; });
+        const u32 low = sizes & 0xffff, high = sizes >> 16;
+        const Pair earlier = sum_of_earlier_threads(Pair{low + high, in_all.of[0] + in_all.of[1]}, board<Pair>());
+        const Word in_tile = earlier.of[0], in_list = earlier.of[1];
+        u32 starts = u32(in_tile | (in_tile + low) << 16);
+        for_each_wave([&](u32& counters) { starts += counters, counters = starts - counters; });
+        next += {in_list, in_list + in_all.of[0]};
+        reinterpret_cast<Pair*>(shifts())[thread] = {next.of[0] - in_tile, next.of[1] - (in_tile + low)};
+        next += {low, high};
+    }
+
     template <class F>
-    OPDSL_DEVICE void for_each_counter(F visit) const {
-        if (thread >= bins) return;
+    OPDSL_DEVICE void for_each_wave(F visit) const {
+        if (!has_bins) return;
         OPDSL_UNROLL
         for (int each = 0; each < waves(); ++each) visit(shared<u32>()[each * sort_threads + thread]);
     }
 
+    template <class F>
+    OPDSL_DEVICE void for_each_taken(F visit) const {
+        OPDSL_UNROLL
+        for (int k = 0; k < held; ++k) {
+            if (k > 0 && k >= step.taken) return;
+            visit(k);
+        }
+    }
+
     // A tile is put in order in shared memory, so that the entries of each bin are stored together.
+    OPDSL_DEVICE void sort_tile(const Entry (&entries)[held], Pair& next, bool is_first) const {
+        u16* const counters = shared<u16>() + wave * most_bins;
+        OPDSL_ROLLED
+        for (int bin = 8 * lane; bin < bins; bin += 8 * wave_size())
+            *reinterpret_cast<Piece<16>*>(counters + bin) = {};
+        u32 ranks[held] = {};
+        for_each_taken([&](int k) { ranks[k] = rank_in_wave(entries[k], counters); });
+        barrier();
+        rank_waves(next, is_first);
+        barrier();
+        OPDSL_UNROLL
+        for (u32& rank : ranks) rank = (rank & 0xffff) + counters[rank >> 16];
+        barrier();
+        for_each_taken([&](int k) { shared<Entry>()[ranks[k]] = entries[k]; });
+    }
+
+    // While a tile is being loaded, it stores the one before, or else gets the counts.
     OPDSL_DEVICE void move() const {
         const int moves = pass - needed.first;
         const bool is_last = pass == needed.last;
-        u32* const counters = shared<u32>() + wave * sort_threads;
-        Entry entries[held];
-        // A wave takes neighbouring entries. A short part gives each work-item fewer than it could hold.
-        const int taken = step.taken, share = wave_size() * taken;
-        const auto get = [&](Word at) {
-            const Word start = at + wave * share;
-            lists.get(entries, moves, row, start + lane, wave_size(), min(Word(start + share), end));
-        };
-        get(first);
-        Word next = first_rank();
+        // A wave takes neighbouring entries. The tiles of a part are of one length, and so may not be full.
+        const int share = wave_size() * step.taken, length = sort_threads * step.taken;
+        Pair next = {};
         OPDSL_ROLLED
-        for (Word at = first; at < end; at += tile) {
-            barrier();
-            for_each_counter([](u32& counter) { counter = 0; });
-            barrier();
-            u32 ranks[held];
-            OPDSL_UNROLL
-            for (int k = 0; k < held; ++k)
-                ranks[k] = k < taken ? rank_in_wave(bin_of(entries[k]), counters) : 0;
-            barrier();
-            const Both<u32, u32> bin = rank_waves();
-            shifts()[thread] = next - bin.first, next += bin.second;
-            barrier();
-            OPDSL_UNROLL
-            for (int k = 0; k < held; ++k) ranks[k] += counters[bin_of(entries[k])];
-            barrier();
-            OPDSL_UNROLL
-            for (int k = 0; k < held; ++k) {
-                if (k < taken) shared<Entry>()[ranks[k]] = entries[k];
+        for (Word at = first;; at += length) {
+            Entry entries[held];
+            const Word start = at + wave * share;
+            if (at < end)
+                lists.get(entries, moves, row, start + lane, wave_size(), min(Word(start + share), end));
+            if (at == first) {
+                step.has_scans ? fetch_scanned_counts() : sum_counts();
+            } else {
+                barrier();
+                const int size = int(min(Word(end - (at - length)), Word(length)));
+                store_tile(size, moves + 1, is_last);
+                if (step.counts_ahead && !is_last) count_ahead(size);
             }
-            if (at + tile < end) get(at + tile);
-            barrier();
-            const int size = int(min(Word(end - at), Word(tile)));
-            store_tile(size, moves + 1, is_last);
-            if (step.counts_ahead && !is_last) count_ahead(size);
+            if (at >= end) break;
+            if (at > first) barrier();
+            sort_tile(entries, next, at == first);
         }
         if (is_last) lists.put(moves + 1, true, row, [&](auto put) { pad(put); });
     }

@@ -7,20 +7,23 @@
 namespace opdsl {
 
 // In a workgroup of `sort_threads`. `totals` is shared memory, with room for each wave.
-template <class Word>
-OPDSL_DEVICE Word sum_of_earlier_threads(Word total, Word* totals) {
-    const int lane = thread_index() & (wave_size() - 1), wave = unsigned(thread_index()) / wave_size();
-    Word before = 0;
+template <class T>
+OPDSL_DEVICE T sum_of_earlier_threads(T total, T* totals) {
+    const unsigned lane = thread_index() & (wave_size() - 1), wave = unsigned(thread_index()) / wave_size();
+    const int waves = sort_threads / wave_size();
+    T before = {}, in_earlier_waves = {};
     OPDSL_ROLLED
     for (int mask = 1; mask < wave_size(); mask *= 2) {
-        const Word other = exchange(total, mask);
-        before += lane & mask ? other : 0, total += other;
+        const T other = exchange(total, mask);
+        if (lane & mask) before += other;
+        total += other;
     }
     if (lane == 0) totals[wave] = total;
     barrier();
-    OPDSL_UNROLL
-    for (int each = 0; each < sort_threads / wave_size(); ++each) before += each < wave ? totals[each] : 0;
-    return before;
+    if (lane % waves < wave) in_earlier_waves += totals[lane % waves];
+    OPDSL_ROLLED
+    for (int mask = 1; mask < waves; mask *= 2) in_earlier_waves += exchange(in_earlier_waves, mask);
+    return before += in_earlier_waves;
 }
 
 // The first entries come from `step.keys`, if there are any. A selection has listed those, and `give` stores its

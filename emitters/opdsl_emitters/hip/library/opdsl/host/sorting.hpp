@@ -28,8 +28,8 @@ inline Kernel sorting_kernel(const Stage& stage, const Schedule& schedule) {
 }
 
 // Gives `start` a step, with a workgroup for each task.
-template <class F>
-void start_tasks(SortStep& step, i64 tasks, int shared_bytes, const Device& device, F& start) {
+template <class Step, class F>
+void start_tasks(Step& step, i64 tasks, int shared_bytes, const Device& device, F& start) {
     step.tasks = tasks, step.blocks = std::min(tasks, device.max_blocks);
     start(step, Grid{unsigned(step.blocks), unsigned(divide_up(tasks, step.blocks)), unsigned(step.threads),
                      unsigned(shared_bytes)});
@@ -42,7 +42,7 @@ public:
         : job(given), device(gpu), tile(sort_tile_bytes / job.entry_bytes) {
         step.rows = job.rows, step.count = job.count, step.pitch = job.pitch, step.covered = job.covered;
         step.highest = job.highest;
-        if (job.covered <= tile) plan_merges();
+        if (job.covered <= most_merged()) plan_merges();
         else plan_passes();
     }
 
@@ -58,9 +58,9 @@ public:
     std::string describe() const {
         if (is_in_shared_memory()) return "in shared memory";
         const std::string parts = step.parts > 1 ? join(", by ", step.parts, " workgroups") : "";
-        const std::string groups = step.groups ? join(" in ", step.groups, " groups") : "";
         return join("in ", job.key_bits ? "" : "up to ", step.passes,
-                    step.passes > 1 ? " passes of " : " pass of ", step.bits, " bits", parts, groups);
+                    step.passes > 1 ? " passes of " : " pass of ", step.bits, " bits", parts,
+                    step.has_scans ? ", whose counts are scanned" : "");
     }
 
     // Gives `start` the step and the grid of each launch.
@@ -76,21 +76,35 @@ public:
         step.lists[1] = moved(workspace, job.list_bytes());
         step.digit_counts = moved(step.lists[1], job.list_bytes());
         step.ranges = moved(step.digit_counts, count_bytes());
-        if (step.parts == 1) return phase(0, step.passes, true, true, start);
-        for (int pass = 0; pass < step.passes; ++pass) {
-            if (pass == 0 || !step.counts_ahead) phase(pass, pass + 1, true, false, start);
-            if (step.groups) phase(pass, pass + 1, false, false, start);
-            phase(pass, pass + 1, false, true, start);
+        if (step.parts == 1) return start_phases(0, 2 * step.passes, start);
+        for (int move = 1; move < 2 * step.passes; move += 2) {
+            if (move == 1 || !step.counts_ahead) start_phases(move - 1, move, start);
+            if (step.has_scans) start_phases(move, move, start);
+            start_phases(move, move + 1, start);
         }
     }
 
 private:
     int held() const { return sort_bytes_per_thread / job.entry_bytes; }
     i64 count_bytes() const {
-        return aligned_size(product(job.rows, i64(step.counts_per_row) * sort_threads * job.word_bytes));
+        return aligned_size(product(job.rows, (i64(step.counts_per_row) << step.bits) * job.word_bytes));
     }
     i64 range_bytes() const {
         return is_in_shared_memory() || job.key_bits ? 0 : product(job.rows, (step.parts + 1) * key_range_bytes);
+    }
+
+    // The widest digits leave so few entries of a tile in each bin that they pay only while the lists are cached.
+    int digit_bits() const {
+        if (!job.key_bits) return selection_digit_bits;
+        return product(job.rows, job.count) <= 3 * i64(tile) * device.compute_units ? most_digit_bits
+                                                                                    : most_digit_bits - 1;
+    }
+    int key_bits() const { return job.key_bits ? job.key_bits : 4 * job.entry_bytes; }
+    int passes() const { return int(divide_up(key_bits(), digit_bits())); }
+
+    // A few rows take as long as one, and a pass about as long as merging four times the entries.
+    int most_merged() const {
+        return job.rows > divide_up(device.compute_units, 8) ? tile : tile >> 2 * std::max(0, 4 - passes());
     }
 
     void plan_merges() {
@@ -99,45 +113,47 @@ private:
     }
 
     void plan_passes() {
-        const int key_bits = job.key_bits ? job.key_bits : 4 * job.entry_bytes;
-        step.threads = sort_threads;
-        step.passes = int(divide_up(key_bits, most_digit_bits));
-        step.bits = int(divide_up(key_bits, step.passes));
-        // With more parts than this, it takes longer for each to read all counts than a launch takes.
-        const int few_parts = std::max(2, device.compute_units / 2);
-        // A small job is spread over that many, since its time is that of one tile.
-        const i64 spread = std::clamp<i64>(device.compute_units / job.rows, 1, few_parts);
-        step.taken = int(std::clamp<i64>(divide_up(job.count, spread * sort_threads), 1, held()));
-        const i64 tile_length = step.taken * sort_threads;
-        const i64 tiles = std::max<i64>(1, divide_up(job.count, tile_length));
-        const i64 tiles_per_part = step.taken < held() ? 1 : best_part_length(tiles);
-        step.part_length = tiles_per_part * tile_length, step.parts = int(divide_up(tiles, tiles_per_part));
-        const bool has_groups = step.parts > few_parts;
-        step.group_size = has_groups ? int(std::ceil(std::sqrt(step.parts))) : step.parts;
-        step.groups = has_groups ? int(divide_up(step.parts, step.group_size)) : 0;
-        step.counts_ahead = step.parts > 1 && !has_groups && job.rows * tiles <= device.compute_units;
-        step.counts_per_row = step.counts_ahead ? step.parts * step.passes : step.parts + step.groups;
+        step.threads = sort_threads, step.passes = passes();
+        step.bits = std::max(2, int(divide_up(key_bits(), step.passes)));
+        // With more parts than this, it takes longer for each to read all counts than for a launch to scan them.
+        const i64 few_parts = std::clamp(device.compute_units / 2, 2, (16 << 10) >> step.bits);
+        const i64 lines = std::max<i64>(1, divide_up(job.count, sort_threads));
+        const i64 length = part_lines(lines, few_parts);
+        step.part_length = length * sort_threads, step.parts = int(divide_up(lines, length));
+        step.taken = int(divide_up(length, divide_up(length, held())));
+        step.has_scans = step.parts > few_parts;
+        // Its atomics soon cost more than a launch that counts, unless that may have nothing to do.
+        const i64 most_ahead = i64(device.compute_units) * (job.key_bits ? tile / 4 : tile);
+        step.counts_ahead = step.parts > 1 && product(job.rows, job.count) <= most_ahead;
+        step.counts_per_row = (step.parts + 1) * (step.counts_ahead ? step.passes : 1);
     }
 
-    // In tiles. Workgroups run in rounds, two to a compute unit, and each costs half a tile more than it has.
-    i64 best_part_length(i64 tiles) const {
+    // The length of a part. A line has an entry for each work-item.
+    i64 part_lines(i64 lines, i64 few_parts) const {
+        if (lines <= held() / 2) return lines;  // One launch then does it all.
+        // A small job is spread over few parts, since its time is that of one tile.
+        const i64 spread = divide_up(lines, std::clamp<i64>(device.compute_units / job.rows, 1, few_parts));
+        if (spread <= held()) return spread;
+        // Workgroups run in rounds, two to a compute unit, and each costs half a tile more than it has.
         const i64 at_once = 2 * device.compute_units;
         const auto time = [&](i64 length) {
-            return double(divide_up(job.rows * divide_up(tiles, length), at_once)) * (double(length) + 0.5);
+            return double(divide_up(job.rows * divide_up(lines, length), at_once)) * double(length + held() / 2);
         };
-        i64 best = tiles;
+        constexpr i64 most_parts = sort_threads - 1;  // A scan has a work-item for each, and one for their total.
+        i64 best = lines;
         for (int rounds = 1; rounds <= 4; ++rounds) {
-            const i64 length = divide_up(tiles, std::max<i64>(1, rounds * at_once / job.rows));
+            const i64 length = divide_up(lines, std::clamp<i64>(rounds * at_once / job.rows, 1, most_parts));
             if (time(length) < time(best)) best = length;
         }
         return best;
     }
 
     template <class F>
-    void phase(int first_pass, int end_pass, bool counts, bool moves, F& start) {
-        step.first_pass = first_pass, step.end_pass = end_pass, step.counts = counts, step.moves = moves;
-        step.tasks_per_row = counts || moves ? step.parts : step.groups;
-        start_tasks(step, product(job.rows, step.tasks_per_row), radix_shared_bytes, device, start);
+    void start_phases(int first, int end, F& start) {
+        step.first_phase = first, step.end_phase = end;
+        step.tasks_per_row = first < end ? step.parts : (1 << step.bits) / 4;  // A scan takes four bins in each.
+        const int shared_bytes = radix_shared_bytes + (2 << most_digit_bits) * job.word_bytes;
+        start_tasks(step, product(job.rows, step.tasks_per_row), shared_bytes, device, start);
     }
 
     const SortJob job;
