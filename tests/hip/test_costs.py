@@ -21,7 +21,7 @@ from tests.support.random_ops import model_of
 
 GPUS = {"MI300X": (SimulatedGpu(304, 64 << 10), 64), "H200": (SimulatedGpu(132, 227 << 10), 32)}
 MOST_KERNELS_PER_LAUNCH = 8
-SEVERAL_LAUNCHES = {"count_tokens": 3, "sort_by_expert": 16, "renormalize_top_p": 2, "add_rows": 8}
+SEVERAL_LAUNCHES = {"count_tokens": 3, "sort_by_expert": 16, "renormalize_top_p": 2, "add_rows": 6}
 """Any other serving op takes one, or two where few long rows are split."""
 
 # The survey's bodies, each with the most passes that it may make over an input.

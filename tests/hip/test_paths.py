@@ -31,6 +31,7 @@ TRAITS = {
     "route": ["in rounds", "from the best of each part"],
     "renormalize_top_p": ["by bisection", "in histograms", "pooled"],
     "count_tokens": ["copies in shared", "cached in shared"],
+    "add_rows": ["in shared memory", "N passes of", "are scanned", "workgroups: 0", "workgroups: N"],
 }
 
 SHORT = "rows at once"

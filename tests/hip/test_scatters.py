@@ -99,12 +99,16 @@ def test_rows_add_to_a_mirror_too(machine):
 @pytest.mark.parametrize(
     ("extent", "count", "width", "says"),
     [
-        (9, 15, 8, ["kernel: aligned", "positions, in shared memory", "partial sums: 0"]),
-        (40, 333, 264, ["kernel: aligned", "1 pass of 6 bits\n", "partial sums: 1"]),
+        (9, 15, 8, ["kernel: aligned", "positions, in shared memory", "workgroups: 0"]),
+        (600000, 200, 1, ["positions, in shared memory"]),
+        (40, 333, 264, ["kernel: aligned", "1 pass of 6 bits\n", "workgroups: 0"]),
+        (40, 600, 132, ["kernel: aligned", "workgroups: [1-9]"]),
         (40, 333, 67, ["sorted scatter\n *kernel: strided"]),
-        (40, 333, 3, ["sorted scatter\n *kernel: flexible"]),
-        (300, 4200, 4, ["1 pass of 9 bits, by \\d workgroups", "partial sums: 2"]),
-        (3000, 4097, 1, ["2 passes of 6 bits"]),
+        (40, 700, 65, ["sorted scatter\n *kernel: strided", "workgroups: [1-9]"]),
+        (1, 333, 3, ["sorted scatter\n *kernel: flexible", "1 pass of 2 bits\n"]),
+        (3000, 1024, 3, ["2 passes of 6 bits\n"]),
+        (1000, 4200, 4, ["1 pass of 10 bits, by \\d workgroups", "workgroups: 2"]),
+        (3000, 4097, 1, ["2 passes of 6 bits, by \\d workgroups"]),
     ],
 )
 def test_floats_are_sorted_and_added(machine, kind, extent, count, width, says):
@@ -115,7 +119,27 @@ def test_floats_are_sorted_and_added(machine, kind, extent, count, width, says):
 @pytest.mark.parametrize("length", [7, 8, 9, 15, 16, 17, 24])
 def test_runs_of_about_the_length_of_a_span(machine, length):
     at = np.random.default_rng(0).permutation(20 * length) // length
-    check_sums(machine, "add_rows", whole_numbers((20, 4), np.float32), at, says=["about 8 of them"])
+    check_sums(machine, "add_rows", whole_numbers((20, 4), np.float32), at, says=[": 8 of them"])
+
+
+@pytest.mark.parametrize("length", [255, 256, 257, 512])
+def test_runs_of_about_the_length_of_a_section(machine, length):
+    at = np.random.default_rng(0).permutation(3 * length) // length
+    says = [": 8 of them", f"workgroups: {3 * length // 256}"]
+    check_sums(machine, "add_rows", whole_numbers((3, 32), np.float32), at, says=says)
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_the_counts_of_many_parts_are_scanned(wave_size):
+    out, at = whole_numbers((300000, 1), np.float32), positions("skewed", 8300, 300000)
+    says = ["2 passes of 10 bits, by 4 workgroups, whose counts are scanned"]
+    check_sums(simulated(wave_size, compute_units=2), "add_rows", out, at, says=says)
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_a_work_item_adds_up_several_seams(wave_size):
+    out, at = whole_numbers((40, 31), np.float32), positions("skewed", 33000, 40)
+    check_sums(simulated(wave_size, compute_units=66), "add_rows", out, at, says=["workgroups: 515"])
 
 
 def test_zeros_keep_their_signs_and_other_elements_their_bits(machine):

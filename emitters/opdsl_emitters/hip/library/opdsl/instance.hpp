@@ -178,7 +178,7 @@ enum class Cut {
     spread,    // Neighbours go to neighbouring lanes, and a chunk's elements lie far apart.
 };
 
-constexpr int span_threads = 128;
+constexpr int most_span_threads = 512;
 constexpr unsigned spare_tally_slots = 32;
 
 // A workgroup sorts a tile in shared memory. In a radix sort, it has a work-item for two values of a digit.
@@ -403,11 +403,12 @@ struct SortStep {
 struct SpanStep {
     const char* sorted;
     char* partial_sums;
-    i64 count, pitch;    // Entries in a row of the sorted list, and from one row to the next.
-    i64 length, spans;   // Entries in a span, and spans in a row.
-    i64 units, abreast;  // Chunks of columns in all rows, and those that lie side by side.
-    i64 stride, group;   // In spans, on this level of the tree. A stride of 0 is the pass over the terms.
-    bool is_root;
+    i64 count, pitch;      // Entries in a row of the sorted list, and from one row to the next.
+    i64 units;             // Chunks of columns, in all rows.
+    i64 tasks, blocks;     // As in `SortStep`.
+    i64 length, sections;  // Of a span, and in a row.
+    i64 seams, stride;     // If it adds up seams, those of a row and the entries between two. Otherwise 0 and 1.
+    int threads, spans, abreast;  // A workgroup has so many spans of so many units.
 };
 
 }  // namespace opdsl

@@ -1,6 +1,8 @@
 // Plans and launches a scatter that adds in a fixed order, as `device/sorted_scatter.hpp` describes it.
 #pragma once
 
+#include <utility>
+
 #include "schedule.hpp"
 #include "sorting.hpp"
 
@@ -20,22 +22,9 @@ public:
         schedule.chunks = divide_up(loops.extent(schedule.along), schedule.kernel->width);
         find_access(loops, schedule);
 
-        // Columns that share their keys lie side by side. Long spans keep the partial sums few.
-        const i64 units = units_of(schedule), batch = schedule.kernel->batch;
-        const i64 wanted_spans = divide_up(binding.device.compute_units * 2048, units), least_length = 8;
-        schedule.abreast = int(std::min<i64>(units / key_rows(), 64));
-        schedule.length = count;
-        schedule.part_length =
-            divide_up(std::max(least_length, divide_up(count, wanted_spans)), batch) * batch;
-        schedule.units = product(divide_up(units, schedule.abreast) * schedule.abreast, spans_of(schedule));
-        schedule.threads = span_threads;
-        const i64 turns = divide_up(schedule.units, span_threads * binding.device.max_blocks);
-        schedule.units_per_block = span_threads * std::max<i64>(1, turns);
-        schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
-
-        const i64 total_bytes = schedule.kernel->width * std::max(4, loops.operand(target).bytes);
-        if (levels_of(schedule))
-            schedule.state_bytes = aligned_size(product(units, spans_of(schedule) * total_bytes));
+        const SpanStep step = over_terms(schedule);
+        if (step.sections > 1)
+            schedule.state_bytes = aligned_size(product(step.units, step.sections * 2 * total_bytes(schedule)));
         schedule.list_bytes = sort_of(schedule).workspace_bytes();
     }
 
@@ -50,29 +39,23 @@ public:
         sort.run(pointer(lists), pointer(loops.address(keys)),
                  [&](SortStep step, const Grid& grid) { start(sorting, grid, &step); });
 
-        SpanStep step = {};
-        step.sorted = pointer(lists + sort.result_offset()), step.partial_sums = pointer(binding.scratch);
-        step.count = count, step.pitch = pitch(), step.length = schedule.part_length;
-        step.spans = spans_of(schedule), step.units = units_of(schedule), step.abreast = schedule.abreast;
-        const auto start_step = [&] {
+        const auto start_step = [&](const SpanStep& step, const Grid& grid) {
             std::memcpy(end, &step, sizeof step);
-            start(*schedule.kernel, Grid{unsigned(schedule.blocks), 1, span_threads, 0}, arguments);
+            start(*schedule.kernel, grid, arguments);
         };
-        start_step();
-        const int levels = levels_of(schedule);
-        const i64 fan = levels ? i64(std::pow(double(step.spans), 1.0 / levels)) + 1 : 0;
-        step.group = 1;
-        for (int level = 1; level <= levels; ++level) {
-            step.stride = step.group, step.is_root = level == levels;
-            step.group = step.is_root ? step.spans : step.group * fan;
-            start_step();
-        }
+        SpanStep step = over_terms(schedule);
+        step.sorted = pointer(lists + sort.result_offset()), step.partial_sums = pointer(binding.scratch);
+        start_tasks(step, step.tasks, step.threads * shared_bytes(schedule), binding.device, start_step);
+        if (step.sections == 1) return;
+        step = over_seams(schedule, step);
+        start_tasks(step, step.tasks, step.threads * shared_bytes(schedule), binding.device, start_step);
     }
 
     std::string describe(const Schedule& schedule) const {
+        const SpanStep step = over_terms(schedule);
         return join("    sorted: ", count, " positions, ", sort_of(schedule).describe(),
-                    "\n    per work-item: about ", schedule.part_length,
-                    " of them, added in order\n    levels of partial sums: ", levels_of(schedule), "\n");
+                    "\n    per work-item: ", step.length,
+                    " of them, added in order\n    seams between workgroups: ", step.sections - 1, "\n");
     }
 
 private:
@@ -86,7 +69,12 @@ private:
     i64 units_of(const Schedule& schedule) const {
         return loops.rows() / loops.extent(schedule.along) * schedule.chunks;
     }
-    i64 spans_of(const Schedule& schedule) const { return divide_up(count, schedule.part_length); }
+    static int word_bytes(const Schedule& schedule) { return schedule.variant == Variant::wide ? 8 : 4; }
+    int total_bytes(const Schedule& schedule) const {
+        return schedule.kernel->width * std::max(4, loops.operand(target).bytes);
+    }
+    // Of a work-item.
+    int shared_bytes(const Schedule& schedule) const { return 2 * total_bytes(schedule) + word_bytes(schedule); }
 
     // The elements that a key can name.
     i64 key_range() const {
@@ -101,18 +89,51 @@ private:
     }
 
     Sort sort_of(const Schedule& schedule) const {
-        const int word = schedule.variant == Variant::wide ? 8 : 4;
+        const int word = word_bytes(schedule);
         const u64 highest = key_range();
         const int key_bits = 64 - __builtin_clzll(highest | 1);
         return {{key_rows(), count, pitch(), pitch(), 2 * word, word, key_bits, highest}, binding.device};
     }
 
-    // The tree has as few levels as leave none of them much slower than the pass over the terms.
-    int levels_of(const Schedule& schedule) const {
-        int levels = 0;
-        for (i64 left = spans_of(schedule); left > 1; left = divide_up(left, 16 * schedule.part_length))
-            ++levels;
-        return count < 2 * schedule.part_length ? 0 : levels;
+    // Spans cover one entry more than there are, which ends the last run.
+    SpanStep over_terms(const Schedule& schedule) const {
+        SpanStep step = {};
+        step.count = count, step.pitch = pitch(), step.units = units_of(schedule), step.stride = 1;
+        step.threads = span_threads;
+        const i64 batch = schedule.kernel->batch, batches = divide_up(count + 1, batch);
+        // A last round of few workgroups would leave most of the GPU idle. Two with long chunks always fit a
+        // compute unit. How many others do varies, so those get several rounds.
+        const i64 most_tasks = binding.device.compute_units * (schedule.kernel->width > 1 ? 2 : 8);
+
+        // Columns that share their keys lie side by side, in strips of equal width.
+        const i64 columns = step.units / key_rows();
+        const i64 usual = divide_up(columns, divide_up(columns, usual_strip));
+        // One section needs no launch for seams. That is worth narrower strips, and a second batch in each span.
+        const i64 narrowest = schedule.is_aligned() ? std::min(usual, narrowest_strip) : usual;
+        const bool fills_gpu = step.units / narrowest >= most_tasks * 3 / 4;
+        const bool has_seams = !fills_gpu && batches > 2 * (span_threads / narrowest);
+        // Wider strips take fewer workgroups. That pays while spans are short.
+        const i64 widest = std::max(usual, 4 * span_threads / batches);
+        const i64 filling = std::clamp(divide_up(step.units, most_tasks), narrowest, widest);
+        const i64 abreast = has_seams ? usual : std::max(filling, span_threads / batches);
+        step.abreast = int(std::min<i64>(abreast, span_threads)), step.spans = span_threads / step.abreast;
+
+        const i64 strips = divide_up(step.units, step.abreast);
+        step.length = divide_up(batches, step.spans * (has_seams ? most_tasks / strips : 1)) * batch;
+        step.sections = divide_up(count + 1, step.spans * step.length), step.tasks = strips * step.sections;
+        return step;
+    }
+
+    // Seams lie far apart, and so are best spread over many small workgroups.
+    SpanStep over_seams(const Schedule& schedule, SpanStep step) const {
+        step.seams = std::exchange(step.sections, 1), step.stride = step.spans * step.length;
+        const bool has_room = most_span_threads * shared_bytes(schedule) <= usual_shared_bytes;
+        const int most = has_room ? most_span_threads : span_threads;
+        step.threads = std::max(span_threads / 2, power_of_two_above(step.seams, most));
+        step.length = divide_up(step.seams, step.threads);
+        step.spans = int(divide_up(step.seams, step.length)), step.abreast = step.threads / step.spans;
+        step.tasks = divide_up(step.units, step.abreast);
+        return step;
     }
 
     // A position counts the inner loops as the keys do. Of the outer ones, those that share keys come first.
@@ -148,7 +169,10 @@ private:
         return true;
     }
 
-    // With fewer columns, each access of a wave would take only a few bytes of every row.
+    static constexpr int span_threads = most_span_threads / 2;
+    static constexpr i64 usual_strip = 32, narrowest_strip = 8;  // In chunks. Eight vectors fill a cache line.
+    // With fewer columns, each access of a wave would take only a few bytes of every row. The kernel also
+    // counts on no chunk lacking more than its last element.
     static constexpr i64 shortest_spread = 64;
     const Loops& loops;
     const Stage& stage;
