@@ -193,7 +193,8 @@ struct Shape {
 
     // For AMD, clang holds far more of a long body's values than that, and would spill them to scratch memory.
 #if defined(__HIP__)
-    static constexpr int threads_without_scratch = S::work >= 96 ? 256 : S::work >= 18 || (repeats && is_aligned) ? 512 : 1024;
+    static constexpr bool orders_vectors = (repeats && is_aligned) || (selects && V == Variant::aligned);
+    static constexpr int threads_without_scratch = S::work >= 96 ? 256 : S::work >= 18 || orders_vectors ? 512 : 1024;
 #else
     static constexpr int threads_without_scratch = 1024;
 #endif
