@@ -43,6 +43,10 @@ struct Hold {
     OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
     OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
 
+    // Only a sweep over tiles takes more than one turn.
+    template <class T, class F>
+    OPDSL_DEVICE bool take_turn(int, T&, F visit) const { return visit(), true; }
+
     // Where a workgroup leaves a state for a later launch. After those of the parts comes their total.
     OPDSL_DEVICE char* partial(int pass, int part, int r) const {
         const u64 slot = (u64(unit) * (last_pass + K::scans) + pass) * (geometry.parts + 1) + part;

@@ -25,7 +25,7 @@ class Reduction {
 public:
     OPDSL_DEVICE explicit Reduction(Walker& given) : walker(given) {}
 
-    // False if this launch has done its share, and has left its totals for the next.
+    // False if its sweep pauses, or if this launch has done its share and has left its totals for the next.
     OPDSL_DEVICE bool run() {
         const auto& geometry = walker.geometry;
         if constexpr (T::repeats && K::pools) {
@@ -39,7 +39,8 @@ public:
             }
         } else {
             const bool merges = walker.is_split() && (Number != geometry.pass || geometry.is_merging);
-            merges ? add_parts() : add_elements<0>();
+            if (merges) add_parts();
+            else if (!walker.take_turn(Number, totals, [&] { add_elements<0>(); })) return false;
             share<0>();
             if constexpr (T::template rounds<is_at_hand> > 1) add_elements<1>(), share<1>();
             if (walker.is_split() && Number == geometry.pass)
