@@ -36,7 +36,8 @@ def _kernel_text(kernel: k.Kernel, prefix: str) -> str:
 
     code = CodeWriter()
     code.line(f"// {BANNER}", "//", f"// {op.name}{f', for {instance}' if instance else ''}")
-    code.line(*c_comment(op.doc), '#include "opdsl/device/descriptions.hpp"')
+    headers = sorted({"descriptions"}.union(*(writer.headers() for writer in writers.values())))
+    code.line(*c_comment(op.doc), *(f'#include "opdsl/device/{header}.hpp"' for header in headers))
     definitions = CodeWriter()
     bits = (f"{axes.constant(axis)} = 1ull << {number}" for number, axis in enumerate(axes.names))
     definitions.call("enum : opdsl::AxisSet {", bits, "};")
@@ -75,7 +76,8 @@ def _variants(writer: StageWriter, variants: list[str]) -> str:
 def _stage(writer: StageWriter, variants: list[str]) -> str:
     if writer.sorted:
         return f"with_span_kernels<{_variants(writer, variants)}>(describe_stage<{writer.struct}>())"
-    return f"describe_stage<{_variants(writer, variants)}>()"
+    stage = f"describe_stage<{_variants(writer, variants)}>()"
+    return f"with_sort_kernels<{writer.struct}>({stage})" if writer.rows and writer.rows.may_sort else stage
 
 
 def _write_description(

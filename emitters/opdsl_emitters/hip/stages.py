@@ -103,6 +103,14 @@ class StageWriter:
         together = [short, declared, variants[0]]
         return together, [each for each in variants if each not in together]
 
+    def headers(self) -> set[str]:
+        """Those of the library that it needs beyond what a map does."""
+        if not (rows := self.rows):
+            return {"sorted_scatter"} if self.sorted else set()
+        needs = {"rows": True, "tiled_rows": "staged" in self.variants(), "top_k": bool(rows.selection)}
+        needs |= {"lone_rows": rows.may_be_lone, "sort": rows.may_sort}
+        return set(filter(needs.__getitem__, needs))
+
     def is_minor(self, launch: Launch) -> bool:
         """Whether it has only a few elements for each point that the stages of its launch share."""
         if launch.shared is None or self.sorted:

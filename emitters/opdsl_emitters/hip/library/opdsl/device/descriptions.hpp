@@ -88,11 +88,7 @@ Stage describe_stage() {
     ((stage.kernels[int(Variants)] = describe_own_kernel<S, Variants>()), ...);
     stage.selected = S::selected;
     stage.cutoffs_before = [](int pass) { return count_cutoffs(typename K::Passes{}, pass); };
-    if constexpr (K::selects || K::repeats) stage.key_bytes = sizeof(Key<typename S::Selected>);
-    if constexpr (S::may_sort) {
-        stage.sort[0] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::flexible>>);
-        stage.sort[1] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::wide>>);
-    }
+    if constexpr (K::selects || K::repeats) stage.key_bytes = clamped(sizeof(typename S::Selected), 4, 8);
     return stage;
 }
 

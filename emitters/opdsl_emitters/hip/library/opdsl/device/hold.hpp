@@ -5,14 +5,6 @@
 
 namespace opdsl {
 
-// The room for one of a row's states, whichever variant leaves it.
-template <class S>
-constexpr int state_bytes = [] {
-    const int most =
-        clamped(largest_state(typename S::template Passes<u64>{}), sizeof(typename S::Running), 1 << 20);
-    return most <= 4 ? 4 : (most + 15) & ~15;
-}();
-
 template <class S, class K>
 struct Hold {
     using Word = typename K::Word;

@@ -1,11 +1,8 @@
 // The kernels of an instance: one for each variant of a stage, and those that hold several stages.
 #pragma once
 
-#include "lone_rows.hpp"
 #include "readahead.hpp"
-#include "rows.hpp"
-#include "sorted_scatter.hpp"
-#include "tiled_rows.hpp"
+#include "tiles.hpp"
 
 // An instance states all facts about its stages, whether or not the kernels of this pass ask for them.
 #if defined(__clang__)
@@ -16,6 +13,11 @@
 #endif
 
 namespace opdsl {
+
+// An instance includes the headers of those that it needs, which keeps its build short.
+template <class S, class K> class RowWalk;
+template <class S, class K> class TiledRowWalk;
+template <class S, class K> class LoneRowWalk;
 
 // clang would instantiate each walker for the host too, and then discard it.
 #if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)

@@ -1,7 +1,10 @@
 // One pass of reductions over a row, whole or in parts.
 #pragma once
 
+#include "cutoff.hpp"
 #include "hold.hpp"
+#include "statistics.hpp"
+#include "totals.hpp"
 
 namespace opdsl {
 

@@ -11,9 +11,10 @@
 
 #include "passes.hpp"
 #include "scanning.hpp"
-#include "top_k.hpp"
 
 namespace opdsl {
+
+template <class S, class K, class G, class P> class TopK;
 
 template <class S, class K>
 class RowWalk {

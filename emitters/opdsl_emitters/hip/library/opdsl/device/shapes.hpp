@@ -1,12 +1,9 @@
 // What each variant of a stage's kernel holds in registers.
 #pragma once
 
-#include "cutoff.hpp"
 #include "inputs.hpp"
 #include "outputs.hpp"
 #include "scans.hpp"
-#include "statistics.hpp"
-#include "totals.hpp"
 
 namespace opdsl {
 
@@ -91,6 +88,14 @@ constexpr int count_staged(List<Operands...>) { return (0 + ... + Addressing<Ope
 constexpr int clamped(int number, int low, int high) {
     return number < low ? low : number > high ? high : number;
 }
+
+// The room for one of a row's states, whichever variant leaves it.
+template <class S>
+constexpr int state_bytes = [] {
+    const int most =
+        clamped(largest_state(typename S::template Passes<u64>{}), sizeof(typename S::Running), 1 << 20);
+    return most <= 4 ? 4 : (most + 15) & ~15;
+}();
 
 constexpr Lie lie_of(Variant variant) {
     if (variant <= Variant::resident) return Lie::declared;

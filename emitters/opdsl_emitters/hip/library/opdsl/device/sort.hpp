@@ -47,6 +47,13 @@ OPDSL_KERNEL(sort_bound) sort_kernel(OPDSL_BY_VALUE(WithStep<typename K::Argumen
     sort(SortLists<Key<typename S::Selected>, Word, true, decltype(give)>{given.step, give});
 }
 
+template <class S>
+Stage with_sort_kernels(Stage stage) {
+    stage.sort[0] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::flexible>>);
+    stage.sort[1] = reinterpret_cast<const void*>(&sort_kernel<S, Shape<S, Variant::wide>>);
+    return stage;
+}
+
 // `S` only keeps the kernels of different files apart.
 template <class S, class Word>
 OPDSL_KERNEL(sort_bound) sort_keys_kernel(OPDSL_BY_VALUE(SortStep) step) {
