@@ -142,6 +142,11 @@ def test_a_work_item_adds_up_several_seams(wave_size):
     check_sums(simulated(wave_size, compute_units=66), "add_rows", out, at, says=["workgroups: 515"])
 
 
+def test_no_positions_leave_no_stage_in_the_plan(machine):
+    out = whole_numbers((5, 4), np.float32)
+    check_sums(machine, "add_rows", out, np.zeros(0, np.int64), says=["^no launch"])
+
+
 def test_zeros_keep_their_signs_and_other_elements_their_bits(machine):
     out = np.array([[-0.0], [-0.0], [-0.0], [0]], np.float32).repeat(4, 1)
     out.view(np.uint32)[3] = 0x7F800123

@@ -55,7 +55,9 @@ public:
         return double(count(Level::inner)) * count(Level::across) * count(Level::outer) *
                count(Level::shared);
     }
-    bool is_idle() const { return rows() == 0; }
+    bool is_idle() const {
+        return rows() == 0 || (stage->collective == Collective::sorts_terms && count(Level::inner) == 0);
+    }
 
     i64 member_stride(int o, int m) const {
         return wrapping_product(binding->stride(operand(o).source, operand(o).member_axes[m].axis), operand(o).bytes);

@@ -31,7 +31,6 @@ public:
     // `arguments` holds those of the stage, up to `end`.
     template <class F>
     void launch(const Schedule& schedule, char* arguments, char* end, F& start) const {
-        if (count == 0) return;
         const auto pointer = [](i64 address) { return reinterpret_cast<char*>(address); };
         const i64 lists = binding.scratch + schedule.state_bytes;
         Sort sort = sort_of(schedule);
