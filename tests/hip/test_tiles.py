@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from opdsl.grad import derivative
+from opdsl.runtime.binding import bind
 from tests.hip.machines import case_of, simulated
 from tests.hip.test_random import SCALE
 from tests.support.random_cases import random_cases
@@ -71,6 +72,12 @@ def test_sums_across_rows_in_two_stages_keep_all_their_parts():
     for seed in range(1, 13):
         with machine.drawing_schedules(seed):
             machine.check(case_of(TWO_SUMS, "", x=(257, 8), y=(257, 8)))
+
+
+def test_the_planner_weighs_a_row_in_very_many_parts():
+    machine, x = simulated(32, schedule_seed=7), np.broadcast_to(np.float32(0), (2, 2**26))
+    plan = machine.target.explain(bind(TWO_SUMS, machine.target, (x, x), {}))
+    assert "kernel: wide" in plan
 
 
 def test_a_window_over_an_absent_tensor():

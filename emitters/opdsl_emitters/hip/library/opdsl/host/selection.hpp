@@ -62,6 +62,7 @@ inline int pooled_rounds(const Loops& loops, const Schedule& schedule) {
 }
 
 inline i64 pool_bytes(const Loops& loops, const Schedule& schedule) {
+    if (schedule.variant != Variant::pooled) return 0;
     const i64 pools = loops.stage->cutoffs_before(loops.stage->pass_count) * pooled_rounds(loops, schedule);
     return product(schedule.units, pools * i64(bytes_of_pool(bins_per_lane * schedule.team, schedule.parts)));
 }
