@@ -8,59 +8,59 @@ namespace opdsl {
 
 struct Rates {
     // Cycles of one compute unit.
-    double instruction = 0.31;    // Of one wave.
-    double line = 0.34;           // That one access of a wave touches,
-    double stored_access = 0.32;  // and the share of that if it stores.
-    double stray_sector = 0.26;   // More for each beyond four times those that a workgroup would fill.
-    double cached_sector = 0.24, stored_sector = 0.046, memory_sector = 0.95;
-    double fetched_line = 0.45, stored_line = 2.4, partial_sector = 0.75;
-    double workgroup = 92;   // To start one.
-    double left_state = 13;  // For a later launch to merge.
+    double instruction = 0.3;     // Of one wave.
+    double line = 0.33;           // That one access of a wave touches,
+    double stored_access = 0.55;  // and the share of that if it stores.
+    double stray_sector = 0.17;   // More for each beyond four times those that a workgroup would fill.
+    double cached_sector = 0.27, stored_sector = 0.051, memory_sector = 0.97;
+    double fetched_line = 0.51, stored_line = 2.3, partial_sector = 0.7;
+    double workgroup = 98;   // To start one.
+    double left_state = 40;  // For a later launch to merge.
 
     // Instructions of one wave, to find its chunks.
-    double start = 5.8, row = 8.4, turn = 54, aim = 8.6;
-    double flexible_aim = 16, digit = 9.3, end = 2.6;
+    double start = 6.2, row = 14, turn = 58, aim = 8.3;
+    double flexible_aim = 16, digit = 13, end = 2.8;
 
     // To move one.
-    double vector = 1.2, flexible_vector = 5.5, single = 16, shifted = 16;
-    double each = 3.6, edge = 5.4, tested = 35, stashed = 0.92;
+    double vector = 1.1, flexible_vector = 6.7, single = 17, shifted = 15;
+    double each = 3.5, edge = 5.6, tested = 28, stashed = 0.84;
 
     // To compute, and to share totals. A state of several words counts `heavy` times.
-    double element = 0.24, operation = 0.18, row_operation = 0.5, missing_element = 1.4;
-    double state = 1.5, step = 2.5, crossing = 5.1, entry = 14, heavy = 3.4;
-    double scan_step = 5.2, scan_entry = 5;
+    double element = 0.2, operation = 0.19, row_operation = 0.42, missing_element = 1.6;
+    double state = 1.5, step = 3.1, crossing = 4.6, entry = 14, heavy = 3.1;
+    double scan_step = 5.7, scan_entry = 5.4;
 
     // To find a tile, and to move its patches.
-    double tile = 35, patch = 33, regular_vector = 27, patch_vector = 47, patch_end = 73, padded_vector = 32;
+    double tile = 32, patch = 31, regular_vector = 26, patch_vector = 43, patch_end = 82, padded_vector = 25;
 
     // To go over its rows and elements.
-    double tile_row = 120, segment = 41, staged_chunk = 1.8, staged_single = 6.4;
-    double staged_element = 0.52, staged_operation = 0.067, staged_access = 0.081, direct = 6.7;
-    double short_row = 2.9, single_row = 0.56, short_element = 4.6;
-    double column = 94, column_access = 0.31, summed_cell = 4.1;
+    double tile_row = 170, segment = 37, staged_chunk = 2.1, staged_single = 5.8;
+    double staged_element = 0.63, staged_operation = 0.06, staged_access = 0.12, direct = 6.5;
+    double short_row = 2.5, single_row = 0.63, short_element = 5.4;
+    double column = 94, column_access = 0.31, summed_cell = 4.2;
 
     // The lines and the cycles of its accesses.
-    double bank = 2, end_lines = 2.4, stored_end = 8.3, direct_loaded = 1, direct_stored = 1.1;
-    double staged_sector = 1.1, partial_run = 0.41, summed_sector = 27;
-    double loaded_gap = 22, stored_gap = 4.5;  // The bytes that the start of a run costs a patch.
+    double bank = 1.9, end_lines = 2.4, stored_end = 7.3, direct_loaded = 0.95, direct_stored = 1.3;
+    double staged_sector = 1.2, partial_run = 0.27, summed_sector = 27;
+    double loaded_gap = 25, stored_gap = 4.4;  // The bytes that the start of a run costs a patch.
 
     // Cycles that one workgroup waits.
-    double memory_latency = 150, cache_latency = 310, prefetched_latency = 100, end_latency = 67;
-    double tile_latency = 310, merge_latency = 110, barrier = 11, own_instruction = 1.9, launch = 1300;
+    double memory_latency = 110, cache_latency = 250, prefetched_latency = 81, end_latency = 76;
+    double tile_latency = 670, merge_latency = 81, barrier = 8.7, own_instruction = 2.1, launch = 950;
 
     // The orders of the norms that add up times. The higher they are, the more those times overlap.
-    double overlap = 2.4, hiding = 0.61, more_hiding = 0.042;
+    double overlap = 2.3, hiding = 0.64, more_hiding = 0.047;
 
-    double ramp = 0.27;          // The share of its first round in which a tile's phases do not overlap.
-    double tail = 0.28;          // The share of a round of workgroups that is lost as the last ones end.
-    double wasted = 0.48;        // Of the sectors that a workgroup leaves unused, those that no other uses,
-    double scattered = 0.23;     // and the same where positions are computed.
+    double ramp = 0.18;          // The share of its first round in which a tile's phases do not overlap.
+    double tail = 0.27;          // The share of a round of workgroups that is lost as the last ones end.
+    double wasted = 0.39;        // Of the sectors that a workgroup leaves unused, those that no other uses,
+    double scattered = 0.25;     // and the same where positions are computed.
     double lone_unit = 0.2;      // The time that a unit takes when it has all memory to itself.
-    double turns = 0.12;         // How much slower memory is for each doubling of the turns,
-    double second_turns = 0.23;  // and if there is a second sweep.
-    double run_gap = 0.41;       // The bytes that the start of a run costs a workgroup,
-    double wave_gap = 8.4;       // and a wave.
-    double cache_bytes = 24000;  // For each compute unit.
+    double turns = 0.13;         // How much slower memory is for each doubling of the turns,
+    double second_turns = 0.22;  // and if there is a second sweep.
+    double run_gap = 0.46;       // The bytes that the start of a run costs a workgroup,
+    double wave_gap = 8.6;       // and a wave.
+    double cache_bytes = 28000;  // For each compute unit.
 };
 
 constexpr Rates rates;
