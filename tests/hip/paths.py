@@ -32,6 +32,7 @@ MORE_OPS = (
     }
     op product_gradient(g: f32[..., d], y: f32[..., d]) -> (dy: like(y)) { dy = g * y }
     op running_sum(x: i32[m, n]) -> (out: i32[m, n]) { out = cumsum(x, n) }
+    op running_gap(mut x: i32[m, n]) { x = cumsum(x - amax(x, n), n) }
     op stencil(x: bf16[a, h, w]) -> (out: bf16[a, h, w]) {
         out = x[w = index(w) - 2] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
     }
@@ -54,7 +55,7 @@ MORE_OPS = (
     }
     op margins(x: i16[m, n]) -> (rows: i32[m], columns: i64[n]) {
         rows = sum(x, n)
-        columns = sum(cast(x, i64), m)
+        columns = sum(cast(x, i64) * index(m), m)
     }
     """).ops,
     derivative(_TOTALS, "running_sum_backward", _TOTALS.span),
@@ -148,6 +149,7 @@ CALLS = {
         + [{"g": (3000, 1), "y": (1,)}, {"g": (0, 8), "y": (8,)}, {"g": (40, 64), "y": turned(40, 64)}],
     ),
     "running_sum": ("", [*_each("x", [*FEW_ROWS, (300, 3)]), {"x": turned(4, 3000), "out": turned(4, 3000)}]),
+    "running_gap": ("", _each("x", [(70, 5), *FEW_ROWS[1:], turned(300, 90)])),
     "running_sum_backward": (
         "",
         [{"grad_out": x, "x": x} for x in [(70, 5), (9, 131), (5, 64), turned(3, 2000)]],

@@ -46,7 +46,8 @@ def _facts(lines):
     if team := re.search(r"per row: (\d+)", lines):
         yield "a team spans waves" if int(team[1]) > 64 else "a team is within a wave"
     if row := re.search(r"of (\d+) elements\n.*\n +sweeps: \d+, with (\d+)", lines):
-        yield "a row is read again" if int(row[2]) < int(row[1]) else "a row is kept"
+        readers = "several workgroups" if " in each of " in lines else "one workgroup"
+        yield f"a row is read again by {readers}" if int(row[2]) < int(row[1]) else "a row is kept"
 
 
 def compiled_kernels(library):

@@ -34,14 +34,15 @@ TRAITS = {
     "add_rows": ["in shared memory", "N passes of", "are scanned", "workgroups: 0", "workgroups: N"],
 }
 
-SHORT = "rows at once"
+SHORT, REREAD = "rows at once", "read again by one workgroup"
 STAGED_TRAITS = {
-    "softmax": [SHORT, SPLIT, "a row is kept", "a row is read again", "side by side", "spans waves"],
+    "softmax": [SHORT, SPLIT, REREAD, "a row is kept", "side by side", "spans waves"],
     "sum_rows": [SHORT, SPLIT],
-    "norm_gradient": [SHORT, SPLIT, "a row is kept"],
+    "norm_gradient": [SHORT, SPLIT, REREAD, "a row is kept"],
     "margins": [SHORT, SPLIT],
     "turn_and_peak": [SPLIT],
     "running_sum": [SHORT, SPLIT, "spans waves", "within a wave"],
+    "running_gap": [SHORT, SPLIT, REREAD],
     "running_sum_backward": [SHORT, SPLIT, "within a wave"],
 }
 
