@@ -133,3 +133,12 @@ def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
     plan = planner("H200").explain(bind(op, planner("H200"), (half, half), {}))
     assert min(map(int, re.findall(r"(\d+) workgroups of", plan))) >= 132, plan
     assert launch_count(plan) == (1 if rows > 132 else 2)
+
+
+@pytest.mark.parametrize("shape", [(73, 50261), (45, 100003)])
+def test_rows_are_not_cut_out_of_step_where_other_tensors_lie_across_them(shape):
+    """With each odd row of the result cut where it is aligned, lanes would share no line of the others."""
+    op = next(each.op for each in cases_of("survey") if each.op_name == "both_ways")
+    turned = TensorLayout(DType.F16, shape, (1, shape[0]))
+    plan = planner("H200").explain(bind(op, planner("H200"), (turned, turned), {}))
+    assert "cut where memory is aligned" not in plan

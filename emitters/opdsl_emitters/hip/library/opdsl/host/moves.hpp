@@ -24,7 +24,8 @@ public:
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
         const Span chunks =
             schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, schedule.along) : wave;
-        asked = wave.runs(loops, o, piece, alignment);
+        asked = (access == Access::each ? wave.with_skew(loops, schedule) : wave).runs(loops, o, piece, alignment);
+        asked.count = std::min(asked.count, 32.0);
         partial_sectors = std::max(0.0, asked.units_of(32) - piece);
         fetched = chunks.runs(loops, o, group, alignment);
         held = block.runs(loops, o, group, alignment), held.count *= share;

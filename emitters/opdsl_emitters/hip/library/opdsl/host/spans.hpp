@@ -20,6 +20,21 @@ public:
         return all;
     }
 
+    // The same, where each row is cut at a place of its own, so that its lanes are up to a chunk out of step.
+    Span with_skew(const Loops& loops, const Schedule& schedule) const {
+        if (schedule.cut != Cut::peeled) return *this;
+        const Operand& anchor = loops.operand(anchor_of(loops));
+        const int width = schedule.kernel->width;
+        double phases = 1;
+        for (int d = 0; d < size; ++d) {
+            const u64 step = u64(loops.stride(anchor.view, digits[d].loop) / anchor.bytes) * u64(digits[d].scale);
+            phases *= std::min(digits[d].count, double(width >> __builtin_ctzll(step | width)));
+        }
+        Span all = *this;
+        all.add(schedule.along, std::min(phases, double(width)), 1);
+        return all;
+    }
+
     double count() const {
         double total = 1;
         for (int d = 0; d < size; ++d) total *= digits[d].count;
