@@ -52,7 +52,7 @@ struct Rates {
     double overlap = 2.3, hiding = 0.64, more_hiding = 0.047;
 
     double ramp = 0.18;          // The share of its first round in which a tile's phases do not overlap.
-    double tail = 0.27;          // The share of a round of workgroups that is lost as the last ones end.
+    double tail = 0.22;          // The share of a round of workgroups that is lost as the last ones end.
     double wasted = 0.39;        // Of the sectors that a workgroup leaves unused, those that no other uses,
     double scattered = 0.25;     // and the same where positions are computed.
     double lone_unit = 0.2;      // The time that a unit takes when it has all memory to itself.
