@@ -1,6 +1,7 @@
 """conda_install.py FOLDER SPEC...: unpacks conda-forge packages, without dependencies, into FOLDER/prefix."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -20,3 +21,4 @@ async def install(folder: Path, specs: list[str]) -> None:
 
 
 asyncio.run(install(Path(sys.argv[1]), sys.argv[2:]))
+os._exit(0)  # The threads of rattler can crash an interpreter that is shutting down.
