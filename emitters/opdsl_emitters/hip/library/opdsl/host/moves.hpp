@@ -24,7 +24,9 @@ public:
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
         const Span chunks =
             schedule.is_chunked(operand) ? wave.with_elements(loops, schedule, schedule.along) : wave;
-        asked = (access == Access::each ? wave.with_skew(loops, schedule) : wave).runs(loops, o, piece, alignment);
+        // Loads that are out of step still meet in the unit's own cache, but stores do not.
+        const bool may_be_skewed = access == Access::each && operand.role == Role::store;
+        asked = (may_be_skewed ? wave.with_skew(loops, schedule) : wave).runs(loops, o, piece, alignment);
         asked.count = std::min(asked.count, 32.0);
         partial_sectors = std::max(0.0, asked.units_of(32) - piece);
         fetched = chunks.runs(loops, o, group, alignment);
