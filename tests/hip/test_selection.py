@@ -14,6 +14,7 @@ from opdsl.verify.samples import Data
 from opdsl_emitters.hip.targets.building import emitted_sources
 from tests.hip.machines import case_of, simulated
 from tests.support.arrays import assert_same
+from tests.support.random_cases import random_case
 from tests.support.random_ops import model_of, op_of
 
 MODEL = model_of("""
@@ -132,11 +133,22 @@ def test_ranks_that_make_up_no_aligned_vector(machine, layout):
 def test_which_uses_a_selection_takes_over(value, is_taken_over):
     op = op_of(f"op f(x: f32[m, n], y: f32[m, k: 2]) -> (out: f32[m, k]) {{ out = {value} }}")
     assert ("temporary" not in emitted_sources(op, next(op.instances()))["f.hip"]) == is_taken_over
+    simulated(32).check(case_of(op, "", x=(5, 40), y=(5, 2)))
 
 
 def test_a_selection_writes_no_tensor_that_it_reads():
     op = op_of("op f(mut x: f32[m, k], at: i32[n]) { x = argtopk(x[k = at], n, k) }")
     assert "temporary" in emitted_sources(op, next(op.instances()))["f.hip"]
+    simulated(64).check(random_case(op, 0, extents={"m": 5, "k": 6, "n": 9}))
+
+
+@pytest.mark.parametrize("length", [12, 13])
+def test_the_lone_kernel_is_built_for_the_rows_that_it_can_hold(length):
+    text = "op f(x: f32[m, n{}]) -> (out: i32[m, k: 2]) {{ out = argtopk(x, n, k) }}"
+    fixed, free = (op_of(text.format(extent)) for extent in (f": {length}", ""))
+    is_built = "Variant::lone" in emitted_sources(fixed, next(fixed.instances()))["f.hip"]
+    is_taken = "kernel: lone" in simulated(32).check(case_of(free, "", x=(70, length)))
+    assert is_built == is_taken == (length == 12)
 
 
 @pytest.mark.parametrize(

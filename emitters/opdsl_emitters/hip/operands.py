@@ -32,7 +32,7 @@ class StageOperands:
         self.axes = axes
         self.selection = selection_of(stage)
         self.ranked = ranked_items(stage)
-        self.vectors = Vectors(kernel, stage)
+        self.vectors = Vectors(kernel, stage, self.ranked)
         self.reciprocals = reciprocals(stage, self.vectors)
         """For some divisions, the type of the divisor's reciprocal."""
         self.magnitudes = magnitudes(stage)

@@ -5,13 +5,13 @@ The aligned kernels are compiled for that. The runtime takes them whenever a cal
 
 import math
 from collections import Counter
+from collections.abc import Container
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
 from opdsl.api import Op
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.ranks import ranked_items
 
 Memory: TypeAlias = k.Load | k.Gather | k.Store
 
@@ -74,14 +74,13 @@ def _width_for_draws(stage: k.Stage) -> int:
 class Vectors:
     """The axis along which a stage's aligned chunks lie, and their width."""
 
-    def __init__(self, kernel: k.Kernel, stage: k.Stage) -> None:
+    def __init__(self, kernel: k.Kernel, stage: k.Stage, ranked: Container[k.Step | k.Store]) -> None:
         self.op = kernel.op
         self.layouts = {tensor.name: tensor.shape.axes for tensor in self.op.tensors}
         # A copy is seldom made.
         self.layouts |= {
             t.name: self.layouts[t.copy.tensor] if t.copy else t.axes for t in kernel.temporaries
         }
-        ranked = ranked_items(stage)
         loads = [step for step in stage.steps if isinstance(step, k.Load | k.Gather) and step not in ranked]
         stores = [each for each in stage.stores if not (isinstance(each, k.PartialSums) or each in ranked)]
         items: list[Memory] = ([*loads, *stores] if stage.inner else [*stores, *loads]) or [*stage.stores]

@@ -239,7 +239,7 @@ struct Geometry {
     Word units, units_per_block;  // Chunks of a map, rows, chunks of rows, or tiles.
 
     u32 phase, peel_mask;  // If it is peeled: where in its chunk the anchor starts, and the width less 1.
-    Word limit;            // A chunk at position `p` of its loop has `limit - p` elements,
+    Word last_whole;       // A chunk at position `p` of its loop lacks its last `p - last_whole` elements,
     int fewest, most;      // but within these bounds.
     u32 access[max_views / 16];  // Two bits for each view.
 
@@ -249,13 +249,14 @@ struct Geometry {
     int board_bytes;             // Of each half of the shared memory that teams reduce through.
     Word length, part_length;    // Chunks in a row, and in the part of it that one workgroup takes.
     Word turns;                  // The batches that this takes.
-    int parts, pass;             // With several parts, each pass is a launch.
+    int parts, pass;             // With several parts, each pass is a launch. With one, this is past the last.
     int first_part;              // That of this launch's first workgroups.
+    int swept, merged;           // The passes whose parts have left their states, and those that have a total.
     short round, rounds;         // A pass with a `cutoff` takes so many more launches.
-    short is_merging, merged;    // Whether it only merges the parts of its pass, and the passes that have been.
     int stashed;                 // Batches of a row that wait in shared memory for the next sweep.
     int inner_rank, outer_rank, across_rank;
-    int lists_all;           // In a selection: whether it leaves the choice to a sort.
+    short is_merging;        // Whether it only merges what the parts of its rows have left.
+    short lists_all;         // In a selection: whether it leaves the choice to a sort.
     int short_row;           // Or else the elements of a row, if it goes over them in rounds, in registers.
     Word across, sum_parts;  // Rows under one partial sum's axis, and the parts that they are dealt to.
     Word candidates;         // In a selection: those that each row leaves for the sort.
@@ -333,7 +334,7 @@ struct Patch {
     int line_bytes;
     short gap;       // The bytes at the end of a line's last cell that are no part of it.
     bool is_common;  // Whether many tiles load the same few bytes. It then has no `turn`.
-    bool is_padded;  // Whether the cells that do not exist are read, and so must be 0.
+    u32 padded_bytes;  // All that it takes, if the cells that do not exist are read, and so must be 0.
     PatchBounds bounds[3];
 
     OPDSL_EVERYWHERE void find_start(PatchBox& box) const {

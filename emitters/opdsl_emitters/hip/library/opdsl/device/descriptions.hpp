@@ -88,7 +88,7 @@ Stage describe_stage() {
     ((stage.kernels[int(Variants)] = describe_own_kernel<S, Variants>()), ...);
     stage.selected = S::selected;
     stage.cutoffs_before = [](int pass) { return count_cutoffs(typename K::Passes{}, pass); };
-    if constexpr (K::selects || K::repeats) stage.key_bytes = clamped(sizeof(typename S::Selected), 4, 8);
+    if constexpr (K::selects || K::repeats) stage.key_bytes = sizeof(Key<typename S::Selected>);
     return stage;
 }
 

@@ -31,7 +31,8 @@ struct Hold {
     OPDSL_DEVICE auto row_place() const { return origin.template as<RowChunk>(); }
 
     // Several workgroups may each take a part of the row.
-    OPDSL_DEVICE bool is_split() const { return K::repeats ? K::pools : may_split && geometry.parts > 1; }
+    static constexpr bool splits = K::repeats ? K::pools : may_split;
+    OPDSL_DEVICE bool is_split() const { return K::pools || (splits && geometry.parts > 1); }
     OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
     OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
 
@@ -62,9 +63,10 @@ struct Hold {
         }
     }
 
-    // `states(k, element)` gives those of the scans before and after an element.
-    template <class B, class F>
-    OPDSL_DEVICE void store(B& given, F states) {
+    // `enter(k)` comes before each chunk that has elements. `states(k, element)` gives those of the scans before and
+    // after an element.
+    template <class B, class Enter, class F>
+    OPDSL_DEVICE void store(B& given, Enter enter, F states) {
         Outputs<typename S::Outputs, typename B::Chunk> outputs;
         Outputs<typename S::Sums, typename B::Chunk> terms;
         const auto evaluate = [&](int k, int element, const Both<Running, Running>& around, bool is_aiming) {
@@ -80,6 +82,7 @@ struct Hold {
         };
         given.aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, true); });
         given.template for_each_chunk<K::is_across_rows>(arguments, [&](int k) {
+            enter(k);
             OPDSL_UNROLL
             for (int i = 0; i < B::width; ++i) {
                 const int element = in_order(i, B::width);
@@ -90,9 +93,19 @@ struct Hold {
         });
     }
 
-    template <class B>
-    OPDSL_DEVICE void store(B& given) {
-        store(given, [](int, int) { return Both<Running, Running>{}; });
+    template <class B, class Enter>
+    OPDSL_DEVICE void store(B& given, Enter enter) {
+        store(given, enter, [](int, int) { return Both<Running, Running>{}; });
+    }
+    template <class B> OPDSL_DEVICE void store(B& given) { store(given, [](int) {}); }
+
+    // For a batch of one chunk, whose scans have `state(element)` before an element.
+    template <class B, class F>
+    OPDSL_DEVICE void store_scanned(B& given, F state) {
+        store(given, [](int) {}, [&](int, int element) {
+            const Running before = state(element);
+            return Both<Running, Running>{before, append(state(element), given, element)};
+        });
     }
 
     // Adds one element of a batch of one chunk to the state of the scans.

@@ -89,9 +89,9 @@ struct Input<O, C, Role::load, true, false> : Ready {
     }
 
     OPDSL_DEVICE auto at(int element, bool) const {
-        const i64 distance = C::is_aligned && O::motion == Motion::none ? 0 : strip.distance(element);
+        char* const start = strip.element(table.start, C::is_aligned && O::motion == Motion::none ? 0 : element);
         const bool exists = Where::affine ? strip.mask.bits >> element & 1 : strip.mask.has(element);
-        return decltype(table){table.start + distance, exists, table.subscripts};
+        return decltype(table){start, exists, table.subscripts};
     }
 };
 

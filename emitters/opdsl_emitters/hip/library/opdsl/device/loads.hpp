@@ -176,28 +176,30 @@ struct Loaded<O, C, Way::any> {
             Loaded& chunk = inputs[k];
             if constexpr (flies_whole<Vector>) chunk.whole.template prepare<needs_zeros<O>>(chunk.held);
         }
-        const Access form = access_of<O, C>(arguments, are_whole);
-        const auto for_each_chunk = [&](auto start) {
+        const Form form = form_of<O, C>(arguments, are_whole);
+        const auto for_each_chunk = [&](auto start, bool tests_each = false) {
             OPDSL_UNROLL
             for (int k = 0; k < Batch; ++k) {
                 Loaded& chunk = inputs[k];
                 char* const at = Addressing<O>::address(arguments, strips[k]);
                 blank<needs_zeros<O>>(chunk.arriving);
                 chunk.form = form, chunk.lag = 0;
-                if (!strips[k].mask.is_empty()) start(chunk, strips[k], at);
+                // The first is seldom empty, and a branch around it would have its registers cleared twice.
+                if ((tests_each && k == 0) || !strips[k].mask.is_empty()) start(chunk, strips[k], at);
             }
             keep_branch_apart();
         };
-        if (form == Access::vector)
-            for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });
-        else if (is_pieced(form))
-            for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_unaligned(at); });
-        else if (!may_be_apart<O, C> || form == Access::single)
+        if (form.is_run()) {
+            if (form.is_aligned_run()) for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_vector(at); });
+            else for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.start_unaligned(at); });
+        } else if (!may_be_apart<O, C> || form.is_single()) {
             for_each_chunk([](Loaded& chunk, auto&, char* at) { chunk.arriving.load(0, at); });
-        else
-            for_each_chunk([&](Loaded& chunk, auto& strip, char*) {
+        } else {
+            const auto start_each = [&](Loaded& chunk, auto& strip, char*) {
                 chunk.arriving.template load_each<O>(arguments, strip);
-            });
+            };
+            for_each_chunk(start_each, /*tests_each=*/true);
+        }
     }
 
     template <int Batch, class In>
@@ -206,27 +208,23 @@ struct Loaded<O, C, Way::any> {
             OPDSL_UNROLL
             for (int k = 0; k < Batch; ++k) complete(static_cast<Loaded&>(inputs[k]));
         };
-        const Access form = static_cast<Loaded&>(inputs[0]).form;
-        if (flies_whole<Vector> && form == Access::vector)
+        const Form form = static_cast<Loaded&>(inputs[0]).form;
+        if (flies_whole<Vector> && form.is_run())
             return for_each_chunk([](Loaded& chunk) { chunk.whole.land(chunk.held); });
         for_each_chunk([](Loaded& chunk) { chunk.take_words(); });
-        if (form == Access::vector) return;
-        if (form == Access::single || (moves_unaligned_vectors() && !may_be_apart<O, C>))
+        if (form.is_run()) {
+            if (!form.is_aligned_run()) for_each_chunk([](Loaded& chunk) { chunk.join_pieces(); });
+        } else if (!may_be_apart<O, C> || form.is_single()) {
             for_each_chunk([](Loaded& chunk) { chunk.held.repeat_first(); });
-        else if (sizeof(T) == 2 && (!may_be_apart<O, C> || is_pieced(form)))
-            for_each_chunk([](Loaded& chunk) { chunk.join_pairs(); });
-        else if (sizeof(T) < 4) for_each_chunk([](Loaded& chunk) { chunk.pack_elements(); });
+        } else {
+            for_each_chunk([](Loaded& chunk) { chunk.pack_elements(); });
+        }
     }
 
     OPDSL_DEVICE Compute<T> value(int i, int member) const { return held.value(i * O::members + member); }
 
 private:
     static constexpr int words = Vector::word_count;
-
-    // `access_of` has ruled it out on some GPUs, but the compiler cannot tell.
-    OPDSL_DEVICE static bool is_pieced(Access form) {
-        return !moves_unaligned_vectors() && form == Access::unaligned;
-    }
 
     OPDSL_DEVICE void start_vector(const char* at) {
         Vector vector;
@@ -245,7 +243,7 @@ private:
             OPDSL_UNROLL
             for (int i = 0; i < words; ++i)
                 held.word(i) = low_halves(arriving.words[2 * i], arriving.words[2 * i + 1]);
-        } else {
+        } else if constexpr (sizeof(T) == 1) {
             held = Vector::of_bits([&](int i) { return arriving.bits(i); });
         }
     }
@@ -265,8 +263,10 @@ private:
         }
     }
 
-    OPDSL_DEVICE void join_pairs() {
-        if constexpr (sizeof(T) == 2) {
+    OPDSL_DEVICE void join_pieces() {
+        if constexpr (sizeof(T) != 2) {
+            pack_elements();
+        } else {
             const auto& from = arriving.words;
             held.word(0) = low_halves(from[0], lag ? from[1] : from[words]);
             OPDSL_UNROLL
@@ -277,7 +277,7 @@ private:
 
     InFlight<Vector> whole;
     Unpacked<T, count> arriving;
-    Access form;
+    Form form;
     u32 lag;  // The bytes by which an unaligned chunk starts after a word does.
 };
 

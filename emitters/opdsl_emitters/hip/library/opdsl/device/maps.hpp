@@ -29,8 +29,7 @@ OPDSL_DEVICE void walk_map(const typename K::Arguments& arguments, typename K::W
             places[k] = P::start(arguments, k == 0 || indices[k] < end);
         }
         locate(places, indices, arguments.outer, geometry.outer_rank);
-        OPDSL_UNROLL
-        for (P& place : places) place.template peel<S>(arguments), place.clip(geometry);
+        clip<S>(places, arguments);
 
         Inputs<typename S::Inputs, C> inputs[K::batch];
         Outputs<typename S::Outputs, C> outputs;

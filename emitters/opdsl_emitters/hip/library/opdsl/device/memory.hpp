@@ -130,6 +130,21 @@ OPDSL_DEVICE char* advanced(char* at, i64 step) {
 #endif
 }
 
+// NVIDIA has one instruction for this, but its compiler takes three for any other spelling.
+template <class Integer>
+OPDSL_DEVICE char* moved(char* at, Integer position, Integer stride) {
+#if OPDSL_PTX
+    if constexpr (sizeof(Integer) == 4) {
+        asm("{.reg .s32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.s32 low, %1, %2, low;"
+            " madc.hi.s32 high, %1, %2, high; mov.b64 %0, {low, high};}"
+            : "+l"(at) : "r"(position), "r"(stride));
+        __builtin_assume(__isGlobal(at));
+        return at;
+    }
+#endif
+    return at + i64(position) * stride;
+}
+
 // Has the cache fetch an address. CDNA has no instruction for that, but more registers to load into.
 #if defined(__AMDGCN__)
 constexpr bool can_prefetch = false;
@@ -146,6 +161,13 @@ OPDSL_DEVICE void prefetch([[maybe_unused]] const char* at) {
 // should be registers into scratch memory.
 OPDSL_DEVICE void keep_branch_apart() {
 #if defined(__AMDGCN__) && __clang_major__ < 22
+    asm volatile("");
+#endif
+}
+
+// Or the compiler would do the work of a branch that is seldom taken on both ways, and then choose.
+OPDSL_DEVICE void keep_branch() {
+#if OPDSL_PTX || defined(__AMDGCN__)
     asm volatile("");
 #endif
 }

@@ -91,19 +91,6 @@ struct Subscripted {
         for (int i = 0; i < Count; ++i) start = moved(start, Signed<Word>(positions[i]), strides[i]);
         return start;
     }
-
-private:
-    // After a test of its range, NVIDIA's compiler takes a position for unsigned, and multiplies three times.
-    OPDSL_DEVICE static char* moved(char* at, Signed<Word> position, Signed<Word> stride) {
-#if OPDSL_PTX
-        if constexpr (sizeof(Word) == 4) {
-            asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(at) : "r"(position), "r"(stride));
-            __builtin_assume(__isGlobal(at));
-            return at;
-        }
-#endif
-        return at + i64(position) * stride;
-    }
 };
 
 template <class O, class Subscripts = typename O::Subscripts> struct Addressing;
@@ -156,9 +143,9 @@ struct Addressing<O, List<Subscripts...>> {
     OPDSL_DEVICE static void for_each_element(const A& arguments, const Strip<C>& strip, F visit) {
         OPDSL_UNROLL
         for (int member = 0; member < O::members; ++member) {
-            char* at = address(arguments, strip, member);
+            char* const at = address(arguments, strip, member);
             OPDSL_UNROLL
-            for (int i = 0; i < Count; ++i, at = advanced(at, strip.distance(1))) visit(i, member, at);
+            for (int i = 0; i < Count; ++i) visit(i, member, strip.element(at, i));
         }
     }
 
@@ -191,6 +178,8 @@ private:
         const Word start = position.start + Word(bound[0].number), extent = Word(bound[1].number);
         if constexpr (C::is_aligned && O::motion != Motion::strided) {
             if (start >= extent) strip.mask.bits = 0;
+        } else if (position.step == 0) {
+            if (start >= extent) strip.mask.bits = 0;
         } else if (start >= extent || start + (C::width - 1) * position.step >= extent) {
             OPDSL_UNROLL
             for (int i = 0; i < C::width; ++i)
@@ -214,13 +203,20 @@ constexpr Way way = [] {
 template <class O, class C>
 constexpr bool may_be_apart = C::lie != Lie::whole || Addressing<O>::affine > 0;
 
-// How chunks of `Way::any` are moved.
+// How chunks of `Way::any` are moved. It is an `Access`, tested bit by bit, or compilers would jump through a table.
+struct Form {
+    u32 bits;
+
+    OPDSL_DEVICE bool is_run() const { return bits & 2; }
+    OPDSL_DEVICE bool is_aligned_run() const { return moves_unaligned_vectors() || bits & 1; }
+    OPDSL_DEVICE bool is_single() const { return bits & 1; }
+};
+
 template <class O, class C, class A>
-OPDSL_DEVICE Access access_of(const A& arguments, bool are_whole) {
-    const Access access = Access(arguments.geometry.access[O::view / 16] >> O::view % 16 * 2 & 3);
-    if (may_be_apart<O, C> && (!are_whole || (O::members > 1 && access == Access::single)))
-        return Access::each;
-    return moves_unaligned_vectors() && access == Access::unaligned ? Access::vector : access;
+OPDSL_DEVICE Form form_of(const A& arguments, bool are_whole) {
+    u32 bits = arguments.geometry.access[O::view / 16] >> O::view % 16 * 2;
+    if (may_be_apart<O, C> && (!are_whole || (O::members > 1 && !(bits & 2)))) bits = 0;
+    return {bits};
 }
 
 // Where an element of a chunk lies in its vector.

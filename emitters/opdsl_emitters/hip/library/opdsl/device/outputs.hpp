@@ -42,11 +42,10 @@ struct Output {
                    [&](char* first) { store_vector(start_of_vector<O, C>(first)); });
         } else if constexpr (way<O, C> == Way::any && !adds) {
             if (strip.mask.is_empty()) return;
-            const Access access = access_of<O, C>(arguments, strip.mask.is_whole());
-            const bool is_run = !may_be_apart<O, C> || access == Access::unaligned;
-            if (access == Access::vector || (is_run && moves_unaligned_vectors())) store_vector(at);
-            else if (is_run) store_unaligned(at);
-            else store_each(arguments, strip);
+            const Form form = form_of<O, C>(arguments, strip.mask.is_whole());
+            if (may_be_apart<O, C> && !form.is_run()) store_each(arguments, strip);
+            else if (form.is_aligned_run()) store_vector(at);
+            else store_unaligned(at);
         } else {
             store_each(arguments, strip);
         }

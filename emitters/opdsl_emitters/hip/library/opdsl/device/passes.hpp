@@ -35,18 +35,18 @@ public:
             if (!repeat_in_parts()) return false;
         } else if constexpr (T::repeats) {
             repeat();
-        } else if (walker.is_split() && Number < geometry.merged) {
+        } else if (Walker::splits && Number < geometry.merged) {
             OPDSL_UNROLL
             for (int r = 0; r < rows; ++r) {
                 if (walker.exists()) totals[r] = read_state<T>(walker.partial(Number, geometry.parts, r));
             }
         } else {
-            const bool merges = walker.is_split() && (Number != geometry.pass || geometry.is_merging);
+            const bool merges = Walker::splits && Number < geometry.swept;
             if (merges) add_parts();
             else if (!walker.take_turn(Number, totals, [&] { add_elements<0>(); })) return false;
             share<0>();
             if constexpr (T::template rounds<is_at_hand> > 1) add_elements<1>(), share<1>();
-            if (walker.is_split() && Number == geometry.pass)
+            if (Walker::splits && Number == geometry.pass)
                 return walker.leave(Number, merges ? geometry.parts : walker.part(), totals), false;
         }
         OPDSL_UNROLL
@@ -115,7 +115,7 @@ private:
         add_chunks<aside>(batch), share<aside>();
         typename T::template Terms<chunks * B::width> terms;
         Mask<Chunk<u32, chunks * B::width, Lie::any>> present = {0};
-        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
+        aim_gathers(batch);
         OPDSL_UNROLL
         for (int k = 0; k < chunks; ++k) {
             batch.load_late_weights(walker.arguments, k);
@@ -137,8 +137,14 @@ private:
         constexpr bool stores = S::stores_early && Number + 1 == Walker::last_pass && Round == 0;
         walker.sweep(Pass<Number + Round>{}, stores, [&](auto& batch) {
             if constexpr (takes_batch) add_columns<Round>(batch);
-            else add_chunks<Round>(batch);
-            if constexpr (stores && !K::stores_by_columns) walker.store(batch);
+            if constexpr (!stores || K::stores_by_columns) {
+                if constexpr (!takes_batch) add_chunks<Round>(batch);
+            } else if constexpr (takes_batch) {
+                walker.store(batch);
+            } else {
+                // Within one branch, the compiler sees what the terms and the stores have in common.
+                aim_gathers(batch), walker.store(batch, [&](int k) { add_chunk<Round>(batch, k); });
+            }
         });
         if constexpr (K::carries) {
             OPDSL_UNROLL
@@ -152,27 +158,35 @@ private:
         batch.find_terms(Pass<Number>{}, walker.row[element % rows], k, element, is_aiming, fill);
     }
 
+    template <class B>
+    OPDSL_DEVICE void aim_gathers(B& batch) {
+        typename T::template Terms<1> unused;
+        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, unused, 0); });
+    }
+
     template <int Round, class B>
     OPDSL_DEVICE void add_chunks(B& batch) {
+        aim_gathers(batch);
+        batch.template for_each_chunk<K::is_across_rows>(walker.arguments, [&](int k) { add_chunk<Round>(batch, k); });
+    }
+
+    template <int Round, class B>
+    OPDSL_DEVICE void add_chunk(B& batch, int k) {
         constexpr int along = B::width / rows;
         typename T::template Terms<along> terms;
-        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
-        batch.template for_each_chunk<K::is_across_rows>(walker.arguments, [&](int k) {
+        OPDSL_UNROLL
+        for (int r = 0; r < rows; ++r) {
             OPDSL_UNROLL
-            for (int r = 0; r < rows; ++r) {
-                OPDSL_UNROLL
-                for (int i = 0; i < along; ++i) evaluate(batch, k, r + i, false, terms, i);
-                if constexpr (B::Chunk::is_whole || along == 1)
-                    totals[r].template add<Round, is_at_hand>(terms, Whole{});
-                else totals[r].template add<Round, is_at_hand>(terms, batch.places[k].mask);
-            }
-        });
+            for (int i = 0; i < along; ++i) evaluate(batch, k, r + i, false, terms, i);
+            if constexpr (B::Chunk::is_whole || along == 1) totals[r].template add<Round, is_at_hand>(terms, Whole{});
+            else totals[r].template add<Round, is_at_hand>(terms, batch.places[k].mask);
+        }
     }
 
     template <int Round, class B>
     OPDSL_DEVICE void add_columns(B& batch) {
         typename T::template Terms<B::size> terms;
-        batch.aim_gathers([&](int k, int element, bool) { evaluate(batch, k, element, true, terms, 0); });
+        aim_gathers(batch);
         Mask<Chunk<u32, B::size, Lie::any>> present = {0};
         OPDSL_UNROLL
         for (int k = 0; k < B::size; ++k) present.bits |= u32(!batch.places[k].mask.is_empty()) << k;

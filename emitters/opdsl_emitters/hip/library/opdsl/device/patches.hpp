@@ -100,24 +100,9 @@ public:
         });
     }
 
-    // These two set all that does not exist to 0: the vectors that `load` leaves alone, and then the rest of those
-    // that it has filled.
-    OPDSL_DEVICE void clear_absent() const {
-        if (!patch.is_padded) return;
-        OPDSL_ROLLED
-        for (u32 flat = 16 * thread_index(); flat < patch.flat_end; flat += 16 * threads) {
-            const Flat at(patch, flat);
-            const u32 line = patch.start + offset % 16 + at.times(patch.pitches), shared = (line & ~15u) + at.within;
-            const int byte = int(shared - line);
-            const bool is_loaded = (box.length[0] > 0) & (u32(byte + 15 - box.low[0]) < u32(box.length[0] + 15)) &
-                                   (at.line - box.low[1] < u32(box.length[1])) &
-                                   (at.plane - box.low[2] < u32(box.length[2]));
-            if (!is_loaded && byte < patch.line_bytes) shared_piece<16>(shared) = {};
-        }
-    }
-
+    // Sets to 0 the cells that do not exist, in the vectors that `load` has filled.
     OPDSL_DEVICE void clear_margins() const {
-        if (!patch.is_padded) return;
+        if (!patch.padded_bytes) return;
         for_each_line([&](char*, u32 line) {
             const u32 first_cell = line - box.low[0];
             OPDSL_ROLLED

@@ -29,6 +29,7 @@ struct Chunk {
     static constexpr bool is_staged = L == Lie::staged || L == Lie::down;
     template <class S> static constexpr int views = S::view_count + is_staged * tile_views;
     static constexpr bool is_aligned = L == Lie::declared, is_whole = L < Lie::any || Width == 1;
+    static constexpr bool may_peel = L == Lie::any && Width > 1;
 };
 
 // Which elements of a chunk exist.
@@ -53,7 +54,11 @@ struct Strip {
     typename C::Word start, step;
     Mask<C> mask;
 
-    OPDSL_DEVICE i64 distance(int element) const { return i64(element) * Signed<typename C::Word>(step); }
+    // The address of an element, from that of the first.
+    OPDSL_DEVICE char* element(char* first, int number) const {
+        using Step = Signed<typename C::Word>;
+        return number == 0 ? first : number == 1 ? advanced(first, Step(step)) : moved(first, Step(step), Step(number));
+    }
 };
 
 // Takes the position along one digit off a flat index, which must leave the top bit of `Word` clear.
@@ -99,17 +104,16 @@ struct Place {
     }
 
     template <class S, class A>
-    OPDSL_DEVICE void peel([[maybe_unused]] const A& arguments) {
-        if constexpr (C::lie == Lie::any && C::width > 1) move(arguments.steps, -phase<S>(arguments.geometry));
-    }
+    OPDSL_DEVICE void peel(const A& arguments) { move(arguments.steps, -phase<S>(arguments.geometry)); }
 
-    // Finds the elements that exist, once it has arrived at a chunk.
+    // These two drop the elements that lie outside the loop, once it has arrived at a chunk.
+    OPDSL_DEVICE void clip_start() { mask.bits &= ~0u << max(-int(at[Views - 1]), 0); }
+
     template <class G>
-    OPDSL_DEVICE void clip([[maybe_unused]] const G& geometry) {
+    OPDSL_DEVICE void clip_end([[maybe_unused]] const G& geometry) {
         if constexpr (!C::is_whole) {
-            const int position = int(at[Views - 1]), first = C::lie == Lie::any ? max(-position, 0) : 0;
-            const int end = min(max(int(geometry.limit) - position, geometry.fewest), geometry.most);
-            mask.bits &= ~(~0u << end) & ~0u << first;
+            const int excess = int(at[Views - 1] - geometry.last_whole);
+            mask.bits &= mask.all >> min(max(excess, geometry.fewest), geometry.most);
         }
     }
 
@@ -120,6 +124,21 @@ struct Place {
         else return {at[view], arguments.steps[view], mask};
     }
 };
+
+// Finds the elements that exist in chunks that have been located. With `ArePeeled`, their row has been.
+template <class S, bool ArePeeled = false, class C, int Views, int Count, class A>
+OPDSL_DEVICE void clip(Place<C, Views> (&places)[Count], const A& arguments) {
+    if (C::may_peel && arguments.geometry.peel_mask) {
+        OPDSL_UNROLL
+        for (auto& place : places) {
+            if constexpr (C::may_peel && !ArePeeled) place.template peel<S>(arguments);
+            place.clip_start();
+        }
+        keep_branch();
+    }
+    OPDSL_UNROLL
+    for (auto& place : places) place.clip_end(arguments.geometry);
+}
 
 // Moves each place on by a flat index over some digits. The outermost needs no division.
 template <class P, class Word, int Count, int Views, int Rank>

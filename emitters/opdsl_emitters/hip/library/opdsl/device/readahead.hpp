@@ -16,7 +16,7 @@ OPDSL_DEVICE void prefetch_range([[maybe_unused]] const char* first, [[maybe_unu
 }
 
 OPDSL_DEVICE void read_ahead(const Readahead& readahead, u32 block) {
-    if (thread_index() > 0) return;
+    if (thread_index() > 0 || block >= max(readahead.early, readahead.scouts)) return;
     OPDSL_ROLLED
     for (int number = 0; number < readahead.count; ++number) {
         const auto fetch_slice = [&input = readahead.inputs[number]](u64 of) {

@@ -41,6 +41,9 @@ template <class T> struct ChoosingMagnitude : Choosing<T, true> {
     OPDSL_DEVICE static T combine(T a, T b) { return max_of_magnitudes(a, b); }
 };
 
+// What orders the values of a selection.
+template <class T> using Key = Choose<sizeof(T) == 8, u64, u32>;
+
 template <class A, class B> struct Both { A first; B second; };
 
 template <class Term> constexpr bool has_position = false;

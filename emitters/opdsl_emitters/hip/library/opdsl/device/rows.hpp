@@ -37,10 +37,10 @@ public:
         for (; first < end; first += geometry.teams) {
             if constexpr (K::repeats || K::selects) walker.team.hide_numbers();
             const Word unit = walker.unit = first + walker.team.row;
-            Spot& origin = walker.origin;
-            origin = located(Spot::start(afresh(arguments), unit < end), unit, afresh(arguments.outer),
-                             geometry.outer_rank);
-            if constexpr (K::is_across_rows) origin.template peel<S>(arguments), origin.clip(geometry);
+            Spot found[] = {
+                located(Spot::start(afresh(arguments), unit < end), unit, afresh(arguments.outer), geometry.outer_rank)};
+            if constexpr (K::is_across_rows) clip<S>(found, arguments);
+            const Spot& origin = walker.origin = found[0];
             if constexpr (K::is_resident && !K::has_sums) walker.aim(origin);
             await_earlier_kernels();
             if constexpr (K::has_sums) {

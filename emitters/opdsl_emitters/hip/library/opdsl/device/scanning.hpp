@@ -40,19 +40,26 @@ public:
     // Without `stores`, it only leaves the total of this part of the row.
     OPDSL_DEVICE void run(bool stores) {
         if (stores && walker.is_split()) take_earlier_parts(walker, carry);
-        // Alone on its columns, a work-item needs no totals before it stores.
-        const bool is_alone = K::is_across_rows && walker.team.size == 1 && stores;
+        // Alone on its rows, a work-item needs no totals before it stores.
+        const bool is_alone = walker.team.size == 1 && stores;
         walker.sweep(Pass<pass>{}, stores, [&](auto& chunks) {
             find_terms();
             Runs states;
-            if constexpr (K::is_across_rows) states = is_alone ? carry : start_of_runs();
-            else states = start_of_runs();
+            if (!is_alone) states = start_of_runs();
             if (!stores) return;
-            walker.store(chunks, [&](int k, int element) {
-                const Running before = run_of(states, k, element);
-                return Both<Running, Running>{before, append(states, k, element)};
-            });
             // A conditional expression would choose between addresses, and so put all state into memory.
+            if constexpr (K::is_across_rows) {
+                if (is_alone) states = carry;
+            }
+            const bool is_one_run = !K::is_across_rows && is_alone;
+            const auto enter = [&](int k) {
+                if (is_one_run) run_of(states, k, 0) = carry.of[0];
+            };
+            walker.store(chunks, enter, [&](int k, int element) {
+                const Running before = run_of(states, k, element), after = append(states, k, element);
+                if (is_one_run && element == Walker::in_order(width - 1, width)) carry.of[0] = after;
+                return Both<Running, Running>{before, after};
+            });
             if constexpr (K::is_across_rows) {
                 if (is_alone) carry = states;
             }

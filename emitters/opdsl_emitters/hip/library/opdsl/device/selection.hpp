@@ -5,7 +5,6 @@
 
 namespace opdsl {
 
-template <class T> using Key = Choose<sizeof(T) == 8, u64, u32>;
 template <class T> constexpr Key<T> top_bit = Key<T>(1) << (8 * sizeof(Key<T>) - 1);
 
 // Keys order as their values do. The two zeros are one key, and NaN is above all numbers.

@@ -164,6 +164,7 @@ struct Shape {
         // A map that tallies has few workgroups, and each needs more loads under way.
         if (!has_rows && has_tallies<S> && is_aligned && loaded <= 4 && width <= 8) return 4;
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
+        if (has_sums && is_aligned && loaded <= 4 && S::Sums::size == 1) return 4;
         if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
         // Past 12 elements, comparing all pairs takes longer than drawing in rounds.
         if (V == Variant::lone) return clamped(32 / loaded, 1, 3);
@@ -171,6 +172,7 @@ struct Shape {
             return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
         // Draws take long enough to hide the loads of two chunks.
         if (is_aligned && sweeps == 1 && !has_columns && has_draws(typename S::Inputs{})) return 2;
+        if (V == Variant::flexible && scans && sweeps == 1 && loaded <= 8) return 4;
         // Each chunk has code for every way to move it, in every sweep.
         if (pools || (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))))
             return loaded <= 18 ? 2 : 1;

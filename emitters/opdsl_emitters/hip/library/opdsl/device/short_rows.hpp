@@ -90,10 +90,7 @@ private:
     OPDSL_DEVICE void scan() {
         Running states[rows];
         sweep(Pass<last_pass>{}, true, [&](auto& batch) {
-            this->store(batch, [&](int, int r) {
-                const Running before = states[r];
-                return Both<Running, Running>{before, this->append(states[r], batch, r)};
-            });
+            this->store_scanned(batch, [&](int r) -> Running& { return states[r]; });
         });
     }
 

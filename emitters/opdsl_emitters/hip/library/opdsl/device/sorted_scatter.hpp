@@ -20,8 +20,8 @@ struct Updated {
 
     OPDSL_DEVICE void load(const Strip<C>& strip, char* at) {
         OPDSL_UNROLL
-        for (int i = 0; i < count; ++i, at = advanced(at, strip.distance(1))) {
-            if (count == 1 || strip.mask.has(i)) before[i].load(at);
+        for (int i = 0; i < count; ++i) {
+            if (count == 1 || strip.mask.has(i)) before[i].load(strip.element(at, i));
         }
     }
 
@@ -29,9 +29,9 @@ struct Updated {
     template <class F>
     OPDSL_DEVICE void store(const Strip<C>& strip, char* at, F value) const {
         OPDSL_UNROLL
-        for (int i = 0; i < count; ++i, at = advanced(at, strip.distance(1))) {
+        for (int i = 0; i < count; ++i) {
             const auto after = Pack<T, length>::of([&](int j) { return value(i + j, before[i].value(j)); });
-            if (count == 1 || strip.mask.has(i)) after.store(at);
+            if (count == 1 || strip.mask.has(i)) after.store(strip.element(at, i));
         }
     }
 };
@@ -123,7 +123,7 @@ private:
     OPDSL_DEVICE void find_columns() {
         const Word existing = min(unit, Word(step.units - 1));
         origin = located(Spot::start(arguments, true), existing, arguments.outer, arguments.geometry.outer_rank);
-        origin.clip(arguments.geometry);
+        origin.clip_end(arguments.geometry);
         origin.mask.bits |= origin.mask.all >> 1;  // As the host has shown. It saves a test for each element.
         strip = Where::template strip<typename K::C>(arguments, origin);
         target = Where::address(arguments, strip);

@@ -26,7 +26,7 @@ public:
         Word end =
             may_split ? start + min(Word(geometry.length - start), geometry.part_length) : geometry.length;
         if constexpr (is_ragged) end = min(end, whole_chunks()), from.move(arguments.steps, head());
-        else if constexpr (!K::is_across_rows && peels_once) from.template peel<S>(arguments);
+        else if constexpr (!K::is_across_rows && peels_once && C::may_peel) from.template peel<S>(arguments);
 
         const int apart = !K::scans ? team.size : K::is_across_rows ? 1 : team.per_wave();
         const int lane = K::scans ? (team.lane & -apart) * K::batch + (team.lane & (apart - 1)) : team.lane;
@@ -39,13 +39,7 @@ public:
             indices[k] = !S::is_reversed ? index : index < end ? geometry.length - 1 - index : 0;
         }
         locate(batch.places, indices, arguments.inner, is_ragged ? 1 : geometry.inner_rank);
-        if constexpr (!K::is_across_rows) {
-            OPDSL_UNROLL
-            for (Spot& place : batch.places) {
-                if constexpr (!peels_once) place.template peel<S>(arguments);
-                place.clip(geometry);
-            }
-        }
+        if constexpr (!K::is_across_rows) clip<S, peels_once>(batch.places, arguments);
     }
 
     // Gives `visit` each batch of this work-item's chunks. `Earlier` sweeps have gone over them.
@@ -101,12 +95,13 @@ private:
     static constexpr bool stashes = K::repeats || (K::sweeps > 1 && !K::selects && !K::scans);
 
     // A ragged row has a few elements before its whole chunks, and a few after them.
+    OPDSL_DEVICE Word elements() const { return geometry.last_whole + K::width; }
     OPDSL_DEVICE Word head() const { return -origin.template phase<S>(geometry) & geometry.peel_mask; }
-    OPDSL_DEVICE Word whole_chunks() const { return (geometry.limit - head()) / K::width; }
+    OPDSL_DEVICE Word whole_chunks() const { return (elements() - head()) / K::width; }
 
     template <class F>
     OPDSL_DEVICE void sweep_ends(F visit) {
-        const Word between = whole_chunks() * K::width, count = part() == 0 ? geometry.limit - between : 0;
+        const Word between = whole_chunks() * K::width, count = part() == 0 ? elements() - between : 0;
         OPDSL_ROLLED
         for (Word number = team.lane; number < count && exists(); number += team.size) {
             Batch<S, Chunk<Word, 1>, 1> single;

@@ -72,8 +72,9 @@ public:
                 const auto subscripts = Where::template subscripts<C>(arguments);
                 OPDSL_UNROLL
                 for (int s = 0; s < Where::computed; ++s) {
-                    is_inside &= u64(values[i].positions[s]) < u32(subscripts.extents[s]);
-                    offset += u32(values[i].positions[s]) * (u32(subscripts.strides[s]) * copies);
+                    const i64 position = values[i].positions[s];
+                    is_inside &= (position == i32(position)) & (u32(position) < u32(subscripts.extents[s]));
+                    offset += u32(position) * (u32(subscripts.strides[s]) * copies);
                 }
                 value = values[i].value;
             } else {

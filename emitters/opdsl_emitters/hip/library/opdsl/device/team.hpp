@@ -105,14 +105,17 @@ public:
     // Gives the total of the earlier members within this wave, and leaves in `total` that of them all.
     template <class State>
     OPDSL_DEVICE State scan_wave(State& total) const {
-        State before;
+        const int bits = abreast * (per_wave() - 1), own = thread_index() & bits;
+        if (bits == 0) return {};
+        const auto from_before = [&](int distance) { return exchange(total, (own ^ (own - distance)) & bits); };
         OPDSL_ROLLED
-        for (int mask = abreast; mask < abreast * per_wave(); mask *= 2) {
-            const State other = exchange(total, mask);
-            const bool is_later = thread_index() & mask;
-            if (is_later) before = other.then(before);
-            total = is_later ? other.then(total) : total.then(other);
+        for (int distance = abreast; distance <= bits; distance *= 2) {
+            const State earlier = from_before(distance);
+            if (own >= distance) total = earlier.then(total);
         }
+        State before = from_before(abreast);
+        if (own == 0) before = {};
+        total = exchange(total, own ^ bits);
         return before;
     }
 

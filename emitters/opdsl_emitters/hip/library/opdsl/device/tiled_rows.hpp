@@ -83,7 +83,10 @@ public:
             if (!takes_columns_last() && !course.resumes(Earlier)) post(), barrier();
         }
         is_dirty |= stores;
-        walk<K::is_light || (only_reduces && K::stores_last)>(visit);
+        Spot first = own;
+        first.move(origin.at, 1);
+        constexpr bool is_light = K::is_light || (only_reduces && K::stores_last);
+        if (exists()) tile.template walk<is_light>(origin, first, team.lane, team.size, visit);
         if constexpr (has_columns_too) {
             if (!takes_columns_last()) column_sums().add(tile);
         }
@@ -170,13 +173,6 @@ private:
         inputs.pass(0, [&](auto... in) { S::begin(this->row[0], in...); });
     }
 
-    template <bool IsLight = K::is_light, class F>
-    OPDSL_DEVICE void walk(F visit) const {
-        Spot first = own;
-        first.move(origin.at, 1);
-        if (exists()) tile.template walk<IsLight>(origin, first, team.lane, team.size, visit);
-    }
-
     // False if a sweep pauses, or if this launch ends before the row is summarised.
     template <int Number, class T, class... Later>
     OPDSL_DEVICE bool reduce(List<T, Later...>) {
@@ -207,7 +203,7 @@ private:
             Abreast<Running, 1> state = carry;
             if (!is_alone) {
                 Abreast<Running, 1> total;
-                walk([&](auto& batch) {
+                sweep(Pass<last_pass>{}, false, [&](auto& batch) {
                     OPDSL_UNROLL
                     for (int i = 0; i < batch.width; ++i)
                         this->append(total.of[0], batch, Base::in_order(i, batch.width));
@@ -216,13 +212,8 @@ private:
                 state = team.scan_waves(total, carry).then(before);
             }
             if (!stores) return;
-            is_dirty = true;
-            walk([&](auto& batch) {
-                this->store(batch, [&](int, int element) {
-                    const Running before = state.of[0];
-                    return Both<Running, Running>{before, this->append(state.of[0], batch, element)};
-                });
-            });
+            const auto of_row = [&](int) -> Running& { return state.of[0]; };
+            sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store_scanned(batch, of_row); });
             if (is_alone) carry = state;
         });
         if (has_ended && !stores) this->leave(last_pass, part(), carry.of);

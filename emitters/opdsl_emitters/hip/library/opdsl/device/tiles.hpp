@@ -52,10 +52,8 @@ public:
     // These two take its patches from one kind on. Nothing may be using them, and the whole workgroup must call.
     OPDSL_DEVICE void load(PatchKind first) const {
         const bool pads = has_windows && (is_inner ? tiling.pads_inner : tiling.pads_outer);
-        for_each_patch(first, element_stores, [&](const PlacedPatch& patch) {
-            patch.load();
-            if (pads) patch.clear_absent();
-        });
+        if (pads) clear(first), barrier();
+        for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.load(); });
         await_copies(), barrier();
         if (!pads) return;
         for_each_patch(first, element_stores, [](const PlacedPatch& patch) { patch.clear_margins(); });
@@ -106,6 +104,16 @@ private:
         return (false || ... || (Addressing<Operands>::affine > 0));
     }
     static constexpr bool has_windows = has_affine(typename S::Inputs{}) || has_affine(typename S::RowInputs{});
+
+    OPDSL_DEVICE void clear(PatchKind first) const {
+        OPDSL_ROLLED
+        for (int number = tiling.starts[first]; number < tiling.starts[element_stores]; ++number) {
+            const Patch& patch = tiling.patches[number];
+            OPDSL_ROLLED
+            for (u32 at = 16 * thread_index(); at < patch.padded_bytes; at += 16 * arguments.geometry.threads)
+                shared_piece<16>((patch.start & ~15u) + at) = {};
+        }
+    }
 
     template <class Of, class F>
     OPDSL_DEVICE void walk_chunks(Spot& spot, int& left, F visit) const {

@@ -49,10 +49,11 @@ private:
         geometry.first_block = u32(schedule.first_block), geometry.blocks = u32(schedule.blocks);
         geometry.threads = schedule.threads, geometry.teams = schedule.teams();
         geometry.units = Word(schedule.units), geometry.units_per_block = Word(schedule.units_per_block);
-        geometry.limit = Word(extent), geometry.most = schedule.kernel->width;
+        const int width = schedule.kernel->width;
+        geometry.last_whole = Word(extent - width), geometry.most = width;
         if (schedule.cut == Cut::spread && !staging) {
-            geometry.fewest = int(extent / schedule.chunks), geometry.most = geometry.fewest + 1;
-            geometry.limit = Word(extent % schedule.chunks + geometry.fewest);
+            geometry.most = width - int(extent / schedule.chunks), geometry.fewest = std::max(0, geometry.most - 1);
+            geometry.last_whole = Word(extent % schedule.chunks - geometry.most);
         }
         std::memcpy(geometry.access, schedule.access, sizeof geometry.access);
         geometry.first_part = step.first_part, geometry.merged = step.merged;
@@ -61,7 +62,9 @@ private:
         geometry.team_shift = bits_for(schedule.team), geometry.rows_shift = bits_for(schedule.abreast);
         geometry.length = Word(schedule.length), geometry.part_length = Word(schedule.part_length),
         geometry.turns = Word(schedule.turns());
-        geometry.parts = schedule.parts, geometry.pass = step.pass, geometry.stashed = schedule.stashed;
+        geometry.parts = schedule.parts, geometry.stashed = schedule.stashed;
+        geometry.pass = schedule.parts > 1 ? step.pass : stage.pass_count;
+        geometry.swept = schedule.parts > 1 ? step.pass + step.is_merging : 0;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
         geometry.round = step.round, geometry.rounds = pooled_rounds(loops, schedule);
         geometry.short_row = schedule.short_row;

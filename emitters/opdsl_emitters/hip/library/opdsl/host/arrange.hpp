@@ -17,7 +17,7 @@ public:
     void cut() {
         const i64 extent = loops.extent(schedule.along);
         schedule.chunks = divide_up(extent + (schedule.cut == Cut::peeled ? kernel.width - 1 : 0), kernel.width);
-        schedule.chunks = divide_up(schedule.chunks, schedule.lead) * schedule.lead;
+        schedule.chunks = round_up(schedule.chunks, schedule.lead);
         if (schedule.variant == Variant::ragged) schedule.chunks = extent / kernel.width;
         schedule.units = kernel.is_across_rows ? loops.rows() / extent * schedule.chunks : loops.rows();
         schedule.length = loops.count(Level::inner);
@@ -58,12 +58,12 @@ public:
 
     // For a launch that only merges the parts of each row: a lane takes one.
     static Schedule for_merging(const Loops& loops, Schedule schedule) {
-        const int wave_size = loops.binding->device.wave_size, team = power_of_two_above(schedule.parts, 256);
+        const int wave_size = loops.binding->device.wave_size, team = merging_team(*schedule.kernel, schedule.parts);
         schedule.team = team > 32 ? std::max(team, wave_size) : team, schedule.abreast = 1;
         schedule.threads = team > 32 ? schedule.team : usual_threads;
         if (loops.stage->across) schedule.units = loops.rows();
         schedule.part_length = schedule.stashed = schedule.tally_room = 0;
-        schedule.board_bytes = 8 * schedule.kernel->board_bytes,
+        schedule.board_bytes = schedule.threads / 32 * schedule.kernel->board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes;
         const i64 blocks = divide_up(schedule.units, schedule.teams());
         schedule.units_per_block = schedule.teams() * divide_up(blocks, loops.binding->device.max_blocks);
@@ -138,7 +138,7 @@ private:
         schedule.parts = 1;
         if (schedule.is_resident()) return parts == 1 && schedule.length <= turn;
         if (parts <= 1 || schedule.length == 0) return true;
-        schedule.part_length = divide_up(divide_up(schedule.length, parts), turn) * turn;
+        schedule.part_length = round_up(divide_up(schedule.length, parts), turn);
         parts = divide_up(schedule.length, schedule.part_length);
         schedule.parts = int(parts);
         return parts < INT32_MAX && (!fixed_threads || schedule.is_staged());

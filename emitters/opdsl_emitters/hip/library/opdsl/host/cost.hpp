@@ -177,8 +177,8 @@ private:
         const double reads = states_read / schedule.team;
         other_launches = (stage.pass_count + (schedule.candidates > 0) + merges) * rates.launch +
                          left * states() * blocks * schedule.teams() * rates.left_state / device.compute_units;
-        other_launches += (merges + !visits_again) * double(divide_up(schedule.parts, 256)) * states() * weight() *
-                          rates.merge_latency;
+        other_launches += (merges + !visits_again) * states() * weight() * rates.merge_latency *
+                          double(divide_up(schedule.parts, merging_team(kernel, schedule.parts)));
         work.cache += left * 32 * (rates.stored_sector / schedule.team + reads * rates.cached_sector);
         if (!visits_again) return;
         work.instructions += rates.start + rates.row;

@@ -43,5 +43,6 @@ inline i64 product(i64 a, i64 b) {
 }
 
 inline i64 divide_up(i64 a, i64 b) { return a / b + (a % b != 0); }
+inline i64 round_up(i64 number, i64 unit) { return divide_up(number, unit) * unit; }
 
 }  // namespace opdsl

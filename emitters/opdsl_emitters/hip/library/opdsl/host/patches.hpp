@@ -47,7 +47,7 @@ public:
     }
 
     // With room to start anywhere within a vector.
-    int shared_bytes() const { return int(divide_up(reach(rank) + 30, 16) * 16); }
+    int shared_bytes() const { return int(round_up(reach(rank) + 30, 16)); }
     int cells(int d) const { return dimensions[d].count * dimensions[d].unit - (d == 0) * gap; }
     // In the GPU's memory, from its first byte to its last.
     i64 span() const {

@@ -103,10 +103,10 @@ struct Schedule : Decision {
         return least | (cut == Cut::adjacent && ways > 1);
     }
     int segment_takers() const { return tile_rows ? team : threads; }  // Those that share out the segments.
-    int tile_start() const { return int(divide_up(2 * board_bytes, 16) * 16); }
+    int tile_start() const { return int(round_up(2 * board_bytes, 16)); }
     int rows_start() const { return tile_start() + tile_bytes; }
-    int sums_start(const Stage& stage) const { return rows_start() + int(divide_up(sums.rows * stage.row_bytes, 16) * 16); }
-    int sum_cells() const { return int(divide_up(sums.ways * sums.columns, 4) * 4); }
+    int sums_start(const Stage& stage) const { return rows_start() + int(round_up(sums.rows * stage.row_bytes, 16)); }
+    int sum_cells() const { return int(round_up(sums.ways * sums.columns, 4)); }
 
     // Whether an operand is held in chunks, and not one element to a row.
     bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }

@@ -64,7 +64,7 @@ private:
     }
 
     i64 key_rows() const { return binding.count(loops.operand(keys).axes & ~stage.inner); }
-    i64 pitch() const { return divide_up(count, 8) * 8; }
+    i64 pitch() const { return round_up(count, 8); }
     i64 units_of(const Schedule& schedule) const {
         return loops.rows() / loops.extent(schedule.along) * schedule.chunks;
     }

@@ -140,7 +140,7 @@ private:
         found.before = reinterpret_cast<char*>((Integer(first_byte(w, origins)) - 16).value);
         found.view = operand.view, found.start = start(w, origins);
         found.gap = short(layout.gap), found.is_common = tile.is_common(w);
-        found.is_padded = window.is_padded;
+        found.padded_bytes = window.is_padded ? layout.shared_bytes() : 0;
         count_flat(w, found);
         int *const low = found.of_inner_tile.low, *const length = found.of_inner_tile.length;
         for (int d = 0; d < 3; ++d) {

@@ -72,7 +72,7 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
 
     if (may_resize && !stage.inner && !schedule.is_staged())
         schedule.threads = std::min(512, schedule.kernel->max_threads);
-    schedule.tally_start = int(divide_up(schedule.shared_bytes, 16) * 16);
+    schedule.tally_start = int(round_up(schedule.shared_bytes, 16));
     const int wanted_room = schedule.threads * bytes_per_thread + spare_tally_slots * 8;
     const int room = std::min(wanted_room, device.shared_bytes / 2 - schedule.tally_start);
     schedule.tally_room = std::max(0, room) / count / 16 * 16;
@@ -87,7 +87,7 @@ inline void plan_tallies(const Loops& loops, Schedule& schedule, bool may_resize
             blocks = std::min(blocks, std::ceil(most / std::max(least_additions, 2 * tally.slots)));
         const i64 at_once = stage.inner || schedule.is_staged() ? schedule.units_at_once(stage) : schedule.threads;
         const i64 wanted = divide_up(schedule.units, i64(blocks));
-        schedule.units_per_block = std::max(schedule.units_per_block, divide_up(wanted, at_once) * at_once);
+        schedule.units_per_block = std::max(schedule.units_per_block, round_up(wanted, at_once));
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
     }
     schedule.shared_bytes = schedule.tally_start + count * schedule.tally_room;

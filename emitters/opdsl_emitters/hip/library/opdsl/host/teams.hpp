@@ -22,7 +22,13 @@ inline bool spans_block(int team, int abreast) { return team > 1 && team * abrea
 inline int tightest_team(i64 batches, int most, const Device& device) {
     const i64 wanted = divide_up(batches, std::max<i64>(1, divide_up(batches, most)));
     if (wanted <= 32) return power_of_two_above(wanted, 32);
-    return int(divide_up(wanted, device.wave_size) * device.wave_size);
+    return int(round_up(wanted, device.wave_size));
+}
+
+// The team that merges the parts of a row in a launch of its own. A lane waits for each part that it takes.
+inline int merging_team(const Kernel& kernel, int parts) {
+    const int most = 1 << (bits_for(kernel.max_threads + 1) - 1);
+    return power_of_two_above(parts, parts > 512 ? most : std::min(most, 256));
 }
 
 // NVIDIA, which has the narrow waves, keeps some shared memory for itself beside that of each workgroup.

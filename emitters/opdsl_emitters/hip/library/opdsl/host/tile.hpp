@@ -41,14 +41,14 @@ public:
     // The loops along which it has several elements, within a row or outside.
     int rank(bool is_inner) const {
         int found = 0;
-        for (int l = 0; l < loops.rank; ++l) found += is_within_row(l) == is_inner && extents[l] > 1;
+        for (int l = 0; l < loops.rank; ++l) found += runs_along(l, is_inner);
         return found;
     }
 
     // The first of those, or -1.
     int loop_of(bool is_inner) const {
         for (int l = 0; l < loops.rank; ++l) {
-            if (is_within_row(l) == is_inner && extents[l] > 1) return l;
+            if (runs_along(l, is_inner)) return l;
         }
         return -1;
     }
@@ -107,6 +107,8 @@ public:
     int patch_of_view[max_views];
 
 private:
+    bool runs_along(int loop, bool is_inner) const { return is_within_row(loop) == is_inner && extents[loop] > 1; }
+
     // A kernel finds a vector by an offset of 32 bits, and divides its flat position by multiplying.
     bool has_narrow_offsets(int w) const {
         return patches[w].span() < INT32_MAX && 16 * i64(vectors_per_line(w)) * patches[w].lines() <= 1 << 18;

@@ -53,7 +53,7 @@ private:
         std::copy_n(extents, max_tiled_loops, even);
         for (int l = 0; l < loops.rank; ++l) {
             const i64 least = divide_up(loops.extent(l), divide_up(loops.extent(l), extents[l]));
-            even[l] = u16(std::min<i64>(extents[l], divide_up(least, 16) * 16));
+            even[l] = u16(std::min<i64>(extents[l], round_up(least, 16)));
         }
     }
 
