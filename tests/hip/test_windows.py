@@ -1,10 +1,10 @@
-"""Windows along the vector, which an aligned kernel loads once for all their taps."""
+"""Windows along the vector, which aligned and staged kernels load once for all their taps."""
 
 import pytest
 
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
-from tests.hip.machines import case_of
+from tests.hip.machines import case_of, simulated
 from tests.support.random_ops import model_of
 
 OPS = model_of("""
@@ -25,6 +25,12 @@ op seven_taps(x: bf16[c, t], w: bf16[c, k: 7]) -> (out: bf16[c, t]) {
 }
 op five_by_five(x: f16[h, w], k: f16[i: 5, j: 5]) -> (out: f16[h, w]) {
     out = sum(x[h = index(h) + index(i) - 2, w = index(w) + index(j) - 2] * k, (i, j))
+}
+op three_by_three(x: f16[h, w], k: f16[i: 3, j: 3]) -> (out: f16[h, w]) {
+    out = sum(x[h = index(h) + index(i) - 1, w = index(w) + index(j) - 1] * k, (i, j))
+}
+op ahead(x: u8[m, n]?, y: f64[m, k]) -> (out: f64[m, k]) {
+    out = y[k = index(k) - 1] * 3 + y + (x ?? 2)[n = index(k) + 2] * 5 - (x ?? 2)[n = index(k) + 7]
 }
 op rises(x: f32[m, n], y: f32[m, k]) -> (out: f32[m]) {
     out = sum((x[n = 2 * index(k) + 1] - x[n = 2 * index(k) - 1]) * y, k)
@@ -56,3 +62,25 @@ def test_a_window_is_loaded_once_where_its_vectors_are_whole(machine, name, tens
     plan = machine.check(case_of(OPS.op(name), "", Data.WHOLE, **tensors))
     assert ("kernel: aligned" in plan) == is_aligned, plan
     assert not is_aligned or "one element at a time" not in plan, plan
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+@pytest.mark.parametrize(
+    ("name", "tensors"),
+    [
+        ("seven_taps", {"x": (9, 141), "w": (9, 7)}),
+        ("seven_taps", {"x": lay_out((40, 35), order=(1, 0)), "w": (40, 7)}),
+        ("three_by_three", {"x": lay_out((21, 75), shift=3), "k": (3, 3)}),
+        ("ahead", {"x": (7, 99), "y": (7, 101)}),
+        ("ahead", {"y": (7, 101)}),
+    ],
+)
+def test_the_taps_of_a_window_share_their_loads_from_a_tile(name, tensors, wave_size):
+    machine, case = simulated(wave_size), case_of(OPS.op(name), "", Data.WHOLE, **tensors)
+    sliding = 0
+    for seed in range(1, 100):
+        with machine.drawing_schedules(seed):
+            if "another tap, through shared memory" in machine.target.explain(machine.bind(case)):
+                machine.check(case)
+                sliding += 1
+    assert sliding > 0

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.operands import StageOperands
 from opdsl_emitters.hip.vectors import Memory
 
@@ -28,9 +29,9 @@ def argument_bytes(operands: StageOperands, word: int) -> int:
 def fits_tiles(operands: StageOperands) -> bool:
     """Whether the arguments of the staged kernel have room."""
     views = operands.view_count + TILE_VIEWS
-    tensors = sum(isinstance(each.origin, Memory) for each in operands.inputs + operands.outputs)
+    patches = sum(map(_needs_patch, operands.inputs + operands.outputs))
     words = 11 * views + _digit_words(operands, views) + TILE_DIGITS * (3 + views)
-    fixed = GEOMETRY_BYTES[4] + TILE_GEOMETRY_BYTES + PATCH_BYTES * min(MAX_PATCHES, tensors)
+    fixed = GEOMETRY_BYTES[4] + TILE_GEOMETRY_BYTES + PATCH_BYTES * min(MAX_PATCHES, patches)
     return views < MAX_VIEWS and fixed + 8 * operands.argument_count + 4 * words <= MAX_ARGUMENT_BYTES
 
 
@@ -51,6 +52,11 @@ def check_limits(operands: StageOperands) -> None:
     cause = f"one kernel has {len(names)} operands, with {operands.view_count} sets of strides"
     _require(needed, MAX_ARGUMENT_BYTES, "bytes of kernel arguments", cause)
     _require(operands.view_count, MAX_VIEWS, "sets of strides in one kernel")
+
+
+def _needs_patch(operand: Operand) -> bool:
+    """The taps of a window share that of their leader."""
+    return isinstance(operand.origin, Memory) and not operand.follows and "weighs_taps" not in operand.flags
 
 
 def _digit_words(operands: StageOperands, views: int) -> int:

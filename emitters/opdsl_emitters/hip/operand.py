@@ -36,6 +36,11 @@ class Operand:
     def origin(self) -> k.Step | k.Store:
         return next(iter(self.origins.values()))
 
+    @property
+    def follows(self) -> bool:
+        """Whether it is a tap that another loads for."""
+        return "leader" in self.numbers and self.numbers["leader"] != self.numbers["argument"]
+
     def fields(self) -> list[str]:
         """The members of its struct."""
         groups = {

@@ -51,6 +51,7 @@ class StageOperands:
         self.outputs = self.memories(stage.stores)
         for taps in windows([each for each in loads if each not in self.ranked], self.vectors):
             self.join_taps(taps)
+        self.mark_weights_of_taps()
         names = Namer()
         for each in self.inputs + self.outputs:
             role = each.base.removeprefix("opdsl::").partition("<")[0].lower()
@@ -222,6 +223,13 @@ class StageOperands:
         leader |= {"before": -min(shifts), "after": max(0, max(shifts) + 1 - first.step)}
         leader["tap_view"] = self.view("position", first.subscript.factors)
         leader["tap_bound"] = leader["argument"] + 1 + 2 * place
+
+    def mark_weights_of_taps(self) -> None:
+        """A sliding chunk loads each once, which takes less than a patch of a tile for every slice would."""
+        if self.vectors.axis in self.stage.outer and any(each.follows for each in self.inputs):
+            for each in self.inputs:
+                is_load = isinstance(each.origin, k.Load | k.Gather) and each.value_type is not None
+                each.flags += ["weighs_taps"] * (is_load and each.motion is Motion.NONE)
 
     def affine_subscript(self, axis: str, affine: k.Affine) -> str:
         along, view = self.axes.set(dict(affine.factors)), self.view("position", affine.factors)

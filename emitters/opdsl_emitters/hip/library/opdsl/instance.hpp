@@ -55,7 +55,7 @@ struct Operand {
     // An aligned kernel loads a window along this axis as one: this is so far from its middle, and may follow
     // another operand that loads for it. It moves by a step for each element. Otherwise the axis is -1.
     int tap_axis, shift, tap_step;
-    bool follows;
+    bool follows, weighs_taps;
     const Subscript* subscripts;  // Of an index, its axes, outermost first.
     int subscript_count;
 };
@@ -122,6 +122,7 @@ struct Stage {
     const Operand* operands;
     Formulas formulas;
     int operand_count, view_count, argument_count, inner_rank, outer_rank, across_rank;
+    int patch_room;      // The most patches that a tile can have.
     int work, row_work;  // The instructions that it computes for an element, and for a row, roughly.
     int repeated_work;   // Those that an element takes again, unless its row is resident and carries a value.
     AxisSet short_axes;  // It computes positions in 32 bits if none of these is longer than that.
@@ -298,12 +299,13 @@ struct Arguments {
 // A tile is a box of a stage's loops. Its *sides* are the loop that work-items run along, and those that it has
 // only a part of. The position along each is a view, from the stage's last on, and then comes a row's number.
 constexpr int tile_sides = 3, tile_views = tile_sides, tile_rank = 3, max_patches = 12, tile_chunk = 4;
+constexpr int sliding_chunk = 8;
 
 // With the tile at position `p` of one of its sides, the cells that exist along a dimension of a patch are those
-// from `low - sign * p` to below `high - sign * p`.
+// from `low - pace * p` to below `high - pace * p`.
 struct PatchBounds {
     int count, unit;  // It has so many cells, of so many bytes, lines or planes.
-    int side, sign, low, high;
+    int side, pace, low, high;
 };
 
 constexpr u32 no_vector = 1;  // No vector starts there.
@@ -358,7 +360,8 @@ struct alignas(8) TileGeometry {
     // For sums across rows: where shared memory has the rows' values, and so many cells for each sum.
     int rows_start, sums_start, sum_cells;
     int has_columns_abreast;  // Whether neighbouring work-items take columns, or else the ways of one.
-    int pads_inner, pads_outer;  // Whether inner tiles, and the others, have cells to set to 0.
+    int slides;  // Whether segments run along its windows, whose taps then share their loads.
+    short pads_inner, pads_outer;  // Whether inner tiles, and the others, have cells to set to 0.
 };
 
 // The digits of `Arguments` then count tiles, and these count within one.

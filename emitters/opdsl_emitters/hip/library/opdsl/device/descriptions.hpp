@@ -26,8 +26,8 @@ constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
     operand.may_broadcast = O::may_broadcast, operand.is_sum = is_sum;
     operand.is_staged = Addressing<O>::is_staged && !is_sum;
     operand.tap_axis = O::tap_axis ? axis_number(O::tap_axis) : -1, operand.shift = O::shift;
-    operand.tap_step = O::tap_step;
-    operand.follows = O::tap_axis && O::leader != O::argument;
+    operand.tap_step = O::tap_step, operand.weighs_taps = O::weighs_taps;
+    operand.follows = Addressing<O>::follows;
     operand.needs_whole = O::needs_whole;
     operand.subscripts = describe_subscripts(typename O::Subscripts{});
     operand.subscript_count = O::Subscripts::size;
@@ -76,6 +76,7 @@ Stage describe_stage() {
     stage.outer = S::outer, stage.inner = S::inner, stage.across = S::across;
     stage.parts_axis = axis_number(S::parts_axis), stage.broadcast = S::broadcast;
     stage.operands = Table::rows, stage.operand_count = Table::size, stage.formulas = S::formulas;
+    stage.patch_room = patch_room<S>;
     stage.view_count = S::view_count, stage.argument_count = S::argument_count;
     stage.inner_rank = S::inner_rank, stage.outer_rank = S::outer_rank, stage.across_rank = S::across_rank;
     stage.work = S::work, stage.row_work = S::row_work, stage.repeated_work = S::repeated_work;

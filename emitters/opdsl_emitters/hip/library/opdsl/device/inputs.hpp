@@ -248,7 +248,7 @@ private:
 
     template <class O, class First, class... Rest>
     OPDSL_DEVICE auto tap(int element) const {
-        if constexpr (way<First, C> == Way::window && First::argument == O::leader)
+        if constexpr (First::tap_axis && First::argument == O::leader)
             return Of<First>::value(element, 0, O::shift);
         else return tap<O, Rest...>(element);
     }

@@ -45,7 +45,7 @@ OPDSL_DEVICE void walk(const typename Shape<S, V>::Arguments& arguments, u32 blo
 }
 
 template <class S, Variant V>
-OPDSL_KERNEL((Shape<S, V>::max_threads), !S::inner && V == Variant::aligned)
+OPDSL_KERNEL((Shape<S, V>::max_threads), !S::inner && (V == Variant::aligned || V == Variant::staged))
 kernel(OPDSL_BY_VALUE(typename Shape<S, V>::Arguments) arguments) {
     walk<S, V>(in_place(arguments), block_index());
 }

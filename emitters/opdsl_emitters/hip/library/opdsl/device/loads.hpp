@@ -156,6 +156,28 @@ struct Loaded<O, C, Way::staged> {
     }
 };
 
+// All taps of a window in a tile. The compiler loads each cell once, however many of them ask for it.
+template <class O, class C>
+struct Loaded<O, C, Way::staged_window> {
+    using T = typename O::Element;
+    struct { u32 first, step; bool exists; } held;
+
+    template <class A>
+    OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip) {
+        held = {Addressing<O>::first_cell(arguments, strip), strip.step, Addressing<O>::has_cells(strip)};
+    }
+
+    template <class A> OPDSL_DEVICE void complete(const A&) {}
+
+    OPDSL_DEVICE Compute<T> value(int i, int /*member*/, int shift = O::shift) const {
+        Piece<sizeof(T)> cell = {};
+        const int cells = i * O::tap_step + shift - O::shift, within = (cells % O::tap_step + O::tap_step) % O::tap_step;
+        const u32 distance = (cells - within) / O::tap_step * held.step + within * u32(i32(held.step) / O::tap_step);
+        if (held.exists) cell = piece_near<sizeof(T)>(held.first, distance);
+        return widen(bit_cast<T>(cell));
+    }
+};
+
 // In the widest way that the call allows.
 template <class O, class C>
 struct Loaded<O, C, Way::any> {

@@ -52,6 +52,7 @@ struct Described {
     static constexpr Update update = Update::replace;
     static constexpr bool is_optional = false;
     static constexpr bool is_shared = false;       // By the rows, as a weight is: the cache keeps it.
+    static constexpr bool weighs_taps = false;     // It stays put as windows slide, and no tile holds it.
     static constexpr bool may_broadcast = false;   // Along the vector, which only the call can tell.
     static constexpr bool positions_vary = false;  // Its computed ones, along the vector.
     static constexpr bool needs_whole = false;     // It counts as absent if its tensor is broadcast.
@@ -100,7 +101,10 @@ struct Addressing<O, List<Subscripts...>> {
     static constexpr int computed = (0 + ... + (Subscripts::kind == Subscript::computed));
     static constexpr int first_affine = O::argument + 1 + O::MemberAxes::size,
                          first_computed = first_affine + 2 * affine;
-    static constexpr bool is_staged = O::role <= Role::store && computed == 0 && O::update == Update::replace;
+    static constexpr bool is_staged =
+        O::role <= Role::store && computed == 0 && O::update == Update::replace && !O::weighs_taps;
+    static constexpr bool follows = O::tap_axis && O::leader != O::argument;
+    static constexpr bool needs_patch = is_staged && !follows;  // Or it has its leader's.
 
     // Its chunk, without the elements that are absent or whose affine positions are out of range.
     template <class C, class A, class P>
@@ -153,11 +157,16 @@ struct Addressing<O, List<Subscripts...>> {
     template <class C>
     OPDSL_DEVICE static bool has_cells(const Strip<C>& strip) { return !O::is_optional || !strip.mask.is_empty(); }
 
-    // An element of a staged chunk. The first argument is then an offset in shared memory.
+    // Its first argument is then an offset in shared memory.
+    template <class C, class A>
+    OPDSL_DEVICE static u32 first_cell(const A& arguments, const Strip<C>& strip) {
+        return strip.start + u32(arguments.of[O::argument].number);
+    }
+
     template <class C, class A>
     OPDSL_DEVICE static auto& cell(const A& arguments, const Strip<C>& strip, int element, int member) {
         const u32 apart = u32(distance_of(member, arguments.of + O::argument + 1, typename O::MemberAxes{}));
-        const u32 first = strip.start + u32(arguments.of[O::argument].number) + apart;
+        const u32 first = first_cell(arguments, strip) + apart;
         const int within = element % tile_chunk;
         const u32 distance = within ? arguments.tiling.distances[C::lie == Lie::down][within][O::view] : 0;
         return piece_near<sizeof(typename O::Element)>(first + (element - within) * strip.step, distance);
@@ -189,14 +198,15 @@ private:
 };
 
 // How a kernel with chunks of `C` moves an operand.
-enum class Way { single, vector, each, any, staged, window, tap };
+enum class Way { single, vector, each, any, staged, window, staged_window, tap };
 template <class O, class C>
 constexpr Way way = [] {
+    if (C::lie == Lie::sliding && O::tap_axis) return Addressing<O>::follows ? Way::tap : Way::staged_window;
     if (C::is_staged && Addressing<O>::is_staged) return Way::staged;
-    if (C::width == 1) return Way::single;
+    if (C::width == 1 || (C::lie == Lie::sliding && O::weighs_taps)) return Way::single;
     if (C::lie == Lie::apart || C::is_staged) return Way::each;
     if (!C::is_aligned) return Way::any;
-    if (O::tap_axis) return O::leader == O::argument ? Way::window : Way::tap;
+    if (O::tap_axis) return Addressing<O>::follows ? Way::tap : Way::window;
     return O::motion == Motion::none ? Way::single : O::motion == Motion::strided ? Way::each : Way::vector;
 }();
 

@@ -73,7 +73,7 @@ public:
         for (int d = 0; d < 3; ++d) {
             const PatchBounds& each = patch.bounds[d];
             const int beside = where(each.side == 1, positions[1], positions[2]);
-            const int moved = each.sign * where(each.side == 0, positions[0], beside);
+            const int moved = each.pace * where(each.side == 0, positions[0], beside);
             box.low[d] = min(max(each.low - moved, 0), each.count) * each.unit;
             const int high = min(max(each.high - moved, 0), each.count) * each.unit - (d == 0) * patch.gap;
             box.length[d] = max(high - box.low[d], 0);

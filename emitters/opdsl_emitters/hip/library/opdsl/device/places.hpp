@@ -16,6 +16,7 @@ enum class Lie {
     declared,  // They are whole and aligned, and each operand has its declared `Motion`.
     whole,     // They are whole, and no operand without subscripts has its elements apart.
     staged,    // They are whole, and in shared memory unless their positions are computed.
+    sliding,   // The same, with neighbours along the axis of its windows.
     down,      // The same, down a column of a tile and not along a segment.
     any,
     apart,  // Nothing, and it moves each element by itself.
@@ -26,7 +27,7 @@ struct Chunk {
     using Word = Offset;
     static constexpr int width = Width;
     static constexpr Lie lie = L;
-    static constexpr bool is_staged = L == Lie::staged || L == Lie::down;
+    static constexpr bool is_staged = L >= Lie::staged && L <= Lie::down;
     template <class S> static constexpr int views = S::view_count + is_staged * tile_views;
     static constexpr bool is_aligned = L == Lie::declared, is_whole = L < Lie::any || Width == 1;
     static constexpr bool may_peel = L == Lie::any && Width > 1;

@@ -82,12 +82,25 @@ constexpr int count_cutoffs(List<Passes...>, [[maybe_unused]] int passes = sizeo
     return count;
 }
 
+template <class... A, class... B, class... C, class... D>
+List<A..., B..., C..., D...> joined(List<A...>, List<B...>, List<C...>, List<D...>);
+
+// The operands that a tile may hold.
+template <class S>
+using Tiled = decltype(joined(typename S::RowInputs{}, typename S::Inputs{}, typename S::Outputs{},
+                              typename S::RowOutputs{}));
+
 template <class... Operands>
 constexpr int count_staged(List<Operands...>) { return (0 + ... + Addressing<Operands>::is_staged); }
+
+template <class... Operands>
+constexpr int count_patches(List<Operands...>) { return (0 + ... + Addressing<Operands>::needs_patch); }
 
 constexpr int clamped(int number, int low, int high) {
     return number < low ? low : number > high ? high : number;
 }
+
+template <class S> constexpr int patch_room = clamped(count_patches(Tiled<S>{}), 1, max_patches);
 
 // The room for one of a row's states, whichever variant leaves it.
 template <class S>
@@ -108,11 +121,8 @@ template <class S, Variant V>
 struct Shape {
     using Word = Choose<V == Variant::wide, u64, u32>;
     static constexpr int views = Chunk<Word, 1, lie_of(V)>::template views<S>;
-    static constexpr int staged = count_staged(typename S::RowInputs{}) + count_staged(typename S::Inputs{}) +
-                                  count_staged(typename S::Outputs{}) + count_staged(typename S::RowOutputs{});
     using Plain = opdsl::Arguments<Word, S::argument_count, views, S::inner_rank, S::outer_rank, S::across_rank>;
-    using Arguments =
-        Choose<V == Variant::staged, TiledArguments<Plain, views, clamped(staged, 1, max_patches)>, Plain>;
+    using Arguments = Choose<V == Variant::staged, TiledArguments<Plain, views, patch_room<S>>, Plain>;
     using Passes = typename S::template Passes<Word>;
 
     static constexpr bool has_rows = S::inner != 0, has_sums = S::Sums::size > 0;
@@ -157,7 +167,7 @@ struct Shape {
     static constexpr bool is_heavy = is_aligned && own > 8;
 
     // Whether an element of a tile takes few instructions.
-    static constexpr bool is_light = S::work + 2 * staged <= 12;
+    static constexpr bool is_light = S::work + 2 * count_staged(Tiled<S>{}) <= 12;
 
     static constexpr int batch = [] {
         if (V == Variant::wide || V == Variant::staged || (S::is_minor && has_rows)) return 1;

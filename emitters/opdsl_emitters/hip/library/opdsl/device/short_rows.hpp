@@ -8,11 +8,11 @@
 
 namespace opdsl {
 
-template <class K, int Rows>
+template <class K, int Rows, Lie L = Lie::staged>
 struct WithShortRows : K {
     static constexpr int rows = Rows;
     static constexpr bool is_across_rows = true, may_split = false;
-    using C = Chunk<u32, rows, Lie::staged>;
+    using C = Chunk<u32, rows, L>;
     using Team = Alone;
 };
 
@@ -30,12 +30,7 @@ public:
     // Takes as many chunks as there are among the rows that are `left` of a segment.
     template <class P>
     OPDSL_DEVICE void run(P& segment, int& left) {
-        OPDSL_ROLLED
-        for (; left >= rows; left -= rows) {
-            origin = segment.template as<C>(), origin.mask.bits = Mask<C>::all;
-            take_rows();
-            segment.move(arguments.steps, rows);
-        }
+        take_chunks<S, C, false>(segment, left, arguments, [&](const Spot& chunk) { origin = chunk, take_rows(); });
     }
 
     // A row has two loops here.
@@ -103,6 +98,10 @@ OPDSL_DEVICE void walk_short_rows(const typename K::Arguments& arguments, const 
     for (int number = thread_index(); number < arguments.tiling.segments; number += arguments.geometry.threads) {
         auto segment = tile.segment(tile.start(), number);
         int left = tile.length_of(segment);
+        if constexpr (may_slide<S>) {
+            using Sliding = WithShortRows<K, K::is_plain ? sliding_chunk : K::width, Lie::sliding>;
+            if (arguments.tiling.slides) ShortRowWalk<S, Sliding>(arguments).run(segment, left);
+        }
         ShortRowWalk<S, WithShortRows<K, K::width>>(arguments).run(segment, left);
         ShortRowWalk<S, WithShortRows<K, 1>>(arguments).run(segment, left);
     }

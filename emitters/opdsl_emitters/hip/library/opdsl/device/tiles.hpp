@@ -10,6 +10,34 @@
 
 namespace opdsl {
 
+template <class... Operands>
+constexpr bool share_taps(List<Operands...>) {
+    return (false || ... || Addressing<Operands>::follows);
+}
+template <class S> constexpr bool may_slide = (!S::inner || S::is_vector_across_rows) && share_taps(Tiled<S>{});
+
+template <class... Operands>
+constexpr bool store_staged(List<Operands...>) {
+    return (true && ... && (Operands::role != Role::store || Addressing<Operands>::is_staged));
+}
+template <class S> constexpr bool may_store_twice = store_staged(Tiled<S>{});
+
+// Gives `take` the chunks that there are among the elements that are `left` of a segment. A last one that slides
+// may go over some again, which costs less than to take a few with all their taps.
+template <class S, class C, bool IsReversed, class P, class A, class F>
+OPDSL_DEVICE void take_chunks(P& spot, int& left, const A& arguments, F take) {
+    constexpr bool may_overlap = C::lie == Lie::sliding && may_store_twice<S>;
+    OPDSL_ROLLED
+    for (int least = C::width; left >= least; left -= C::width, least = may_overlap ? 2 : C::width) {
+        if (may_overlap && left < C::width) spot.move(arguments.steps, left - C::width), left = C::width;
+        if constexpr (IsReversed) spot.move(arguments.steps, -u32(C::width));
+        auto chunk = spot.template as<C>();
+        chunk.mask.bits = Mask<C>::all;
+        take(chunk);
+        if constexpr (!IsReversed) spot.move(arguments.steps, C::width);
+    }
+}
+
 template <class S, class K>
 class Tile {
 public:
@@ -80,6 +108,9 @@ public:
     OPDSL_DEVICE void walk(Spot spot, F visit) const {
         int left = length_of(spot);
         if constexpr (S::is_reversed) spot.move(arguments.steps, left);
+        if constexpr (may_slide<S> && !K::has_rows) {
+            if (tiling.slides) walk_chunks<Chunk<u32, sliding_chunk, Lie::sliding>>(spot, left, visit);
+        }
         if constexpr (IsLight) walk_chunks<Chunk<u32, 2 * C::width, Lie::staged>>(spot, left, visit);
         walk_chunks<C>(spot, left, visit);
         walk_chunks<Chunk<u32, 1, Lie::staged>>(spot, left, visit);
@@ -117,15 +148,12 @@ private:
 
     template <class Of, class F>
     OPDSL_DEVICE void walk_chunks(Spot& spot, int& left, F visit) const {
-        OPDSL_ROLLED
-        for (; left >= Of::width; left -= Of::width) {
-            if constexpr (S::is_reversed) spot.move(arguments.steps, -u32(Of::width));
+        take_chunks<S, Of, S::is_reversed>(spot, left, arguments, [&](const auto& chunk) {
             Batch<S, Of, 1> batch;
-            batch.places[0] = spot.template as<Of>(), batch.places[0].mask.bits = Mask<Of>::all;
+            batch.places[0] = chunk;
             batch.template start<Which::all>(arguments);
             visit(batch);
-            if constexpr (!S::is_reversed) spot.move(arguments.steps, Of::width);
-        }
+        });
     }
 
     template <class F>

@@ -33,6 +33,9 @@ public:
         const bool runs_along_rows = stage.inner && !schedule.has_short_rows;
         schedule.tile_bytes = tile.bytes, schedule.tile_rows = runs_along_rows ? int(tile.count(false)) : 0;
         schedule.segments = int(tile.count(runs_along_rows) / along) * schedule.ways;
+        schedule.segment_length = int(divide_up(along, schedule.ways));
+        if (schedule.cut == Cut::adjacent && schedule.ways > 1) keep_banks_apart(tile);
+        schedule.slides = schedule.step_scale() == 1 && tile.windows.may_slide_along(schedule.along);
         if (stage.across) deal_columns(tile);
     }
 
@@ -72,6 +75,15 @@ public:
     }
 
 private:
+    // Segments that start an odd number of words apart keep neighbouring lanes to different banks.
+    void keep_banks_apart(const Tile& tile) {
+        i64 widest = 1;
+        for (const Window& window : tile.windows)
+            widest = std::max(widest, std::abs(tile.pitch(loops.operand(window.operand).view, schedule.along)));
+        const int per_word = widest < 3 ? 4 / int(widest) : 1;
+        schedule.segment_length = int(divide_up(schedule.segment_length, per_word) | 1) * per_word;
+    }
+
     // In the number of ways that takes the fewest steps. Where neighbours in memory lie down a column, so do lanes.
     void deal_columns(const Tile& tile) {
         constexpr int steps_to_start = 12, least_lanes_down = 4;

@@ -58,6 +58,7 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
 inline std::string describe_access(const Loops& loops, const Schedule& schedule, int o) {
     if (!loops.is_accessed(o)) return "absent";
     const Operand& operand = loops.operand(o);
+    if (schedule.slides && operand.follows) return "from the loads of another tap, through shared memory";
     if (schedule.is_staged() && operand.is_staged) return "in vectors, through shared memory";
     const int width = schedule.kernel->width;
     if (schedule.is_aligned() && operand.follows && width > 1) return "from the vectors of another tap";

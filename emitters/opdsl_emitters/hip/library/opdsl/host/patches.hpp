@@ -29,21 +29,27 @@ public:
         };
         for (int l = 0; l < loops.rank; ++l) {
             const Window::Along& along = window.along[l];
-            const i64 stride = loops.stride(operand.view, l);
+            const i64 stride = loops.stride(operand.view, l) / along.scale;
             const bool is_along = operand.is_per_element || loops.at[l].level != Level::inner;
             if (!stride && !is_load && is_along && tile[l] > 1) return false;
-            if (!along.is_bounded && (!stride || tile[l] == 1)) continue;
+            if (along.folded_onto >= 0 && tile[l] < loops.extent(l)) return false;
+            if (along.folded_onto >= 0 || (!along.is_bounded && (!stride || tile[l] == 1))) continue;
             origin -= along.before * stride;
-            insert({l, tile[l] + along.before + along.after, stride, along.low + along.before,
-                    along.high + along.before, tile[l] < loops.extent(l), along.before});
+            insert({l, along.scale * (tile[l] - 1) + 1 + along.before + along.after, stride, along.low + along.before,
+                    along.high + along.before, tile[l] < loops.extent(l) ? along.scale : 0, along.before});
         }
         for (int m = 0; m < operand.member_rank; ++m) {
             const i64 stride = loops.member_stride(window.operand, m);
             const int extent = operand.member_axes[m].extent;
             if (std::abs(stride) > INT32_MAX) return false;
-            insert({members + m, extent, stride, 0, extent, false, 0});
+            insert({members + m, extent, stride, 0, extent, 0, 0});
         }
-        return std::all_of(sorted, sorted + count, [&](const Extent& each) { return add(each); });
+        if (!std::all_of(sorted, sorted + count, [&](const Extent& each) { return add(each); })) return false;
+        for (int l = 0; l < loops.rank; ++l) {
+            if (window.along[l].folded_onto >= 0) pitches[l] = pitches[window.along[l].folded_onto];
+        }
+        for (int l = 0; l < loops.rank; ++l) pitches[l] *= window.along[l].scale;
+        return true;
     }
 
     // With room to start anywhere within a vector.
@@ -59,7 +65,7 @@ public:
 
     struct Dimension {
         int loop;  // The one along which the tile's position decides what exists, or -1.
-        int count, unit, sign;
+        int count, unit, pace;
         i64 low, high, stride;
         int pitch;
     } dimensions[3];
@@ -73,7 +79,7 @@ private:
     struct Extent {
         int loop, count;
         i64 stride, low, high;
-        bool is_cut;
+        int pace;  // The cells by which it moves with each position of its tile, unless that has all of the loop.
         int before;
 
         u64 reach() const { return u64(std::abs(stride)) - 1; }  // Those of 0 come last.
@@ -102,8 +108,8 @@ private:
 
         Dimension& own = dimensions[rank - 1];
         if (double(extent.count) * own.unit * own.pitch > largest) return false;
-        own.loop = extent.is_cut ? extent.loop : -1, own.count = extent.count;
-        own.sign = !extent.is_cut ? 0 : is_reversed ? -1 : 1;
+        own.loop = extent.pace ? extent.loop : -1, own.count = extent.count;
+        own.pace = is_reversed ? -extent.pace : extent.pace;
         own.low = is_reversed ? extent.count - extent.high : extent.low;
         own.high = is_reversed ? extent.count - extent.low : extent.high;
         const int pitch = pitches[extent.loop] = (is_reversed ? -1 : 1) * own.unit * own.pitch;
@@ -115,7 +121,7 @@ private:
     // Whether a loop can go into the last dimension so far. A load takes small gaps along.
     bool continues(i64 stride) const {
         const Dimension& last = dimensions[rank - 1];
-        if (last.sign || last.low > 0 || last.high < last.count) return false;
+        if (last.pace || last.low > 0 || last.high < last.count) return false;
         if (rank > 1) return stride && stride == last.stride * cells(rank - 1);
         // Work-items that take such lines side by side would all want the same few banks.
         if (stride % 32 == 0) return false;

@@ -39,6 +39,8 @@ struct Schedule : Decision {
 
     i64 chunks = 1;  // Along that loop.
     int tile_bytes = 0, tile_rows = 0, segments = 0;
+    int segment_length = 0;       // The most elements in one.
+    bool slides = false;          // Whether they run along its windows.
     bool has_short_rows = false;  // Whether the segments of a tile run across its rows.
     struct {
         int rows, columns, ways;
@@ -97,11 +99,6 @@ struct Schedule : Decision {
 
     i64 step_scale() const { return cut != Cut::spread ? 1 : is_staged() ? ways : chunks; }
 
-    // The most elements in a segment of a tile. Odd ones keep neighbouring lanes to different banks.
-    int segment_length() const {
-        const int least = int(divide_up(along < 0 ? 1 : tile[along], ways));
-        return least | (cut == Cut::adjacent && ways > 1);
-    }
     int segment_takers() const { return tile_rows ? team : threads; }  // Those that share out the segments.
     int tile_start() const { return int(round_up(2 * board_bytes, 16)); }
     int rows_start() const { return tile_start() + tile_bytes; }
@@ -113,7 +110,7 @@ struct Schedule : Decision {
 
     Access access_of(const Operand& operand) const {
         if (!is_chunked(operand) || kernel->width == 1) return Access::single;
-        if (is_staged()) return Access::each;
+        if (is_staged()) return slides && operand.weighs_taps ? Access::single : Access::each;
         const bool goes_singly = variant == Variant::strided || variant == Variant::lone;
         if (operand.update == Update::add_atomically || goes_singly) return Access::each;
         if (is_aligned() ? operand.motion == Motion::strided || operand.positions_vary : has_computed(operand))

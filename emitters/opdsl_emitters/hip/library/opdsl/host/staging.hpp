@@ -12,7 +12,7 @@ struct TileDigits {
     int row_rank = 0, segment_rank = 0, segment_step = 0;
 
     TileDigits(const Tile& tile, const Schedule& schedule) {
-        const i64 apart = schedule.cut == Cut::spread ? 1 : schedule.segment_length();
+        const i64 apart = schedule.cut == Cut::spread ? 1 : schedule.segment_length;
         if (schedule.ways > 1) segments[segment_rank++] = {schedule.along, schedule.ways, apart};
         for (int d = 0; d < tile.loops.rank; ++d) {
             const int loop = schedule.order[d];
@@ -56,8 +56,9 @@ public:
     i64 cell(int o, const i64* origins) const {
         const int w = windows.window_of[o];
         int shifts[max_tiled_loops], found = start(w, origins) + tile.patches[w].first_cell;
-        windows.find_shifts(windows.at[w].operand, o, shifts);
-        for (int l = 0; l < loops.rank; ++l) found += shifts[l] * tile.patches[w].pitches[l];
+        windows.find_shifts(windows.at[w], o, shifts);
+        for (int l = 0; l < loops.rank; ++l)
+            found += shifts[l] * tile.patches[w].pitches[l] / windows.at[w].along[l].scale;
         return found;
     }
     i64 member_pitch(int o, int m) const {
@@ -67,11 +68,7 @@ public:
     void write(Words<u32>& words, const i64* origins) const {
         const TileDigits digits(tile, schedule);
         words.align(), words.put(geometry(digits));
-        const Operand* const operands = loops.stage->operands;
-        const auto is_staged = [](const Operand& each) { return each.is_staged; };
-        const i64 room =
-            std::min<i64>(max_patches, std::count_if(operands, operands + loops.stage->operand_count, is_staged));
-        for (int w = 0; w < room; ++w) words.put(w < windows.count ? patch(w, origins) : Patch{});
+        for (int w = 0; w < loops.stage->patch_room; ++w) words.put(w < windows.count ? patch(w, origins) : Patch{});
         words.put_for_each_view([&](int view) {
             const int side = view - (loops.views - 1);
             if (side >= 0) return -(side == tile_sides);
@@ -106,25 +103,26 @@ private:
         found.rows = schedule.tile_rows, found.row_rank = digits.row_rank;
         found.segments = schedule.segments, found.segment_rank = digits.segment_rank;
         found.segment_step = digits.segment_step;
-        found.has_short_rows = schedule.has_short_rows;
+        found.has_short_rows = schedule.has_short_rows, found.slides = schedule.slides;
         found.rows_start = schedule.rows_start(), found.sums_start = schedule.sums_start(*loops.stage);
         found.sum_cells = schedule.sum_cells(), found.has_columns_abreast = schedule.sums.has_columns_abreast;
         found.step_bits = bits_for(schedule.step_scale());
-        found.span = schedule.segment_length() << found.step_bits;
+        found.span = schedule.segment_length << found.step_bits;
         for (const Window& window : windows) {
             for (int later = window.kind + 1; later <= patch_kinds; ++later) ++found.starts[later];
             found.pads_outer |= window.is_padded;
             found.pads_inner |= window.is_padded && window.is_empty;
             for (const PatchLayout::Dimension& each : tile.patches[&window - windows.begin()].dimensions)
-                found.pads_inner |= window.is_padded && !each.sign && (each.low > 0 || each.high < each.count);
+                found.pads_inner |= window.is_padded && !each.pace && (each.low > 0 || each.high < each.count);
         }
         for (int s = 0; s < tile_sides; ++s) {
             i64 first = 0, last = found.limits[s] - found.sides[s];
             for (const Window& window : windows) {
                 if (sides[s] < 0 || found.sides[s] == found.limits[s]) break;
                 const Window::Along& along = window.along[sides[s]];
-                first = std::max(first, along.low + along.before);
-                last = std::min(last, along.high - along.after - found.sides[s]);
+                first = std::max(first, divide_up(along.low + along.before, along.scale));
+                const i64 last_element = Integer(along.high - 1 - along.after).floor_divide(along.scale).value;
+                last = std::min(last, last_element + 1 - found.sides[s]);
             }
             found.first_inner[s] = u32(first), found.inner_count[s] = u32(std::max<i64>(0, last - first + 1));
         }
@@ -146,13 +144,13 @@ private:
         for (int d = 0; d < 3; ++d) {
             const PatchLayout::Dimension& each = layout.dimensions[d];
             const int side = int(std::find(sides, sides + tile_sides, each.loop) - sides);
-            found.bounds[d] = {each.count, each.unit, side, each.sign, int(each.low), int(each.high)};
-            low[d] = each.sign ? 0 : int(std::clamp<i64>(each.low, 0, each.count)) * each.unit;
-            const int high = int(each.sign ? each.count : std::clamp<i64>(each.high, 0, each.count)) * each.unit;
+            found.bounds[d] = {each.count, each.unit, side, each.pace, int(each.low), int(each.high)};
+            low[d] = each.pace ? 0 : int(std::clamp<i64>(each.low, 0, each.count)) * each.unit;
+            const int high = int(each.pace ? each.count : std::clamp<i64>(each.high, 0, each.count)) * each.unit;
             length[d] = std::max(0, high - (d == 0) * layout.gap - low[d]);
             if (d) found.strides[d - 1] = u32(each.stride), found.pitches[d - 1] = u32(each.pitch);
         }
-        if (window.is_empty) found.bounds[0].sign = found.bounds[0].high = length[0] = 0;
+        if (window.is_empty) found.bounds[0].pace = found.bounds[0].high = length[0] = 0;
         found.find_start(found.of_inner_tile);
 
         // An end of the tensor that is aligned is in no vector's way.

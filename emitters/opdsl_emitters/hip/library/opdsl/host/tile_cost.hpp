@@ -40,7 +40,7 @@ public:
         work.memory += is_partial * times * runs * rates.partial_run;
         // Other workgroups have the same elements of a smaller tensor, or of a window's margin.
         const double tiles = double(tile.tiles(false)) * double(operand.is_per_element ? tile.tiles(true) : 1);
-        const double own = loops.footprint(window.operand) * operand.bytes / tiles / waves / 32;
+        const double own = std::min(loops.footprint(window.operand) * operand.bytes / tiles / waves, bytes) / 32;
         const double gap = is_store ? rates.stored_gap : rates.loaded_gap;
         work.memory += from_memory * own * (1 + gap / double(patch.burst)) * rates.staged_sector;
     }
@@ -48,12 +48,15 @@ public:
     // For so many sweeps over the tile, and so many that also store.
     void add_sweeps(Work& work, double sweeps, double storing) const {
         const double rounds = double(row_rounds() * divide_up(schedule.segments, schedule.segment_takers()));
-        const int length = schedule.segment_length(), width = schedule.kernel->width;
+        const int length = int(round_up(schedule.segment_length, slides() ? sliding_chunk : 1));
+        const int width = schedule.kernel->width;
         double accesses = 0, conflicts = 0;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             if (!loops.is_accessed(o) || !operand.is_per_element || operand.is_sum) continue;
-            const double times = operand.members * (operand.role == Role::store ? storing : sweeps);
+            const bool is_shared = operand.follows || operand.weighs_taps;
+            const double times = operand.members * (operand.role == Role::store ? storing : sweeps) *
+                                 (is_shared && slides() ? 1.0 / sliding_chunk : 1);
             accesses += times;
             if (operand.update == Update::add_atomically) continue;
             if (operand.is_staged) conflicts += times * bank_conflicts(operand.view, operand.bytes);
@@ -101,15 +104,18 @@ public:
     int row_digits() const { return digits.row_rank; }
 
 private:
+    bool slides() const { return schedule.slides && schedule.segment_length >= sliding_chunk; }
+
     // The elements after a segment's whole chunks. Lanes with a shorter segment take theirs while the others wait.
     int singles() const {
-        const int length = schedule.segment_length(), width = schedule.kernel->width;
+        if (slides()) return 0;
+        const int length = schedule.segment_length, width = schedule.kernel->width;
         const int extent = schedule.along < 0 ? 1 : tile.extents[schedule.along];
         const int shortest = schedule.cut == Cut::spread ? extent / schedule.ways : extent % length;
         return std::max(length % width, shortest % width);
     }
 
-    // For so many accesses of a wave to an operand whose positions are computed.
+    // For so many accesses of a wave to an operand that the tile does not hold.
     void add_direct(Work& work, int o, double times) const {
         Span wave;
         double left = has_teams() ? std::min(32, schedule.team) : 32;
@@ -123,6 +129,7 @@ private:
         const bool is_store = operand.role == Role::store;
         work.instructions += times * rates.direct;
         work.lines += times * runs.units_of(128);
+        if (operand.weighs_taps) return;  // The unit's own cache keeps it.
         work.cache += times * runs.units_of(32) * (is_store ? rates.direct_stored : rates.direct_loaded);
         work.memory += times * operand.bytes * rates.staged_sector;
     }

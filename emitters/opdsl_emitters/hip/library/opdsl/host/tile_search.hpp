@@ -127,6 +127,13 @@ void for_each_dealing(const Tile& tile, int guide, int threads, F visit) {
             if (decision.ways == least || 8 * decision.ways <= length) visit(decision);
         }
     };
+    const auto with_sliding = [&](int along) {
+        Decision sliding = decision;
+        const int length = tile.extents[along];
+        sliding.along = along, sliding.cut = Cut::adjacent;
+        sliding.ways = int(std::min<i64>(threads * length / tile.count(false), length / sliding_chunk));
+        if (sliding.ways > 1 && tile.windows.may_slide_along(along)) visit(sliding);
+    };
     const auto with_teams = [&] {
         const int least = threads / power_of_two_above(rows, threads);
         const int most = tile.tiles(true) > 1 ? least : std::max(least, std::min(8 * least, int(elements / 4)));
@@ -149,6 +156,7 @@ void for_each_dealing(const Tile& tile, int guide, int threads, F visit) {
             for (across.ways = least; across.ways <= std::max(least, std::min(32, length / tile_chunk));
                  across.ways *= 2)
                 visit(across);
+            with_sliding(across.along);
         }
     }
     if (stage.inner && loops.count(Level::inner) == 1) return with_teams();
@@ -158,6 +166,7 @@ void for_each_dealing(const Tile& tile, int guide, int threads, F visit) {
         if (length < 8 && i64(length) * length * length < elements) continue;
         if (stage.inner) with_teams();
         else with_ways(threads);
+        if (!stage.inner) with_sliding(along);
     }
 }
 

@@ -4,21 +4,20 @@
 #include <optional>
 #include <utility>
 
-#include "loops.hpp"
+#include "taps.hpp"
 
 namespace opdsl {
 
-constexpr int max_tiled_loops = 8;
-
 // What one operand reaches of its tensor, or several that are only a few positions apart.
 struct Window {
-    int operand;  // The first of them. Positions along the loops are as it counts them.
+    int operand;  // The first of them. Cells along the loops are as it counts them.
     PatchKind kind;
     bool is_empty, is_padded;
     struct Along {
-        int before, after;  // How far the others are shifted.
-        i64 low, high;      // The positions at which there are elements.
-        bool is_bounded;    // Whether that is anything but the loop's own.
+        int scale, folded_onto;  // As in `Taps`.
+        int before, after;       // The cells that its windows reach on each side.
+        i64 low, high;           // Those in which there are elements.
+        bool is_bounded;         // Whether that is anything but the loop's own.
     } along[max_tiled_loops];
 };
 
@@ -46,29 +45,25 @@ public:
         return std::any_of(begin(), end(), [&](const Window& each) { return each.along[loop].is_bounded; });
     }
 
-    // How far an operand is from the first of its window along each loop. False if they cannot share one.
-    bool find_shifts(int first, int o, int* shifts) const {
-        std::fill_n(shifts, loops.rank, 0);
-        if (first == o) return true;
-        const Operand &a = loops.operand(first), &b = loops.operand(o);
-        if (a.role != Role::load || kind_of(a) != kind_of(b) || a.source != b.source || a.members != b.members)
-            return false;
-        Taps of_a, of_b;
-        if (!loops.move_alike(first, o) || !find_taps(a, of_a) || !find_taps(b, of_b) ||
-            !std::equal(of_a.into, of_a.into + max_axes + 1, of_b.into))
-            return false;
-        Integer distance;
-        for (int l = 0; l < loops.rank; ++l) {
-            const AxisSet axes = loops.at[l].axes;
-            if (axes & (axes - 1)) continue;
-            const int axis = __builtin_ctzll(axes);
-            const i64 shift = (Integer(of_b.offsets[axis]) - of_a.offsets[axis]).value;
-            if (shift < -farthest_tap || shift > farthest_tap) return false;
-            shifts[l] = int(shift), distance = distance + Integer(shift) * loops.stride(a.view, l);
-            of_b.offsets[axis] = of_a.offsets[axis];
+    // Whether the taps of its windows lie along an outer loop, and in one patch for each tensor.
+    bool may_slide_along(int loop) const {
+        if (loop < 0 || loops.at[loop].level == Level::inner) return false;
+        bool are_shared = false;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const Operand& tap = loops.operand(o);
+            if (tap.tap_axis < 0 || !loops.is_accessed(o)) continue;
+            const auto holds_it = [&](const Window& each) { return loops.operand(each.operand).source == tap.source; };
+            if (loops.at[loop].axes != AxisSet(1) << tap.tap_axis || std::count_if(begin(), end(), holds_it) > 1)
+                return false;
+            are_shared |= tap.follows;
         }
-        return std::equal(of_a.offsets, of_a.offsets + max_axes + 1, of_b.offsets) &&
-               (distance + loops.address(first)).value == loops.address(o);
+        return are_shared;
+    }
+
+    // How many cells an operand is from the first of a window along each loop. False if it cannot share that.
+    bool find_shifts(const Window& window, int o, int* shifts) const {
+        return window.kind == kind_of(loops.operand(o)) &&
+               Taps(loops, window.operand).find_shifts(Taps(loops, o), shifts);
     }
 
     const std::optional<Loops> in_one_part;  // A tile has no extent along the parts of partial sums.
@@ -80,15 +75,6 @@ public:
     u64 staged_views = 0;
 
 private:
-    static constexpr int farthest_tap = 16;
-
-    // For each axis of the stage, the tensor's axis that it runs along, plus 1, and the position that it starts
-    // at.
-    struct Taps {
-        int into[max_axes + 1] = {};
-        i64 offsets[max_axes + 1] = {};
-    };
-
     // A scan and a sum across rows take one loop along a row, and the sum none but those that it sums.
     bool has_plain_rows() const {
         const auto is_inner = [](const Loop& loop) { return loop.level == Level::inner; };
@@ -109,30 +95,17 @@ private:
         return operand.is_per_element ? element_stores : row_stores;
     }
 
-    bool find_taps(const Operand& operand, Taps& taps) const {
-        for (int axis = 0; axis <= max_axes; ++axis) taps.into[axis] = operand.axes >> axis & 1 ? axis + 1 : 0;
-        for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count;
-             ++each) {
-            if (each->kind != Subscript::affine) continue;
-            const int axis = each->along ? __builtin_ctzll(each->along) : 0;
-            if (axis && each->along >> axis == 1 && !taps.into[axis] && loops.factor(*each, slot_of(axis)) == 1)
-                taps.into[axis] = each->axis + 1, taps.offsets[axis] = loops.first_position(*each);
-            else if (!(loops.in_range >> each->view & 1)) return false;
-        }
-        return true;
-    }
-
     bool add(int o) {
         Window own = {o, kind_of(loops.operand(o)), false, false, {}};
         if (!find_bounds(own)) return false;
         int shifts[max_tiled_loops];
         Window* const shared =
-            std::find_if(at, at + count, [&](const Window& each) { return find_shifts(each.operand, o, shifts); });
+            std::find_if(at, at + count, [&](const Window& each) { return find_shifts(each, o, shifts); });
         window_of[o] = u8(shared - at);
-        if (shared == at + count) return count < max_patches && (at[count++] = own, true);
+        if (shared == at + count) return count < stage.patch_room && (at[count++] = own, true);
         for (int l = 0; l < loops.rank; ++l) {
             Window::Along &all = shared->along[l], &added = own.along[l];
-            all.before = std::max(all.before, -shifts[l]), all.after = std::max(all.after, shifts[l]);
+            all.before = std::max(all.before, -shifts[l]), all.after = std::max(all.after, added.after + shifts[l]);
             all.is_bounded |= added.is_bounded || shifts[l];
             if (added.low >= added.high) continue;
             const bool is_first = all.low >= all.high;
@@ -143,30 +116,46 @@ private:
         return true;
     }
 
+    // All that its own operand reaches, in range or not.
+    void find_reach(Window& window) const {
+        const Taps taps(loops, window.operand);
+        for (int l = 0; l < loops.rank; ++l) {
+            Window::Along& along = window.along[l];
+            along.scale = taps.scales[l], along.folded_onto = taps.folded_onto[l];
+            const i64 last = along.scale * (loops.extent(l) - 1);
+            along.high += last + 1;
+            if (along.folded_onto < 0) continue;
+            Window::Along& outer = window.along[along.folded_onto];
+            outer.after += int(last), outer.high += last, outer.is_bounded = true;
+        }
+    }
+
     // False if a position that may be out of range moves along several loops.
     bool find_bounds(Window& window) const {
         const Operand& operand = loops.operand(window.operand);
-        for (int l = 0; l < loops.rank; ++l) window.along[l].high = loops.extent(l);
+        find_reach(window);
         for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count;
              ++each) {
             if (each->kind != Subscript::affine || loops.in_range >> each->view & 1) continue;
             const i64 first = loops.first_position(*each), size = loops.binding->sizes[slot_of(each->axis)];
             int moving = -1;
             for (int l = 0; l < loops.rank; ++l) {
-                if (loops.stride(each->view, l) && std::exchange(moving, l) >= 0) return false;
+                const bool moves = loops.stride(each->view, l) && window.along[l].folded_onto < 0;
+                if (moves && std::exchange(moving, l) >= 0) return false;
             }
             if (moving < 0) {
                 window.is_empty |= first < 0 || first >= size;
                 continue;
             }
-            const i64 factor = loops.stride(each->view, moving), step = std::abs(factor);
-            const i64 start = factor > 0 ? first : size - 1 - first;
             Window::Along& along = window.along[moving];
+            const i64 factor = loops.stride(each->view, moving);
+            const i64 step = std::abs(factor) / along.scale, start = factor > 0 ? first : size - 1 - first;
+            const i64 reached = along.scale * (loops.extent(moving) - 1) + 1 + along.after;
             along.low = std::max(along.low, -Integer(start).floor_divide(step).value);
             along.high = std::min(along.high, Integer(size - 1 - start).floor_divide(step).value + 1);
-            along.is_bounded = along.low > 0 || along.high < loops.extent(moving);
+            const bool is_cut = along.low > 0 || along.high < reached;
             if (along.low >= along.high) along.low = along.high = 0;
-            window.is_padded |= along.is_bounded;
+            along.is_bounded |= is_cut, window.is_padded |= is_cut;
         }
         window.is_padded = (window.is_padded || window.is_empty) && operand.role == Role::load;
         return true;
