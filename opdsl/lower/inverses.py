@@ -4,13 +4,14 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
 from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
 from opdsl.lower.rewriting import reached
-from opdsl.lower.substitution import substitute, unflatten
+from opdsl.lower.substitution import save_beside, substitute, unflatten
 from opdsl.lower.temporaries import in_order
 from opdsl.model import DType
 
@@ -20,6 +21,8 @@ _MOST_TERMS = 16
 """That are written out for one element."""
 _MOST_COMPARED = 8
 """So many positions are sooner compared with each element than sorted."""
+_MOST_REPEATED_READS = 3
+"""A value with more is stored for the terms of its window, which would each compute it."""
 _MOST_TAME_STEPS = 16
 
 
@@ -45,6 +48,30 @@ class _Inverse:
     positions: dict[str, k.Step]
     conditions: list[k.Step]
     summed: set[str]
+    known: dict[k.Step, k.Step]
+    """What the write's positions come to."""
+
+    def term(self, graph: Graph) -> k.Step:
+        return substitute(graph, self.value, self.positions, self.known)
+
+
+class _Window(NamedTuple):
+    """A position `stride * index(start) + index(tap) + offset`, where `tap` has a constant extent."""
+
+    start: str
+    tap: str
+    stride: int
+    overlaps: int
+    """The most windows that have one element."""
+
+
+class _Wanted(NamedTuple):
+    """One way for a position to name an element."""
+
+    value: k.Step
+    window: _Window | None = None
+    earlier: int = 0
+    """The windows between this one and the last that starts at or before the element."""
 
 
 def gathered(graph: Graph, target: k.Access, write: Write, before: k.Step | None) -> k.Step | None:
@@ -58,12 +85,12 @@ def gathered(graph: Graph, target: k.Access, write: Write, before: k.Step | None
         assert before
         return _added(graph, target, inverses, before)
     (only,) = inverses
-    value = graph.cast(substitute(graph, only.value, only.positions), target.dtype)
+    value = graph.cast(only.term(graph), target.dtype)
     return graph.where_all(only.conditions, value, before) if before else value
 
 
 def _added(graph: Graph, target: k.Access, inverses: Sequence[_Inverse], before: k.Step) -> k.Step:
-    values = [substitute(graph, each.value, each.positions) for each in inverses]
+    values = [each.term(graph) for each in inverses]
     total, conditions, summed = values[0], inverses[0].conditions, inverses[0].summed
     if summed or inverses[1:]:
         terms = map(graph.where_all, (each.conditions for each in inverses), values)
@@ -90,6 +117,10 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     found = _by_digits(graph, target, write)
     if not (graph.fuse and write.adds):
         return found
+    has_several_terms = bool(found) and bool(found[1:] or found[0].summed)
+    if has_several_terms and (taps := list(filter(graph.op.constant_extent, write.sources(target)))):
+        write = evolve(write, value=save_beside(graph, write.value, taps, _MOST_REPEATED_READS))
+        found = _by_digits(graph, target, write)
     # A result had better be filled with zeros, since few of its elements may be named.
     is_result = any(each.name == target.tensor for each in graph.op.results)
     if found:
@@ -123,30 +154,56 @@ def _sliced(graph: Graph, write: Write, axes: Sequence[str]) -> list[Write]:
 
 
 def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
-    """A position `p // c` names an element for each of c values of `p`. There is an inverse for each."""
+    """A position `p // c` names an element for each of c values of `p`, and a window with a stride for
+    each of a few starts. There is an inverse for each."""
     numerators, choices = dict(write.positions), []
+    may_split = graph.fuse and write.adds
     for axis, position in write.positions.items():
-        wanted = [graph.index(axis)]
+        wanted = [_Wanted(index := graph.index(axis))]
+        room = _MOST_TERMS // math.prod(map(len, choices))
         match position:
             case k.Apply(function="floor_divide", operands=(numerator, k.Immediate(value=int(divisor)))):
-                may_split = graph.fuse and write.adds and 1 < divisor <= _MOST_TERMS
-                if may_split and graph.linear(numerator) and not graph.linear(position):
-                    first = graph.apply("multiply", wanted[0], graph.immediate(divisor))
-                    wanted = [graph.apply("add", first, graph.immediate(digit)) for digit in range(divisor)]
+                if (
+                    may_split
+                    and 1 < divisor <= room
+                    and graph.linear(numerator)
+                    and not graph.linear(position)
+                ):
+                    first = graph.apply("multiply", index, graph.immediate(divisor))
+                    wanted = [_Wanted(graph.apply("add", first, graph.immediate(n))) for n in range(divisor)]
                     numerators[axis] = numerator
+            case _ if may_split and (window := _window(graph, position, write, target)):
+                if window.overlaps <= room:
+                    wanted = [_Wanted(index, window, earlier) for earlier in range(window.overlaps)]
         choices.append(wanted)
-    if math.prod(map(len, choices)) > _MOST_TERMS:
-        return []
     write = evolve(write, positions=numerators)
     found = [_invert(graph, target, write, each) for each in itertools.product(*choices)]
     return list(filter(None, found)) if all(found) else []
 
 
-def _invert(graph: Graph, target: k.Access, write: Write, wanted: Sequence[k.Step]) -> _Inverse | None:
+def _window(graph: Graph, position: k.Step, write: Write, target: k.Access) -> _Window | None:
+    """None also where taps with weights can all be written out, since the weights then need no gather."""
+    sources = write.sources(target)
+    linear, own = graph.linear(position), sorted(position.axes & sources)
+    if not linear or len(own) != 2 or not set(own) <= set(linear.factors):
+        return None
+    taps = set(filter(graph.op.constant_extent, sources))
+    has_weights = any(isinstance(step, k.Load) and step.axes & taps for step in reached([write.value]))
+    shortest_stride = (
+        _LONGEST_STRIDE + 1 if has_weights and graph.op.constant_size(taps) <= _MOST_TERMS else 2
+    )
+    for start, tap in itertools.permutations(own):
+        stride, length = linear.factors[start].constant or 0, graph.op.constant_extent(tap)
+        if length and linear.factors[tap].constant == 1 and shortest_stride <= stride != length:
+            return _Window(start, tap, stride, -(-length // stride))
+    return None
+
+
+def _invert(graph: Graph, target: k.Access, write: Write, wanted: Sequence[_Wanted]) -> _Inverse | None:
     """Finds the terms whose positions have the values that are `wanted`."""
     sources = write.sources(target)
-    inverse = _Inverse(write.value, {}, [], set(sources))
-    for (axis, position), value in zip(write.positions.items(), wanted, strict=True):
+    inverse = _Inverse(write.value, {}, [], set(sources), {})
+    for (axis, position), (value, window, earlier) in zip(write.positions.items(), wanted, strict=True):
         own = position.axes & sources
         elsewhere = (other.axes for name, other in write.positions.items() if name != axis)
         if not own:
@@ -154,12 +211,29 @@ def _invert(graph: Graph, target: k.Access, write: Write, wanted: Sequence[k.Ste
             continue
         if any(own & axes for axes in elsewhere):
             return None
-        is_solved = _solve(graph, axis, position, value, own, inverse)
-        if not (is_solved or _unrotate(graph, axis, position, own, inverse)):
+        if window:
+            distance = graph.apply("subtract", value, _rest(graph, position, *own))
+            _solve_window(graph, window, earlier, distance, inverse)
+        elif not (
+            _solve(graph, axis, position, value, own, inverse)
+            or _unrotate(graph, axis, position, own, inverse)
+        ):
             return None
+        inverse.known[position] = value
     inverse.summed.difference_update(inverse.positions)
     is_sound = not inverse.summed or (write.adds and inverse.summed.isdisjoint(write.positions))
     return inverse if is_sound and (write.value.dtype is not DType.BOOL or not write.adds) else None
+
+
+def _solve_window(graph: Graph, window: _Window, earlier: int, distance: k.Step, inverse: _Inverse) -> None:
+    """For an element at that distance from the start of the first window."""
+    stride, skipped = graph.immediate(window.stride), earlier * window.stride
+    start = graph.apply("subtract", graph.apply("floor_divide", distance, stride), graph.immediate(earlier))
+    tap = graph.apply("add", graph.apply("remainder", distance, stride), graph.immediate(skipped))
+    inverse.positions.update({window.start: start, window.tap: tap})
+    inverse.conditions.extend(graph.in_range(start, window.start))
+    if skipped + window.stride > graph.op.constant_size([window.tap]):
+        inverse.conditions.append(graph.compare("less", tap, graph.size(window.tap)))
 
 
 def _rest(graph: Graph, position: k.Step, *solved: str) -> k.Step:
@@ -192,12 +266,15 @@ def _solve(
     if not 0 < abs(factor) <= _LONGEST_STRIDE:
         return False
     at, stride = distance(solved), graph.immediate(factor)
-    if abs(factor) > 1:
-        inverse.conditions.append(
-            graph.compare("equal", graph.apply("remainder", at, stride), graph.immediate(0))
-        )
-    if factor != 1:
-        at = graph.apply("multiply" if factor == -1 else "floor_divide", at, stride)
+    if abs(factor) == 1:
+        at = at if factor == 1 else graph.apply("multiply", at, stride)
+    else:
+        # With a constant offset set apart, the taps of a window that read the same element share that step.
+        offset = linear.offset.constant if len(linear.factors) == 1 else None
+        at, (starts, residue) = (at, (0, 0)) if offset is None else (wanted, divmod(offset, factor))
+        remainder = graph.apply("remainder", at, stride)
+        inverse.conditions.append(graph.compare("equal", remainder, graph.immediate(residue)))
+        at = graph.apply("subtract", graph.apply("floor_divide", at, stride), graph.immediate(starts))
     inverse.positions[solved] = at
     inverse.conditions.extend(graph.in_range(at, solved))
     return True

@@ -1,11 +1,12 @@
 """Gathers from computed values: the positions move into the loads, as far as that is cheap."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import assert_never
 
 from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
 from opdsl.lower.polynomials import Polynomial
+from opdsl.lower.rewriting import reached
 from opdsl.model import DType
 from opdsl.model import body as nodes
 
@@ -41,24 +42,38 @@ def gather_scan(graph: Graph, scan: k.Scan, positions: Mapping[str, k.Step]) -> 
     return None
 
 
-def substitute(graph: Graph, root: k.Step, positions: Mapping[str, k.Step]) -> k.Step:
-    """The value at some positions, and any value where one is out of range."""
+def substitute(
+    graph: Graph, root: k.Step, positions: Mapping[str, k.Step], known: Mapping[k.Step, k.Step] | None = None
+) -> k.Step:
+    """The value at some positions, and any value where one is out of range. Steps may be `known` there."""
     steps = _moving(root, positions)
-    reads = sum(isinstance(step, k.Load | k.Gather) for step in steps)
     # What follows a reduction is stored in its place, as long as that takes no more memory.
     collective: dict[k.Step, bool] = {}
     for step in steps:
         follows = any(collective.get(each) and each.axes == step.axes for each in step.operands)
         collective[step] = _is_collective(step) or (follows and not isinstance(step, k.Gather))
-    stored = {root} if reads > _MOST_READS else {step for step in steps if collective[step]}
+    stored = {root} if _reads(steps) > _MOST_READS else {step for step in steps if collective[step]}
     moved: dict[k.Step, k.Step] = {}
     for step in _moving(root, positions, stored):
         own = {axis: at for axis, at in positions.items() if axis in step.axes}
-        if step in stored:
+        if known and step in known:
+            moved[step] = known[step]
+        elif step in stored:
             moved[step] = graph.read(graph.save(step), own)
         else:
             moved[step] = _moved(graph, step, [moved.get(each, each) for each in step.operands], own)
     return moved.get(root, root)
+
+
+def save_beside(graph: Graph, root: k.Step, axes: Collection[str], most_reads: int) -> k.Step:
+    """The same value, with its parts stored that lack all of `axes` and take more than so many reads."""
+    steps = [step for step in _moving(root, axes) if not _is_collective(step)]
+    parts = dict.fromkeys(part for step in steps for part in step.operands if part.axes.isdisjoint(axes))
+    new = {part: graph.read(graph.save(part), {}) for part in parts if _reads(reached([part])) > most_reads}
+    for step in steps:
+        if any(each in new for each in step.operands):
+            new[step] = _moved(graph, step, [new.get(each, each) for each in step.operands], {})
+    return new.get(root, root)
 
 
 def unflatten(graph: Graph, flat: k.Step, axes: tuple[str, ...]) -> dict[str, k.Step]:
@@ -77,12 +92,16 @@ def flatten(graph: Graph, positions: Mapping[str, k.Step]) -> k.Step:
     return flat
 
 
+def _reads(steps: Iterable[k.Step]) -> int:
+    return sum(isinstance(step, k.Load | k.Gather) for step in steps)
+
+
 def _is_collective(step: k.Step) -> bool:
     return isinstance(step, k.Reduce | k.Scan | k.TopK)
 
 
 def _moving(
-    root: k.Step, positions: Mapping[str, k.Step], stored: frozenset[k.Step] | set[k.Step] = frozenset()
+    root: k.Step, axes: Collection[str], stored: frozenset[k.Step] | set[k.Step] = frozenset()
 ) -> list[k.Step]:
     """The steps that vary along those axes, operands first, down to collectives and stored ones."""
     ordered: dict[k.Step, None] = {}
@@ -91,7 +110,7 @@ def _moving(
         step, is_ready = waiting.pop()
         if is_ready:
             ordered[step] = None
-        elif step not in ordered and not step.axes.isdisjoint(positions):
+        elif step not in ordered and not step.axes.isdisjoint(axes):
             waiting.append((step, True))
             if step not in stored and not _is_collective(step):
                 waiting += [(operand, False) for operand in step.operands]

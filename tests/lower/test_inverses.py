@@ -1,8 +1,12 @@
 """Writes that are turned round into gathers, so that they need neither a sort nor a stage of their own."""
 
+from collections import Counter
+
 import pytest
 
+from opdsl.grad import derivative
 from opdsl.lower import kernel as k
+from opdsl.lower import lower
 from tests.lower.test_against_reference import FUSED, check
 from tests.support.random_ops import model_of
 
@@ -11,6 +15,12 @@ HALVED = "(g: bf16[h, w]) -> (out: bf16[y: (size(h) + 1) // 2, z: size(w) // 3])
 TURNED = {
     "a window": f"{ROWS} {{ out[n = index(n) + index(k) - 1] += g * w }}",
     "a window with a stride": f"{ROWS} {{ out[n = 2 * index(n) + index(k) - 1] += g * w }}",
+    "a window that skips": f"{ROWS} {{ out[n = 5 * index(n) + index(k) + by] += g }}",
+    "a window that goes back": f"{ROWS} {{ out[n = 40 - 3 * index(n) + index(k)] += g * w }}",
+    "a long window with a long stride": """(g: f32[m, k: 19], x: f32[n]) -> (out: f32[n]) {
+        out[n = 6 * index(m) + index(k) - 7] += g * x[n = 6 * index(m) + index(k) - 7] }""",
+    "a stride along one axis": """(g: f32[y, z], w: f32[i: 3, j: 5], x: f32[h, n]) -> (out: f32[h, n]) {
+        out[h = index(y) - index(i), n = 3 * index(z) + index(j) - 2] += g * w * index(j) }""",
     "a late window": f"{ROWS} {{ out[n = index(n) + 1] = -g  out[n = index(n) - index(k)] += g * w }}",
     "a roll": f"{ROWS} {{ out[n = (index(n) + by) % size(n)] += g }}",
     "a roll of both axes": f"""{ROWS} {{
@@ -55,3 +65,21 @@ def test_any_other_stays_a_scatter(name):
 def test_a_short_window_is_written_out(name):
     (op,) = model_of(f"op f{TURNED[name]}").ops
     assert [stage.inner for stage in FUSED(op, next(op.instances())).stages] == [()]
+
+
+@pytest.mark.parametrize(("length", "stride", "windows"), [(3, 2, 4), (3, 1, 9), (4, 3, 4), (5, 2, 9)])
+def test_the_derivative_of_a_pooling_reads_each_window_of_an_element_once(length, stride, windows):
+    (pool,) = (
+        model_of(f"""op pool(x: f32[h, w]) -> (out: f32[y: size(h) // {stride}, z: size(w) // {stride}]) {{
+        let i = axis({length})
+        let j = axis({length})
+        out = amax(x[h = {stride} * index(y) + index(i) - 1, w = {stride} * index(z) + index(j) - 1], (i, j))
+    }}""").ops
+    )
+    op = derivative(pool, "pool_backward", pool.span)
+    check(op, 25, elements=200, lowering=FUSED)
+    last = lower(op, next(op.instances()), unroll="ij", fuse=True).stages[-1]
+    reads = Counter(step.access.tensor for step in last.steps if isinstance(step, k.Load | k.Gather))
+    assert not last.inner
+    assert reads.pop("x") == 1
+    assert list(reads.values()) == [windows, windows]
