@@ -45,6 +45,9 @@ MORE_OPS = (
         let j = axis(3)
         out = amax(x[w = 2 * index(z) + index(j) - 1], j)
     }
+    op blur(x: f16[h, w], k: f16[i, j: 3]) -> (out: f32[h, w]) {
+        out = sum(x[h = index(h) - index(i) + 1, w = index(w) + index(j) - 1] * k, (i, j))
+    }
     op butterflies(x: f16[m, (g, a: 2, b: 2)]) -> (out: f16[m, (g, a, b)]) {
         let p = x[b = 0] + x[b = 1] * (1 - 2 * index(b))
         out = p[a = 0] + p[a = 1] * (1 - 2 * index(a))
@@ -163,6 +166,7 @@ CALLS = {
         [{"x": x, "order": (40,)} for x in [(30, 64), turned(30, 64), turned(70, 9), shifted(9, 35)]],
     ),
     "pool": ("", _each("x", [(7, 32), (6, 25), (1, 300), shifted(5, 16), turned(40, 18)])),
+    "blur": ("", [{"x": x, "k": (5, 3)} for x in [(9, 32), shifted(14, 43), turned(30, 21)]]),
     "butterflies": ("", _each("x", [(5, 64), (30, 12), shifted(3, 32), turned(40, 16)])),
     "scaled_gaps": (
         "",

@@ -38,6 +38,8 @@ SHORT, REREAD = "rows at once", "read again by one workgroup"
 STAGED_TRAITS = {
     "softmax": [SHORT, SPLIT, REREAD, "a row is kept", "side by side", "spans waves"],
     "stencil": ["another tap"],
+    "pool": ["another tap"],
+    "blur": [SHORT, "another tap", "once per chunk"],
     "sum_rows": [SHORT, SPLIT],
     "norm_gradient": [SHORT, SPLIT, REREAD, "a row is kept"],
     "margins": [SHORT, SPLIT],

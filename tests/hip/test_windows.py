@@ -32,10 +32,24 @@ op three_by_three(x: f16[h, w], k: f16[i: 3, j: 3]) -> (out: f16[h, w]) {
 op ahead(x: u8[m, n]?, y: f64[m, k]) -> (out: f64[m, k]) {
     out = y[k = index(k) - 1] * 3 + y + (x ?? 2)[n = index(k) + 2] * 5 - (x ?? 2)[n = index(k) + 7]
 }
+op convolve(x: i16[h, w], k: i16[i, j]) -> (out: i32[y: (size(h) + 1) // 2, w]) {
+    out = sum(x[h = 2 * index(y) + 3 * index(i) - 2, w = index(w) - index(j) + 1] * k, (i, j))
+}
 op rises(x: f32[m, n], y: f32[m, k]) -> (out: f32[m]) {
     out = sum((x[n = 2 * index(k) + 1] - x[n = 2 * index(k) - 1]) * y, k)
 }
 """)
+
+
+def check_schedules(machine, case, trait, most=8):
+    """Checks the first few drawn schedules whose plans have a trait, and gives their number."""
+    count = 0
+    for seed in range(1, 200):
+        with machine.drawing_schedules(seed):
+            if count < most and trait in machine.target.explain(machine.bind(case)):
+                machine.check(case)
+                count += 1
+    return count
 
 
 @pytest.mark.parametrize(
@@ -71,16 +85,20 @@ def test_a_window_is_loaded_once_where_its_vectors_are_whole(machine, name, tens
         ("seven_taps", {"x": (9, 141), "w": (9, 7)}),
         ("seven_taps", {"x": lay_out((40, 35), order=(1, 0)), "w": (40, 7)}),
         ("three_by_three", {"x": lay_out((21, 75), shift=3), "k": (3, 3)}),
+        ("five_by_five", {"x": (23, 37), "k": (5, 5)}),
+        ("pool", {"x": (3, 19, 45)}),
+        ("thirds", {"x": (5, 100), "y": (5, 37)}),
         ("ahead", {"x": (7, 99), "y": (7, 101)}),
         ("ahead", {"y": (7, 101)}),
     ],
 )
 def test_the_taps_of_a_window_share_their_loads_from_a_tile(name, tensors, wave_size):
-    machine, case = simulated(wave_size), case_of(OPS.op(name), "", Data.WHOLE, **tensors)
-    sliding = 0
-    for seed in range(1, 100):
-        with machine.drawing_schedules(seed):
-            if "another tap, through shared memory" in machine.target.explain(machine.bind(case)):
-                machine.check(case)
-                sliding += 1
-    assert sliding > 0
+    case = case_of(OPS.op(name), "", Data.WHOLE, **tensors)
+    assert check_schedules(simulated(wave_size), case, "another tap, through shared memory") > 0
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+@pytest.mark.parametrize("x", [(21, 45), lay_out((30, 19), order=(1, 0)), lay_out((2, 90), shift=1)])
+def test_a_tile_holds_the_windows_that_a_reduction_goes_over(x, wave_size):
+    case = case_of(OPS.op("convolve"), "", Data.WHOLE, x=x, k=(2, 4))
+    assert check_schedules(simulated(wave_size), case, "kernel: staged") > 0

@@ -73,14 +73,15 @@ private:
         return false;
     }
 
-    // False unless it goes forward in short steps along one axis, and maybe over a window at each.
+    // False unless it goes forward in short steps along one axis, and maybe either way over a window at each.
     bool follow(const Subscript& subscript) {
         const AxisSet outer = subscript.along & ~loops.stage->inner, leading = outer ? outer : subscript.along;
         if (leading < 2 || leading & (leading - 1)) return false;
         for (AxisSet left = subscript.along; left; left &= left - 1) {
             const int axis = __builtin_ctzll(left);
             const i64 factor = axis ? loops.factor(subscript, slot_of(axis)) : 0;
-            if (courses[axis].into || factor < 1 || factor > longest_step) return false;
+            const i64 least = leading >> axis & 1 ? 1 : -longest_step;
+            if (courses[axis].into || factor == 0 || factor < least || factor > longest_step) return false;
         }
         for (AxisSet left = subscript.along; left; left &= left - 1) {
             const int axis = __builtin_ctzll(left);

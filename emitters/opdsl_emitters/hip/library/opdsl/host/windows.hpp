@@ -105,7 +105,8 @@ private:
         if (shared == at + count) return count < stage.patch_room && (at[count++] = own, true);
         for (int l = 0; l < loops.rank; ++l) {
             Window::Along &all = shared->along[l], &added = own.along[l];
-            all.before = std::max(all.before, -shifts[l]), all.after = std::max(all.after, added.after + shifts[l]);
+            all.before = std::max(all.before, added.before - shifts[l]);
+            all.after = std::max(all.after, added.after + shifts[l]);
             all.is_bounded |= added.is_bounded || shifts[l];
             if (added.low >= added.high) continue;
             const bool is_first = all.low >= all.high;
@@ -123,10 +124,12 @@ private:
             Window::Along& along = window.along[l];
             along.scale = taps.scales[l], along.folded_onto = taps.folded_onto[l];
             const i64 last = along.scale * (loops.extent(l) - 1);
-            along.high += last + 1;
+            along.high += std::abs(last) + 1;
             if (along.folded_onto < 0) continue;
             Window::Along& outer = window.along[along.folded_onto];
-            outer.after += int(last), outer.high += last, outer.is_bounded = true;
+            if (last < 0) outer.before -= int(last), outer.low += last;
+            else outer.after += int(last), outer.high += last;
+            outer.is_bounded = true;
         }
     }
 
@@ -153,7 +156,7 @@ private:
             const i64 reached = along.scale * (loops.extent(moving) - 1) + 1 + along.after;
             along.low = std::max(along.low, -Integer(start).floor_divide(step).value);
             along.high = std::min(along.high, Integer(size - 1 - start).floor_divide(step).value + 1);
-            const bool is_cut = along.low > 0 || along.high < reached;
+            const bool is_cut = along.low > -along.before || along.high < reached;
             if (along.low >= along.high) along.low = along.high = 0;
             along.is_bounded |= is_cut, window.is_padded |= is_cut;
         }
