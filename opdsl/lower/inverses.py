@@ -156,7 +156,8 @@ def _sliced(graph: Graph, write: Write, axes: Sequence[str]) -> list[Write]:
 def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     """A position `p // c` names an element for each of c values of `p`, and a window with a stride for
     each of a few starts. There is an inverse for each."""
-    numerators, choices = dict(write.positions), []
+    numerators = dict(write.positions)
+    choices: list[list[_Wanted]] = []
     may_split = graph.fuse and write.adds
     for axis, position in write.positions.items():
         wanted = [_Wanted(index := graph.index(axis))]

@@ -171,7 +171,8 @@ struct Loaded<O, C, Way::staged_window> {
 
     OPDSL_DEVICE Compute<T> value(int i, int /*member*/, int shift = O::shift) const {
         Piece<sizeof(T)> cell = {};
-        const int cells = i * O::tap_step + shift - O::shift, within = (cells % O::tap_step + O::tap_step) % O::tap_step;
+        const int cells = i * O::tap_step + shift - O::shift;
+        const int within = (cells % O::tap_step + O::tap_step) % O::tap_step;
         const u32 distance = (cells - within) / O::tap_step * held.step + within * u32(i32(held.step) / O::tap_step);
         if (held.exists) cell = piece_near<sizeof(T)>(held.first, distance);
         return widen(bit_cast<T>(cell));

@@ -194,7 +194,7 @@ struct Shape {
         const int loads = batch * loaded + loads_weights_late * weights;
         const int next_row = has_sums && is_resident ? !is_heavy * batch * own + (S::Outputs::size ? 24 : 12) : 0;
         const int of_chunks = V == Variant::ragged ? 8 : 3 * batch;
-        const int of_tile = has_rows ? 16 + 3 * views : views;
+        const int of_tile = has_rows ? 16 + 3 * views : 14 + views;
         const int of_columns = has_columns && !is_plain && !scans ? 2 * batch : 0;
         const int places = is_aligned || S::is_minor ? of_columns : V == Variant::staged ? of_tile : 8 + of_chunks;
         const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));

@@ -1,7 +1,7 @@
 // What the parts of a schedule cost.
 //
-// They were fitted so that the search picks well among the measured times of about 57,000 schedules of 2,400 calls
-// on an H200, and so are no facts about hardware. Only the order of estimates matters, and one set serves every GPU.
+// They were chosen, most of them by fitting, so that the search picks well among schedules that were timed on an
+// H200, and so are no facts about hardware. Only the order of estimates matters, and one set serves every GPU.
 #pragma once
 
 namespace opdsl {
