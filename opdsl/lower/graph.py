@@ -53,7 +53,7 @@ class Graph:
             self.steps[key] = step
             if dtype.is_integer:
                 with contextlib.suppress(TooManyTermsError):
-                    if polynomial := self._expand(step):
+                    if (polynomial := self._expand(step)) and not polynomial.may_wrap:
                         self._polynomials[step] = polynomial
         return self.steps[key]
 

@@ -18,6 +18,7 @@ Symbol: TypeAlias = Index | Size | str | Formula
 _Product: TypeAlias = tuple[Symbol, ...]
 
 _MOST_TERMS = 64
+_LARGEST_COEFFICIENT = 2**31
 
 
 class TooManyTermsError(Exception):
@@ -51,6 +52,11 @@ class Polynomial:
     @property
     def has_indices(self) -> bool:
         return any(isinstance(symbol, Index) for product, _ in self.terms for symbol in product)
+
+    @property
+    def may_wrap(self) -> bool:
+        """Whether a symbol has so large a coefficient that its value in 64 bits may be another."""
+        return any(product and abs(times) > _LARGEST_COEFFICIENT for product, times in self.terms)
 
     @property
     def is_never_negative(self) -> bool:

@@ -273,3 +273,12 @@ def test_a_launch_that_merges_the_parts_of_a_row_has_no_table_for_additions():
             machine.check(case)
             return
     pytest.fail("no schedule merges the parts in a launch of its own")
+
+
+@pytest.mark.parametrize("taps", ["k", "k: 3"])
+def test_a_position_that_wraps_in_64_bits_names_what_it_wraps_to(machine, taps):
+    (op,) = model_of(f"""op far(g: f32[m, {taps}]) -> (out: f32[n: 4]) {{
+        out[n = {2**60} * index(m) + index(k)] += g
+    }}""").ops
+    out = machine.function(op)(machine.tensor(np.ones((17, 3), np.float32), None))
+    assert machine.values(out).tolist() == [2, 2, 2, 0]
