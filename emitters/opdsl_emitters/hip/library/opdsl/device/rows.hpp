@@ -37,8 +37,8 @@ public:
         for (; first < end; first += geometry.teams) {
             if constexpr (K::repeats || K::selects) walker.team.hide_numbers();
             const Word unit = walker.unit = first + walker.team.row;
-            Spot found[] = {
-                located(Spot::start(afresh(arguments), unit < end), unit, afresh(arguments.outer), geometry.outer_rank)};
+            Spot found[] = {located(Spot::start(afresh(arguments), unit < end), unit, afresh(arguments.outer),
+                                    geometry.outer_rank)};
             if constexpr (K::is_across_rows) clip<S>(found, arguments);
             const Spot& origin = walker.origin = found[0];
             if constexpr (K::is_resident && !K::has_sums) walker.aim(origin);

@@ -153,6 +153,7 @@ private:
     void add_scans(double count) {
         const double runs = kernel.is_across_rows ? width : kernel.batch;
         work.instructions += count * weight() * runs * std::log2(lanes()) * rates.scan_step;
+        work.latency += count * rates.scan_latency;
         if (waves() == 1) return;
         work.instructions += count * weight() * states() * waves() * rates.scan_entry;
         work.latency += count * barrier();

@@ -40,13 +40,13 @@ struct Rates {
     double column = 94, column_access = 0.31, summed_cell = 4.2;
 
     // The lines and the cycles of its accesses.
-    double bank = 1.9, end_lines = 2.4, stored_end = 7.3, direct_loaded = 0.95, direct_stored = 1.3;
+    double bank = 1.9, patch_line = 2.5, end_lines = 2.4, stored_end = 7.3, direct_loaded = 0.95, direct_stored = 1.3;
     double staged_sector = 1.2, partial_run = 0.27, summed_sector = 27;
     double loaded_gap = 25, stored_gap = 4.4;  // The bytes that the start of a run costs a patch.
 
     // Cycles that one workgroup waits.
-    double memory_latency = 110, cache_latency = 250, prefetched_latency = 81, end_latency = 76;
-    double tile_latency = 670, merge_latency = 81, barrier = 8.7, own_instruction = 2.1, launch = 950;
+    double memory_latency = 110, cache_latency = 250, prefetched_latency = 200, end_latency = 76, scan_latency = 900;
+    double tile_latency = 400, merge_latency = 81, barrier = 8.7, own_instruction = 2.1, launch = 950;
 
     // The orders of the norms that add up times. The higher they are, the more those times overlap.
     double overlap = 2.3, hiding = 0.64, more_hiding = 0.047;
@@ -54,7 +54,7 @@ struct Rates {
     double ramp = 0.18;          // The share of its first round in which a tile's phases do not overlap.
     double tail = 0.22;          // The share of a round of workgroups that is lost as the last ones end.
     double wasted = 0.39;        // Of the sectors that a workgroup leaves unused, those that no other uses,
-    double scattered = 0.25;     // and the same where positions are computed.
+    double scattered = 0.4;      // and the same where positions are computed.
     double lone_unit = 0.2;      // The time that a unit takes when it has all memory to itself.
     double turns = 0.13;         // How much slower memory is for each doubling of the turns,
     double second_turns = 0.22;  // and if there is a second sweep.

@@ -31,7 +31,8 @@ public:
         const double runs = bytes / double(patch.burst), slack = is_aligned ? 0 : 30;
         const double sectors = runs * std::max(1.0, (double(patch.burst) + slack) / 32);
         const double lines = runs * std::max(1.0, (double(patch.burst) + 4 * slack) / 128);
-        work.lines += times * (bytes / 128 + lines + ends * 32 * rates.end_lines);
+        work.lines += times * (bytes / 128 + lines + patch.lines() / waves * rates.patch_line +
+                               ends * 32 * rates.end_lines);
         work.cache += times * (is_store ? sectors * rates.stored_sector + lines * rates.stored_line +
                                               ends * 32 * rates.stored_end
                                         : sectors * rates.cached_sector + lines * rates.fetched_line);
