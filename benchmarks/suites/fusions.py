@@ -23,6 +23,10 @@ def _taps(x, w, before, step=1):
     return sum(padded[..., k : k + x.shape[2] : step] * w[:, k, None] for k in range(w.shape[1]))
 
 
+def _depthwise(x, k):
+    return functional.conv2d(x, k[:, None], padding=2, groups=len(k))
+
+
 def _scaled(x, dimension):
     scale = x.abs().amax(dimension, keepdim=True) / 448
     return x / scale, scale.squeeze(dimension)
@@ -32,6 +36,8 @@ _SEQUENCES, _IMAGES, _SCORES = (..., 256, 4096), (..., 64, 112, 112), (..., 16, 
 
 add("pool", lambda x: functional.max_pool2d(functional.pad(x, (1,) * 4), 3, 2), 32, shaped(_IMAGES), tiny=1)
 add("strided_conv", lambda x, w: _taps(x, w, 2, 2), 32, shaped(_SEQUENCES, (256, 5)), tiny=1)
+add("depthwise", _depthwise, 32, shaped(_IMAGES, (64, 5, 5)), tiny=1)
+add("depthwise 28x28", _depthwise, 128, shaped((..., 256, 28, 28), (256, 5, 5)), tiny=1)
 add("upsample", lambda x: functional.interpolate(x, scale_factor=2), 16, shaped(_IMAGES), tiny=1)
 add("bilinear", lambda x: functional.interpolate(x, None, 2, "bilinear"), 16, shaped(_IMAGES), tiny=1)
 add("edge_pad", lambda x: functional.pad(x, (1,) * 4, "replicate"), 32, shaped(_IMAGES), tiny=1)
@@ -45,9 +51,13 @@ def _(grad, x, w):
     return torch.func.vjp(lambda x, w: functional.silu(_taps(x, w, 3)), x, w)[1](grad)
 
 
-@peer("depthwise", 32, shaped(_IMAGES, (64, 5, 5)), tiny=1)
-def _(x, k):
-    return functional.conv2d(x, k[:, None], padding=2, groups=len(k))
+@peer("pool_backward", 32, shaped((..., 64, 56, 56), _IMAGES), tiny=1)
+def _(grad, x):
+    # Unlike `max_pool2d`, `amax` shares the gradient among ties.
+    def pool(x):
+        return functional.pad(x, (1,) * 4).unfold(2, 3, 2).unfold(3, 3, 2).amax((4, 5))
+
+    return torch.func.vjp(pool, x)[1](grad)
 
 
 @peer("alibi_softmax", 8, lambda b: (*shaped(_SCORES)(b), rand(16, dtype=F32).abs()), tiny=1)
