@@ -117,8 +117,8 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     found = _by_digits(graph, target, write)
     if not (graph.fuse and write.adds):
         return found
-    has_several_terms = bool(found) and bool(found[1:] or found[0].summed)
-    if has_several_terms and (taps := list(filter(graph.op.constant_extent, write.sources(target)))):
+    taps = list(filter(graph.op.constant_extent, write.sources(target)))
+    if found and taps and _repeats_reads(graph, found):
         write = evolve(write, value=save_beside(graph, write.value, taps, _MOST_REPEATED_READS))
         found = _by_digits(graph, target, write)
     # A result had better be filled with zeros, since few of its elements may be named.
@@ -151,6 +151,13 @@ def _sliced(graph: Graph, write: Write, axes: Sequence[str]) -> list[Write]:
         positions = {axis: substitute(graph, at, fixed) for axis, at in write.positions.items()}
         slices.append(Write(positions, substitute(graph, write.value, fixed), write.adds))
     return slices
+
+
+def _repeats_reads(graph: Graph, inverses: Sequence[_Inverse]) -> bool:
+    """Whether an element has terms that each read on their own, which those along one axis need not."""
+    first, *others = inverses
+    slides = len(first.summed) == 1 and all(map(graph.linear, first.positions.values()))
+    return bool(others or first.summed) and not slides
 
 
 def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:

@@ -19,7 +19,7 @@ TURNED = {
     "a window that goes back": f"{ROWS} {{ out[n = 40 - 3 * index(n) + index(k)] += g * w }}",
     "a long window with a long stride": """(g: f32[m, k: 19], x: f32[n]) -> (out: f32[n]) {
         out[n = 6 * index(m) + index(k) - 7] += g * x[n = 6 * index(m) + index(k) - 7] }""",
-    "a stride along one axis": """(g: f32[y, z], w: f32[i: 3, j: 5], x: f32[h, n]) -> (out: f32[h, n]) {
+    "a window of two steps": """(g: f32[y, z], w: f32[i: 3, j: 5], x: f32[h, n]) -> (out: f32[h, n]) {
         out[h = index(y) - index(i), n = 3 * index(z) + index(j) - 2] += g * w * index(j) }""",
     "a late window": f"{ROWS} {{ out[n = index(n) + 1] = -g  out[n = index(n) - index(k)] += g * w }}",
     "a roll": f"{ROWS} {{ out[n = (index(n) + by) % size(n)] += g }}",
@@ -83,3 +83,16 @@ def test_the_derivative_of_a_pooling_reads_each_window_of_an_element_once(length
     assert not last.inner
     assert reads.pop("x") == 1
     assert list(reads.values()) == [windows, windows]
+
+
+def test_a_value_is_not_stored_for_a_window_that_slides_along_one_axis():
+    (conv,) = model_of("""op conv(x: f32[c, t], w: f32[c, k: 4]) -> (out: f32[c, t]) {
+        out = tanh(sum(x[t = index(t) + index(k) - 3] * w, k))
+    }""").ops
+    op = derivative(conv, "conv_backward", conv.span)
+    check(op, 25, elements=200, lowering=FUSED)
+    stages = lower(op, next(op.instances()), unroll="k", fuse=True).stages
+    reads = {
+        step.access.tensor for stage in stages for step in stage.steps if isinstance(step, k.Load | k.Gather)
+    }
+    assert reads <= {each.name for each in op.inputs}
