@@ -53,7 +53,7 @@ class Graph:
             self.steps[key] = step
             if dtype.is_integer:
                 with contextlib.suppress(TooManyTermsError):
-                    if (polynomial := self._expand(step)) and not polynomial.may_wrap:
+                    if polynomial := self._expand(step):
                         self._polynomials[step] = polynomial
         return self.steps[key]
 
@@ -114,12 +114,13 @@ class Graph:
 
     def in_range(self, position: k.Step, axis: str) -> list[k.Step]:
         """The conditions for a position to be inside an axis, but for those that always hold."""
-        bounds = (linear := self.linear(position)) and linear.bounds(self.sizes)
+        linear = self.linear(position)
+        is_past_start, is_before_end = linear.sides_kept(axis, self.sizes) if linear else (False, False)
         conditions = []
         with self.naming(None):
-            if not (bounds and bounds[0].is_never_negative):
+            if not is_past_start:
                 conditions.append(self.compare("greater_equal", position, self.immediate(0)))
-            if not (bounds and (self.sizes[axis] - 1 - bounds[1]).is_never_negative):
+            if not is_before_end:
                 conditions.append(self.compare("less", position, self.size(axis)))
         return conditions
 

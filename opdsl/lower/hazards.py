@@ -66,7 +66,7 @@ class Hazards:
             if (
                 one
                 and (other := theirs.get(axis))
-                and self.sizes.linear(one).avoids(self.sizes.linear(other), self.sizes)
+                and self.sizes.linear(one).avoids(self.sizes.linear(other), axis, self.sizes)
             ):
                 return True
         return False

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
+from opdsl.lower.polynomials import Linear, Polynomial
 from opdsl.lower.rewriting import reached
 from opdsl.lower.substitution import save_beside, substitute, unflatten
 from opdsl.lower.temporaries import in_order
@@ -21,9 +22,6 @@ _MOST_TERMS = 16
 """That are written out for one element."""
 _MOST_COMPARED = 8
 """So many positions are sooner compared with each element than sorted."""
-_MOST_REPEATED_READS = 3
-"""A value with more is stored for the terms of its window, which would each compute it."""
-_MOST_TAME_STEPS = 16
 
 
 @frozen
@@ -38,6 +36,10 @@ class Write:
         """The axes along which it moves, other than those that it shares with the target."""
         shared = set(target.axes).difference(self.positions)
         return {axis for position in self.positions.values() for axis in position.axes} - shared
+
+    def taps(self, graph: Graph, target: k.Access) -> set[str]:
+        """Those of its sources that have a constant extent."""
+        return set(filter(graph.op.constant_extent, self.sources(target)))
 
 
 @frozen
@@ -117,9 +119,10 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     found = _by_digits(graph, target, write)
     if not (graph.fuse and write.adds):
         return found
-    taps = list(filter(graph.op.constant_extent, write.sources(target)))
-    if found and taps and _repeats_reads(graph, found):
-        write = evolve(write, value=save_beside(graph, write.value, taps, _MOST_REPEATED_READS))
+    taps = write.taps(graph, target)
+    value = save_beside(graph, write.value, taps) if found and _repeats_reads(graph, found) else write.value
+    if value is not write.value:
+        write = evolve(write, value=value)
         found = _by_digits(graph, target, write)
     # A result had better be filled with zeros, since few of its elements may be named.
     is_result = any(each.name == target.tensor for each in graph.op.results)
@@ -166,6 +169,7 @@ def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     numerators = dict(write.positions)
     choices: list[list[_Wanted]] = []
     may_split = graph.fuse and write.adds
+    sources, shortest_stride = write.sources(target), _shortest_stride(graph, target, write)
     for axis, position in write.positions.items():
         wanted = [_Wanted(index := graph.index(axis))]
         room = _MOST_TERMS // math.prod(map(len, choices))
@@ -180,7 +184,7 @@ def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
                     first = graph.apply("multiply", index, graph.immediate(divisor))
                     wanted = [_Wanted(graph.apply("add", first, graph.immediate(n))) for n in range(divisor)]
                     numerators[axis] = numerator
-            case _ if may_split and (window := _window(graph, position, write, target)):
+            case _ if may_split and (window := _window(graph, position, sources, shortest_stride)):
                 if window.overlaps <= room:
                     wanted = [_Wanted(index, window, earlier) for earlier in range(window.overlaps)]
         choices.append(wanted)
@@ -189,17 +193,19 @@ def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     return list(filter(None, found)) if all(found) else []
 
 
-def _window(graph: Graph, position: k.Step, write: Write, target: k.Access) -> _Window | None:
-    """None also where taps with weights can all be written out, since the weights then need no gather."""
-    sources = write.sources(target)
+def _shortest_stride(graph: Graph, target: k.Access, write: Write) -> int:
+    """Of a window. Taps with weights are better all written out, since the weights then need no gather."""
+    taps = write.taps(graph, target)
+    has_weights = any(isinstance(step, k.Load) and step.axes & taps for step in reached([write.value]))
+    return _LONGEST_STRIDE + 1 if has_weights and graph.op.constant_size(taps) <= _MOST_TERMS else 2
+
+
+def _window(graph: Graph, position: k.Step, sources: set[str], shortest_stride: int) -> _Window | None:
     linear, own = graph.linear(position), sorted(position.axes & sources)
     if not linear or len(own) != 2 or not set(own) <= set(linear.factors):
         return None
-    taps = set(filter(graph.op.constant_extent, sources))
-    has_weights = any(isinstance(step, k.Load) and step.axes & taps for step in reached([write.value]))
-    shortest_stride = (
-        _LONGEST_STRIDE + 1 if has_weights and graph.op.constant_size(taps) <= _MOST_TERMS else 2
-    )
+    if Linear({axis: linear.factors[axis] for axis in own}, Polynomial()).may_wrap(graph.sizes):
+        return None
     for start, tap in itertools.permutations(own):
         stride, length = linear.factors[start].constant or 0, graph.op.constant_extent(tap)
         if length and linear.factors[tap].constant == 1 and shortest_stride <= stride != length:
@@ -293,7 +299,8 @@ def _unrotate(graph: Graph, axis: str, position: k.Step, sources: frozenset[str]
     if not (graph.fuse and isinstance(position, k.Apply) and position.function == "remainder"):
         return False
     (shifted, period), length = position.operands, graph.sizes[axis]
-    if not (linear := graph.linear(shifted)) or not graph.equals(period, length) or _may_wrap(shifted):
+    linear = graph.linear(shifted)
+    if not linear or linear.may_wrap(graph.sizes) or not graph.equals(period, length):
         return False
     units = {name for name, factor in linear.factors.items() if factor.constant == 1}
     source = next((name for name in in_order(graph.op, units & sources) if graph.sizes[name] == length), None)
@@ -302,18 +309,3 @@ def _unrotate(graph: Graph, axis: str, position: k.Step, sources: frozenset[str]
     distance = graph.apply("subtract", graph.index(axis), _rest(graph, shifted, source))
     inverse.positions[source] = graph.apply("remainder", distance, period)
     return True
-
-
-def _may_wrap(position: k.Step) -> bool:
-    """False for a short sum of indices, sizes and numbers of 32 bits."""
-
-    def is_tame(step: k.Step) -> bool:
-        match step:
-            case k.Immediate(value=value):
-                return abs(value) <= 2**32
-            case k.Apply(function=function) if step.dtype is DType.I64:
-                return function in ("add", "subtract", "negative", "floor_divide")
-        return step.dtype is DType.I32 or isinstance(step, k.Index | k.Size | k.Cast)
-
-    steps = {position, *reached([position])}
-    return len(steps) > _MOST_TAME_STEPS or not all(map(is_tame, steps))

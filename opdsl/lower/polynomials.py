@@ -1,24 +1,27 @@
 """Integer expressions in a normal form, in which positions can be seen to be affine, equal or in range."""
 
+import contextlib
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import TypeAlias
 
 from attrs import frozen
 
 from opdsl.lower.kernel import Affine
-from opdsl.model import Op
+from opdsl.model import DType, Op
 from opdsl.model.body import Index, Size
 from opdsl.model.ops import Extent, Formula
+from opdsl.model.types import ScalarType
 
 Symbol: TypeAlias = Index | Size | str | Formula
 """An index, the extent of one axis, an attribute, or a formula that is no sum or product."""
 _Product: TypeAlias = tuple[Symbol, ...]
 
 _MOST_TERMS = 64
-_LARGEST_COEFFICIENT = 2**31
+_LONGEST_WALK = 2**48
+"""No kernel would get to the end of a longer axis. One that it only takes the size of may be any length."""
 
 
 class TooManyTermsError(Exception):
@@ -52,11 +55,6 @@ class Polynomial:
     @property
     def has_indices(self) -> bool:
         return any(isinstance(symbol, Index) for product, _ in self.terms for symbol in product)
-
-    @property
-    def may_wrap(self) -> bool:
-        """Whether a symbol has so large a coefficient that its value in 64 bits may be another."""
-        return any(product and abs(times) > _LARGEST_COEFFICIENT for product, times in self.terms)
 
     @property
     def is_never_negative(self) -> bool:
@@ -110,18 +108,41 @@ class Linear:
                 return None
         return low, high
 
-    def avoids(self, other: "Linear", sizes: "Sizes") -> bool:
-        """Whether one ends before the other starts, or they interleave."""
+    def may_wrap(self, sizes: "Sizes") -> bool:
+        """Whether its value in 64 bits may be another, of which its bounds would say nothing."""
+        lengths = [sizes[axis] for axis in self.factors if sizes[axis].is_never_negative]
+        walked = {symbol for length in lengths for product, _ in length.terms for symbol in product}
+        spans = (
+            sizes.magnitude(factor, walked) * (sizes[axis].constant or _LONGEST_WALK)
+            for axis, factor in self.factors.items()
+        )
+        return sizes.magnitude(self.offset, walked) + sum(spans) >= 2**63
+
+    def sides_kept(self, axis: str, sizes: "Sizes") -> tuple[bool, bool]:
+        """Whether it is plain to see that it is never before the start of an axis, and never past its end."""
+        with contextlib.suppress(TooManyTermsError):
+            if bounds := self.bounds(sizes):
+                sides = bounds[0].is_never_negative, (sizes[axis] - 1 - bounds[1]).is_never_negative
+                if all(sides) or not self.may_wrap(sizes):
+                    return sides
+        return False, False
+
+    def avoids(self, other: "Linear", axis: str, sizes: "Sizes") -> bool:
+        """Whether one ends before the other starts along an axis, or they interleave."""
         factors = [each.constant for each in (*self.factors.values(), *other.factors.values())]
         distance = (self.offset - other.offset).constant
         # A power of two divides a position even after that has wrapped.
         common = math.gcd(*(1 if factor is None else factor for factor in factors), 2**32)
         if distance is not None and distance % common:
             return True
-        mine, theirs = self.bounds(sizes), other.bounds(sizes)
-        if not (mine and theirs):
+        if any(each.may_wrap(sizes) and not all(each.sides_kept(axis, sizes)) for each in (self, other)):
             return False
-        return (theirs[0] - mine[1] - 1).is_never_negative or (mine[0] - theirs[1] - 1).is_never_negative
+        with contextlib.suppress(TooManyTermsError):
+            if (mine := self.bounds(sizes)) and (theirs := other.bounds(sizes)):
+                return any(
+                    gap.is_never_negative for gap in (theirs[0] - mine[1] - 1, mine[0] - theirs[1] - 1)
+                )
+        return False
 
     def is_dense(self, sizes: "Sizes") -> bool:
         """Whether it takes each value between its bounds exactly once, as the digits of a number do."""
@@ -137,6 +158,7 @@ class Sizes(dict[str, Polynomial]):
 
     def __init__(self, op: Op) -> None:
         self.declared = {axis.name: axis.extent for axis in op.axes}
+        self.narrow = {each.name for each in op.attributes if each.type == ScalarType(DType.I32)}
 
     def __missing__(self, axis: str) -> Polynomial:
         self[axis] = Polynomial.of(Size((axis,)))
@@ -154,6 +176,22 @@ class Sizes(dict[str, Polynomial]):
         return Linear(
             {axis: self.expand(factor) for axis, factor in affine.factors}, self.expand(affine.offset)
         )
+
+    def magnitude(self, polynomial: Polynomial, walked: Container[Symbol]) -> int:
+        """The most that one without indices is from 0, given the sizes of axes that a kernel walks along."""
+
+        def of_symbol(symbol: Symbol) -> int:
+            if symbol in walked:
+                return _LONGEST_WALK
+            if not isinstance(symbol, Formula):
+                return 2**31 if symbol in self.narrow else 2**63
+            first, second = map(self.expand, symbol.operands)
+            a, b = (min(self.magnitude(each, walked), 2**63) for each in (first, second))
+            if symbol.function == "floor_divide":
+                return a // abs(second.constant or 1) + 1
+            return b if symbol.function == "remainder" else max(a, b)
+
+        return sum(abs(times) * math.prod(map(of_symbol, product)) for product, times in polynomial.terms)
 
     def expand(self, extent: Extent) -> Polynomial:
         if isinstance(extent, Size):

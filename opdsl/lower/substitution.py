@@ -12,6 +12,8 @@ from opdsl.model import body as nodes
 
 _MOST_READS = 16
 """With more, a value is stored first, or a chain of gathers would multiply its reads without end."""
+_MOST_REPEATED_READS = 3
+"""A value with more is stored for the terms of a window, which would each compute it."""
 
 
 def gather(graph: Graph, step: k.Step, positions: Mapping[str, k.Step]) -> k.Step:
@@ -65,11 +67,12 @@ def substitute(
     return moved.get(root, root)
 
 
-def save_beside(graph: Graph, root: k.Step, axes: Collection[str], most_reads: int) -> k.Step:
-    """The same value, with its parts stored that lack all of `axes` and take more than so many reads."""
+def save_beside(graph: Graph, root: k.Step, axes: Collection[str]) -> k.Step:
+    """The same value, with its parts stored that lack all of `axes` and take many reads."""
     steps = [step for step in _moving(root, axes) if not _is_collective(step)]
     parts = dict.fromkeys(part for step in steps for part in step.operands if part.axes.isdisjoint(axes))
-    new = {part: graph.read(graph.save(part), {}) for part in parts if _reads(reached([part])) > most_reads}
+    costly = (part for part in parts if _reads(reached([part])) > _MOST_REPEATED_READS)
+    new = {part: graph.read(graph.save(part), {}) for part in costly}
     for step in steps:
         if any(each in new for each in step.operands):
             new[step] = _moved(graph, step, [new.get(each, each) for each in step.operands], {})

@@ -275,10 +275,10 @@ def test_a_launch_that_merges_the_parts_of_a_row_has_no_table_for_additions():
     pytest.fail("no schedule merges the parts in a launch of its own")
 
 
-@pytest.mark.parametrize("taps", ["k", "k: 3"])
-def test_a_position_that_wraps_in_64_bits_names_what_it_wraps_to(machine, taps):
+@pytest.mark.parametrize(("factor", "taps"), [(2**60, "k: 3"), ("size(m) * 2147483648 * 536870912", "k")])
+def test_a_position_that_wraps_in_64_bits_names_what_it_wraps_to(machine, factor, taps):
     (op,) = model_of(f"""op far(g: f32[m, {taps}]) -> (out: f32[n: 4]) {{
-        out[n = {2**60} * index(m) + index(k)] += g
+        out[n = {factor} * index(m) + index(k)] += g
     }}""").ops
     out = machine.function(op)(machine.tensor(np.ones((17, 3), np.float32), None))
     assert machine.values(out).tolist() == [2, 2, 2, 0]
