@@ -69,6 +69,18 @@ class Machine:
         finally:
             self.target.gpu = usual
 
+    def check_schedules(self, case, trait, seeds, most):
+        """Checks the first few drawn schedules whose plans have a trait, and gives their number."""
+        call, count = self.bind(case), 0
+        for seed in seeds:
+            with self.drawing_schedules(seed):
+                if trait in self.target.explain(call):
+                    self.check(case)
+                    count += 1
+            if count == most:
+                break
+        return count
+
     def function(self, op):
         return function_for(OPS[op] if isinstance(op, str) else op, self.target)
 

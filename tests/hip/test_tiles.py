@@ -43,26 +43,13 @@ op absent_window(x: f32[a, n], y: f32[a, n]?) -> (out: f32[a, n]) {
 SCAN_GRADIENT = derivative(SCAN, "scan_backward", SCAN.span)
 
 
-def staging_seed(machine, case, first):
-    """One that draws a staged schedule, if any of a few does."""
-    call = machine.bind(case)
-    for seed in range(first, first + 12):
-        with machine.drawing_schedules(seed):
-            if "kernel: staged" in machine.target.explain(call):
-                return seed
-    return None
-
-
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 def test_random_layouts(op):
     cases = (random_cases(op, size, 12 * SCALE, elements=size, negative_strides=True) for size in (400, 4000))
     staged = 0
     for number, case in enumerate(itertools.chain(*cases)):
         machine = simulated(64 if number % 2 else 32)
-        if seed := staging_seed(machine, case, 1 + 12 * number):
-            staged += 1
-            with machine.drawing_schedules(seed):
-                machine.check(case)
+        staged += machine.check_schedules(case, "kernel: staged", range(1 + 12 * number, 13 + 12 * number), 1)
     assert staged >= 12 * SCALE
 
 

@@ -41,17 +41,6 @@ op rises(x: f32[m, n], y: f32[m, k]) -> (out: f32[m]) {
 """)
 
 
-def check_schedules(machine, case, trait, most=8):
-    """Checks the first few drawn schedules whose plans have a trait, and gives their number."""
-    count = 0
-    for seed in range(1, 200):
-        with machine.drawing_schedules(seed):
-            if count < most and trait in machine.target.explain(machine.bind(case)):
-                machine.check(case)
-                count += 1
-    return count
-
-
 @pytest.mark.parametrize(
     ("name", "tensors", "is_aligned"),
     [
@@ -94,11 +83,11 @@ def test_a_window_is_loaded_once_where_its_vectors_are_whole(machine, name, tens
 )
 def test_the_taps_of_a_window_share_their_loads_from_a_tile(name, tensors, wave_size):
     case = case_of(OPS.op(name), "", Data.WHOLE, **tensors)
-    assert check_schedules(simulated(wave_size), case, "another tap, through shared memory") > 0
+    assert simulated(wave_size).check_schedules(case, "another tap, through shared memory", range(1, 200), 8)
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])
 @pytest.mark.parametrize("x", [(21, 45), lay_out((30, 19), order=(1, 0)), lay_out((2, 90), shift=1)])
 def test_a_tile_holds_the_windows_that_a_reduction_goes_over(x, wave_size):
     case = case_of(OPS.op("convolve"), "", Data.WHOLE, x=x, k=(2, 4))
-    assert check_schedules(simulated(wave_size), case, "kernel: staged") > 0
+    assert simulated(wave_size).check_schedules(case, "kernel: staged", range(1, 200), 8)
