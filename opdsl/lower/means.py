@@ -1,7 +1,7 @@
 """Finds the means that have to be exact on a constant row, so that `v - mean(v, d)` is 0 there.
 
 Such a mean is `where(amin == amax, amax, sum / size)`, which costs two more reductions in the same pass.
-A back end with the reducer `moments` needs only one.
+A back end with the reducer `mean` or `moments` needs only one.
 """
 
 from collections.abc import Hashable

@@ -63,15 +63,20 @@ def _counted(step: k.Step) -> k.Step | None:
     return None
 
 
-def _moments(mean: k.Step, stage: k.Stage) -> Fold | None:
+def _mean(mean: k.Step, stage: k.Stage) -> Fold | None:
     total = sum_of_mean(mean)
-    if not total or mean.operands[1].operands != total.operands:
+    is_whole = total and mean.operands[1].operands == total.operands
+    return Fold("mean", total.operands, {"mean": mean}) if total and is_whole else None
+
+
+def _moments(mean: k.Step, stage: k.Stage) -> Fold | None:
+    if not (alone := _mean(mean, stage)):
         return None
     for step in stage.steps:
         match _squared(_summed(step)):
-            case k.Apply(function="subtract", operands=operands) if operands == (*total.operands, mean):
-                return Fold("moments", total.operands, {"mean": mean, "squares": step})
-    return Fold("moments", total.operands, {"mean": mean})
+            case k.Apply(function="subtract", operands=operands) if operands == (*alone.terms, mean):
+                return Fold("moments", alone.terms, {"mean": mean, "squares": step})
+    return None
 
 
 def _squared(step: k.Step | None) -> k.Step | None:
@@ -88,7 +93,9 @@ FUSED_REDUCERS: dict[str, Callable[[k.Step, k.Stage], Fold | None]] = {
     "softmax": _softmax,
     # The same, but `sum` leaves out the terms that equal the peak, and `ties` counts those.
     "log_softmax": _log_softmax,
-    # `mean` is exact on a constant row, and `squares` is sum((v - mean) ** 2). Both come from shifted sums.
+    # `mean` is exact on a constant row.
+    "mean": _mean,
+    # The same, and `squares` is sum((v - mean) ** 2). Both come from shifted sums.
     "moments": _moments,
 }
 """Each finds its reducer, if that is what gives a step."""

@@ -24,7 +24,8 @@ STATES = {
     "cutoff": "Cutoff<{0}, {1}>",
     "softmax": "Softmax<{0}>",
     "log_softmax": "Softmax<{0}, true>",
-    "moments": "Moments<{0}, {has_several}>",
+    "mean": "Mean<{0}>",
+    "moments": "Moments<{0}>",
     "cumsum": "RunningSum<{0}>",
     "cumprod": "RunningProduct<{0}>",
     "cummax": "RunningGreatest<{0}>",
@@ -39,9 +40,9 @@ _LONGEST_LONE = 12
 """The most elements that the `lone` variant holds, by `device/shapes.hpp`."""
 
 
-def _state(function: str, terms: tuple[k.Step, ...], results: int = 1) -> str:
+def _state(function: str, terms: tuple[k.Step, ...]) -> str:
     types = (compute_type(term.dtype) for term in terms)
-    return "opdsl::" + STATES[function].format(*types, has_several=str(results > 1).lower())
+    return "opdsl::" + STATES[function].format(*types)
 
 
 def _term(function: str, terms: tuple[k.Step, ...]) -> tuple[str, str, tuple[k.Step, ...]]:
@@ -67,7 +68,11 @@ class RowsWriter:
         self.ranked = [each for each in operands.outputs if each.origin in operands.ranked]
         self.row_outputs = [o for o in operands.outputs if not o.is_per_element and o not in self.ranked]
 
-        self.depths, self.passes = reducers(stage, ("softmax", "log_softmax", "moments"))
+        # A team shares `moments` in three steps, which pays only if it saves a pass.
+        groupings = (
+            reducers(stage, ("softmax", "log_softmax", *more, "mean")) for more in ((), ("moments",))
+        )
+        self.depths, self.passes = min(groupings, key=lambda grouping: len(grouping[1]))
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
         self.selection = operands.selection
         wanted = self.selection and operands.op.constant_extent(self.selection.along)
@@ -180,7 +185,7 @@ class RowsWriter:
 
     def state(self, fold: Fold) -> str:
         is_magnitude = fold.function == "amax" and fold.terms[0] in self.operands.magnitudes
-        return _state("amax of magnitudes" if is_magnitude else fold.function, fold.terms, len(fold.results))
+        return _state("amax of magnitudes" if is_magnitude else fold.function, fold.terms)
 
     def counts_few(self, cutoff: Fold) -> bool:
         """Whether it is likely to, as a top-k does. A quantile's count grows with the row."""

@@ -8,13 +8,6 @@
 
 namespace opdsl {
 
-// Plain reducers, which a team can share all at once.
-template <class T>
-struct Merging {
-    OPDSL_DEVICE static T identity() { return {}; }
-    OPDSL_DEVICE static T combine(T a, const T& b) { return a.merge(b), a; }
-};
-
 // `T` holds the reducers of pass `Number`.
 template <class S, class K, class Walker, int Number, class T>
 class Reduction {
@@ -136,14 +129,15 @@ private:
             K::is_across_rows && !T::is_plain && (has_even_positions || !T::takes_positions);
         constexpr bool stores = S::stores_early && Number + 1 == Walker::last_pass && Round == 0;
         walker.sweep(Pass<Number + Round>{}, stores, [&](auto& batch) {
-            if constexpr (takes_batch) add_columns<Round>(batch);
-            if constexpr (!stores || K::stores_by_columns) {
-                if constexpr (!takes_batch) add_chunks<Round>(batch);
-            } else if constexpr (takes_batch) {
-                walker.store(batch);
-            } else {
+            constexpr bool stores_here = stores && !K::stores_by_columns;
+            if constexpr (takes_batch) {
+                add_columns<Round>(batch);
+                if constexpr (stores_here) walker.store(batch);
+            } else if constexpr (stores_here) {
                 // Within one branch, the compiler sees what the terms and the stores have in common.
                 aim_gathers(batch), walker.store(batch, [&](int k) { add_chunk<Round>(batch, k); });
+            } else {
+                add_chunks<Round>(batch);
             }
         });
         if constexpr (K::carries) {

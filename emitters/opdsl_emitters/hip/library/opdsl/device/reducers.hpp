@@ -56,6 +56,13 @@ template <class T> struct AddingBoth {
     }
 };
 
+// Plain reducers, which a team can share all at once.
+template <class T>
+struct Merging {
+    OPDSL_DEVICE static T identity() { return {}; }
+    OPDSL_DEVICE static T combine(T a, const T& b) { return a.merge(b), a; }
+};
+
 // One state for each of several rows, which a team shares in one go.
 template <class State, int Rows>
 struct alignas(4) alignas(State) Abreast {

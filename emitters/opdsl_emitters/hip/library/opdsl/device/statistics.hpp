@@ -1,4 +1,4 @@
-// The reducers that find two things about a row in one pass: for a softmax, and for a mean and a variance.
+// The reducers that find several things about a row in one pass: for a softmax, a mean and a variance.
 #pragma once
 
 #include "reducers.hpp"
@@ -84,9 +84,47 @@ private:
     }
 };
 
-// A mean that is exact on a constant row, and the sum of the squares about it. Each work-item sums the distances
-// from its own first term, so an outlier costs digits only there.
-template <class T, bool WithSquares>
+// A mean that is exact on a constant row. Its terms then have no bit that some have and others lack.
+template <class T>
+struct Mean {
+    using Term = T;
+    using Bits = Unsigned<sizeof(T)>;
+    template <bool IsResident> static constexpr int rounds = 1;
+    T mean = 0, count = 0;  // Until it is closed, the sum.
+    Bits of_all = ~Bits(0), of_some = 0;
+
+    template <int, bool, int Count, class M>
+    OPDSL_DEVICE void add(T (&terms)[Count], M mask) {
+        fill_gaps(terms, mask, bit_cast<T>(~Bits(0)));
+        OPDSL_UNROLL
+        for (const T term : terms) of_all &= bit_cast<Bits>(term);
+        fill_gaps(terms, mask, T(0));
+        T total = 0;
+        OPDSL_UNROLL
+        for (int i = 0; i < Count; ++i) {
+            of_some |= bit_cast<Bits>(terms[i]);
+            total = i ? opdsl::add(total, terms[i]) : terms[i];
+        }
+        mean += total, count += T(mask.template count<Count>());
+    }
+
+    template <int, bool, int Rows, class G, class F>
+    OPDSL_DEVICE static void share(G& team, F row) {
+        reduce_rows<Merging<Mean>, Rows>(team, row, [&](int r, const Mean& all) { row(r) = all; });
+    }
+
+    OPDSL_DEVICE void merge(const Mean& other) {
+        mean += other.mean, count += other.count, of_all &= other.of_all, of_some |= other.of_some;
+    }
+
+    OPDSL_DEVICE void close(bool /*is_empty*/) { mean = of_all == of_some ? bit_cast<T>(of_all) : divide(mean, count); }
+};
+
+template <class T> constexpr bool is_fold<Mean<T>> = true;
+
+// The same mean, and the sum of the squares about it. Each work-item sums the distances from its own first term, so
+// an outlier costs digits only there.
+template <class T>
 struct Moments : OneRound {
     using Term = T;
     T mean = 0;  // Until it is shared, that first term.
@@ -105,7 +143,7 @@ struct Moments : OneRound {
         for (int i = 0; i < Count; ++i) {
             const T distance = terms[i] - mean;
             total = i ? total + distance : distance;
-            if constexpr (WithSquares) squares = fma(distance, distance, squares);
+            squares = fma(distance, distance, squares);
         }
         distances += total, count += T(mask.template count<Count>());
     }
@@ -119,11 +157,9 @@ struct Moments : OneRound {
         reduce_rows<AddingBoth<T>, Rows>(
             team, [&](int r) { return Both<T, T>{row(r).count, row(r).about(all[r].mean).distances}; },
             [&](int r, Both<T, T> sums) { all[r].centre(sums.first, sums.second); });
-        if constexpr (WithSquares) {
-            reduce_rows<Adding<T>, Rows>(
-                team, [&](int r) { return row(r).about(all[r].mean).squares; },
-                [&](int r, T squares) { all[r].squares = squares; });
-        }
+        reduce_rows<Adding<T>, Rows>(
+            team, [&](int r) { return row(r).about(all[r].mean).squares; },
+            [&](int r, T squares) { all[r].squares = squares; });
         OPDSL_UNROLL
         for (int r = 0; r < Rows; ++r) row(r) = all[r];
     }
