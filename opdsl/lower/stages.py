@@ -17,6 +17,7 @@ from opdsl.lower.hazards import Hazards
 from opdsl.lower.means import sum_of_mean
 from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.rows import Rows, rows_of
+from opdsl.lower.sequels import costly_sequels, is_repeated_elsewhere
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
 
 
@@ -46,6 +47,7 @@ class _Scheduler:
         self.saved: dict[k.Step, k.Store] = {}
         """The steps that any stage but that of this store loads."""
         self.groups = list(self.group(stores))
+        self.sequels = costly_sequels(steps) if fuse else {}
 
     def run(self) -> tuple[k.Stage, ...]:
         while True:
@@ -129,7 +131,10 @@ class _Scheduler:
                 yield axis
 
     def save_foreign_collectives(self) -> None:
-        """Those that are needed in other rows than their own, and the scans that feed a collective."""
+        """Those that are needed in other rows than their own, and the scans that feed a collective.
+
+        Where those rows would compute something costly from it over and over, that is saved in its place.
+        """
         users: dict[k.Step, set[tuple[Rows, bool]]] = {step: set() for step in self.steps}
         for group in self.groups:
             for operand in (each for store in group.stores for each in store.operands):
@@ -141,6 +146,12 @@ class _Scheduler:
                 if step not in self.saved and any(at != rows or (is_scan and feeds) for at, feeds in homes):
                     self.save(step, rows)
                 homes = {(rows, True)}
+            elif (rows := self.sequels.get(step)) and is_repeated_elsewhere(
+                self.op, step, rows, (at for at, _ in homes)
+            ):
+                if step not in self.saved:
+                    self.save(step, rows)
+                homes = {(rows, False)}
             for operand in step.operands:
                 users[operand] |= homes
 

@@ -45,9 +45,24 @@ def test_a_scan_that_is_only_compared_takes_a_byte(value, dtype):
     assert temporaries(f"op f(x: f32[m, n]) -> (y: i64[m]) {{ y = {value} }}") == [(dtype, "m", "n")]
 
 
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("sum(exp(s - amax(s, t)) / sum(s, t) * x, t)", [("f32", "b", "t")]),
+        ("sum((s - amax(s, t)) * sum(s, t) * x, t)", [("f32", "b")] * 2),
+        ("sum(x / sqrt(sum(s * s, t) + amax(s, t)), t)", [("f32", "b")]),
+    ],
+)
+def test_what_is_costly_after_a_reduction_is_saved_in_its_place(value, expected):
+    assert temporaries(f"op f(s: f32[b, t], x: f32[b, t, d]) -> (y: f32[b, d]) {{ y = {value} }}") == expected
+
+
 def test_no_table_has_more_axes_than_a_tensor():
     source = "op f(x: f32[b, n], w: f32[k]) -> (y: f32[b, k]) { y = sum(x * cos(w * index(n)), n) }"
     assert temporaries(source) == []
+    source = """op f(a: f32[i], b: f32[j], v: f32[j, d]) -> (y: f32[i, d]) {
+        y = sum(exp(a * b - amax(a * b, j)) * v, j) }"""
+    assert temporaries(source) == [("f32", "i")]
 
 
 @pytest.mark.parametrize(
