@@ -180,10 +180,15 @@ class Polynomials:
         return factors
 
     def _product(self, factors: Factors, coefficient: float) -> ValueId:
-        """The factors with the fewest axes come first, so that they are multiplied once for a whole row."""
+        """The factors with the fewest axes come first, so that they are multiplied once for a whole row.
+
+        Those that bring a further axis, as the weights of a window do, come last: its taps share the rest.
+        """
         graph, factors = self.graph, self.reusing(factors)
         steps = [(value, power < 0) for value, power in factors for _ in range(abs(power))]
-        steps.sort(key=lambda step: (len(graph.axes[step[0]]), step[1]))
+        counts = Counter(graph.axes[value] for value, _ in steps)
+        usual = max(counts, key=lambda axes: (len(axes), counts[axes]), default=frozenset())
+        steps.sort(key=lambda step: (not graph.axes[step[0]] <= usual, len(graph.axes[step[0]]), step[1]))
         above = [value for value, divides in steps if not divides]
         first = max(above, key=lambda value: graph.widths[value].bit_count(), default=None)
         if first is None or (not graph.widths[first] and (len(steps) > 1 or abs(coefficient) != 1)):

@@ -38,6 +38,7 @@ class Graph:
         self.repeated: set[k.Step] = set()
         """The steps that are computed at several sets of positions, and must have the same bits at each."""
         self._polynomials: dict[k.Step, Polynomial] = {}
+        self._first_spellings: dict[tuple[Polynomial, frozenset[str]], k.Step] = {}
         self._saved: dict[k.Step, k.Access] = {}
 
     def make(
@@ -158,6 +159,10 @@ class Graph:
         dtype = access.dtype.compute
         if not computed:
             return self.make(k.Load, dtype, own=access.axes, access=access)
+        # Windows of windows come to the same positions in several ways.
+        for axis, at in computed.items():
+            if at in self._polynomials:
+                computed[axis] = self._first_spellings.setdefault((self._polynomials[at], at.axes), at)
         fields = {"access": access, "indexed": tuple(computed), "affine": affine}
         return self.make(k.Gather, dtype, *computed.values(), own=access.axes, **fields)
 

@@ -16,6 +16,7 @@ from opdsl.lower.broadcasts import may_be_broadcast, store_summed
 from opdsl.lower.graph import Graph
 from opdsl.lower.inverses import Write
 from opdsl.lower.means import centering_means, exact_mean
+from opdsl.lower.short_selections import BEATS, MOST_CUTOFF_TERMS, cutoff, position_of_best
 from opdsl.lower.slicing import SlicePlan
 from opdsl.lower.substitution import gather, gather_scan, substitute
 from opdsl.model import DType, Parameter, infer_types
@@ -36,8 +37,6 @@ _COMBINE = {
     "any": "logical_or",
     "all": "logical_and",
 }
-_BEATS = {"argmax": "greater_equal", "argmin": "less_equal"}
-"""How an earlier term must compare with a later one."""
 
 
 def lower_body(graph: Graph, unroll: Collection[str]) -> None:
@@ -175,8 +174,8 @@ class _Lowering:
         match node := self.body.values[value].node:
             case nodes.Slice(operand, axis, position):
                 return [self.use(operand, fixed | {axis: position})]
-            case nodes.Reduce(function, (operand,), axes) if self.is_unrolled(function, axes):
-                return [self.use(operand, fixed | part) for part in self.unroll(axes)]
+            case nodes.Reduce(function, operands, axes) if self.is_unrolled(function, axes):
+                return [self.use(each, fixed | part) for part in self.unroll(axes) for each in operands]
             case nodes.Stored(tensor) if tensor in self.zeroed:
                 return [(each, ()) for write in self.writes_to(tensor, {}) for each in write.operands]
             case nodes.Stored(tensor):
@@ -193,8 +192,10 @@ class _Lowering:
         return [self.use(operand, fixed) for operand in nodes.operands_of(node)]
 
     def is_unrolled(self, function: str, axes: tuple[str, ...]) -> bool:
-        """Whether a reduction takes its terms slice by slice. `argmax` does so along all its axes or none."""
-        return function in _COMBINE or (function in _BEATS and len(self.unroll(axes)[0]) == len(axes))
+        """Whether a reduction takes its terms slice by slice. A selection does so along all axes or none."""
+        slices = self.unroll(axes)
+        is_short = function in BEATS or (function == "cutoff" and len(slices) <= MOST_CUTOFF_TERMS)
+        return function in _COMBINE or (is_short and len(slices[0]) == len(axes))
 
     def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Store]:
         writes = (write for write in self.body.writes if write.tensor == tensor)
@@ -294,11 +295,13 @@ class _Lowering:
 
     def reduce(self, node: nodes.Reduce, dtype: DType, terms: list[k.Step], *, is_centering: bool) -> k.Step:
         graph = self.graph
-        if node.function in _BEATS and self.is_unrolled(node.function, node.over):
-            return self.position_of_best(node.function, terms)
+        if node.function in BEATS and self.is_unrolled(node.function, node.over):
+            return position_of_best(graph, node.function, terms)
+        if node.function == "cutoff" and self.is_unrolled(node.function, node.over):
+            return cutoff(graph, terms[::3], terms[1::3], terms[2])
         if node.function not in _COMBINE:
             with graph.naming(None):
-                terms += [graph.index(*node.over)] * (node.function in _BEATS)
+                terms += [graph.index(*node.over)] * (node.function in BEATS)
             return graph.make(k.Reduce, dtype, *terms, function=node.function, over=frozenset(node.over))
         if node.function != "mean":
             return self.fold(node.function, node, terms)
@@ -306,21 +309,6 @@ class _Lowering:
             total, count = self.fold("sum", node, terms), graph.cast(graph.size(*node.over), dtype)
             ends = [self.fold(function, node, terms) for function in ("amin", "amax") if is_centering]
         return exact_mean(graph, total, count, *ends) if is_centering else graph.apply("divide", total, count)
-
-    def position_of_best(self, function: str, terms: list[k.Step]) -> k.Step:
-        graph = self.graph
-        with graph.naming(None):
-            best, *others = (
-                graph.cast(each, DType.I32) if each.dtype is DType.BOOL else each for each in terms
-            )
-            position = graph.immediate(0)
-            for number, term in enumerate(others, 1):
-                stays = graph.compare(_BEATS[function], best, term)
-                if term.dtype.is_float:
-                    stays = graph.apply("logical_or", stays, graph.compare("not_equal", best, best))
-                best = graph.apply("where", stays, best, term)
-                position = graph.apply("where", stays, position, graph.immediate(number))
-        return position
 
     def fold(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
         graph, total = self.graph, parts[0]

@@ -43,6 +43,9 @@ op corners<T: bf16 | bool | i64>(x: T[m, (n, a: 2, b: 3)]) -> (highest: i64[m, n
     highest = argmax(x, (a, b))
     lowest = argmin(x, (b, a))
 }
+op pruned<T: bf16 | bool | i64>(x: T[m, (n, j: 6)], w: u8[j], k: i32[m]) -> (least: T[m, n]) {
+    least = cutoff(x, w, j, k)
+}
 op kept<T: bf16 | i8 | i64>(x: T[m, n], w: u8[n], k: i32[m]) -> (out: T[m, n], least: T[m], top: i64[m]) {
     least = cutoff(x, w, n, k * 4)
     top = argmax(x, n)
@@ -207,6 +210,14 @@ def test_ties_go_to_the_lowest_flat_position_in_any_layout(machine, order, shape
 def test_the_best_along_short_constant_axes_takes_no_reduction(machine, dtype):
     x = hard_rows(240, "i64") % 3 == 1 if dtype == "bool" else hard_rows(240, dtype)
     assert "reduction" not in check(machine, "corners", x)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "bool", "i64"])
+def test_a_cutoff_along_a_short_constant_axis_compares_all_pairs(machine, dtype):
+    x = hard_rows(240, "i64") % 3 == 1 if dtype == "bool" else hard_rows(240, dtype)
+    for first in range(0, 9, 3):
+        totals = ((first + np.arange(len(x))) % 9 - 1).astype(np.int32)
+        assert "selection" not in check(machine, "pruned", x, np.uint8([1, 0, 2, 1, 1, 1]), totals)
 
 
 @pytest.mark.parametrize(

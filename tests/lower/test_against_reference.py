@@ -40,6 +40,12 @@ RACES = {
 FUSED = functools.partial(lower, fuse=True, pack=True)
 LOWERINGS = pytest.mark.parametrize("lowering", [lower, FUSED], ids=["plain", "fused"])
 RARE = {
+    "a cutoff of a few terms": """op f<T: f32 | i8 | bool>(x: T[m, j: 4], w: u8[m, j], total: i32[m])
+        -> (c: T[m], first: T[m]) { c = cutoff(x, w, j, total)  first = x[j = 0] }""",
+    "weights from a softmax": """op f(s: f32[b, t], x: f32[b, t, d]) -> (y: f32[b, d]) {
+        y = sum(exp(s - logsumexp(s, t)) * x, t) }""",
+    "a norm of norms, in place": """op f(mut x: f32[n, h, c]) {
+        let r = sqrt(sum(x * x, h))  x = x * (r / (amax(r, c) + 1)) }""",
     "a norm's derivative": """op f(g: f32[..., d], x: f32[..., d]) -> (dx: f32[..., d], dw: f32[d]) {
         dx = g - x * mean(g * x, d)  dw = sum(g * x, ...) }""",
     "a group norm's derivative": """op f(g: f32[n, k, c, h], x: f32[n, k, c, h], w: f32[k, c])

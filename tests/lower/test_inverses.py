@@ -96,3 +96,13 @@ def test_a_value_is_not_stored_for_a_window_that_slides_along_one_axis():
         step.access.tensor for stage in stages for step in stage.steps if isinstance(step, k.Load | k.Gather)
     }
     assert reads <= {each.name for each in op.inputs}
+
+
+def test_a_window_of_a_window_reads_each_position_once():
+    (op,) = model_of("""op f(x: f32[t]) -> (out: f32[t]) {
+        let d = x[t = index(t) + 1] - x[t = index(t) - 1]
+        out = d[t = index(t) + 2] + d[t = 1 + index(t)] + d[t = index(t) - 1] + d
+    }""").ops
+    check(op, 25, lowering=FUSED)
+    (stage,) = FUSED(op, next(op.instances())).stages
+    assert sum(isinstance(step, k.Load | k.Gather) for step in stage.steps) == 6
