@@ -65,7 +65,11 @@ def _packed_copy(stage: k.Stage, read: k.Load | k.Gather) -> k.Copy | None:
 
 
 def _is_random(gather: k.Gather) -> bool:
-    """Whether data, and not only an index, moves its positions along each of their axes."""
+    """Whether data, and not only an index, moves its positions along each of their axes.
+
+    One that is an offset from the element's own, as in a warp by a flow, is near those of its neighbours.
+    """
     steps = reached([k.Store(gather.access, position) for position in gather.operands])
     of_data = {axis for step in steps if isinstance(step, k.Load | k.Gather) for axis in step.axes}
-    return not any(gather.affine) and all(position.axes <= of_data for position in gather.operands)
+    is_offset = any(isinstance(step, k.Index) and step.axis in gather.indexed for step in steps)
+    return not (any(gather.affine) or is_offset) and all(at.axes <= of_data for at in gather.operands)

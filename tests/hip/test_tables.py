@@ -68,6 +68,14 @@ def test_positions_that_follow_an_index_need_no_copy(position):
     assert lower(op, next(op.instances()), pack=True).temporaries == ()
 
 
+@pytest.mark.parametrize(("position", "copies"), [("index(n) + flow", 0), ("flow", 1)])
+def test_neither_do_offsets_from_an_element_s_own_position(position, copies):
+    (op,) = model_of(
+        f"op f(x: f16[m, n], flow: i32[n]) -> (out: f16[m, n]) {{ out = x[n = {position}] }}"
+    ).ops
+    assert len(lower(op, next(op.instances()), pack=True).temporaries) == copies
+
+
 @pytest.mark.parametrize(
     ("shape", "strides"), [((512, 32768), (32768, 1)), ((64, 512, 32768), (0, 32768, 1))]
 )
