@@ -10,8 +10,9 @@ from typing import TypeAlias
 from attrs import frozen
 
 from opdsl.lower.kernel import Affine
-from opdsl.model import DType, Op
+from opdsl.model import FUNCTIONS, DType, Op
 from opdsl.model.body import Index, Size
+from opdsl.model.folding import fold
 from opdsl.model.ops import Extent, Formula
 from opdsl.model.types import ScalarType
 
@@ -213,6 +214,8 @@ def combine(function: str, a: Polynomial, b: Polynomial) -> Polynomial:
             return a - b
         case "multiply":
             return a * b
+    if a.constant is not None and b.constant is not None:
+        return Polynomial.of(int(fold(FUNCTIONS[function], [a.constant, b.constant])))
     return Polynomial.of(Formula(function, (a.extent(), b.extent())))
 
 

@@ -20,6 +20,10 @@ op product(x: i32[..., i: 2, k: 3], y: i32[..., k, j: 4]) -> (out: i32[..., i, j
 op corners(x: u8[m, n, i: 3, one: 1, j: 2]) -> (out: u8[m, n, j, i]) {
     out = x[one = 0] - amax(x[one = 0], (i, j)) + amin(x[one = 0, i = 2, j = 1], n)
 }
+op pack(x: i32[m, (n, j: 8)]) -> (out: i32[m, n]) { out = sum((x & 15) << 4 * index(j), j) }
+op turn(x: f32[..., c: 3]) -> (out: f32[..., c]) {
+    out = x[c = (index(c) + 1) % 3] - x[c = min(index(c), 1)]
+}
 """)
 
 
@@ -27,6 +31,8 @@ op corners(x: u8[m, n, i: 3, one: 1, j: 2]) -> (out: u8[m, n, j, i]) {
     ("name", "tensors", "is_aligned"),
     [
         ("hadamard", {"x": (5, 64)}, True),
+        ("pack", {"x": (5, 64)}, True),
+        ("turn", {"x": (40, 3)}, True),
         ("product", {"x": (40, 2, 3), "y": (40, 3, 4)}, True),
         ("product", {"x": (40, 2, 3), "y": lay_out((40, 3, 4), order=[0, 2, 1])}, False),
         ("product", {"x": lay_out((40, 2, 3), padding={2: 1}), "y": (40, 3, 4)}, False),

@@ -1,4 +1,6 @@
-"""The offsets and factors of a stage's affine positions, which the host computes for each call."""
+"""What the host computes for each call: a stage's lengths of groups, and its affine positions."""
+
+from collections.abc import Iterable
 
 from attrs import evolve
 
@@ -38,10 +40,11 @@ def without_affine_positions(stage: k.Stage) -> k.Stage:
 class Formulas:
     """The expressions of one stage, in the order in which the host stores their values."""
 
-    def __init__(self, op: Op, axes: Axes) -> None:
+    def __init__(self, op: Op, axes: Axes, group_lengths: Iterable[Extent]) -> None:
         self.attributes = [attribute.name for attribute in op.attributes]
         self.axes = axes
-        self.expressions: list[Expression] = []
+        self.expressions = [self.expression(each) for each in dict.fromkeys(group_lengths)]
+        self.group_count = len(self.expressions)
         self._places: dict[k.Affine, int] = {}
 
     def add(self, affine: k.Affine) -> int:
@@ -72,6 +75,8 @@ class Formulas:
             return
         parameters = [f"[[maybe_unused]] const opdsl::Integer* {name}" for name in ("size", "attribute")]
         code.blank()
+        if self.group_count:
+            code.line(f"static constexpr int group_count = {self.group_count};")
         code.call("static void formulas(", [*parameters, "opdsl::Integer* formula"], ") {")
         with code.block(None):
             code.line(*(f"formula[{place}] = {each};" for place, each in enumerate(self.expressions)))

@@ -36,7 +36,7 @@ class StageOperands:
         self.reciprocals = reciprocals(stage, self.vectors)
         """For some divisions, the type of the divisor's reciprocal."""
         self.magnitudes = magnitudes(stage)
-        self.formulas = Formulas(self.op, axes)
+        self.formulas = Formulas(self.op, axes, self.vectors.groups.values())
         self.temporaries = {each.name: each for each in kernel.temporaries}
         self.sources = [*(tensor.name for tensor in self.op.tensors), *self.temporaries]
         self.views: dict[Hashable, int] = {}
@@ -156,11 +156,12 @@ class StageOperands:
         member_axes = {} if -1 in group else self.vectors.member_axes(access)
         fixed = [each for each in access.fixed if each[0] not in member_axes]
         affine = [(each.axis, each.affine) for each in subscripts_of(item) if each.affine]
-        computed = [(each.axis, each.position.axes) for each in subscripts_of(item) if not each.affine]
+        computed: list[tuple[str, k.Step | None]]
+        computed = [(each.axis, each.position) for each in subscripts_of(item) if not each.affine]
         is_ranked = is_store and item in self.ranked
         if self.selection and is_ranked:
             # The walker gives each its rank.
-            computed = [(self.selection.along, frozenset())]
+            computed = [(self.selection.along, None)]
             access = evolve(access, axes=tuple(axis for axis in access.axes if axis != self.selection.along))
 
         temporary = self.temporaries.get(access.tensor)
@@ -200,10 +201,7 @@ class StageOperands:
         ]
         operand.subscripts = [
             *(self.affine_subscript(axis, each) for axis, each in affine),
-            *(
-                f"opdsl::Computed<{self.axes.constant(axis)}, {self.axes.set(along)}>"
-                for axis, along in computed
-            ),
+            *(self.computed_subscript(axis, position) for axis, position in computed),
             *(f"opdsl::Fixed<{self.axes.constant(axis)}, {position}>" for axis, position in fixed),
         ]
         self.add_traits(operand, item)
@@ -235,6 +233,12 @@ class StageOperands:
         along, view = self.axes.set(dict(affine.factors)), self.view("position", affine.factors)
         numbers = f"/*view=*/{view}, /*formula=*/{self.formulas.add(affine)}"
         return f"opdsl::Affine<{self.axes.constant(axis)}, {along}, {numbers}>"
+
+    def computed_subscript(self, axis: str, position: k.Step | None) -> str:
+        steps = self.stage.needed_for([position]) if position else ()
+        is_orderly = bool(steps) and not any(map(_is_data, steps))
+        along = self.axes.set(position.axes if position else ())
+        return f"opdsl::Computed<{self.axes.constant(axis)}, {along}{', /*IsOrderly=*/true' * is_orderly}>"
 
     def add_traits(self, operand: Operand, item: Memory) -> None:
         access, is_store = item.access, isinstance(item, k.Store)
@@ -270,6 +274,11 @@ class StageOperands:
         operand.flags = [flag for flag, holds in traits.items() if holds]
         if isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:
             operand.update = item.update.replace(" ", "_")
+
+
+def _is_data(step: k.Step) -> bool:
+    is_draw = isinstance(step, k.Apply) and step.function == "uniform"
+    return bool(step.axes) and (is_draw or isinstance(step, k.Load | k.Gather))
 
 
 def _rank(axes: Sequence[str]) -> int:

@@ -5,11 +5,11 @@ The aligned kernels are compiled for that. The runtime takes them whenever a cal
 
 import math
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
-from opdsl.api import Op
+from opdsl.api import DType, Extent, Formula, Op
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
 
@@ -62,13 +62,48 @@ def axes_to_unroll(op: Op) -> set[str]:
     moving = (values[at].axes for node in gathers for axis, at in node.gathered if axis in innermost)
     windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
     ranks = {each.node.along for each in values if isinstance(each.node, nodes.TopK)}
-    return (short - written) | (short & ((innermost - ranks) | reduced)) | (windows & reduced)
+    return (
+        (short - written) | (short & ((innermost - ranks) | reduced)) | (windows & reduced) | _short_rows(op)
+    )
+
+
+def _short_rows(op: Op) -> set[str]:
+    """Those of up to a vector's length that are reduced to one result, as in packing bits, or cut off."""
+    values = op.body.values if op.body else ()
+    written = {axis for tensor in op.written for axis in tensor.shape.axes}
+    found: set[str] = set()
+    ordered: set[str] = set()
+    for value in values:
+        match value.node:
+            case nodes.Reduce(function, (term, *_), (axis,)) if function == "cutoff" or axis not in written:
+                whole = (each.shape.axes for each in op.tensors if {*each.shape.axes} >= {*values[term].axes})
+                found.update(axes[-1] for axes in whole if axes[-1:] == (axis,))
+            case nodes.Scan() | nodes.TopK():
+                ordered.update(axis for each in nodes.operands_of(value.node) for axis in values[each].axes)
+    return {axis for axis in found - ordered if 0 < (op.constant_extent(axis) or 0) <= 2 * _LONGEST_UNROLLED}
 
 
 def _width_for_draws(stage: k.Stage) -> int:
     """A chunk's draws share their round keys. Stores of two vectors would lose more than that saves."""
     draws = sum(isinstance(step, k.Apply) and step.function == "uniform" for step in stage.steps)
     return _DRAWS_PER_CHUNK // draws if draws and not any(map(stage.varies, stage.stores)) else 1
+
+
+def _as_extent(step: k.Step) -> Extent | None:
+    """If the host can compute it."""
+    match step:
+        case k.Immediate(value=int(value)):
+            return value
+        case k.Attribute(parameter=name) if step.dtype.is_integer:
+            return name
+        case k.Size(of=axes):
+            return nodes.Size(axes)
+        case k.Cast(to=DType.I64, operands=(source,)):
+            return _as_extent(source)
+        case k.Apply(dtype=DType.I64, function="add" | "subtract" | "multiply" | "floor_divide" as function):
+            first, second = map(_as_extent, step.operands)
+            return None if first is None or second is None else Formula(function, (first, second))
+    return None
 
 
 class Vectors:
@@ -102,6 +137,8 @@ class Vectors:
         row_length = self.op.constant_extent(stage.inner[0]) if stage.inner == (self.axis,) else None
         if row_length and row_length % 2 == 0:
             self.width = math.gcd(self.width, row_length)  # So that a row is whole vectors.
+        self.groups = self._groups(stage, loads)
+        """The quotients of the index by a length that only a call gives. An aligned chunk is in one group."""
         self._varying: set[k.Step] = set()
         for step in filter(self._changes, stage.steps):
             self._varying.add(step)
@@ -166,8 +203,21 @@ class Vectors:
             step = second if self.varies(second) else first
         return isinstance(step, k.Index) and step.axis == self.axis
 
+    def _groups(self, stage: k.Stage, loads: Iterable[k.Step]) -> dict[k.Step, Extent]:
+        """Only beside a whole tensor, as a scale is. Without one, it is likelier to repeat by 2 or 3."""
+        found: dict[k.Step, Extent] = {}
+        if any(isinstance(each, k.Load) and each.axes >= {*stage.outer, *stage.inner} for each in loads):
+            for step in stage.steps:
+                match step:
+                    case k.Apply(function="floor_divide", operands=(k.Index(axis=self.axis), divisor)):
+                        if not isinstance(length := _as_extent(divisor), int | None):
+                            found[step] = length
+        return found
+
     def _changes(self, step: k.Step) -> bool:
         match step:
+            case _ if step in self.groups:
+                return False
             case k.Apply(function="floor_divide", operands=(k.Index(), k.Immediate(value=divisor))):
                 return self.axis in step.axes and (divisor <= 0 or divisor % self.width != 0)
             case k.Apply() | k.Cast() | k.ToBits() | k.FromBits():

@@ -33,6 +33,7 @@ struct Subscript {
     AxisSet along = 0;  // Otherwise, the axes that it moves along.
     // If it is affine: the view that follows it, and where its offset and factors are among the formulas.
     int view = 0, formula = 0;
+    bool is_orderly = false;  // If it is computed: from indices alone, so that neighbours mostly have neighbours.
 };
 
 struct MemberExtent { int axis, extent; };
@@ -121,6 +122,7 @@ struct Stage {
     int broadcast;  // The `like` result whose broadcast dimensions it sums, or -1.
     const Operand* operands;
     Formulas formulas;
+    int group_count;  // The first formulas are the lengths of groups, whose number an aligned chunk finds only once.
     int operand_count, view_count, argument_count, inner_rank, outer_rank, across_rank;
     int patch_room;      // The most patches that a tile can have.
     int work, row_work;  // The instructions that it computes for an element, and for a row, roughly.

@@ -76,6 +76,7 @@ Stage describe_stage() {
     stage.outer = S::outer, stage.inner = S::inner, stage.across = S::across;
     stage.parts_axis = axis_number(S::parts_axis), stage.broadcast = S::broadcast;
     stage.operands = Table::rows, stage.operand_count = Table::size, stage.formulas = S::formulas;
+    stage.group_count = S::group_count;
     stage.patch_room = patch_room<S>;
     stage.view_count = S::view_count, stage.argument_count = S::argument_count;
     stage.inner_rank = S::inner_rank, stage.outer_rank = S::outer_rank, stage.across_rank = S::across_rank;

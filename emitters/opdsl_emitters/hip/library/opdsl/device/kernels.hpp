@@ -64,7 +64,16 @@ struct Phase {
         const u32 block = block_index() - arguments.geometry.first_block;
         if (block >= arguments.geometry.blocks) return;
         if (is_dependent) barrier();
-        walk<S, V>(arguments, block);
+        if (!is_dependent || !is_wave_idle()) walk<S, V>(arguments, block);
+    }
+
+private:
+    // A workgroup has few rows of a small stage. Teams that need no barrier then leave most of its waves without any.
+    OPDSL_DEVICE bool is_wave_idle() const {
+        if (!K::has_rows || K::repeats || K::selects || has_tallies<S> || V == Variant::staged) return false;
+        const auto& geometry = arguments.geometry;
+        const u32 first_row = (thread_index() & -wave_size()) >> geometry.team_shift;
+        return geometry.team << geometry.rows_shift <= 32 && first_row >= geometry.units_per_block;
     }
 };
 

@@ -29,9 +29,9 @@ struct Affine {
     static constexpr int kind = Subscript::affine, view = View;
 };
 
-template <AxisSet Axis, AxisSet Along>
+template <AxisSet Axis, AxisSet Along, bool IsOrderly = false>
 struct Computed {
-    static constexpr Subscript description = {Subscript::computed, axis_number(Axis), 0, Along};
+    static constexpr Subscript description = {Subscript::computed, axis_number(Axis), 0, Along, 0, 0, IsOrderly};
     static constexpr int kind = Subscript::computed, view = 0;
 };
 
@@ -185,9 +185,7 @@ private:
     OPDSL_DEVICE static void test(Strip<C>& strip, const Strip<C>& position, const Argument* bound) {
         using Word = typename C::Word;
         const Word start = position.start + Word(bound[0].number), extent = Word(bound[1].number);
-        if constexpr (C::is_aligned && O::motion != Motion::strided) {
-            if (start >= extent) strip.mask.bits = 0;
-        } else if (position.step == 0) {
+        if ((C::is_aligned && O::motion != Motion::strided) || position.step == 0) {
             if (start >= extent) strip.mask.bits = 0;
         } else if (start >= extent || start + (C::width - 1) * position.step >= extent) {
             OPDSL_UNROLL
@@ -215,6 +213,7 @@ constexpr bool may_be_apart = C::lie != Lie::whole || Addressing<O>::affine > 0;
 
 // How chunks of `Way::any` are moved. It is an `Access`, tested bit by bit, or compilers would jump through a table.
 struct Form {
+    static_assert(int(Access::single) == 1 && int(Access::unaligned) == 2 && int(Access::vector) == 3);
     u32 bits;
 
     OPDSL_DEVICE bool is_run() const { return bits & 2; }

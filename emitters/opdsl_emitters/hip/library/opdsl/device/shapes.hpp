@@ -11,7 +11,7 @@ namespace opdsl {
 struct StageDefaults {
     static constexpr AxisSet inner = 0, across = 0, parts_axis = 0, selected = 0, short_axes = 0;
     static constexpr int inner_rank = 0, across_rank = 0, row_work = 0, repeated_work = 0, longest_extent = 0;
-    static constexpr int anchor = 0, anchor_bytes = 1, broadcast = -1;
+    static constexpr int anchor = 0, anchor_bytes = 1, broadcast = -1, group_count = 0;
     static constexpr bool is_vector_across_rows = false;  // Whether the declared fastest axis is an outer one.
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
     static constexpr bool stores_early = false;           // Whether it stores elements during the last pass.
@@ -151,7 +151,7 @@ struct Shape {
         if (V == Variant::staged) return tile_chunk;
         if (V == Variant::lone) return 4;
         if (has_columns && has_draws(typename S::Inputs{})) return 2;  // Each row has its keys.
-        if (has_columns) return clamped(S::width, 1, is_plain ? 8 : 4);
+        if (has_columns) return clamped(S::width, 1, is_plain && sizeof(typename S::Row) <= 32 ? 8 : 4);
         return clamped(S::width, 1, is_aligned ? 16 : 8);
     }();
     static constexpr int rows = has_columns ? width : 1;
@@ -200,12 +200,13 @@ struct Shape {
         const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));
         const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
         const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
+        const int of_row = has_columns ? 0 : clamped(int(sizeof(typename S::Row)) / 4 - 4, 0, 64);
         const int sums = batch * width * (S::Sums::size + scans);
         const int of_draws = 12 * (is_aligned && has_draws(typename S::Inputs{}));
         const int of_body = !has_rows ? 0 : of_draws + 40 * (S::work >= 96);
         const int of_sieve = 8 * (selects && !is_resident);
         const int all_else = 24;
-        return loads + next_row + places + states + of_sieve + sums + of_body + all_else;
+        return loads + next_row + places + states + of_row + of_sieve + sums + of_body + all_else;
     }();
 
     // For AMD, clang holds far more of a long body's values than that, and would spill them to scratch memory.

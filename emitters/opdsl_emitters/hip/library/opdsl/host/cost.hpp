@@ -26,7 +26,8 @@ public:
         // The parts of rows take long, and so leave the GPU partly idle as the last ones end.
         const double tail = schedule.parts > 1 && blocks > at_once ? rates.tail : 0;
         const double ramp = tile ? rates.ramp * time_of(std::min(blocks, at_once)) : 0;
-        return (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + ramp + other_launches;
+        const double own = (rounds + tail) * time_of(at_once) + time_of(blocks - rounds * at_once) + ramp;
+        return own * (tile && !stage.inner && schedule.threads == 64 ? rates.narrow_map : 1) + other_launches;
     }
 
 private:
@@ -227,7 +228,7 @@ private:
     double lanes() const { return std::min(schedule.team, 32 / std::min(32, schedule.abreast)); }
     double waves() const { return schedule.team / lanes(); }
     double states() const { return kernel.is_across_rows ? width : 1; }
-    double weight() const { return stage.state_bytes > 4 ? rates.heavy : 1; }
+    double weight() const { return stage.state_bytes > 4 ? rates.heavy * std::max(1.0, stage.state_bytes / 32.0) : 1; }
     double barrier() const { return rates.barrier * std::sqrt(schedule.threads / 32.0); }
 
     const Loops& loops;

@@ -56,7 +56,7 @@ private:
         static_cast<Decision&>(schedule) = decision;
         schedule.kernel = kernel_for(decision.variant);
         if (!schedule.kernel || (!loops.is_narrow && decision.variant != Variant::wide)) return false;
-        layouts.order_by(decision.guide, schedule.order);
+        schedule.has_repeats_near = layouts.order_by(decision.guide, schedule.order);
         if (decision.lead < block_lead || loops.rank < 2) return true;
         // Shared loops must stay the slowest, or a workgroup would have other points in each stage.
         if (loops.at[schedule.order[1]].level == Level::shared) return false;

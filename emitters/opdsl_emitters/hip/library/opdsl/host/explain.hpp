@@ -94,7 +94,8 @@ inline std::string describe_stage(const Planned& planned) {
                                     "elements that lie far apart"};
     std::string text = join("  stage ", i64(&stage - loops.binding->instance.stages) + 1, ": ",
                             is_packing(loops) ? "packing" : kinds[int(stage.collective)], "\n");
-    text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank, "\n");
+    text += join("    kernel: ", variant_name(schedule.variant), "\n    loops: ", loops.rank,
+                 schedule.has_repeats_near ? ", in an order that keeps a broadcast input in the cache\n" : "\n");
     if (schedule.is_staged()) text += describe_tile(loops, schedule);
     else text += join("    chunk: ", schedule.kernel->width, " ", cuts[int(schedule.cut)], "\n");
     if (stage.collective == Collective::sorts_terms) text += SortedScatter(loops).describe(schedule);

@@ -38,10 +38,7 @@ public:
         return found;
     }
 
-    i64 reach(int o, int loop) const {
-        const i64 stride = loops.stride(loops.operand(o).view, loop);
-        return loops.is_scattered(o, loop) ? INT64_MAX : stride == INT64_MIN ? INT64_MAX : std::abs(stride);
-    }
+    double reach(int o, int loop) const { return loops.scatter(o, loop) > 0 ? INFINITY : loops.step_bytes(o, loop); }
 
     // The loop of a level along which an operand moves least, or -1.
     int fastest(int o, Level level) const {
@@ -83,8 +80,8 @@ public:
                std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count, needs);
     }
 
-    // In the order that suits one operand, and after it the others.
-    void order_by(int guide, u8* order) const {
+    // In the order that suits one operand, and after it the others. True if the cache then asks for another.
+    bool order_by(int guide, u8* order) const {
         const auto is_faster = [&](int a, int b) {
             if (loops.at[a].level != loops.at[b].level) return loops.at[a].level < loops.at[b].level;
             for (int turn = 0; turn < stage.operand_count && loops.at[a].level != Level::shared; ++turn) {
@@ -99,9 +96,45 @@ public:
             for (; at > 0 && is_faster(loop, order[at - 1]); --at) order[at] = order[at - 1];
             order[at] = u8(loop);
         }
+        return loops.elements() * stage.operand_count * 8 > cached_bytes() && bring_repeats_near(guide, order);
     }
 
 private:
+    // What may pass through the cache between two reads of an element, for the second to find it there.
+    double cached_bytes() const { return loops.binding->device.schedule_seed ? 256 : 4 << 20; }
+
+    // A loop along which a large input is broadcast goes inside those that would drive this from the cache.
+    bool bring_repeats_near(int guide, u8* order) const {
+        const int of_lanes = lies_across(guide) ? fastest(guide, Level::outer) : -1;
+        const double shortest_run = cached_bytes() / 2048, at_first = bytes_from_memory(order, loops.rank);
+        double least = at_first;
+        for (int from = 2; from < loops.rank && loops.at[order[from]].level <= Level::outer; ++from) {
+            u8 tried[max_slots];
+            std::copy_n(order, loops.rank, tried);
+            for (int to = from - 1; to > 0 && loops.at[tried[to]].level == Level::outer; --to) {
+                if (tried[to] == of_lanes || bytes_from_memory(tried, to) < shortest_run) break;
+                std::swap(tried[to], tried[to + 1]);
+                const double bytes = bytes_from_memory(tried, loops.rank);
+                if (bytes < 0.9 * least) least = bytes, std::copy_n(tried, loops.rank, order);
+            }
+        }
+        return least < at_first;
+    }
+
+    // For one run through the first so many loops.
+    double bytes_from_memory(const u8* order, int count) const {
+        double of[max_operands], total = 0;
+        for (int o = 0; o < stage.operand_count; ++o)
+            of[o] = loops.is_accessed(o) ? loops.operand(o).members * loops.operand(o).bytes : 0;
+        for (const u8* loop = order; loop != order + count; ++loop) {
+            const bool forgets = total > cached_bytes() && loops.at[*loop].level != Level::inner;
+            total = 0;
+            for (int o = 0; o < stage.operand_count; ++o)
+                total += of[o] *= forgets || reach(o, *loop) ? double(loops.extent(*loop)) : 1;
+        }
+        return total;
+    }
+
     bool is_faster_than_rows(int o, int loop) const {
         const int inner = fastest(o, Level::inner);
         return loop >= 0 && (inner < 0 || reach(o, loop) < reach(o, inner));

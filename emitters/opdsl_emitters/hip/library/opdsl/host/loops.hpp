@@ -101,6 +101,11 @@ public:
         return formulas[affine.formula + 1 + __builtin_popcountll(before)];
     }
 
+    bool are_groups_whole(int width) const {
+        return width == 1 || std::all_of(formulas, formulas + stage->group_count,
+                                         [&](i64 length) { return length > 0 && length % width == 0; });
+    }
+
     // The distinct elements that an operand reaches, or an estimate of that.
     double footprint(int o) const {
         double elements = operand(o).members;
@@ -112,22 +117,31 @@ public:
     // Whether a computed position of an operand changes along a loop.
     bool is_scattered(int o, int loop) const {
         const Operand& each = operand(o);
-        return loop >= 0 &&
-               std::any_of(each.subscripts, each.subscripts + each.subscript_count, [&](const Subscript& s) {
-                   return s.kind == Subscript::computed && (s.along & at[loop].axes);
-               });
+        return std::any_of(each.subscripts, each.subscripts + each.subscript_count,
+                           [&](const Subscript& subscript) { return changes(subscript, loop); });
     }
 
-    // The bytes over which those positions are spread.
+    // The bytes over which those that come from data are spread.
     double scatter(int o, int loop) const {
         const Operand& each = operand(o);
         double bytes = 0;
         for (const Subscript* s = each.subscripts; s != each.subscripts + each.subscript_count; ++s) {
-            if (s->kind == Subscript::computed && loop >= 0 && (s->along & at[loop].axes))
+            if (changes(*s, loop) && !s->is_orderly)
                 bytes += std::abs(double(binding->stride(each.source, s->axis))) *
                          double(binding->count(AxisSet(1) << s->axis));
         }
         return bytes * each.bytes;
+    }
+
+    // The likely bytes of a step along a loop, apart from those. Of orderly positions, the innermost moves by one.
+    double step_bytes(int o, int loop) const {
+        const Operand& each = operand(o);
+        double least = INFINITY;
+        for (const Subscript* s = each.subscripts; s != each.subscripts + each.subscript_count; ++s) {
+            if (changes(*s, loop) && s->is_orderly)
+                least = std::min(least, std::abs(double(binding->stride(each.source, s->axis))));
+        }
+        return std::abs(double(stride(each.view, loop))) + (least < INFINITY ? least * each.bytes : 0);
     }
 
     // These loops, with a part of the partial sums for each row.
@@ -162,6 +176,7 @@ public:
         mix(device.max_blocks), mix(device.schedule_seed),
             mix(stage->selected ? binding->count(stage->selected) : 0);
         std::for_each(counts, counts + 5, mix), std::for_each(strides, strides + rank * views, mix);
+        std::for_each(formulas, formulas + stage->group_count, mix);
         for (int l = 0; l < rank; ++l) mix(at[l].extent), mix(i64(at[l].axes << 3) | int(at[l].level));
         for (int o = 0; o < stage->operand_count; ++o) {
             const Operand& each = operand(o);
@@ -189,6 +204,10 @@ public:
     int slot_to_cut;         // If not, an outer one that would bring that nearer, or -1.
 
 private:
+    bool changes(const Subscript& computed, int loop) const {
+        return computed.kind == Subscript::computed && loop >= 0 && (computed.along & at[loop].axes);
+    }
+
     void find_loops(const Box& box, AxisSet shared) {
         const AxisSet parts = stage->across ? AxisSet(1) << stage->parts_axis : 0;
         rank = 0;

@@ -34,10 +34,10 @@ struct Rates {
     double tile = 32, patch = 31, regular_vector = 26, patch_vector = 43, patch_end = 82, padded_vector = 25;
 
     // To go over its rows and elements.
-    double tile_row = 170, segment = 37, staged_chunk = 2.1, staged_single = 5.8;
+    double tile_row = 130, segment = 37, staged_chunk = 2.1, staged_single = 5.8;
     double staged_element = 0.63, staged_operation = 0.06, staged_access = 0.12, direct = 6.5;
     double short_row = 2.5, single_row = 0.63, short_element = 5.4;
-    double column = 94, column_access = 0.31, summed_cell = 4.2;
+    double column = 190, column_access = 0.31, summed_cell = 4.2;
 
     // The lines and the cycles of its accesses.
     double bank = 1.9, patch_line = 2.5, end_lines = 2.4, stored_end = 7.3, direct_loaded = 0.95, direct_stored = 1.3;
@@ -52,6 +52,7 @@ struct Rates {
     double overlap = 2.3, hiding = 0.64, more_hiding = 0.047;
 
     double ramp = 0.18;          // The share of its first round in which a tile's phases do not overlap.
+    double narrow_map = 1.04;    // How much longer a map takes on tiles if a workgroup has only 64 work-items.
     double tail = 0.22;          // The share of a round of workgroups that is lost as the last ones end.
     double wasted = 0.39;        // Of the sectors that a workgroup leaves unused, those that no other uses,
     double scattered = 0.4;      // and the same where positions are computed.

@@ -35,6 +35,7 @@ struct Decision {
 struct Schedule : Decision {
     const Kernel* kernel;
     u8 order[max_slots];  // Of the loops, the fastest first.
+    bool has_repeats_near = false;  // Whether that is for the sake of a broadcast input.
     u32 access[max_views / 16] = {};  // Two bits for each view.
 
     i64 chunks = 1;  // Along that loop.
@@ -215,6 +216,7 @@ inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int al
         if (const Obstacle obstacle = hinders_motion(loops, o, along, kernel.width)) return obstacle;
     }
     if (loops.extent(along) % kernel.width) return {"the fastest dimension is not a whole number of vectors"};
+    if (!loops.are_groups_whole(kernel.width)) return {"an index is divided into groups that are not whole vectors"};
     return {};
 }
 

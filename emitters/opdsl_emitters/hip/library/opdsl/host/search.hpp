@@ -92,7 +92,7 @@ private:
             const bool is_apart = operand.motion == Motion::strided || operand.positions_vary;
             if (loops.is_accessed(o) && is_apart && best.is_chunked(operand)) return false;
         }
-        if (!stage.inner) return true;
+        if (!stage.inner) return best.chunks >= 8 || loops.rank == 1;
         const bool lies_across = layouts.lies_across(*guides.begin());
         if (!best.kernel->is_across_rows) return !lies_across && best.length > 2;
         // A heavy reducer computes a column's whole batch, however short the column is.

@@ -59,8 +59,7 @@ public:
     Runs runs(const Loops& loops, int o, double bytes, double alignment) const {
         std::pair<double, double> sorted[room];
         for (int d = 0; d < size; ++d) {
-            const double stride =
-                std::abs(double(loops.stride(loops.operand(o).view, digits[d].loop))) * digits[d].scale;
+            const double stride = loops.step_bytes(o, digits[d].loop) * digits[d].scale;
             int at = d;
             const std::pair<double, double> next = {stride + loops.scatter(o, digits[d].loop) / digits[d].count,
                                                     digits[d].count};

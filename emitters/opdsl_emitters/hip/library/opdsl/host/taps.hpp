@@ -10,14 +10,14 @@ constexpr int max_tiled_loops = 8;
 class Taps {
 public:
     Taps(const Loops& given, int o) : loops(given), number(o), operand(given.operand(o)) {
-        std::fill_n(scales, max_tiled_loops, 1), std::fill_n(folded_onto, max_tiled_loops, -1);
+        leave_undivided();
         for (int axis = 0; axis <= max_axes; ++axis) courses[axis].into = operand.axes >> axis & 1 ? axis + 1 : 0;
         are_plain = operand.role == Role::load;
         for (const Subscript* each = operand.subscripts; each != operand.subscripts + operand.subscript_count; ++each) {
             if (are_plain && each->kind == Subscript::affine && !follow(*each))
                 are_plain = loops.in_range >> each->view & 1;
         }
-        if (!are_plain) std::fill_n(scales, max_tiled_loops, 1), std::fill_n(folded_onto, max_tiled_loops, -1);
+        if (!are_plain) leave_undivided();
     }
 
     // How many cells another is from this one along each loop. False if they cannot share a patch.
@@ -55,6 +55,8 @@ private:
         int into = 0;
         i64 offset = 0, factor = 1;
     };
+
+    void leave_undivided() { std::fill_n(scales, max_tiled_loops, 1), std::fill_n(folded_onto, max_tiled_loops, -1); }
 
     i64 stride(int loop) const { return loops.stride(operand.view, loop); }
 

@@ -49,7 +49,7 @@ public:
     // For so many sweeps over the tile, and so many that also store.
     void add_sweeps(Work& work, double sweeps, double storing) const {
         const double rounds = double(row_rounds() * divide_up(schedule.segments, schedule.segment_takers()));
-        const int length = int(round_up(schedule.segment_length, slides() ? sliding_chunk : 1));
+        const int length = int(round_up(schedule.segment_length, has_sliding_chunks() ? sliding_chunk : 1));
         const int width = schedule.kernel->width;
         double accesses = 0, conflicts = 0;
         for (int o = 0; o < stage.operand_count; ++o) {
@@ -57,7 +57,7 @@ public:
             if (!loops.is_accessed(o) || !operand.is_per_element || operand.is_sum) continue;
             const bool is_shared = operand.follows || operand.weighs_taps;
             const double times = operand.members * (operand.role == Role::store ? storing : sweeps) *
-                                 (is_shared && slides() ? 1.0 / sliding_chunk : 1);
+                                 (is_shared && has_sliding_chunks() ? 1.0 / sliding_chunk : 1);
             accesses += times;
             if (operand.update == Update::add_atomically) continue;
             if (operand.is_staged) conflicts += times * bank_conflicts(operand.view, operand.bytes);
@@ -105,11 +105,11 @@ public:
     int row_digits() const { return digits.row_rank; }
 
 private:
-    bool slides() const { return schedule.slides && schedule.segment_length >= sliding_chunk; }
+    bool has_sliding_chunks() const { return schedule.slides && schedule.segment_length >= sliding_chunk; }
 
     // The elements after a segment's whole chunks. Lanes with a shorter segment take theirs while the others wait.
     int singles() const {
-        if (slides()) return 0;
+        if (has_sliding_chunks()) return 0;
         const int length = schedule.segment_length, width = schedule.kernel->width;
         const int extent = schedule.along < 0 ? 1 : tile.extents[schedule.along];
         const int shortest = schedule.cut == Cut::spread ? extent / schedule.ways : extent % length;
