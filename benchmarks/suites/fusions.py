@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.suites import Selection
-from benchmarks.suites.case import F32, HERE, Case, Suite, computed_in, rand, shaped
+from benchmarks.suites.case import F16, F32, HERE, Case, Suite, computed_in, ints, rand, shaped
 
 _suite = Suite(HERE / "fusions.opdsl")
 add, peer = _suite.add, _suite.peer
@@ -44,6 +44,13 @@ add("edge_pad", lambda x: functional.pad(x, (1,) * 4, "replicate"), 32, shaped(_
 add("cubic_gelu", lambda x: functional.gelu(x, approximate="tanh"), 8192, shaped((..., 4096)))
 add("transpose_and_peak", lambda x: (x, x.t(), x.abs().amax()), 8192, shaped((..., 4096)))
 add("keep_eight", lambda x: torch.where(x >= x.topk(8).values[:, -1:], x, 0), 1 << 17, shaped((..., 128)))
+add(
+    "biased_softmax",
+    lambda x, bias: (x + bias).softmax(-1),
+    16,
+    shaped((4, ..., 1024, 1024), (..., 1024, 1024)),
+    tiny=1,
+)
 
 
 @peer("conv_backward", 32, shaped(_SEQUENCES, _SEQUENCES, (256, 4)), tiny=1)
@@ -90,3 +97,27 @@ def _(x):
         first, second = x.unflatten(1, (-1, 2, width)).unbind(2)
         x = torch.stack([first + second, first - second], 2).flatten(1)
     return x
+
+
+@peer("keep_two_of_four", 4096, shaped((..., 4096)))
+def _(x):
+    sizes = x.unflatten(1, (-1, 4)).abs()
+    larger = (sizes[..., None, :] > sizes[..., None]).sum(-1)
+    return torch.where(larger.flatten(1) < 2, x, 0)
+
+
+@peer("scale_by_group", 8192, lambda m: (ints(100, m, 4096, dtype=torch.int8), rand(m, 32, dtype=F16)))
+def _(x, scale):
+    return x * scale.repeat_interleave(128, 1)
+
+
+@peer("response_norm", 64, shaped((..., 28, 28, 768), (768,)), tiny=1)
+def _(x, gain):
+    norm = x.square().sum((1, 2), keepdim=True).sqrt()
+    return x + gain * (x * (norm / (norm.mean(-1, keepdim=True) + 1e-6)))
+
+
+@peer("filter", 512, shaped((..., 48000), (16,)))
+def _(x, taps):
+    padded = functional.pad(x, (len(taps) - 1, 0))
+    return sum(padded[:, k : k + x.shape[1]] * taps[-1 - k] for k in range(len(taps)))
