@@ -5,7 +5,7 @@ from collections.abc import Callable
 from opdsl.lower import kernel as k
 from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
 from opdsl.lower.rows import rows_of
-from opdsl.lower.temporaries import Temporaries, in_order, reloaded
+from opdsl.lower.temporaries import Temporaries, fits_a_tensor, in_order, reloaded
 from opdsl.model import DType, Op
 
 _SLOW_FUNCTIONS = ("sin", "cos", "atan2", "power")
@@ -55,7 +55,7 @@ def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> se
     def is_repeated(step: k.Step) -> bool:
         if within_rows and within_rows.isdisjoint(step.axes):
             return False  # A row computes it only once.
-        if not any(step.axes.issubset(tensor.shape.axes) for tensor in op.tensors):
+        if not fits_a_tensor(op, step.axes):
             return False  # Its table could be far larger than the call, as that of a Fourier transform is.
         others = used_along[step] - step.axes - within_rows
         return op.constant_size(others, _FEWEST_REPEATS) >= _FEWEST_REPEATS

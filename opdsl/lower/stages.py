@@ -47,7 +47,7 @@ class _Scheduler:
         self.saved: dict[k.Step, k.Store] = {}
         """The steps that any stage but that of this store loads."""
         self.groups = list(self.group(stores))
-        self.sequels = costly_sequels(steps) if fuse else {}
+        self.sequels = costly_sequels(self.op, steps) if fuse else {}
 
     def run(self) -> tuple[k.Stage, ...]:
         while True:
@@ -147,7 +147,7 @@ class _Scheduler:
                     self.save(step, rows)
                 homes = {(rows, True)}
             elif (rows := self.sequels.get(step)) and is_repeated_elsewhere(
-                self.op, step, rows, (at for at, _ in homes)
+                self.op, step, rows, [at for at, _ in homes]
             ):
                 if step not in self.saved:
                     self.save(step, rows)

@@ -298,7 +298,8 @@ class _Lowering:
         if node.function in BEATS and self.is_unrolled(node.function, node.over):
             return position_of_best(graph, node.function, terms)
         if node.function == "cutoff" and self.is_unrolled(node.function, node.over):
-            return cutoff(graph, terms[::3], terms[1::3], terms[2])
+            values, weights, totals = terms[0::3], terms[1::3], terms[2::3]  # Each slice has all three.
+            return cutoff(graph, values, weights, totals[0])
         if node.function not in _COMBINE:
             with graph.naming(None):
                 terms += [graph.index(*node.over)] * (node.function in BEATS)

@@ -15,6 +15,12 @@ def in_order(op: Op, axes: Iterable[str], like: tuple[str, ...] = ()) -> tuple[s
     return tuple(sorted(axes, key=lambda axis: (known.index(axis) if axis in known else len(known), axis)))
 
 
+def fits_a_tensor(op: Op, axes: frozenset[str]) -> bool:
+    """Whether every call has a tensor with these axes. If not, a temporary of them could dwarf the call."""
+    whole = [each for each in op.written if not each.like] if LEADING in axes else op.tensors
+    return any(axes.issubset(each.shape.axes) for each in whole if not each.optional)
+
+
 class Temporaries:
     """The temporaries and the derived axes that a kernel has so far."""
 

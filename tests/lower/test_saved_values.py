@@ -60,9 +60,16 @@ def test_what_is_costly_after_a_reduction_is_saved_in_its_place(value, expected)
 def test_no_table_has_more_axes_than_a_tensor():
     source = "op f(x: f32[b, n], w: f32[k]) -> (y: f32[b, k]) { y = sum(x * cos(w * index(n)), n) }"
     assert temporaries(source) == []
-    source = """op f(a: f32[i], b: f32[j], v: f32[j, d]) -> (y: f32[i, d]) {
-        y = sum(exp(a * b - amax(a * b, j)) * v, j) }"""
-    assert temporaries(source) == [("f32", "i")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "others"), [("i", "b: f32[j]"), ("i", "b: f32[j], mask: f32[i, j]?"), ("...", "b: f32[..., j]")]
+)
+@pytest.mark.parametrize("weights", ["exp(a * b - amax(a * b, j))", "cos(a * b)"])
+def test_nor_do_those_count_that_may_be_absent_or_broadcast(rows, others, weights):
+    signature = f"(a: f32[{rows}], v: f32[j, d], {others}) -> (y: f32[{rows}, d])"
+    source = f"op f{signature} {{ y = sum({weights} * v, j) }}"
+    assert temporaries(source) == [("f32", rows)] * ("amax" in weights)
 
 
 @pytest.mark.parametrize(
