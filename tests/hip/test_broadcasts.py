@@ -51,6 +51,7 @@ def test_loops_in_that_order(name, wave_size):
     assert simulated(wave_size).check_schedules(case, REORDERED, range(1, 100), 12) == 12
 
 
-@pytest.mark.parametrize("shape", [(3, 64), (700, 16), (2500, 4)])
-def test_a_small_stage_leaves_waves_idle_that_the_next_one_needs(machine, shape):
-    assert launch_count(machine.check(case_of(OPS.op("gaps"), "", x=shape))) <= 2
+@pytest.mark.parametrize("shape", [(40, 64), (700, 16), (2500, 4)])
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_a_small_stage_leaves_waves_idle_that_the_next_one_needs(wave_size, shape):
+    assert launch_count(simulated(wave_size).check(case_of(OPS.op("gaps"), "", x=shape))) == 1

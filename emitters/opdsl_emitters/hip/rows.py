@@ -68,7 +68,7 @@ class RowsWriter:
         self.ranked = [each for each in operands.outputs if each.origin in operands.ranked]
         self.row_outputs = [o for o in operands.outputs if not o.is_per_element and o not in self.ranked]
 
-        # A team shares `moments` in three steps, which pays only if it saves a pass.
+        # A team shares `moments` in three steps, which pays only if it saves a pass. `min` keeps the first.
         groupings = (
             reducers(stage, ("softmax", "log_softmax", *more, "mean")) for more in ((), ("moments",))
         )

@@ -17,7 +17,7 @@ Memory: TypeAlias = k.Load | k.Gather | k.Store
 
 _VECTOR_BYTES = 16
 _DRAWS_PER_CHUNK = 8
-_LONGEST_UNROLLED = 4
+_LONGEST_UNROLLED, _LONGEST_ROW = 4, 8
 _MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
 
 
@@ -63,24 +63,30 @@ def axes_to_unroll(op: Op) -> set[str]:
     windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
     ranks = {each.node.along for each in values if isinstance(each.node, nodes.TopK)}
     return (
-        (short - written) | (short & ((innermost - ranks) | reduced)) | (windows & reduced) | _short_rows(op)
+        (short - written) | (short & ((innermost - ranks) | reduced)) | (windows & reduced) | _short_row(op)
     )
 
 
-def _short_rows(op: Op) -> set[str]:
-    """Those of up to a vector's length that are reduced to one result, as in packing bits, or cut off."""
+def _short_row(op: Op) -> set[str]:
+    """A last axis of a few more elements, if they are reduced to one result, as in packing bits, or cut off.
+
+    It must be the only short axis that is reduced, or the copies would multiply.
+    """
     values = op.body.values if op.body else ()
+    reductions = [each.node for each in values if isinstance(each.node, nodes.Reduce)]
+    reduced = {axis for each in reductions for axis in each.over}
+    short = {axis for axis in reduced if 0 < (op.constant_extent(axis) or 0) <= _LONGEST_ROW}
+    in_order = (each.node for each in values if isinstance(each.node, nodes.Scan | nodes.TopK))
+    ordered = {axis for node in in_order for each in nodes.operands_of(node) for axis in values[each].axes}
     written = {axis for tensor in op.written for axis in tensor.shape.axes}
-    found: set[str] = set()
-    ordered: set[str] = set()
-    for value in values:
-        match value.node:
-            case nodes.Reduce(function, (term, *_), (axis,)) if function == "cutoff" or axis not in written:
-                whole = (each.shape.axes for each in op.tensors if {*each.shape.axes} >= {*values[term].axes})
-                found.update(axes[-1] for axes in whole if axes[-1:] == (axis,))
-            case nodes.Scan() | nodes.TopK():
-                ordered.update(axis for each in nodes.operands_of(value.node) for axis in values[each].axes)
-    return {axis for axis in found - ordered if 0 < (op.constant_extent(axis) or 0) <= 2 * _LONGEST_UNROLLED}
+
+    def runs_along_memory(node: nodes.Reduce) -> bool:
+        layouts = (each.shape.axes for each in op.tensors if node.over and each.shape.axes[-1:] == node.over)
+        return any(set(layout).issuperset(values[node.operands[0]].axes) for layout in layouts)
+
+    gaining = (each for each in reductions if each.function == "cutoff" or written.isdisjoint(each.over))
+    found = {each.over[0] for each in gaining if runs_along_memory(each)}
+    return (found & short) - ordered if len(short) == 1 else set()
 
 
 def _width_for_draws(stage: k.Stage) -> int:
@@ -148,7 +154,7 @@ class Vectors:
         found: dict[str, int] = {}
         for axis in self.layouts[access.tensor][: -_MOST_MEMBER_AXES - 1 : -1]:
             extent = self.op.constant_extent(axis) or 0
-            is_short = extent <= 2 * _LONGEST_UNROLLED and extent * math.prod(found.values()) <= _MOST_MEMBERS
+            is_short = extent <= _LONGEST_ROW and extent * math.prod(found.values()) <= _MOST_MEMBERS
             if not (is_short and axis in dict(access.fixed)):
                 break
             found[axis] = extent

@@ -73,7 +73,7 @@ private:
         if (!K::has_rows || K::repeats || K::selects || has_tallies<S> || V == Variant::staged) return false;
         const auto& geometry = arguments.geometry;
         const u32 first_row = (thread_index() & -wave_size()) >> geometry.team_shift;
-        return geometry.team << geometry.rows_shift <= 32 && first_row >= geometry.units_per_block;
+        return (geometry.team << geometry.rows_shift) <= 32 && first_row >= geometry.units_per_block;
     }
 };
 

@@ -154,8 +154,9 @@ struct Fold : OneRound {
     OPDSL_DEVICE void merge(const Fold& other) { value = Op::combine(value, other.value); }
 };
 
-template <class R> constexpr bool is_fold = false;
-template <class Op, class T> constexpr bool is_fold<Fold<Op, T>> = true;
+// Whether `merge` is all that a team needs to share it.
+template <class R> constexpr bool is_plain_reducer = false;
+template <class Op, class T> constexpr bool is_plain_reducer<Fold<Op, T>> = true;
 
 template <class T> using Sum = Fold<Adding<T>, T>;
 template <class T> using Product = Fold<Multiplying<T>, T>;

@@ -86,10 +86,9 @@ private:
 
 // A mean that is exact on a constant row. Its terms then have no bit that some have and others lack.
 template <class T>
-struct Mean {
+struct Mean : OneRound {
     using Term = T;
     using Bits = Unsigned<sizeof(T)>;
-    template <bool IsResident> static constexpr int rounds = 1;
     T mean = 0, count = 0;  // Until it is closed, the sum.
     Bits of_all = ~Bits(0), of_some = 0;
 
@@ -120,7 +119,7 @@ struct Mean {
     OPDSL_DEVICE void close(bool /*is_empty*/) { mean = of_all == of_some ? bit_cast<T>(of_all) : divide(mean, count); }
 };
 
-template <class T> constexpr bool is_fold<Mean<T>> = true;
+template <class T> constexpr bool is_plain_reducer<Mean<T>> = true;
 
 // The same mean, and the sum of the squares about it. Each work-item sums the distances from its own first term, so
 // an outlier costs digits only there.

@@ -31,7 +31,7 @@ struct Totals<First, Rest...> : Totals<Rest...> {
     template <bool IsResident>
     static constexpr int rounds = own<IsResident> > 1 ? own<IsResident> : Others::template rounds<IsResident>;
     static constexpr bool repeats = own<false> == 0 || Others::repeats;
-    static constexpr bool is_plain = is_fold<First> && Others::is_plain;
+    static constexpr bool is_plain = is_plain_reducer<First> && Others::is_plain;
     static constexpr bool takes_positions = has_position<typename First::Term> || Others::takes_positions;
     static constexpr int size = 1 + sizeof...(Rest);
     First first;

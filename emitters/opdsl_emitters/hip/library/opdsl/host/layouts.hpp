@@ -96,7 +96,8 @@ public:
             for (; at > 0 && is_faster(loop, order[at - 1]); --at) order[at] = order[at - 1];
             order[at] = u8(loop);
         }
-        return loops.elements() * stage.operand_count * 8 > cached_bytes() && bring_repeats_near(guide, order);
+        const double most_bytes = loops.elements() * stage.operand_count * sizeof(i64);
+        return most_bytes > cached_bytes() && bring_repeats_near(guide, order);
     }
 
 private:
@@ -106,7 +107,9 @@ private:
     // A loop along which a large input is broadcast goes inside those that would drive this from the cache.
     bool bring_repeats_near(int guide, u8* order) const {
         const int of_lanes = lies_across(guide) ? fastest(guide, Level::outer) : -1;
-        const double shortest_run = cached_bytes() / 2048, at_first = bytes_from_memory(order, loops.rank);
+        // Shorter runs slow the memory down, and a small saving is not worth any risk of that.
+        const double shortest_run = loops.binding->device.schedule_seed ? 0 : 2048, least_saving = 0.1;
+        const double at_first = bytes_from_memory(order, loops.rank);
         double least = at_first;
         for (int from = 2; from < loops.rank && loops.at[order[from]].level <= Level::outer; ++from) {
             u8 tried[max_slots];
@@ -115,7 +118,7 @@ private:
                 if (tried[to] == of_lanes || bytes_from_memory(tried, to) < shortest_run) break;
                 std::swap(tried[to], tried[to + 1]);
                 const double bytes = bytes_from_memory(tried, loops.rank);
-                if (bytes < 0.9 * least) least = bytes, std::copy_n(tried, loops.rank, order);
+                if (bytes < (1 - least_saving) * least) least = bytes, std::copy_n(tried, loops.rank, order);
             }
         }
         return least < at_first;
@@ -129,8 +132,10 @@ private:
         for (const u8* loop = order; loop != order + count; ++loop) {
             const bool forgets = total > cached_bytes() && loops.at[*loop].level != Level::inner;
             total = 0;
-            for (int o = 0; o < stage.operand_count; ++o)
-                total += of[o] *= forgets || reach(o, *loop) ? double(loops.extent(*loop)) : 1;
+            for (int o = 0; o < stage.operand_count; ++o) {
+                if (forgets || reach(o, *loop)) of[o] *= double(loops.extent(*loop));
+                total += of[o];
+            }
         }
         return total;
     }
