@@ -76,6 +76,10 @@ class Graph:
         """A function that gives the type of its last operand."""
         return self.make(k.Apply, operands[-1].dtype, *operands, function=function)
 
+    def chain(self, function: str, steps: Iterable[k.Step]) -> k.Step:
+        """A function of two operands over all the steps, from the first on."""
+        return functools.reduce(functools.partial(self.apply, function), steps)
+
     def compare(self, function: str, a: k.Step, b: k.Step) -> k.Step:
         return self.make(k.Apply, DType.BOOL, a, b, function=function)
 
@@ -84,7 +88,7 @@ class Graph:
             return step
         with self.naming(None):
             other = self.immediate(otherwise, step.dtype) if isinstance(otherwise, int) else otherwise
-            condition = functools.reduce(functools.partial(self.apply, "logical_and"), listed)
+            condition = self.chain("logical_and", listed)
         return self.apply("where", condition, step, other)
 
     def cast(self, step: k.Step, to: DType) -> k.Step:

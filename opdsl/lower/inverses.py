@@ -1,6 +1,5 @@
 """Turns a write at computed positions round into a gather: each element finds the terms that name it."""
 
-import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -96,7 +95,7 @@ def _added(graph: Graph, target: k.Access, inverses: Sequence[_Inverse], before:
     total, conditions, summed = values[0], inverses[0].conditions, inverses[0].summed
     if summed or inverses[1:]:
         terms = map(graph.where_all, (each.conditions for each in inverses), values)
-        total = functools.reduce(functools.partial(graph.apply, "add"), terms)
+        total = graph.chain("add", terms)
         total = graph.reduce("sum", summed, total) if summed else total
         is_zero = isinstance(before, k.Immediate) and repr(before.value) in ("0", "0.0")
         if is_zero and summed:
@@ -110,7 +109,7 @@ def _added(graph: Graph, target: k.Access, inverses: Sequence[_Inverse], before:
 def _is_named(graph: Graph, inverses: Sequence[_Inverse]) -> k.Step:
     always = graph.immediate(True, DType.BOOL)
     each_names = (graph.where_all(each.conditions, always) for each in inverses)
-    named = functools.reduce(functools.partial(graph.apply, "logical_or"), each_names)
+    named = graph.chain("logical_or", each_names)
     return graph.reduce("any", inverses[0].summed, named) if inverses[0].summed else named
 
 
@@ -169,7 +168,6 @@ def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     numerators = dict(write.positions)
     choices: list[list[_Wanted]] = []
     may_split = graph.fuse and write.adds
-    sources, shortest_stride = write.sources(target), _shortest_stride(graph, target, write)
     for axis, position in write.positions.items():
         wanted = [_Wanted(index := graph.index(axis))]
         room = _MOST_TERMS // math.prod(map(len, choices))
@@ -184,7 +182,7 @@ def _by_digits(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
                     first = graph.apply("multiply", index, graph.immediate(divisor))
                     wanted = [_Wanted(graph.apply("add", first, graph.immediate(n))) for n in range(divisor)]
                     numerators[axis] = numerator
-            case _ if may_split and (window := _window(graph, position, sources, shortest_stride)):
+            case _ if may_split and (window := _window(graph, target, write, position)):
                 if window.overlaps <= room:
                     wanted = [_Wanted(index, window, earlier) for earlier in range(window.overlaps)]
         choices.append(wanted)
@@ -200,12 +198,13 @@ def _shortest_stride(graph: Graph, target: k.Access, write: Write) -> int:
     return _LONGEST_STRIDE + 1 if has_weights and graph.op.constant_size(taps) <= _MOST_TERMS else 2
 
 
-def _window(graph: Graph, position: k.Step, sources: set[str], shortest_stride: int) -> _Window | None:
-    linear, own = graph.linear(position), sorted(position.axes & sources)
+def _window(graph: Graph, target: k.Access, write: Write, position: k.Step) -> _Window | None:
+    linear, own = graph.linear(position), sorted(position.axes & write.sources(target))
     if not linear or len(own) != 2 or not set(own) <= set(linear.factors):
         return None
     if Linear({axis: linear.factors[axis] for axis in own}, Polynomial()).may_wrap(graph.sizes):
         return None
+    shortest_stride = _shortest_stride(graph, target, write)
     for start, tap in itertools.permutations(own):
         stride, length = linear.factors[start].constant or 0, graph.op.constant_extent(tap)
         if length and linear.factors[tap].constant == 1 and shortest_stride <= stride != length:

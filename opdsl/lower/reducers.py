@@ -65,8 +65,9 @@ def _counted(step: k.Step) -> k.Step | None:
 
 def _mean(mean: k.Step, stage: k.Stage) -> Fold | None:
     total = sum_of_mean(mean)
-    is_whole = total and mean.operands[1].operands == total.operands
-    return Fold("mean", total.operands, {"mean": mean}) if total and is_whole else None
+    if not total or mean.operands[1].operands != total.operands:
+        return None
+    return Fold("mean", total.operands, {"mean": mean})
 
 
 def _moments(mean: k.Step, stage: k.Stage) -> Fold | None:

@@ -1,8 +1,7 @@
 """`argmax`, `argmin` and `cutoff` over a few terms that are written out, as pointwise steps."""
 
-import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
@@ -28,13 +27,10 @@ def position_of_best(graph: Graph, function: str, terms: Sequence[k.Step]) -> k.
 
 
 def cutoff(graph: Graph, terms: Sequence[k.Step], weights: Sequence[k.Step], wanted: k.Step) -> k.Step:
-    def folded(function: str, steps: Iterable[k.Step]) -> k.Step:
-        return functools.reduce(functools.partial(graph.apply, function), steps)
-
     def reaches(bar: k.Step) -> k.Step:
         pairs = zip(numbers, weights, strict=True)
         above = (graph.where_all([graph.compare("greater_equal", v, bar)], weight) for v, weight in pairs)
-        is_enough = graph.compare("greater_equal", folded("add", above), wanted)
+        is_enough = graph.compare("greater_equal", graph.chain("add", above), wanted)
         return graph.apply("logical_and", is_enough, graph.compare("equal", bar, bar))
 
     with graph.naming(None):
@@ -42,7 +38,11 @@ def cutoff(graph: Graph, terms: Sequence[k.Step], weights: Sequence[k.Step], wan
         dtype, enough = numbers[0].dtype, [reaches(each) for each in numbers]
         bottom = graph.immediate(-math.inf if dtype.is_float else dtype.lowest, dtype)
         candidates = (graph.apply("where", *pair, bottom) for pair in zip(enough, numbers, strict=True))
-        choices = folded("logical_or", enough), folded("max", candidates), folded("min", numbers)
+        choices = (
+            graph.chain("logical_or", enough),
+            graph.chain("max", candidates),
+            graph.chain("min", numbers),
+        )
     return graph.cast(graph.apply("where", *choices), terms[0].dtype)
 
 

@@ -193,9 +193,11 @@ class _Lowering:
 
     def is_unrolled(self, function: str, axes: tuple[str, ...]) -> bool:
         """Whether a reduction takes its terms slice by slice. A selection does so along all axes or none."""
+        if function in _COMBINE:
+            return True
         slices = self.unroll(axes)
         is_short = function in BEATS or (function == "cutoff" and len(slices) <= MOST_CUTOFF_TERMS)
-        return function in _COMBINE or (is_short and len(slices[0]) == len(axes))
+        return is_short and len(slices[0]) == len(axes)
 
     def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Store]:
         writes = (write for write in self.body.writes if write.tensor == tensor)

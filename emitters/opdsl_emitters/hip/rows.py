@@ -55,6 +55,16 @@ def _term(function: str, terms: tuple[k.Step, ...]) -> tuple[str, str, tuple[k.S
     return kind, f"to_{function}", terms
 
 
+def _passes(stage: k.Stage) -> tuple[dict[k.Step, int], list[list[Fold]]]:
+    """A team shares `moments` in three steps and a `mean` in one, so the former must save a pass."""
+    depths, passes = reducers(stage, ("softmax", "log_softmax", "mean"))
+    if any(fold.function == "mean" for folds in passes for fold in folds):
+        with_moments = reducers(stage, ("softmax", "log_softmax", "moments", "mean"))
+        if len(with_moments[1]) < len(passes):
+            return with_moments
+    return depths, passes
+
+
 class RowsWriter:
     """Divides a stage's steps among its `Row` and the functions of each sweep."""
 
@@ -68,11 +78,7 @@ class RowsWriter:
         self.ranked = [each for each in operands.outputs if each.origin in operands.ranked]
         self.row_outputs = [o for o in operands.outputs if not o.is_per_element and o not in self.ranked]
 
-        # A team shares `moments` in three steps, which pays only if it saves a pass. `min` keeps the first.
-        groupings = (
-            reducers(stage, ("softmax", "log_softmax", *more, "mean")) for more in ((), ("moments",))
-        )
-        self.depths, self.passes = min(groupings, key=lambda grouping: len(grouping[1]))
+        self.depths, self.passes = _passes(stage)
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
         self.selection = operands.selection
         wanted = self.selection and operands.op.constant_extent(self.selection.along)

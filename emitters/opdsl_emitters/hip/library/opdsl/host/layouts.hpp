@@ -97,7 +97,7 @@ public:
             order[at] = u8(loop);
         }
         const double most_bytes = loops.elements() * stage.operand_count * sizeof(i64);
-        return most_bytes > cached_bytes() && bring_repeats_near(guide, order);
+        return loops.rank > 2 && most_bytes > cached_bytes() && bring_repeats_near(guide, order);
     }
 
 private:
