@@ -60,8 +60,9 @@ PROBE(to_bits_i16, return to_bits<i16>(number(a)))
 PROBE(to_bits_i32, return u32(to_bits<i32>(number(a))))
 
 #define FUNCTION(name) PROBE(name, return join(name(number(a)), 0))
-FUNCTION(log) FUNCTION(log1p) FUNCTION(tanh) FUNCTION(erf) FUNCTION(rsqrt)
+FUNCTION(log) FUNCTION(log1p) FUNCTION(sin) FUNCTION(cos) FUNCTION(tanh) FUNCTION(erf) FUNCTION(rsqrt)
 
+PROBE(power, return join(power(number(a), number(b)), 0))
 PROBE(quotient, return join(CorrectedReciprocal::of(number(b)).times(number(a)), 0))
 PROBE(divide_by_shared, return join(divide_by_shared(number(a), number(b)), 0))
 PROBE(max_of_magnitudes, return join(max_of_magnitudes(abs(number(a)), abs(number(b))), 0))

@@ -150,6 +150,8 @@ def test_floats_saturate_to_integers(probes, kind):
 EXACT = {
     "log": np.log,
     "log1p": np.log1p,
+    "sin": np.sin,
+    "cos": np.cos,
     "tanh": np.tanh,
     "erf": np.vectorize(math.erf),
     "rsqrt": lambda x: 1 / np.sqrt(x),
@@ -164,6 +166,34 @@ def test_function_is_within_its_error(probes, name):
     is_special = ~np.isfinite(exact) | (exact == 0)
     assert_same(found[is_special], exact[is_special])
     np.testing.assert_allclose(found, exact, rtol=RELATIVE_ERRORS[name] * 2.0**-23, atol=2.0**-148)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sines_keep_their_digits_beside_their_zeros(probes, name):
+    nearest = bits_of(np.float32(np.arange(1, 700_000) * (np.pi / 2)))  # On past the last that is reduced.
+    words = np.concatenate([nearest, nearest + 1 | 2**31])
+    exact = EXACT[name](floats(words).astype(np.float64))
+    np.testing.assert_allclose(floats(probes(name, words)), exact, rtol=RELATIVE_ERRORS[name] * 2.0**-23)
+
+
+def test_powers_are_within_their_error(probes):
+    rng = np.random.default_rng(0)
+    bases, exponents = map(floats, hard_pairs())
+    small = np.float32(rng.uniform(-4.2, 4.2, bases.size))
+    near_one = np.float32(rng.uniform(0.25, 4, bases.size))
+    pairs = [(bases, exponents), (bases, small), (bases, np.round(2 * small) / 2), (near_one, small)]
+    for base, exponent in pairs:
+        found, exact = floats(probes("power", bits_of(base), bits_of(exponent))), np.float64(base) ** exponent
+        is_special = (base == 0) | ~np.isfinite(base) | ~np.isfinite(np.float32(exact))
+        assert_same(found[is_special], np.float32(exact[is_special]))
+        within = {"rtol": RELATIVE_ERRORS["power"] * 2.0**-23, "atol": 2.0**-148}
+        np.testing.assert_allclose(found[~is_special], exact[~is_special], **within)
+
+
+def test_small_powers_of_a_power_of_two_are_exact(probes):
+    scales, exponents = (each.ravel() for each in np.meshgrid(np.arange(-30, 31), np.arange(-4, 5)))
+    found = probes("power", bits_of(np.float32(2.0**scales)), bits_of(np.float32(exponents)))
+    assert_same(floats(found), np.float32(2.0 ** (scales * exponents)))
 
 
 def hard_pairs():

@@ -64,8 +64,6 @@ template <class T> OPDSL_DEVICE T round(T x) { return libm::rint(x); }
 template <class T> OPDSL_DEVICE T expm1(T x) { return rounded(libm::expm1(x)); }
 template <class T> OPDSL_DEVICE T log2(T x) { return rounded(libm::log2(x)); }
 template <class T> OPDSL_DEVICE T sqrt(T x) { return rounded(libm::sqrt(x)); }
-template <class T> OPDSL_DEVICE T sin(T x) { return rounded(libm::sin(x)); }
-template <class T> OPDSL_DEVICE T cos(T x) { return rounded(libm::cos(x)); }
 template <class T> OPDSL_DEVICE T atan2(T y, T x) { return rounded(libm::atan2(y, x)); }
 
 template <class T> OPDSL_DEVICE T rsqrt(T x) {
@@ -80,6 +78,8 @@ OPDSL_DEVICE f64 exp2(f64 x) { return rounded(libm::exp2(x)); }
 OPDSL_DEVICE f64 exp(f64 x) { return rounded(libm::exp(x)); }
 OPDSL_DEVICE f64 log(f64 x) { return rounded(libm::log(x)); }
 OPDSL_DEVICE f64 log1p(f64 x) { return rounded(libm::log1p(x)); }
+OPDSL_DEVICE f64 sin(f64 x) { return rounded(libm::sin(x)); }
+OPDSL_DEVICE f64 cos(f64 x) { return rounded(libm::cos(x)); }
 OPDSL_DEVICE f64 erf(f64 x) { return rounded(libm::erf(x)); }
 OPDSL_DEVICE f64 tanh(f64 x) { return rounded(libm::tanh(x)); }
 
@@ -88,7 +88,7 @@ OPDSL_DEVICE f64 sigmoid(f64 x) {
     return divide(x < 0 ? small : 1.0, 1 + small);
 }
 
-// In f32, those seven are built on the GPU's approximate instructions, of which two flush subnormal results.
+// In f32, most of those are built on the GPU's approximate instructions, of which two flush subnormal results.
 // So does sim. Each polynomial is a minimax fit of the relative error.
 namespace detail {
 
@@ -134,10 +134,10 @@ OPDSL_DEVICE f32 native_log2(f32 x) {
 #endif
 }
 
-// For |log2(1 + x)| < 0.6.
+// For |log2(1 + x)| < 1. It is 2 * atanh(ratio / 2).
 OPDSL_DEVICE f32 log1p_near_zero(f32 x) {
-    return multiply(x, polynomial(x, 1.0f, -0.500000238f, 0.333355188f, -0.25000298f, 0.199033558f,
-                                  -0.165582076f, 0.154629722f, -0.146692812f, 0.0784905478f));
+    const f32 ratio = x * native_inverse(fma(x, 0.5f, 1.0f)), square = ratio * ratio;
+    return fma(ratio * square, polynomial(square, 0.0833330154f, 0.0125068044f, 0.00218729349f, 0.00054757332f), ratio);
 }
 
 constexpr f32 log2_e = 1.44269504f, ln_2 = 0.693147181f;
@@ -172,19 +172,45 @@ OPDSL_DEVICE f32 log(f32 x) {
 #else
     // Near 1, NVIDIA's instruction bounds only the absolute error.
     const f32 near = detail::log1p_near_zero(x - 1);
-    return libm::fabs(binary) < 0.6f ? near : multiply(binary, detail::ln_2);
+    return libm::fabs(binary) < 1 ? near : multiply(binary, detail::ln_2);
 #endif
 }
 
 OPDSL_DEVICE f32 log1p(f32 x) {
-#if OPDSL_PTX
-    return rounded(libm::log1p(x));
-#else
-    // AMD's library takes over a hundred instructions.
     const f32 binary = detail::native_log2<false>(1 + x), near = detail::log1p_near_zero(x);
-    return libm::fabs(binary) < 0.6f ? near : multiply(binary, detail::ln_2);
-#endif
+    return libm::fabs(binary) < 1 ? near : multiply(binary, detail::ln_2);
 }
+
+OPDSL_DEVICE f32 sin(f32 x) {
+    return libm::fabs(x) > detail::largest_reduced_angle ? rounded(libm::sin(x)) : detail::polynomial_sine<false>(x);
+}
+
+OPDSL_DEVICE f32 cos(f32 x) {
+    return libm::fabs(x) > detail::largest_reduced_angle ? rounded(libm::cos(x)) : detail::polynomial_sine<true>(x);
+}
+
+namespace detail {
+
+template <class T> OPDSL_DEVICE T library_power(T base, T exponent) {
+    return base == 1 ? 1 : rounded(libm::pow(base, exponent));  // glibc would pass on a signalling NaN.
+}
+
+OPDSL_DEVICE f64 any_power(f64 base, f64 exponent) { return library_power(base, exponent); }
+
+// The library takes about a hundred instructions. With the base's exponent taken apart, a small power multiplies
+// only the error of a logarithm between -1/2 and 1/2.
+OPDSL_DEVICE f32 any_power(f32 base, f32 exponent) {
+    const Binade split = binade_of<false>(base);
+    const f32 scale = f32(split.exponent), sum = fma(exponent, scale, integer_pivot), whole = sum - integer_pivot;
+    const f32 rest = fma(exponent, native_log2<false>(split.fraction), fma(exponent, scale, -whole));
+    const f32 found = bit_cast<f32>(bit_cast<u32>(native_exp2(rest)) + (bit_cast<u32>(sum) << 23));
+    const bool are_normal = bit_cast<u32>(base) - 0x800000 < 0x7f000000 && libm::fabs(whole) <= 120;
+    const bool is_zero = bit_cast<u32>(base) == 0 && exponent > 0;
+    if (is_zero || (are_normal && libm::fabs(exponent) <= 4)) return is_zero ? 0 : found;
+    return library_power(base, exponent);
+}
+
+}  // namespace detail
 
 #if OPDSL_VECTORIZE
 OPDSL_DEVICE f32 log2(f32 x) { return detail::native_log2(x); }

@@ -153,17 +153,20 @@ template <class T> OPDSL_DEVICE T remainder(T a, Divisor b) { return b.divide(a)
 
 template <class T> OPDSL_DEVICE T power(T base, T exponent) {
     if constexpr (is_float<T>) {
-        // The library takes about a hundred instructions. The exponent is mostly one of these constants.
-        if (exponent == 2) return multiply(base, base);
-        if (exponent == 3) return multiply(base * base, base);
-        if (exponent == 4) return multiply(base * base, base * base);
-        if (exponent == -1) return divide(T(1), base);
-        // Unlike a root, a power takes -0 and -inf as it takes their sizes.
-        const T size = base == 0 || base == -infinity<T>() ? libm::fabs(base) : base;
-        if (exponent == T(0.5)) return sqrt(size);
-        if (exponent == T(-0.5)) return rsqrt(size);
-        if (exponent == 0 || base == 1) return 1;  // glibc would pass on a signalling NaN.
-        return rounded(libm::pow(base, exponent));
+        // One test of an exponent that only the call gives, which the elements share, skips all of these.
+        if (round(2 * exponent) == 2 * exponent) {
+            if (exponent == 0) return 1;
+            if (exponent == 1) return base;
+            if (exponent == 2) return multiply(base, base);
+            if (exponent == 3) return multiply(base * base, base);
+            if (exponent == 4) return multiply(base * base, base * base);
+            if (exponent == -1) return divide(T(1), base);
+            // Unlike a root, a power takes -0 and -inf as it takes their sizes.
+            const T size = base == 0 || base == -infinity<T>() ? libm::fabs(base) : base;
+            if (exponent == T(0.5)) return sqrt(size);
+            if (exponent == T(-0.5)) return rsqrt(size);
+        }
+        return detail::any_power(base, exponent);
     } else {
         if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
         T result = 1;

@@ -1,4 +1,4 @@
-// exp2 and log2 of f32 in plain arithmetic, which a CPU's compiler can vectorise.
+// Functions of f32 in plain arithmetic, for a CPU's compiler to vectorise, or where a GPU has no instruction.
 #pragma once
 
 #include "arithmetic.hpp"
@@ -12,6 +12,39 @@ OPDSL_DEVICE f32 polynomial([[maybe_unused]] f32 x, f32 first, Rest... rest) {
     else return __builtin_fmaf(polynomial(x, rest...), x, first);
 }
 
+// Beside this number, the last bit of an f32 is worth 1. A sum with it rounds, and has the integer in its low bits.
+constexpr f32 integer_pivot = 0x1.8p23f;
+
+// A positive number as `fraction * 2^exponent`, with the fraction between sqrt(1/2) and sqrt(2).
+struct Binade {
+    f32 fraction;
+    i32 exponent;
+};
+
+template <bool MayBeSubnormal = true>
+OPDSL_DEVICE Binade binade_of(f32 x) {
+    constexpr u32 root_of_half = 0x3f3504f3;
+    const bool is_subnormal = MayBeSubnormal && x < 0x1p-126f;
+    const u32 above = bit_cast<u32>(is_subnormal ? x * 0x1p24f : x) - root_of_half;
+    return {bit_cast<f32>((above & 0x7fffff) + root_of_half), (i32(above) >> 23) - (is_subnormal ? 24 : 0)};
+}
+
+constexpr f32 largest_reduced_angle = 0x1p20f;
+
+// The sine or the cosine, as the sine of the distance from its nearest zero.
+template <bool IsCosine>
+OPDSL_DEVICE f32 polynomial_sine(f32 x) {
+    constexpr f32 inverse_of_pi = 0.318309886f;
+    const f32 sum = IsCosine ? __builtin_fmaf(x, inverse_of_pi, 0.5f) + integer_pivot
+                             : __builtin_fmaf(x, inverse_of_pi, integer_pivot);
+    const f32 half_turns = sum - integer_pivot - (IsCosine ? 0.5f : 0.0f);
+    // These three parts of pi are all positive, so that -0 stays -0.
+    const f32 coarse = __builtin_fmaf(half_turns, -0x1.921fb4p+1f, x);
+    const f32 rest = __builtin_fmaf(half_turns, -0x1.84698ap-47f, __builtin_fmaf(half_turns, -0x1.4442dp-23f, coarse));
+    const f32 ratio = polynomial(rest * rest, 1.0f, -0.166666582f, 0.0083330106f, -0.00019805404f, 2.59626927e-06f);
+    return bit_cast<f32>(bit_cast<u32>(rest * ratio) ^ bit_cast<u32>(sum) << 31);
+}
+
 #if OPDSL_VECTORIZE
 
 // For |x| <= 0.5.
@@ -22,23 +55,9 @@ OPDSL_DEVICE f32 exp2_near_zero(f32 x) {
 
 // Subnormal results are 0, as on a GPU.
 OPDSL_DEVICE f32 polynomial_exp2(f32 x) {
-    // Beside this number, the last bit of an f32 is worth 1, and the low bits are the biased exponent.
-    constexpr f32 pivot = 0x1.8p23f + 127;
+    constexpr f32 pivot = integer_pivot + 127;  // The low bits of a sum are then the biased exponent.
     const f32 raised = x < -127 ? -127 : x, bounded = raised > 128 ? 128 : raised, sum = bounded + pivot;
     return exp2_near_zero(bounded - (sum - pivot)) * bit_cast<f32>(bit_cast<u32>(sum) << 23);
-}
-
-// A positive number as `fraction * 2^exponent`, with the fraction between sqrt(1/2) and sqrt(2).
-struct Binade {
-    f32 fraction;
-    i32 exponent;
-};
-
-OPDSL_DEVICE Binade binade_of(f32 x) {
-    constexpr u32 root_of_half = 0x3f3504f3;
-    const bool is_subnormal = x < 0x1p-126f;
-    const u32 above = bit_cast<u32>(is_subnormal ? x * 0x1p24f : x) - root_of_half;
-    return {bit_cast<f32>((above & 0x7fffff) + root_of_half), (i32(above) >> 23) - (is_subnormal ? 24 : 0)};
 }
 
 OPDSL_DEVICE f32 polynomial_log2(f32 x) {

@@ -16,30 +16,18 @@ OPDSL_DEVICE void mostly(i64 count, Each<f32> results, IsUsual is_usual, Quick q
     }
 }
 
+template <bool IsCosine, class X>
+OPDSL_DEVICE void sine_loop(i64 count, Each<f32> results, X x) {
+    const auto is_usual = [&](i64 at) { return abs(x[at]) <= detail::largest_reduced_angle; };
+    const auto quick = [&](i64 at) { return detail::polynomial_sine<IsCosine>(x[at]); };
+    mostly(count, results, is_usual, quick, [&](i64 at) { return IsCosine ? cos(x[at]) : sin(x[at]); });
+}
+
+template <class X> void sin_loop(i64 count, Each<f32> results, X x) { sine_loop<false>(count, results, x); }
+template <class X> void cos_loop(i64 count, Each<f32> results, X x) { sine_loop<true>(count, results, x); }
+
 // Adding this leaves the nearest whole number in the low bits.
 constexpr f64 rounder = 0x1.8p52;
-
-// sin(x + quarters * pi / 2), for |x| < 2^20.
-OPDSL_DEVICE f32 shifted_sine(f32 x, u32 quarters) {
-    // The first part of pi / 2 has 33 bits, so its product is exact.
-    const f64 turns = (x * 0.6366197723675814 + rounder) - rounder;
-    const f32 rest = f32((x - turns * 0x1.921fb544p0) - turns * 0x1.0b4611a626331p-34), square = rest * rest;
-    const u32 quadrant = u32(i32(turns)) + quarters;
-    using detail::polynomial;
-    const f32 sine = rest * polynomial(square, 1.0f, -1 / 6.0f, 1 / 120.0f, -1 / 5040.0f, 1 / 362880.0f);
-    const f32 cosine = polynomial(square, 1.0f, -0.5f, 1 / 24.0f, -1 / 720.0f, 1 / 40320.0f, -1 / 3628800.0f);
-    return bit_cast<f32>(bit_cast<u32>(quadrant & 1 ? cosine : sine) ^ (quadrant & 2) << 30);
-}
-
-template <u32 Quarters, class X>
-OPDSL_DEVICE void sine_loop(i64 count, Each<f32> results, X x) {
-    const auto is_usual = [&](i64 at) { return abs(x[at]) < 0x1p20f; };
-    const auto quick = [&](i64 at) { return shifted_sine(is_usual(at) ? x[at] : 0, Quarters); };
-    mostly(count, results, is_usual, quick, [&](i64 at) { return Quarters ? cos(x[at]) : sin(x[at]); });
-}
-
-template <class X> void sin_loop(i64 count, Each<f32> results, X x) { sine_loop<0>(count, results, x); }
-template <class X> void cos_loop(i64 count, Each<f32> results, X x) { sine_loop<1>(count, results, x); }
 
 // For a positive, finite base and a finite exponent. The logarithm is in f64, as the exponent magnifies its
 // error.
