@@ -36,22 +36,32 @@ def sum_of_mean(step: k.Step) -> k.Reduce | None:
 def centering_means(body: Body) -> set[nodes.ValueId]:
     """Finds the means that must be exact on a constant row.
 
-    Those are the ones whose terms are also used element by element. A mean of squares is none of them.
+    Those are the ones that meet their own terms again, element by element. A mean of squares is none of them.
     """
-    if not any(isinstance(each.node, nodes.Reduce) and each.node.function == "mean" for each in body.values):
+    means = {
+        place: value.node.operands[0]
+        for place, value in enumerate(body.values)
+        if isinstance(value.node, nodes.Reduce) and value.node.function == "mean"
+    }
+    if not means:
         return set()
     same = _value_numbers(body)
-    used = {same[write.value] for write in body.writes}
-    for value in body.values:
-        if isinstance(value.node, nodes.Apply):
-            used.update(same[operand] for operand in value.node.operands)
-    return {
-        place
-        for place, value in enumerate(body.values)
-        if isinstance(value.node, nodes.Reduce)
-        and value.node.function == "mean"
-        and same[value.node.operands[0]] in used
-    }
+    # For each value, the means that it follows from, and those whose terms it takes without a reduction.
+    follows: list[set[nodes.ValueId]] = []
+    takes: list[set[nodes.ValueId]] = []
+    for place, value in enumerate(body.values):
+        sources = _sources(body, value.node)
+        follows.append((means.keys() & {place}).union(*(follows[each] for each in sources)))
+        own = {mean for mean, terms in means.items() if same[terms] == same[place]}
+        passed = () if isinstance(value.node, nodes.Reduce) else sources
+        takes.append(own.union(*(takes[each] for each in passed)))
+    return {mean for after, taken in zip(follows, takes, strict=True) for mean in after & taken}
+
+
+def _sources(body: Body, node: nodes.Node) -> tuple[nodes.ValueId, ...]:
+    if isinstance(node, nodes.Stored):
+        return tuple(write.value for write in body.writes if write.tensor == node.tensor)
+    return nodes.operands_of(node)
 
 
 def _value_numbers(body: Body) -> list[int]:
@@ -66,8 +76,9 @@ def _value_numbers(body: Body) -> list[int]:
                 continue
             case nodes.Immediate(number):
                 key = repr(float(number))
-            case nodes.Load(tensor):
-                key = nodes.Load(tensor)
+            case nodes.Load(tensor, gathered=gathered):
+                is_window = any(body.values[position].axes[1:] for _, position in gathered)
+                key = nodes.Load(tensor), is_window
             case nodes.Apply(function) | nodes.Reduce(function):
                 key = (function, *sorted(same[operand] for operand in nodes.operands_of(node)))
             case _:

@@ -7,7 +7,7 @@ them.
 from opdsl.lower import kernel as k
 from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
 from opdsl.lower.rows import Rows, awaited_collectives, rows_of
-from opdsl.lower.temporaries import Temporaries, in_order
+from opdsl.lower.temporaries import Temporaries, in_memory_order, in_order
 
 
 def sum_across_rows(
@@ -74,7 +74,10 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
             if own != host and host.domain in (first.domain for first in (own, *awaited[each].values()))
         }
 
-    order = in_order(temporaries.op, {axis for each in rows.values() for axis in each.domain})
+    def starts_later(one: k.Reduce, other: k.Reduce) -> bool:
+        place = in_memory_order(temporaries.op, rows[one].domain).index
+        return min(map(place, one.over)) > min(map(place, other.over))
+
     # A long row is cut into pieces that each keep their own sums, which these would not allow.
     whole = {rows_of(step) for step in steps if _needs_whole_row(step)}
     chosen: dict[k.Step, Rows] = {}
@@ -84,12 +87,10 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
     }
     for step in filter(_reads_each_term, movable):
         for other, host in hosts.items():
-            # Of two sums that cross, that over the earlier axis moves.
-            stays = other not in movable or min(map(order.index, other.over)) > min(
-                map(order.index, step.over)
-            )
             crosses = host.domain == rows[step].domain and step.over <= host.outer
-            shares = stays and crosses and other_passes(step, host) <= other_passes(other, host)
+            # Of two sums that cross, that over the earlier axis moves.
+            stays = crosses and (other not in movable or starts_later(other, step))
+            shares = stays and other_passes(step, host) <= other_passes(other, host)
             if shares and other not in chosen and across.setdefault(host, step.over) == step.over:
                 chosen.setdefault(step, host)
     return chosen

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opdsl.lower import kernel as k
 from opdsl.lower.broadcasts import is_broadcast_sum
 from opdsl.lower.means import sum_of_mean
-from opdsl.lower.temporaries import in_order
+from opdsl.lower.temporaries import in_memory_order
 from opdsl.model import Op
 
 
@@ -23,8 +23,8 @@ class Rows(NamedTuple):
         return self.outer | self.inner
 
     def are_innermost(self, op: Op) -> bool:
-        """Whether they run along the last of their axes, in the order in which the op declares those."""
-        return in_order(op, self.domain)[-1] in self.inner
+        """Whether they run along the last of their axes, as those lie in memory."""
+        return in_memory_order(op, self.domain)[-1] in self.inner
 
 
 def rows_of(step: k.Step) -> Rows | None:

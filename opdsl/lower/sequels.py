@@ -35,6 +35,6 @@ def costly_sequels(op: Op, steps: Sequence[k.Step]) -> dict[k.Step, Rows]:
 
 
 def is_repeated_elsewhere(op: Op, step: k.Step, own: Rows, users: Collection[Rows]) -> bool:
-    """Whether only other rows need it, and some of those for each of many elements."""
-    repeats = (op.constant_size(rows.domain - step.axes, _FEWEST_REPEATS) for rows in users)
-    return own not in users and max(repeats, default=0) >= _FEWEST_REPEATS
+    """Whether other rows need it for each of many elements. Its own would not load all of theirs back."""
+    repeats = (op.constant_size(rows.domain - step.axes, _FEWEST_REPEATS) for rows in users if rows != own)
+    return (own not in users or step.axes == own.outer) and max(repeats, default=0) >= _FEWEST_REPEATS

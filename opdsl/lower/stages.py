@@ -175,7 +175,8 @@ class _Scheduler:
             for step in reached(draft.stores, leaves):
                 if step in leaves:
                     home = homes[id(self.saved[step])]
-                    may_join = home.rows == draft.rows and isinstance(sum_of_mean(step) or step, k.Reduce)
+                    is_total = isinstance(sum_of_mean(step) or step, k.Reduce) or step in self.sequels
+                    may_join = home.rows == draft.rows and is_total
                     follows[draft].append((home, int(not may_join)))
                 elif isinstance(step, k.Load | k.Gather) and self.hazards.is_read_back(step.access):
                     follows[draft] += [(writer, 1) for writer in writers.get(step.access.tensor, ())]

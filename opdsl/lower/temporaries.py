@@ -1,6 +1,6 @@
 """The scratch memory of one kernel, as each part of the lowering asks for it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Set, Iterator
 
 from attrs import evolve
 
@@ -13,6 +13,12 @@ def in_order(op: Op, axes: Iterable[str], like: tuple[str, ...] = ()) -> tuple[s
     """Those in `like` as they are there, then the others as the op declares them, and then derived ones."""
     known = [*like, LEADING, *(axis.name for axis in op.axes)]
     return tuple(sorted(axes, key=lambda axis: (known.index(axis) if axis in known else len(known), axis)))
+
+
+def in_memory_order(op: Op, axes: Set[str]) -> tuple[str, ...]:
+    """As they lie in the first tensor that has them all, if there is one."""
+    layouts = (each.shape.axes for each in op.tensors if axes <= set(each.shape.axes))
+    return in_order(op, axes, next(layouts, ()))
 
 
 def fits_a_tensor(op: Op, axes: frozenset[str]) -> bool:
