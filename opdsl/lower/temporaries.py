@@ -1,6 +1,6 @@
 """The scratch memory of one kernel, as each part of the lowering asks for it."""
 
-from collections.abc import Iterable, Set, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 from attrs import evolve
 

@@ -56,6 +56,13 @@ MORE_OPS = (
         let y = x / w
         out = y - amax(y, n)
     }
+    op scale_channels(x: f16[n, c, p], scale: f32[c], shift: f16[n, c]?) -> (out: f16[n, c, p]) {
+        out = x * scale + (shift ?? 1) + index(c)
+    }
+    op turn_columns(x: bf16[(g, i), n], count: i32[g]) -> (out: bf16[n, (g, i)], peak: f32[g, n]) {
+        peak = amax(x, i)
+        out = x - peak
+    }
     op margins(x: i16[m, n]) -> (rows: i32[m], columns: i64[n]) {
         rows = sum(x, n)
         columns = sum(cast(x, i64) * index(m), m)
@@ -171,6 +178,17 @@ CALLS = {
     "scaled_gaps": (
         "",
         [{"x": x, "w": _shape(x)[-1:]} for x in [(150, 8), (3, 1000), (5, 77), turned(64, 24)]],
+    ),
+    "scale_channels": (
+        "",
+        [
+            {"x": x, "scale": _shape(x)[1:2], "shift": _shape(x)[:2]}
+            for x in [(3, 8, 49), (2, 3, 16), (5, 40, 9), turned(2, 20, 35), (3, 3, 11)]
+        ],
+    ),
+    "turn_columns": (
+        "",
+        [{"x": x, "count": (g,)} for x, g in [((96, 64), 3), ((4000, 8), 1), ((24, 16), 2), ((70, 35), 2)]],
     ),
     "margins": ("", _each("x", [(300, 3), (50, 64), turned(40, 300), turned(200, 7), turned(4, 3000)])),
     "turn_and_peak": ("", _each("x", [(64, 128), (70, 33), turned(40, 96), (1, 300)])),

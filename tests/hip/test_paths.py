@@ -25,6 +25,8 @@ TRAITS = {
     "running_sum": [SPLIT, "side by side", "spans waves"],
     "stencil": ["another tap"],
     "pool": ["another tap"],
+    "scale_channels": ["at both ends of a chunk"],
+    "turn_columns": ["transposed in registers", SPLIT],
     "shuffle": ["store x_copy: in vectors"],
     "greedy": [SPLIT],
     "top_tokens": [SPLIT, "passes of", "narrowed to N, in", "narrowed to N by", "all pairs", "in rounds"],
@@ -73,7 +75,15 @@ def test_every_kernel_and_every_way_through_it(name, wave_size):
 
 
 def test_the_ops_have_every_variant_between_them():
-    names = ["sub", "softmax", "rope_qk", "norm_gradient", "renormalize_top_p", "top_tokens"]
+    names = [
+        "sub",
+        "softmax",
+        "rope_qk",
+        "norm_gradient",
+        "renormalize_top_p",
+        "top_tokens",
+        "scale_channels",
+    ]
     found = set().union(*map(kernels_of, names))
     assert {variant for _, variant, _ in found} == set(enumerators("Variant"))
     assert {is_fused for *_, is_fused in found} == {False, True}

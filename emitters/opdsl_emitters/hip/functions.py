@@ -51,7 +51,7 @@ class Function(StepPrinter):
             return name
         if operand is self.operands.position_type:
             return self.generic_parameter("Position", operand.variable)
-        is_carried = operand is self.operands.carried
+        is_carried = operand in self.operands.carried
         kind = "Carried" if is_carried else "Draw" if isinstance(operand.origin, k.Apply) else "Gather"
         name = self.generic_parameter(self.names.fresh(kind), operand.variable)
         (self.carriers if is_carried else self.callees)[steps[0]] = name

@@ -9,7 +9,7 @@ from opdsl_emitters.hip.limits import MAX_ARGUMENT_BYTES, MAX_PHASES, TooLargeEr
 from opdsl_emitters.hip.naming import BANNER, Axes, bit_set, instance_stem, instance_symbol
 from opdsl_emitters.hip.ranks import with_uses_in_selections
 from opdsl_emitters.hip.stages import StageWriter
-from opdsl_emitters.hip.vectors import axes_to_unroll
+from opdsl_emitters.hip.unrolling import axes_to_unroll
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:

@@ -17,6 +17,7 @@ from opdsl_emitters.hip.ranges import magnitudes
 from opdsl_emitters.hip.ranks import ranked_items, selection_of
 from opdsl_emitters.hip.taps import Tap, windows
 from opdsl_emitters.hip.vectors import Memory, Motion, Vectors, subscripts_of
+from opdsl_emitters.hip.work import is_draw
 
 _MAX_RANK = 8
 _MANY_OPERANDS = 64
@@ -36,7 +37,8 @@ class StageOperands:
         self.reciprocals = reciprocals(stage, self.vectors)
         """For some divisions, the type of the divisor's reciprocal."""
         self.magnitudes = magnitudes(stage)
-        self.formulas = Formulas(self.op, axes, self.vectors.groups.values())
+        lengths = (each for each in self.vectors.groups.values() if not isinstance(each, int))
+        self.formulas = Formulas(self.op, axes, lengths)
         self.temporaries = {each.name: each for each in kernel.temporaries}
         self.sources = [*(tensor.name for tensor in self.op.tensors), *self.temporaries]
         self.views: dict[Hashable, int] = {}
@@ -59,7 +61,7 @@ class StageOperands:
             each.struct = names.fresh("_".join([role, *(words or ["value"])]))
         self.positions = find_positions(self.op, stage, self.is_per_element) if self.has_room else Positions()
         self.position_type: Operand | None = None
-        self.carried: Operand | None = None
+        self.carried: list[Operand] = []
         if self.positions.steps:
             first = stage.in_order(self.positions.steps)[0]
             self.position_type = self.helper(first, "position_type", "opdsl::PositionType")
@@ -87,8 +89,9 @@ class StageOperands:
         return operand
 
     def carry(self, step: k.Step, first_pass: int) -> None:
-        self.carried = self.helper(step, "carried", "opdsl::Carried")
-        self.carried.numbers["first_pass"] = first_pass
+        name = "carried" + f"_{len(self.carried) + 1}" * bool(self.carried)
+        self.carried.append(self.helper(step, name, f"opdsl::Carried<{stored_type(step.dtype)}>"))
+        self.carried[-1].numbers["first_pass"] = first_pass
 
     def is_per_element(self, item: k.Step | k.Store) -> bool:
         if isinstance(self.stage.stores[0], k.SortedScatter):
@@ -268,6 +271,7 @@ class StageOperands:
             and bool(self.stage.inner),
             "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
             "positions_vary": positions_vary,
+            "runs_down": self.runs_down(operand),
             "needs_whole": isinstance(item, k.WholeStore),
             "adds_f64": isinstance(item, k.Scatter) and item.value.dtype is not access.dtype.compute,
         }
@@ -275,10 +279,20 @@ class StageOperands:
         if isinstance(item, k.Scatter) and item.update is not k.Update.REPLACE:
             operand.update = item.update.replace(" ", "_")
 
+    def runs_down(self, operand: Operand) -> bool:
+        """Whether it stores along the rows of a reduction whose vectors lie across them."""
+        item, stage = operand.origin, self.stage
+        if type(item) is not k.Store or operand.motion is not Motion.STRIDED or not operand.is_per_element:
+            return False
+        is_plain = not (
+            self.selection or self.across or any(isinstance(each, k.Scan) for each in stage.steps)
+        )
+        is_last = self.vectors.layouts[item.access.tensor][-1:] == stage.inner != (LEADING,)
+        return is_plain and is_last and self.vectors.axis in stage.outer
+
 
 def _is_data(step: k.Step) -> bool:
-    is_draw = isinstance(step, k.Apply) and step.function == "uniform"
-    return bool(step.axes) and (is_draw or isinstance(step, k.Load | k.Gather))
+    return bool(step.axes) and (is_draw(step) or isinstance(step, k.Load | k.Gather))
 
 
 def _rank(axes: Sequence[str]) -> int:

@@ -9,7 +9,7 @@ from opdsl.api import CodeWriter, Expression, Fold, Namer, compute_type, reducer
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.functions import Function, identifier
 from opdsl_emitters.hip.operands import StageOperands
-from opdsl_emitters.hip.work import Carried, best_to_carry
+from opdsl_emitters.hip.work import Carried, values_to_carry
 
 STATES = {
     "sum": "Sum<{0}>",
@@ -88,8 +88,8 @@ class RowsWriter:
         waits = max((self.depths[step] for step in stored), default=len(self.passes)) == len(self.passes)
         self.stores_early = not (waits or self.scans or self.selection or self.cutoffs)
         self.carried = self.choose_carried(stored)
-        if self.carried:
-            operands.carry(self.carried.step, self.carried.first_pass)
+        for each in self.carried:
+            operands.carry(each.step, each.first_pass)
         self.inputs = [operand for operand in operands.inputs if operand.is_per_element]
 
         self.names = Namer(["Row"])
@@ -124,11 +124,11 @@ class RowsWriter:
         extents = map(self.operands.op.constant_extent, (self.selection.along, *self.stage.inner))
         return all((extent or 0) <= _LONGEST_LONE for extent in extents)
 
-    def choose_carried(self, stored: Sequence[k.Step]) -> Carried | None:
+    def choose_carried(self, stored: Sequence[k.Step]) -> list[Carried]:
         """Only a resident kernel has the registers for it."""
         lies_along_rows = self.operands.vectors.axis in self.stage.inner
         if self.scans or self.cutoffs or self.sums or not (lies_along_rows and self.operands.has_room):
-            return None
+            return []
         sweeps: list[tuple[int, Sequence[k.Step]]] = []
         for number, folds in enumerate(self.passes):
             sweeps.append((number, [term for fold in folds for term in fold.terms]))
@@ -136,7 +136,7 @@ class RowsWriter:
             sweeps.append((number, [fold.terms[0] for fold in folds if "peak" in fold.results]))
         if self.sweeps > len(self.passes) or self.selection:
             sweeps.append((len(self.passes), self.selection.operands if self.selection else stored))
-        return best_to_carry(self.stage, sweeps) if self.sweeps + bool(self.selection) > 1 else None
+        return values_to_carry(self.stage, sweeps) if self.sweeps + bool(self.selection) > 1 else []
 
     def member(self, kind: str, wanted: str) -> str:
         self.members.append(f"{kind} {(name := identifier(self.names, wanted))};")

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from opdsl.api import LEADING, CodeWriter, Launch
+from opdsl.api import CodeWriter, Launch
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.functions import Function
+from opdsl_emitters.hip.layouts import has_taps_along_vector, has_two_strides, may_run_flat
 from opdsl_emitters.hip.limits import check_limits, fits_tiles
 from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operand import Operand
@@ -17,13 +18,6 @@ from opdsl_emitters.hip.vectors import subscripts_of
 from opdsl_emitters.hip.work import work_of
 
 _MOST_MINOR_ELEMENTS = 32
-
-
-def _has_two_strides(operand: Operand) -> bool:
-    """Only two such operands can disagree on the fastest loop, which is when a stage needs tiles."""
-    if not isinstance(item := operand.origin, k.Load | k.Gather | k.Store):
-        return False
-    return len(item.axes) > 1 or LEADING in item.axes
 
 
 def _few_best(kernel: k.Kernel) -> set[str]:
@@ -62,11 +56,13 @@ class StageWriter:
         is_seldom = stage.broadcast or any(each and each.copy for each in tensors)
         aligned = ["aligned"] * bool(self.operands.vectors.axis and not is_seldom)
         staged = ["staged"] * (fits_tiles(self.operands) and not is_seldom)
-        may_transpose = sum(map(_has_two_strides, self.operands.inputs + self.operands.outputs)) > 1
+        may_transpose = sum(map(has_two_strides, self.operands.inputs + self.operands.outputs)) > 1
         if not rows:
             # A result with narrow or odd rows needs tiles to be stored in vectors, whatever it is made from.
-            has_rows = not all(tensors) and any(map(_has_two_strides, self.operands.outputs))
-            return ["flexible", *aligned, *staged * (may_transpose or has_rows)]
+            has_rows = not all(tensors) and any(map(has_two_strides, self.operands.outputs))
+            flat = ["flat"] * bool(aligned and may_run_flat(self.operands))
+            strided = ["strided"] * bool(aligned and has_taps_along_vector(self.operands))
+            return ["flexible", *aligned, *flat, *strided, *staged * (may_transpose or has_rows)]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
         aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))
@@ -177,7 +173,7 @@ class StageWriter:
         for step in filter(work_of, self.stage.steps):
             work["work" if not self.stage.inner or self.stage.varies(step) else "row_work"] += work_of(step)
         if self.rows and self.rows.carried:
-            work["repeated_work"] = self.rows.carried.saving
+            work["repeated_work"] = sum(each.saving for each in self.rows.carried)
         return work
 
     def anchor(self) -> dict[str, int]:

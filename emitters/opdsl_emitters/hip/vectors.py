@@ -5,19 +5,20 @@ The aligned kernels are compiled for that. The runtime takes them whenever a cal
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
-from opdsl.api import DType, Extent, Formula, Op
+from opdsl.api import DType, Extent, Formula
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.unrolling import LONGEST_ROW
+from opdsl_emitters.hip.work import is_draw
 
 Memory: TypeAlias = k.Load | k.Gather | k.Store
 
 _VECTOR_BYTES = 16
 _DRAWS_PER_CHUNK = 8
-_LONGEST_UNROLLED, _LONGEST_ROW = 4, 8
 _MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
 
 
@@ -46,52 +47,9 @@ def subscripts_of(item: Memory) -> list[Subscript]:
     )
 
 
-def axes_to_unroll(op: Op) -> set[str]:
-    """The constant axes that would leave no room for a vector, or make rows too short for a reduction.
-
-    A window along the vector may be longer than the others, since its taps then share their loads. A
-    selection stores its ranks one by one, and can do so for their uses only if these keep that axis.
-    """
-    values = op.body.values if op.body else ()
-    innermost = {tensor.shape.axes[-1] for tensor in op.tensors if tensor.shape.axes[1:]}
-    written = {axis for tensor in op.written for axis in tensor.shape.axes}
-    reduced = {axis for each in values if isinstance(each.node, nodes.Reduce) for axis in each.node.over}
-    short = {axis.name for axis in op.axes if 0 < (op.constant_extent(axis.name) or 0) <= _LONGEST_UNROLLED}
-    counted = {each.node.axis for each in values if isinstance(each.node, nodes.Index)}
-    gathers = (each.node for each in values if isinstance(each.node, nodes.Load | nodes.Gather))
-    moving = (values[at].axes for node in gathers for axis, at in node.gathered if axis in innermost)
-    windows = counted.intersection(axis for axes in moving if axes[1:] for axis in axes)
-    ranks = {each.node.along for each in values if isinstance(each.node, nodes.TopK)}
-    return (
-        (short - written) | (short & ((innermost - ranks) | reduced)) | (windows & reduced) | _short_row(op)
-    )
-
-
-def _short_row(op: Op) -> set[str]:
-    """A last axis of a few more elements, if they are reduced to one result, as in packing bits, or cut off.
-
-    It must be the only short axis that is reduced, or the copies would multiply.
-    """
-    values = op.body.values if op.body else ()
-    reductions = [each.node for each in values if isinstance(each.node, nodes.Reduce)]
-    reduced = {axis for each in reductions for axis in each.over}
-    short = {axis for axis in reduced if 0 < (op.constant_extent(axis) or 0) <= _LONGEST_ROW}
-    in_order = (each.node for each in values if isinstance(each.node, nodes.Scan | nodes.TopK))
-    ordered = {axis for node in in_order for each in nodes.operands_of(node) for axis in values[each].axes}
-    written = {axis for tensor in op.written for axis in tensor.shape.axes}
-
-    def runs_along_memory(node: nodes.Reduce) -> bool:
-        layouts = (each.shape.axes for each in op.tensors if node.over and each.shape.axes[-1:] == node.over)
-        return any(set(layout).issuperset(values[node.operands[0]].axes) for layout in layouts)
-
-    gaining = (each for each in reductions if each.function == "cutoff" or written.isdisjoint(each.over))
-    found = {each.over[0] for each in gaining if runs_along_memory(each)}
-    return (found & short) - ordered if len(short) == 1 else set()
-
-
 def _width_for_draws(stage: k.Stage) -> int:
     """A chunk's draws share their round keys. Stores of two vectors would lose more than that saves."""
-    draws = sum(isinstance(step, k.Apply) and step.function == "uniform" for step in stage.steps)
+    draws = sum(map(is_draw, stage.steps))
     return _DRAWS_PER_CHUNK // draws if draws and not any(map(stage.varies, stage.stores)) else 1
 
 
@@ -144,7 +102,7 @@ class Vectors:
         if row_length and row_length % 2 == 0:
             self.width = math.gcd(self.width, row_length)  # So that a row is whole vectors.
         self.groups = self._groups(stage, loads)
-        """The quotients of the index by a length that only a call gives. An aligned chunk is in one group."""
+        """The quotients of the index that an aligned chunk has only one of, each with its divisor."""
         self._varying: set[k.Step] = set()
         for step in filter(self._changes, stage.steps):
             self._varying.add(step)
@@ -154,7 +112,7 @@ class Vectors:
         found: dict[str, int] = {}
         for axis in self.layouts[access.tensor][: -_MOST_MEMBER_AXES - 1 : -1]:
             extent = self.op.constant_extent(axis) or 0
-            is_short = extent <= _LONGEST_ROW and extent * math.prod(found.values()) <= _MOST_MEMBERS
+            is_short = extent <= LONGEST_ROW and extent * math.prod(found.values()) <= _MOST_MEMBERS
             if not (is_short and axis in dict(access.fixed)):
                 break
             found[axis] = extent
@@ -209,23 +167,33 @@ class Vectors:
             step = second if self.varies(second) else first
         return isinstance(step, k.Index) and step.axis == self.axis
 
-    def _groups(self, stage: k.Stage, loads: Iterable[k.Step]) -> dict[k.Step, Extent]:
-        """Only beside a whole tensor, as a scale is. Without one, it is likelier to repeat by 2 or 3."""
+    def _groups(self, stage: k.Stage, loads: Sequence[k.Step]) -> dict[k.Step, Extent]:
+        """A length that only a call gives is taken to be whole chunks where it picks a whole tensor's scale.
+
+        Without such a tensor, it is likelier to repeat by 2 or 3.
+        """
+        is_scaled = any(
+            isinstance(each, k.Load) and each.axes >= {*stage.outer, *stage.inner} for each in loads
+        )
+        picking = stage.needed_for(each for each in loads if is_scaled and isinstance(each, k.Gather))
         found: dict[k.Step, Extent] = {}
-        if any(isinstance(each, k.Load) and each.axes >= {*stage.outer, *stage.inner} for each in loads):
-            for step in stage.steps:
-                match step:
-                    case k.Apply(function="floor_divide", operands=(k.Index(axis=self.axis), divisor)):
-                        if not isinstance(length := _as_extent(divisor), int | None):
-                            found[step] = length
+        for step in stage.steps:
+            match step:
+                case k.Apply(function="floor_divide", operands=(k.Index(axis=self.axis), divisor)):
+                    if (length := _as_extent(divisor)) is None:
+                        continue
+                    if (
+                        length > 0 and length % self.width == 0
+                        if isinstance(length, int)
+                        else step in picking
+                    ):
+                        found[step] = length
         return found
 
     def _changes(self, step: k.Step) -> bool:
         match step:
             case _ if step in self.groups:
                 return False
-            case k.Apply(function="floor_divide", operands=(k.Index(), k.Immediate(value=divisor))):
-                return self.axis in step.axes and (divisor <= 0 or divisor % self.width != 0)
             case k.Apply() | k.Cast() | k.ToBits() | k.FromBits():
                 return any(map(self.varies, step.operands))
             case k.Gather():

@@ -57,6 +57,7 @@ struct Operand {
     // another operand that loads for it. It moves by a step for each element. Otherwise the axis is -1.
     int tap_axis, shift, tap_step;
     bool follows, weighs_taps;
+    bool runs_down;  // The columns of an aligned kernel, which stores a batch of each as one vector.
     const Subscript* subscripts;  // Of an index, its axes, outermost first.
     int subscript_count;
 };
@@ -66,15 +67,16 @@ enum class Variant {
     aligned,           // Whole, aligned vectors along the declared fastest axis.
     resident,          // The same, and a row stays in registers.
     ragged,            // Rows of neighbours that start and end anywhere. Their ends go one element at a time.
-    strided,           // Any strides, one element at a time. It stands in for `flexible` beside partial sums.
+    strided,           // Any strides, one element at a time. It serves partial sums, and a map's many taps.
     flexible,          // Any layout. A chunk lies along the row, if there are rows.
     flexible_columns,  // Any layout. A chunk holds one element of several rows.
     staged,            // Any layout. A workgroup moves tiles through shared memory, and computes on them there.
     wide,              // Offsets of 64 bits, one element at a time.
     pooled,            // As `flexible`, for a `cutoff` whose rows are split. No other variant splits those.
     lone,              // Any layout. One work-item has all of a tiny row of a selection.
+    flat,              // Aligned vectors of a map's dense tensors, which may run on from one row into the next.
 };
-constexpr int variant_count = 10;
+constexpr int variant_count = 11;
 
 struct Kernel {
     const void* function;  // Null if the stage has no kernel of this variant.

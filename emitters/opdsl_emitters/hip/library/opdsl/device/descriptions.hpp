@@ -28,7 +28,7 @@ constexpr Operand describe_operand(bool is_per_element, bool is_sum = false) {
     operand.tap_axis = O::tap_axis ? axis_number(O::tap_axis) : -1, operand.shift = O::shift;
     operand.tap_step = O::tap_step, operand.weighs_taps = O::weighs_taps;
     operand.follows = Addressing<O>::follows;
-    operand.needs_whole = O::needs_whole;
+    operand.needs_whole = O::needs_whole, operand.runs_down = O::runs_down;
     operand.subscripts = describe_subscripts(typename O::Subscripts{});
     operand.subscript_count = O::Subscripts::size;
     return operand;

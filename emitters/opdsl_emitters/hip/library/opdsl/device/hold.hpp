@@ -67,13 +67,14 @@ struct Hold {
     // after an element.
     template <class B, class Enter, class F>
     OPDSL_DEVICE void store(B& given, Enter enter, F states) {
-        Outputs<typename S::Outputs, typename B::Chunk> outputs;
+        constexpr int waiting = K::transposes ? B::size : 1;
+        Outputs<typename S::Outputs, typename B::Chunk> outputs[waiting];
         Outputs<typename S::Sums, typename B::Chunk> terms;
         const auto evaluate = [&](int k, int element, const Both<Running, Running>& around, bool is_aiming) {
             const auto compute = [&](auto&&... all) { S::compute(row[element % rows], all...); };
             const auto with_inputs = [&](auto... in) {
                 around.first.pass(around.second, [&](auto... scanned) {
-                    outputs.pass(element, [&](auto&... out) {
+                    outputs[k % waiting].pass(element, [&](auto&... out) {
                         terms.pass(element, [&](auto&... term) { compute(in..., scanned..., out..., term...); });
                     });
                 });
@@ -88,9 +89,10 @@ struct Hold {
                 const int element = in_order(i, B::width);
                 evaluate(k, element, states(k, element), false);
             }
-            outputs.store(arguments, given.places[k]);
+            outputs[k % waiting].store(arguments, given.places[k]);
             if constexpr (K::has_sums) sums[k].accumulate(terms);
         });
+        if constexpr (K::transposes) outputs->store_down(outputs, arguments, given.places[0]);
     }
 
     template <class B, class Enter>

@@ -156,17 +156,38 @@ struct Input<O, C, Role::state, false, Ignored> : Ready {
     }
 };
 
+template <class T, int Width>
+struct CarriedValues {
+    T values[Width];
+
+    OPDSL_DEVICE void start() { blank<false>(*this); }
+    OPDSL_DEVICE T at(int element) const { return values[element]; }
+    OPDSL_DEVICE void keep(int element, T value) { values[element] = value; }
+};
+
+template <int Width>
+struct CarriedValues<b8, Width> {
+    u32 bits;
+
+    OPDSL_DEVICE void start() { bits = 0; }
+    OPDSL_DEVICE bool at(int element) const { return bits >> element & 1; }
+    OPDSL_DEVICE void keep(int element, bool value) { bits = (bits & ~(1u << element)) | u32(value) << element; }
+};
+
 // It gives back what it is given, until a resident row has had its first sweep. The compiler then drops the
 // steps that compute that.
 template <class O, class C, bool Ignored>
 struct Input<O, C, Role::carried, false, Ignored> : Ready {
-    struct { f32 values[C::width]; } earlier;
+    CarriedValues<typename O::Element, C::width> earlier;
     bool is_known;
 
     template <class A, class P>
-    OPDSL_DEVICE void start(const A&, const P&) { blank<false>(earlier), is_known = false; }
+    OPDSL_DEVICE void start(const A&, const P&) { earlier.start(), is_known = false; }
     OPDSL_DEVICE auto at(int element, bool) {
-        return [this, &value = earlier.values[element]](f32 given) { return is_known ? value : value = given; };
+        return [this, element](Compute<typename O::Element> given) {
+            if (!is_known) earlier.keep(element, given);
+            return is_known ? earlier.at(element) : given;
+        };
     }
 };
 
@@ -192,10 +213,30 @@ struct Input : Ready {
     }
 };
 
+// The values that a flat chunk has of its rows.
+template <class O>
+struct Straddling : Ready {
+    using One = Chunk<u32, 1>;
+    Input<O, One> first, last;
+    int in_first_row;
+
+    template <class A, class P>
+    OPDSL_DEVICE void start(const A& arguments, const P& place) {
+        const auto own = place.template as<One>(), next = place.last.template as<One>();
+        first.start(arguments, own), last.start(arguments, next), in_first_row = place.in_first_row;
+    }
+
+    OPDSL_DEVICE auto at(int element, bool) const {
+        return where(element == 0 || element < in_first_row, first.at(0, false), last.at(0, false));
+    }
+};
+
+template <class O, class C> using InputOf = Choose<straddles<O, C>, Straddling<O>, Input<O, C>>;
+
 template <class Operands, class C> struct Inputs;
 template <class... Operands, class C>
-struct Inputs<List<Operands...>, C> : Input<Operands, C>... {
-    template <class O> using Of = Input<O, C>;
+struct Inputs<List<Operands...>, C> : InputOf<Operands, C>... {
+    template <class O> using Of = InputOf<O, C>;
     static constexpr bool aims = (false || ... || Of<Operands>::aims);
 
     template <class O>

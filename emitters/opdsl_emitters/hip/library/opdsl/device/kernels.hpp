@@ -70,10 +70,9 @@ struct Phase {
 private:
     // A workgroup has few rows of a small stage. Teams that need no barrier then leave most of its waves without any.
     OPDSL_DEVICE bool is_wave_idle() const {
-        if (!K::has_rows || K::repeats || K::selects || has_tallies<S> || V == Variant::staged) return false;
-        const auto& geometry = arguments.geometry;
-        const u32 first_row = (thread_index() & -wave_size()) >> geometry.team_shift;
-        return (geometry.team << geometry.rows_shift) <= 32 && first_row >= geometry.units_per_block;
+        constexpr bool may_leave = K::has_rows && !K::repeats && !K::selects && !has_tallies<S> && V != Variant::staged;
+        if constexpr (may_leave) return typename K::Team(arguments.geometry).is_wave_past(arguments.geometry.units_per_block);
+        else return false;
     }
 };
 

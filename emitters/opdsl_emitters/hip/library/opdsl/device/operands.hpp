@@ -55,6 +55,7 @@ struct Described {
     static constexpr bool weighs_taps = false;     // It stays put as windows slide, and no tile holds it.
     static constexpr bool may_broadcast = false;   // Along the vector, which only the call can tell.
     static constexpr bool positions_vary = false;  // Its computed ones, along the vector.
+    static constexpr bool runs_down = false;       // It is contiguous along rows that the vector lies across.
     static constexpr bool needs_whole = false;     // It counts as absent if its tensor is broadcast.
     static constexpr bool adds_f64 = false;        // To narrower elements.
 };
@@ -66,7 +67,8 @@ using Index = Described<Role::index, i64>;
 using Size = Described<Role::size, i64>;
 using Presence = Described<Role::presence, b8>;
 using Draw = Described<Role::state, f32>;  // A call of `uniform`, which has a state for each chunk.
-using Carried = Described<Role::carried, f32>;  // A value that several sweeps need, from its `first_pass` on.
+// A value that several sweeps need, from its `first_pass` on.
+template <class T> using Carried = Described<Role::carried, T>;
 using PositionType = Described<Role::position_type, i64>;  // It only passes on the type of small integers.
 
 // The values of an operand that has several members.
@@ -196,7 +198,7 @@ private:
 };
 
 // How a kernel with chunks of `C` moves an operand.
-enum class Way { single, vector, each, any, staged, window, staged_window, tap };
+enum class Way { single, vector, each, any, staged, window, staged_window, tap, down };
 template <class O, class C>
 constexpr Way way = [] {
     if (C::lie == Lie::sliding && O::tap_axis) return Addressing<O>::follows ? Way::tap : Way::staged_window;
@@ -205,8 +207,13 @@ constexpr Way way = [] {
     if (C::lie == Lie::apart || C::is_staged) return Way::each;
     if (!C::is_aligned) return Way::any;
     if (O::tap_axis) return Addressing<O>::follows ? Way::tap : Way::window;
+    if (O::runs_down) return Way::down;
     return O::motion == Motion::none ? Way::single : O::motion == Motion::strided ? Way::each : Way::vector;
 }();
+
+// Whether it has a value for each of the two rows that a chunk may lie in.
+template <class O, class C>
+constexpr bool straddles = C::lie == Lie::flat && O::role <= Role::index && O::motion == Motion::none;
 
 template <class O, class C>
 constexpr bool may_be_apart = C::lie != Lie::whole || Addressing<O>::affine > 0;

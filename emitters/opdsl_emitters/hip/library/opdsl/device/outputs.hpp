@@ -31,6 +31,8 @@ struct Output {
         [[maybe_unused]] char* at = Where::address(arguments, strip);
         if constexpr (way<O, C> == Way::staged) {
             if (Where::has_cells(strip)) store_staged(arguments, strip);
+        } else if constexpr (way<O, C> == Way::down) {
+            return;  // It waits for the rest of its batch.
         } else if constexpr (is_tallied<O>) {
             const Tally<O> tally(arguments);
             if (tally.mirrors()) tally.add(arguments, strip, values);
@@ -48,6 +50,18 @@ struct Output {
             else store_unaligned(at);
         } else {
             store_each(arguments, strip);
+        }
+    }
+
+    // Takes neighbouring chunks down the columns, from `place` on.
+    template <class All, int Batch, class A, class P>
+    OPDSL_DEVICE static void store_down(const All (&chunks)[Batch], const A& arguments, const P& place) {
+        if constexpr (way<O, C> == Way::down) {
+            const Strip<C> strip = Where::template strip<C>(arguments, place);
+            if (strip.mask.is_empty()) return;
+            Where::template for_each_element<C::width>(arguments, strip, [&](int column, int, char* at) {
+                Pack<T, Batch>::of([&](int k) { return static_cast<const Output&>(chunks[k]).values[column]; }).store(at);
+            });
         }
     }
 
@@ -159,6 +173,11 @@ struct Outputs<List<Operands...>, C> : Output<Operands, C>... {
     template <class A, class P>
     OPDSL_DEVICE void store([[maybe_unused]] const A& arguments, [[maybe_unused]] const P& place) const {
         (Output<Operands, C>::store(arguments, place), ...);
+    }
+
+    template <int Batch, class A, class P>
+    OPDSL_DEVICE static void store_down(const Outputs (&chunks)[Batch], const A& arguments, const P& place) {
+        (Output<Operands, C>::store_down(chunks, arguments, place), ...);
     }
 
     // For partial sums.

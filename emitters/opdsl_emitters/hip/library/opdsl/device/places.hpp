@@ -14,6 +14,7 @@ template <class Word> using Signed = Choose<sizeof(Word) == 4, i32, i64>;
 // What the host has shown about the chunks of a kernel.
 enum class Lie {
     declared,  // They are whole and aligned, and each operand has its declared `Motion`.
+    flat,      // The same, but a chunk may end in the row after the one that it starts in.
     whole,     // They are whole, and no operand without subscripts has its elements apart.
     staged,    // They are whole, and in shared memory unless their positions are computed.
     sliding,   // The same, with neighbours along the axis of its windows.
@@ -29,7 +30,7 @@ struct Chunk {
     static constexpr Lie lie = L;
     static constexpr bool is_staged = L >= Lie::staged && L <= Lie::down;
     template <class S> static constexpr int views = S::view_count + is_staged * tile_views;
-    static constexpr bool is_aligned = L == Lie::declared, is_whole = L < Lie::any || Width == 1;
+    static constexpr bool is_aligned = L <= Lie::flat, is_whole = L < Lie::any || Width == 1;
     static constexpr bool may_peel = L == Lie::any && Width > 1;
 };
 

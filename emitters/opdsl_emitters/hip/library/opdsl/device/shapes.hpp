@@ -46,6 +46,7 @@ constexpr int registers_of() {
     if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
     if (O::role != Role::load || way<O, C> == Way::tap) return 0;
     if (way<O, C> == Way::window) return packed * O::tap_step + O::before + O::after;
+    if (straddles<O, C>) return 2 * unpacked;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single || way<O, C> == Way::staged)
         return unpacked;
     if (way<O, C> == Way::vector) return packed;
@@ -60,6 +61,9 @@ constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::a
 
 template <class... Operands>
 constexpr bool has_draws(List<Operands...>) { return (false || ... || (Operands::role == Role::state)); }
+
+template <class C, class... Operands>
+constexpr bool store_down(List<Operands...>) { return (false || ... || (way<Operands, C> == Way::down)); }
 
 template <class... Passes>
 constexpr int largest_state(List<Passes...>) {
@@ -112,6 +116,7 @@ constexpr int state_bytes = [] {
 
 constexpr Lie lie_of(Variant variant) {
     if (variant <= Variant::resident) return Lie::declared;
+    if (variant == Variant::flat) return Lie::flat;
     if (variant == Variant::ragged) return Lie::whole;
     if (variant == Variant::staged) return Lie::staged;
     return variant == Variant::strided || variant == Variant::lone ? Lie::apart : Lie::any;
@@ -156,6 +161,7 @@ struct Shape {
     }();
     static constexpr int rows = has_columns ? width : 1;
     using C = Chunk<Word, width, lie_of(V)>;
+    static constexpr bool transposes = store_down<C>(typename S::Outputs{});
 
     // One by one, a whole batch's weights would take too many registers, and so each chunk loads its own.
     static constexpr bool loads_weights_late = (V == Variant::flexible || pools) && has_rows && !scans && !selects;
@@ -176,6 +182,7 @@ struct Shape {
         if (!has_rows) return loaded <= 16 && width < 16 ? 2 : 1;
         if (has_sums && is_aligned && loaded <= 4 && S::Sums::size == 1) return 4;
         if (has_sums) return loaded <= (is_aligned ? 24 : 16) ? 2 : 1;
+        if (transposes) return loaded <= 5 ? 8 : loaded <= 10 ? 4 : 2;
         // Past 12 elements, comparing all pairs takes longer than drawing in rounds.
         if (V == Variant::lone) return clamped(32 / loaded, 1, 3);
         if (selects && (is_resident || V == Variant::flexible))
@@ -201,7 +208,7 @@ struct Shape {
         const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
         const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
         const int of_row = has_columns ? 0 : clamped(int(sizeof(typename S::Row)) / 4 - 4, 0, 64);
-        const int sums = batch * width * (S::Sums::size + scans);
+        const int sums = batch * width * (S::Sums::size + scans) + transposes * batch * width / 4;
         const int of_draws = 12 * (is_aligned && has_draws(typename S::Inputs{}));
         const int of_body = !has_rows ? 0 : of_draws + 40 * (S::work >= 96);
         const int of_sieve = 8 * (selects && !is_resident);

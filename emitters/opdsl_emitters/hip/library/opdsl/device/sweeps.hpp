@@ -18,8 +18,8 @@ public:
 
     OPDSL_DEVICE explicit Sweeper(const typename K::Arguments& given) : Base(given) {}
 
-    // Finds this work-item's chunks for one turn on the row that starts at `from`. For a scan, each wave takes
-    // neighbouring chunks, and across rows each work-item does.
+    // Finds this work-item's chunks for one turn on the row that starts at `from`. For a scan or a transposition,
+    // each wave takes neighbouring chunks, and across rows each work-item does.
     OPDSL_DEVICE void aim(Spot from, Word turn = 0) {
         constexpr bool peels_once = S::inner_rank == 1;
         const Word start = part() * geometry.part_length, first = start + turn * K::batch * team.size;
@@ -28,14 +28,15 @@ public:
         if constexpr (is_ragged) end = min(end, whole_chunks()), from.move(arguments.steps, head());
         else if constexpr (!K::is_across_rows && peels_once && C::may_peel) from.template peel<S>(arguments);
 
-        const int apart = !K::scans ? team.size : K::is_across_rows ? 1 : team.per_wave();
-        const int lane = K::scans ? (team.lane & -apart) * K::batch + (team.lane & (apart - 1)) : team.lane;
+        constexpr bool takes_runs = K::scans || K::transposes;
+        const int apart = !takes_runs ? team.size : K::is_across_rows ? 1 : team.per_wave();
+        const int lane = takes_runs ? (team.lane & -apart) * K::batch + (team.lane & (apart - 1)) : team.lane;
         Word indices[K::batch];
         OPDSL_UNROLL
         for (int k = 0; k < K::batch; ++k) {
             const Word index = first + lane + k * apart;
             batch.places[k] = from;
-            if (index >= end) batch.places[k].mask.bits = 0;
+            if ((K::transposes ? first + lane : index) >= end) batch.places[k].mask.bits = 0;
             indices[k] = !S::is_reversed ? index : index < end ? geometry.length - 1 - index : 0;
         }
         locate(batch.places, indices, arguments.inner, is_ragged ? 1 : geometry.inner_rank);

@@ -57,6 +57,11 @@ public:
         return !spans_waves() ? size : abreast < wave_size() ? wave_size() / abreast : 1;
     }
 
+    // Whether this wave has none of the first so many rows, and no team waits for it.
+    OPDSL_DEVICE bool is_wave_past(u32 rows) const {
+        return size * abreast <= 32 && u64(thread_index() & -wave_size()) >= u64(rows) * size;
+    }
+
     // The compiler then cannot work out ahead of a loop all that follows from them, and hold that in registers.
     OPDSL_DEVICE void hide_numbers() {
 #if defined(__AMDGCN__)

@@ -20,6 +20,7 @@ public:
         schedule.chunks = round_up(schedule.chunks, schedule.lead);
         if (schedule.variant == Variant::ragged) schedule.chunks = extent / kernel.width;
         schedule.units = kernel.is_across_rows ? loops.rows() / extent * schedule.chunks : loops.rows();
+        if (schedule.is_flat()) schedule.chunks = extent, schedule.units = loops.rows() / kernel.width;
         schedule.length = loops.count(Level::inner);
         if (!kernel.is_across_rows) schedule.length = schedule.length / extent * schedule.chunks;
         find_access(loops, schedule);

@@ -68,6 +68,7 @@ private:
         const Kernel& kernel = *schedule.kernel;
         const i64 extent = loops.extent(schedule.along);
         if (schedule.is_aligned()) return !hinders_aligned(loops, kernel, schedule.along);
+        if (schedule.is_flat()) return may_run_flat(schedule);
         const bool is_one_long_loop = extent == loops.count(Level::inner) && extent >= 2 * kernel.width;
         if (schedule.variant == Variant::ragged && !is_one_long_loop) return false;
         if (schedule.cut == Cut::peeled) return may_peel(schedule.along, kernel.width);
@@ -75,6 +76,28 @@ private:
         // A scan needs its elements in order.
         if (stage.scans && !kernel.is_across_rows) return false;
         return extent > kernel.width || schedule.variant == Variant::strided;
+    }
+
+    // A chunk must lie in at most two rows, and in one vector of each tensor that is no value of those.
+    bool may_run_flat(const Schedule& schedule) const {
+        const int along = schedule.along, width = schedule.kernel->width;
+        if (loops.extent(along) < width || along != schedule.order[0] || loops.rows() % width) return false;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const Operand& operand = loops.operand(o);
+            if (operand.role != Role::index && !loops.is_accessed(o)) continue;
+            if (operand.motion == Motion::none ? loops.stride(operand.view, along) != 0 : !is_dense(o, schedule))
+                return false;
+        }
+        return true;
+    }
+
+    bool is_dense(int o, const Schedule& schedule) const {
+        const Operand& operand = loops.operand(o);
+        i64 stride = operand.members * operand.bytes;
+        for (int d = 0; d < loops.rank; stride *= loops.extent(schedule.order[d++])) {
+            if (loops.stride(operand.view, schedule.order[d]) != stride) return false;
+        }
+        return loops.has_members_in_order(o) && loops.address(o) % vector_bytes(operand, schedule.kernel->width) == 0;
     }
 
     // It takes one more digit, and changes nothing if the loop is the fastest anyway.

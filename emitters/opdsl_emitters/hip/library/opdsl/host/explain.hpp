@@ -6,8 +6,8 @@
 namespace opdsl {
 
 inline const char* variant_name(Variant variant) {
-    constexpr const char* names[variant_count] = {
-        "aligned", "resident", "ragged", "strided", "flexible", "flexible_columns", "staged", "wide", "pooled", "lone"};
+    constexpr const char* names[variant_count] = {"aligned", "resident", "ragged", "strided", "flexible",
+                                                  "flexible_columns", "staged", "wide", "pooled", "lone", "flat"};
     return names[int(variant)];
 }
 
@@ -62,9 +62,11 @@ inline std::string describe_access(const Loops& loops, const Schedule& schedule,
     if (schedule.is_staged() && operand.is_staged) return "in vectors, through shared memory";
     const int width = schedule.kernel->width;
     if (schedule.is_aligned() && operand.follows && width > 1) return "from the vectors of another tap";
-    const std::string vectors = join("vectors of ", width * operand.members, " (",
-                                     width * operand.members * operand.bytes, " bytes)");
+    const int count = schedule.stores_down(operand) ? schedule.kernel->batch : width * operand.members;
+    const std::string vectors = join("vectors of ", count, " (", count * operand.bytes, " bytes)");
+    if (schedule.stores_down(operand)) return vectors + ", transposed in registers";
     const std::string single = !schedule.is_chunked(operand) ? "once per row"
+                               : schedule.is_flat()          ? "at both ends of a chunk"
                                : width == 1                  ? "one element at a time"
                                                              : "once per chunk";
     const std::string ways[] = {"one element at a time", single, vectors + ", shifted into place", vectors};

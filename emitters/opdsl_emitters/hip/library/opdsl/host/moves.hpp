@@ -18,7 +18,8 @@ public:
         const bool is_vector = access == Access::vector;
         const bool is_paired = access == Access::unaligned && operand.bytes == 2;
         const int group = operand.members * operand.bytes;
-        const int piece = is_vector ? vector_bytes(operand, width) : is_paired ? 4 : operand.bytes;
+        const int per_vector = schedule.stores_down(operand) ? schedule.kernel->batch : width;
+        const int piece = is_vector ? vector_bytes(operand, per_vector) : is_paired ? 4 : operand.bytes;
         requests = access == Access::single ? operand.members : double(width) * group / piece + is_paired;
 
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
@@ -39,7 +40,7 @@ public:
     void add_to(Work& work, double chunks, double again = 0, double missed = 0) const {
         const bool is_swept = operand.role == Role::load && operand.is_per_element;
         const double times = chunks * (1 + (is_swept && bytes * 8 > loops.elements()) * again);
-        work.instructions += times * (instructions() + tests() * rates.tested);
+        work.instructions += times * (instructions() + testing());
         // Such additions meet in shared memory.
         if (operand.update == Update::add_atomically) return;
         work.lines += times * requests * asked.units_of(128) * (operand.role == Role::store ? rates.stored_access : 1);
@@ -74,11 +75,12 @@ private:
         return (access == Access::vector ? vector : rates.shifted) + ends;
     }
 
-    // An aligned kernel tests an affine position in next to no time. The others may have to mask each element.
-    double tests() const {
+    // An aligned kernel tests an affine position in next to no time, and a strided one masks each element anyway.
+    double testing() const {
         const auto is_affine = [](const Subscript& each) { return each.kind == Subscript::affine; };
+        const double each = schedule.variant == Variant::strided ? rates.strided_test : rates.tested;
         const Subscript* const first = operand.subscripts;
-        return schedule.is_aligned() ? 0 : double(std::count_if(first, first + operand.subscript_count, is_affine));
+        return schedule.is_aligned() ? 0 : each * std::count_if(first, first + operand.subscript_count, is_affine);
     }
 
     double cache_cycles() const {

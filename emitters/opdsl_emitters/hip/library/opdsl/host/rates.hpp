@@ -23,7 +23,7 @@ struct Rates {
 
     // To move one.
     double vector = 1.1, flexible_vector = 6.7, single = 17, shifted = 15;
-    double each = 3.5, edge = 5.6, tested = 28, stashed = 0.84;
+    double each = 3.5, edge = 5.6, tested = 28, strided_test = 6, stashed = 0.84;
 
     // To compute, and to share totals. A state of several words counts `heavy` times.
     double element = 0.2, operation = 0.19, row_operation = 0.42, missing_element = 1.6;

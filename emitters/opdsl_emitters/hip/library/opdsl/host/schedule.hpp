@@ -60,6 +60,7 @@ struct Schedule : Decision {
 
     bool is_aligned() const { return variant <= Variant::resident; }
     bool is_resident() const { return variant == Variant::resident; }
+    bool is_flat() const { return variant == Variant::flat; }
     bool is_staged() const { return variant == Variant::staged; }
     bool leaves_candidates() const { return candidates && parts > 1 && !lists_all; }
     i64 turn_length() const { return is_staged() ? 1 : team * kernel->batch; }  // In chunks, or in tiles.
@@ -90,7 +91,7 @@ struct Schedule : Decision {
             }
             return;
         }
-        const i64 scale = cut == Cut::spread ? 1 : kernel->width;
+        const i64 scale = cut == Cut::spread || is_flat() ? 1 : kernel->width;
         if (lead > 1) visit(along, i64(lead), scale);
         for (int d = 0; d < loops.rank; ++d) {
             if (order[d] == along) visit(along, chunks / lead, scale * lead);
@@ -109,8 +110,11 @@ struct Schedule : Decision {
     // Whether an operand is held in chunks, and not one element to a row.
     bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }
 
+    bool stores_down(const Operand& operand) const { return operand.runs_down && is_aligned() && kernel->width > 1; }
+
     Access access_of(const Operand& operand) const {
         if (!is_chunked(operand) || kernel->width == 1) return Access::single;
+        if (stores_down(operand)) return Access::vector;
         if (is_staged()) return slides && operand.weighs_taps ? Access::single : Access::each;
         const bool goes_singly = variant == Variant::strided || variant == Variant::lone;
         if (operand.update == Update::add_atomically || goes_singly) return Access::each;
@@ -207,6 +211,17 @@ inline Obstacle hinders_motion(const Loops& loops, int o, int along, int width) 
                              -(is_reversed * (width - 1) + operand.shift) * group);
 }
 
+// Why a work-item could not store its batch of each column as a vector.
+inline Obstacle hinders_transposing(const Loops& loops, int o, int batch) {
+    const Operand& operand = loops.operand(o);
+    const Loop* const found =
+        std::find_if(loops.at, loops.at + loops.rank, [](const Loop& loop) { return loop.level == Level::inner; });
+    const int down = found == loops.at + loops.rank ? -1 : int(found - loops.at);
+    if (loops.stride(operand.view, down) != operand.bytes) return {"is not laid out as it is declared", o};
+    if (loops.extent(down) % batch) return {"ends within a vector", o};
+    return hinders_alignment(loops, o, down, vector_bytes(operand, batch));
+}
+
 inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int along) {
     for (int o = 0; o < loops.stage->operand_count; ++o) {
         const Operand& operand = loops.operand(o);
@@ -214,6 +229,8 @@ inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int al
             !(operand.role == Role::index || loops.is_accessed(o)))
             continue;
         if (const Obstacle obstacle = hinders_motion(loops, o, along, kernel.width)) return obstacle;
+        if (!operand.runs_down || kernel.width == 1) continue;
+        if (const Obstacle obstacle = hinders_transposing(loops, o, kernel.batch)) return obstacle;
     }
     if (loops.extent(along) % kernel.width) return {"the fastest dimension is not a whole number of vectors"};
     if (!loops.are_groups_whole(kernel.width)) return {"an index is divided into groups that are not whole vectors"};
@@ -242,9 +259,10 @@ inline void find_access(const Loops& loops, Schedule& schedule) {
         const int along = schedule.along;
         const i64 step = wrapping_product(loops.stride(operand.view, along), schedule.step_scale());
         const bool is_run = step == operand.members * operand.bytes && loops.has_members_in_order(o);
-        const Access own = step == 0               ? Access::single
-                           : schedule.is_aligned() ? Access::vector
-                           : !is_run               ? Access::each
+        const bool are_aligned = schedule.is_aligned() || schedule.is_flat();
+        const Access own = step == 0     ? Access::single
+                           : are_aligned ? Access::vector
+                           : !is_run     ? Access::each
                            : hinders_alignment(loops, o, along, vector_bytes(operand, width), 0, anchor)
                                ? Access::unaligned
                                : Access::vector;

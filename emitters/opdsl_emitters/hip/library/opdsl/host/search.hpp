@@ -47,6 +47,7 @@ private:
         if (is_found && !device.schedule_seed) return;
         for (const int guide : guides) {
             for (const int of_vector : guides) try_aligned(guide, of_vector);
+            if (!is_found || device.schedule_seed) try_teams({Variant::flat, guide, layouts.fastest(guide, Level::outer)});
             const bool is_settled = is_found && is_plainly_best() && !device.schedule_seed;
             for (const Cut cut : {Cut::adjacent, Cut::peeled})
                 try_teams({Variant::pooled, guide, layouts.fastest(guide, Level::inner), cut});
@@ -86,7 +87,7 @@ private:
 
     // Whether lanes take neighbouring vectors of every operand that matters.
     bool is_plainly_best() const {
-        if (!best.is_aligned()) return false;
+        if (!best.is_aligned()) return best.is_flat();
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             const bool is_apart = operand.motion == Motion::strided || operand.positions_vary;
@@ -117,8 +118,9 @@ private:
         for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) try_teams({variant, guide, along, cut});
         for (const int lead : {2, 4}) try_teams({variant, guide, along, Cut::adjacent, lead});
         try_blocks({variant, guide, along});
+        if (!stage.inner) try_teams({Variant::strided, guide, along});
+        if (!stage.inner || !is_across) try_teams({Variant::strided, guide, along, Cut::spread});
         if (is_across) return;
-        try_teams({Variant::strided, guide, along, Cut::spread});
         for (const Cut cut : {Cut::adjacent, Cut::peeled}) try_teams({Variant::ragged, guide, along, cut});
     }
 

@@ -1,0 +1,43 @@
+"""What the declared layouts of a stage's operands say about the variants that its calls may need."""
+
+from opdsl.api import LEADING
+from opdsl.api import kernel as k
+from opdsl_emitters.hip.operand import Operand
+from opdsl_emitters.hip.operands import StageOperands
+from opdsl_emitters.hip.vectors import Motion, subscripts_of
+
+
+def has_two_strides(operand: Operand) -> bool:
+    """Only two such operands can disagree on the fastest loop, which is when a stage needs tiles."""
+    if not isinstance(item := operand.origin, k.Load | k.Gather | k.Store):
+        return False
+    return len(item.axes) > 1 or LEADING in item.axes
+
+
+def has_taps_along_vector(operands: StageOperands) -> bool:
+    """Whether several loads are shifted along it. Short or odd rows then leave few chunks whole."""
+    gathers = (each.origin for each in operands.inputs if isinstance(each.origin, k.Gather))
+    positions = (position for gather in gathers for position in gather.affine if position)
+    return sum(operands.vectors.axis in dict(each.factors) for each in positions) > 1
+
+
+def may_run_flat(operands: StageOperands) -> bool:
+    """Whether a map's rows may be odd, and it has only whole tensors and values of rows, such as scales."""
+    vectors, domain = operands.vectors, set(operands.stage.outer)
+
+    def is_of_rows(operand: Operand) -> bool:
+        return operand.motion is Motion.NONE and not isinstance(operand.origin, k.Gather | k.Store)
+
+    def is_whole(operand: Operand) -> bool:
+        if not isinstance(item := operand.origin, k.Load | k.Store) or subscripts_of(item):
+            return False
+        is_sliced = len(item.access.fixed) > len(vectors.member_axes(item.access))
+        return operand.motion is Motion.VECTOR and item.axes == domain and not is_sliced
+
+    length = operands.op.constant_extent(str(vectors.axis))
+    may_be_odd = vectors.axis != LEADING and (
+        not length or (length > vectors.width and length % vectors.width)
+    )
+    others = [each for each in operands.inputs + operands.outputs if not is_whole(each)]
+    moving = [each for each in others if each.origin.axes]
+    return bool(may_be_odd and moving) and all(map(is_of_rows, moving))
