@@ -113,7 +113,7 @@ OPDSL_DEVICE f32 divide(f32 a, f32 b) {
 #endif
 }
 
-// The same, where many calls have one `b`. The compiler then finds its inverse only once.
+// The same, where many calls have one `b`. The compiler then does only the last line for each.
 OPDSL_DEVICE f32 divide_by_shared(f32 a, f32 b) {
 #if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
     // These are as fast in f64. The inverse is two parts of one sign, whose products with 0 or infinity agree.
@@ -123,12 +123,7 @@ OPDSL_DEVICE f32 divide_by_shared(f32 a, f32 b) {
     // This sum is exact for a tie between two subnormal numbers, and no other quotient is within 2^-49 of a tie.
     return rounded(f32(__builtin_fma(a, most, a * rest)));
 #else
-    // One correction by the exact residual rounds rightly, where nothing comes near the ends of the range.
-    constexpr f32 least = 0x1p-60f, most = 0x1p60f;
-    const f32 inverse = divide(1.0f, b), estimate = a * inverse;
-    const bool is_tiny = 2 * bit_cast<u32>(a) - 1 < 2 * bit_cast<u32>(least);  // And not 0.
-    if (is_tiny | !(detail::magnitude(a) < most) | !(b > least && b < most)) return divide(a, b);
-    return __builtin_copysignf(__builtin_fmaf(__builtin_fmaf(-b, estimate, a), inverse, estimate), a);
+    return divide(a, b);
 #endif
 }
 

@@ -67,14 +67,13 @@ struct Hold {
     // after an element.
     template <class B, class Enter, class F>
     OPDSL_DEVICE void store(B& given, Enter enter, F states) {
-        constexpr int waiting = K::transposes ? B::size : 1;
-        Outputs<typename S::Outputs, typename B::Chunk> outputs[waiting];
+        Outputs<typename S::Outputs, typename B::Chunk> outputs;
         Outputs<typename S::Sums, typename B::Chunk> terms;
         const auto evaluate = [&](int k, int element, const Both<Running, Running>& around, bool is_aiming) {
             const auto compute = [&](auto&&... all) { S::compute(row[element % rows], all...); };
             const auto with_inputs = [&](auto... in) {
                 around.first.pass(around.second, [&](auto... scanned) {
-                    outputs[k % waiting].pass(element, [&](auto&... out) {
+                    outputs.pass(element, [&](auto&... out) {
                         terms.pass(element, [&](auto&... term) { compute(in..., scanned..., out..., term...); });
                     });
                 });
@@ -89,10 +88,16 @@ struct Hold {
                 const int element = in_order(i, B::width);
                 evaluate(k, element, states(k, element), false);
             }
-            outputs[k % waiting].store(arguments, given.places[k]);
+            outputs.store(arguments, given.places[k]);
             if constexpr (K::has_sums) sums[k].accumulate(terms);
         });
-        if constexpr (K::transposes) outputs->store_down(outputs, arguments, given.places[0]);
+        // Column by column, since all of a batch's results at once would take too many registers.
+        OPDSL_UNROLL
+        for (int column = 0; column < K::transposes * B::width; ++column) {
+            if (given.places[0].mask.is_empty()) return;
+            outputs.template store_down<B::size>(arguments, given.places[0], column,
+                                                 [&](int k) { evaluate(k, column, {}, false); });
+        }
     }
 
     template <class B, class Enter>

@@ -32,7 +32,7 @@ struct Output {
         if constexpr (way<O, C> == Way::staged) {
             if (Where::has_cells(strip)) store_staged(arguments, strip);
         } else if constexpr (way<O, C> == Way::down) {
-            return;  // It waits for the rest of its batch.
+            return;  // `store_down` takes it with the rest of its batch.
         } else if constexpr (is_tallied<O>) {
             const Tally<O> tally(arguments);
             if (tally.mirrors()) tally.add(arguments, strip, values);
@@ -53,15 +53,16 @@ struct Output {
         }
     }
 
-    // Takes neighbouring chunks down the columns, from `place` on.
-    template <class All, int Batch, class A, class P>
-    OPDSL_DEVICE static void store_down(const All (&chunks)[Batch], const A& arguments, const P& place) {
+    // One column of neighbouring chunks, from `place` on. `evaluate(k)` sets its value for each.
+    template <int Batch, class A, class P, class F>
+    OPDSL_DEVICE void store_down(const A& arguments, const P& place, int column, F evaluate) const {
         if constexpr (way<O, C> == Way::down) {
             const Strip<C> strip = Where::template strip<C>(arguments, place);
-            if (strip.mask.is_empty()) return;
-            Where::template for_each_element<C::width>(arguments, strip, [&](int column, int, char* at) {
-                Pack<T, Batch>::of([&](int k) { return static_cast<const Output&>(chunks[k]).values[column]; }).store(at);
-            });
+            Given down[Batch];
+            OPDSL_UNROLL
+            for (int k = 0; k < Batch; ++k) evaluate(k), down[k] = values[column];
+            char* const at = strip.element(Where::address(arguments, strip), column);
+            if (!strip.mask.is_empty()) Pack<T, Batch>::of([&](int k) { return down[k]; }).store(at);
         }
     }
 
@@ -175,9 +176,9 @@ struct Outputs<List<Operands...>, C> : Output<Operands, C>... {
         (Output<Operands, C>::store(arguments, place), ...);
     }
 
-    template <int Batch, class A, class P>
-    OPDSL_DEVICE static void store_down(const Outputs (&chunks)[Batch], const A& arguments, const P& place) {
-        (Output<Operands, C>::store_down(chunks, arguments, place), ...);
+    template <int Batch, class... Given>
+    OPDSL_DEVICE void store_down([[maybe_unused]] const Given&... given) const {
+        (Output<Operands, C>::template store_down<Batch>(given...), ...);
     }
 
     // For partial sums.
