@@ -19,6 +19,8 @@ _LONGEST_STRIDE = 4
 """Turned round, a position with a larger factor would mostly be tested in vain."""
 _MOST_TERMS = 16
 """That are written out for one element."""
+_MOST_TERMS_APART = 4
+"""So many are sooner computed again than stored, even if they lie far apart."""
 _MOST_COMPARED = 8
 """So many positions are sooner compared with each element than sorted."""
 
@@ -119,7 +121,10 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     if not (graph.fuse and write.adds):
         return found
     taps = write.taps(graph, target)
-    value = save_beside(graph, write.value, taps) if found and _repeats_reads(graph, found) else write.value
+    repeats = found and _repeats_reads(
+        graph, found, is_along_memory=not write.positions.keys().isdisjoint(target.axes[-1:])
+    )
+    value = save_beside(graph, write.value, taps) if repeats else write.value
     if value is not write.value:
         write = evolve(write, value=value)
         found = _by_digits(graph, target, write)
@@ -155,10 +160,11 @@ def _sliced(graph: Graph, write: Write, axes: Sequence[str]) -> list[Write]:
     return slices
 
 
-def _repeats_reads(graph: Graph, inverses: Sequence[_Inverse]) -> bool:
-    """Whether an element has terms that each read on their own, which those along one axis need not."""
+def _repeats_reads(graph: Graph, inverses: Sequence[_Inverse], *, is_along_memory: bool) -> bool:
+    """Whether an element has terms that each read on their own. Those along one axis need not."""
     first, *others = inverses
-    slides = len(first.summed) == 1 and all(map(graph.linear, first.positions.values()))
+    is_near = is_along_memory or graph.op.constant_size(first.summed) <= _MOST_TERMS_APART
+    slides = is_near and len(first.summed) == 1 and all(map(graph.linear, first.positions.values()))
     return bool(others or first.summed) and not slides
 
 

@@ -70,7 +70,8 @@ def substitute(
 def save_beside(graph: Graph, root: k.Step, axes: Collection[str]) -> k.Step:
     """The same value, with its parts stored that lack all of `axes` and take many reads."""
     steps = [step for step in _moving(root, axes) if not _is_collective(step)]
-    parts = dict.fromkeys(part for step in steps for part in step.operands if part.axes.isdisjoint(axes))
+    operands = (root, *(each for step in steps for each in step.operands))
+    parts = dict.fromkeys(part for part in operands if part.axes.isdisjoint(axes))
     costly = (part for part in parts if _reads(reached([part])) > _MOST_REPEATED_READS)
     new = {part: graph.read(graph.save(part), {}) for part in costly}
     for step in steps:

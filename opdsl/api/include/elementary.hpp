@@ -25,6 +25,13 @@
 #define OPDSL_ONE(T) T x
 #define OPDSL_TWO(T) T x, T y
 
+// For long code that is seldom run. Between a chunk's elements, it would drive them from the instruction cache.
+#if defined(__CUDACC__) && !defined(__HIP__)
+#define OPDSL_SELDOM __device__ __noinline__ inline
+#else
+#define OPDSL_SELDOM OPDSL_DEVICE
+#endif
+
 namespace opdsl {
 
 namespace libm {
@@ -181,17 +188,16 @@ OPDSL_DEVICE f32 log1p(f32 x) {
     return libm::fabs(binary) < 1 ? near : multiply(binary, detail::ln_2);
 }
 
-OPDSL_DEVICE f32 sin(f32 x) {
-    return libm::fabs(x) > detail::largest_reduced_angle ? rounded(libm::sin(x)) : detail::polynomial_sine<false>(x);
-}
-
-OPDSL_DEVICE f32 cos(f32 x) {
-    return libm::fabs(x) > detail::largest_reduced_angle ? rounded(libm::cos(x)) : detail::polynomial_sine<true>(x);
-}
-
 namespace detail {
 
-template <class T> OPDSL_DEVICE T library_power(T base, T exponent) {
+template <bool IsCosine> OPDSL_SELDOM f32 library_sine(f32 x) { return rounded(IsCosine ? libm::cos(x) : libm::sin(x)); }
+
+template <bool IsCosine> OPDSL_DEVICE f32 any_sine(f32 x) {
+    if (__builtin_expect(libm::fabs(x) > largest_reduced_angle, false)) return library_sine<IsCosine>(x);
+    return polynomial_sine<IsCosine>(x);
+}
+
+template <class T> OPDSL_SELDOM T library_power(T base, T exponent) {
     return base == 1 ? 1 : rounded(libm::pow(base, exponent));  // glibc would pass on a signalling NaN.
 }
 
@@ -206,11 +212,14 @@ OPDSL_DEVICE f32 any_power(f32 base, f32 exponent) {
     const f32 found = bit_cast<f32>(bit_cast<u32>(native_exp2(rest)) + (bit_cast<u32>(sum) << 23));
     const bool are_normal = bit_cast<u32>(base) - 0x800000 < 0x7f000000 && libm::fabs(whole) <= 120;
     const bool is_zero = bit_cast<u32>(base) == 0 && exponent > 0;
-    if (is_zero || (are_normal && libm::fabs(exponent) <= 4)) return is_zero ? 0 : found;
+    if (__builtin_expect(is_zero | (are_normal & (libm::fabs(exponent) <= 4)), true)) return is_zero ? 0 : found;
     return library_power(base, exponent);
 }
 
 }  // namespace detail
+
+OPDSL_DEVICE f32 sin(f32 x) { return detail::any_sine<false>(x); }
+OPDSL_DEVICE f32 cos(f32 x) { return detail::any_sine<true>(x); }
 
 #if OPDSL_VECTORIZE
 OPDSL_DEVICE f32 log2(f32 x) { return detail::native_log2(x); }

@@ -154,7 +154,7 @@ template <class T> OPDSL_DEVICE T remainder(T a, Divisor b) { return b.divide(a)
 template <class T> OPDSL_DEVICE T power(T base, T exponent) {
     if constexpr (is_float<T>) {
         // One test of an exponent that only the call gives, which the elements share, skips all of these.
-        if (round(2 * exponent) == 2 * exponent) {
+        if (__builtin_expect(round(2 * exponent) == 2 * exponent, false)) {
             if (exponent == 0) return 1;
             if (exponent == 1) return base;
             if (exponent == 2) return multiply(base, base);

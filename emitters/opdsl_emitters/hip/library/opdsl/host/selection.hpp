@@ -98,7 +98,7 @@ struct SelectionCost {
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
         if (const int rounds = pooled_rounds(loops, schedule)) pool(chunks, rounds);
         else if (loops.stage->collective == Collective::repeats)
-            schedule.short_row ? bisect(schedule) : weigh(chunks, suits_bisection(loops));
+            schedule.short_row ? bisect(schedule) : weigh(chunks, double(schedule.turns()), suits_bisection(loops));
         else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
         else if (wanted > 0 && loops.stage->selected && !schedule.lists_all)
             sift(wanted, chunks, double(schedule.turns()));
@@ -113,13 +113,15 @@ private:
         latency = rounds * 2 * (std::log2(team) * exchange_latency + barrier_latency * (team > 32));
     }
 
-    void weigh(double chunks, bool is_short) {
+    void weigh(double chunks, double turns, bool is_short) {
         const double rounds = 3 + 8 / (1 + std::log2(team));
         instructions = 8 * chunks * width + rounds * (300 + 25 * std::log2(team));
         // A small team has a short list and few bins. Much of a short row may count, and overflows any list.
         instructions *= std::clamp(48 / team, 1.0, 12.0) * (is_short ? 12 : 1);
         // Each wave of a team goes through the totals of all the others.
-        latency = team > 32 ? rounds * (5 * barrier_latency + 8 * team) : 0;
+        latency = team > 32 ? rounds * (5 * barrier_latency + team) : 0;
+        // Its first turn is its sample. If that is thin, some row is swept again, and the launch waits for that one.
+        latency += team < 24 * turns ? 750 * chunks * width : 0;
     }
 
     void pool(double chunks, double rounds) {
