@@ -12,11 +12,10 @@ from opdsl.api.code import C_OPERATORS, CodeWriter, Expression
 from opdsl.api.emitter import BASIC_FUNCTIONS
 from opdsl.api.names import Namer, cpp_identifier
 from opdsl.lower import kernel as k
-from opdsl.model import FUNCTIONS, DType
+from opdsl.model import DType
+from opdsl.model.functions import WITH_OWN_MEANING
 
-CPP_FUNCTIONS = BASIC_FUNCTIONS | {name for name, row in FUNCTIONS.items() if not row.definition} - {
-    "uniform"
-}
+CPP_FUNCTIONS = BASIC_FUNCTIONS | WITH_OWN_MEANING - {"uniform"}
 """What `functions.hpp` has. `uniform` is there too, and is a construct that a back end asks for by name."""
 
 _FLOAT_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}

@@ -50,7 +50,7 @@ _FOREIGN_NAMES = {
     },
 }
 """Our spellings for those of PyTorch, NumPy and C++."""
-_IN_NN = ("silu", "gelu", "gelu_tanh", "softmax", "log_softmax", "log_sigmoid", "normal_cdf")
+_IN_NN = ("silu", "gelu", "gelu_tanh", "softmax", "log_softmax", "log_sigmoid")
 _LIBRARY = Path(__file__).with_name("library")
 
 

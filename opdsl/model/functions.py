@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from opdsl.model import derivatives
+from opdsl.model import derivatives, normal
 from opdsl.model.derivatives import Derivative
 from opdsl.model.meanings import numbers
 from opdsl.model.terms import Term, fn
@@ -97,7 +97,10 @@ class Builtin:
 
 @frozen
 class Function(Builtin):
-    """A function of single elements. One with a `definition` needs no other meaning."""
+    """A function of single elements. One with a `definition` needs no other meaning.
+
+    If it has both, the definition only approximates it, within its `error`.
+    """
 
     on_numbers: Callable[..., Any] | None = None
     """Its meaning on Python numbers, by which constants are folded."""
@@ -126,6 +129,7 @@ def _transcendental(
     traits: Trait = Trait.NONE,
     *,
     on_arrays: str = "",
+    definition: Callable[[Term], Term] | None = None,
 ) -> Function:
     """`slope` takes the operand and the result."""
     return Function(
@@ -136,6 +140,7 @@ def _transcendental(
         traits=traits | Trait.TRANSCENDENTAL,
         error=error,
         on_arrays=on_arrays,
+        definition=definition,
         derivative=lambda g, out, x: (g * slope(x, out),),
     )
 
@@ -282,6 +287,15 @@ _ROWS = (
         "erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * fn.exp(-x * x), 16, on_arrays=_ours("erf")
     ),
     _transcendental(
+        "normal_cdf",
+        numbers.normal_cdf,
+        lambda x, out: 1 / math.sqrt(2 * math.pi) * fn.exp(-0.5 * x * x),
+        16,
+        Trait.NEVER_ZERO,
+        on_arrays=_ours("normal_cdf"),
+        definition=normal.normal_cdf,
+    ),
+    _transcendental(
         "sigmoid",
         numbers.sigmoid,
         lambda x, out: out * (1 - out),
@@ -303,5 +317,8 @@ _ROWS = (
 )
 
 FUNCTIONS = {row.name: row for row in _ROWS}
+
+WITH_OWN_MEANING = frozenset(row.name for row in _ROWS if row.on_numbers)
+"""The functions that the reference evaluates as they are, and not by a definition."""
 OPERATORS = {(row.operator, row.arity): row for row in _ROWS if row.operator}
 """By spelling and arity."""

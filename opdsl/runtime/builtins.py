@@ -23,7 +23,7 @@ class Arrays:
 def apply(function: str, *operands: Array) -> Array:
     """Float functions are evaluated in f64 and then rounded."""
     row = FUNCTIONS[function]
-    if row.definition:
+    if row.definition and not row.on_numbers:
         return np.asarray(row.definition(*(Term(Arrays(), operand) for operand in operands)).value)
     with np.errstate(all="ignore"):
         if row.rule is Rule.FLOAT:

@@ -12,6 +12,7 @@ import numpy as np
 from opdsl.model import LEADING, DType, Parameter, expand_definitions, infer_types
 from opdsl.model import body as nodes
 from opdsl.model.dtypes import later
+from opdsl.model.functions import WITH_OWN_MEANING
 from opdsl.model.shapes import full_shape
 from opdsl.runtime import builtins
 from opdsl.runtime.arrays import NUMPY_DTYPES, Array, widen
@@ -31,7 +32,7 @@ class Evaluation(abc.ABC, Generic[V]):
     """
 
     def __init__(self, call: Call) -> None:
-        op = expand_definitions(call.op)
+        op = expand_definitions(call.op, keep=WITH_OWN_MEANING)
         assert op.body is not None
         self.call = call
         self.body = op.body

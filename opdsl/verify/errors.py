@@ -14,7 +14,7 @@ from opdsl.verify import integers
 from opdsl.verify.ranges import Range
 
 RELATIVE_ERRORS = {name: row.error for name, row in FUNCTIONS.items() if row.error}
-"""In units of the compute type's epsilon. `exp` and `sigmoid` get |x| more, for scaling x to base 2."""
+"""In units of the compute type's epsilon. Those with an exponential get more, for scaling to base 2."""
 
 _SUBNORMAL_STEPS = 2
 
@@ -72,9 +72,10 @@ def _within(x: Range, epsilons: Any, dtype: DType) -> Range:
 def approximate(function: str, operands: Sequence[Range], epsilons: Any) -> Range:
     x, dtype = operands[0], operands[0].dtype
     precise = _corners(function, tuple(operand.cast(DType.F64) for operand in operands))
-    if function in ("exp", "sigmoid"):
-        reach = -np.minimum(x.low, 0) if function == "sigmoid" else x.magnitude
-        epsilons = epsilons + np.fmin(reach.astype(np.float64), 1000)
+    if function in ("exp", "sigmoid", "normal_cdf"):
+        reach = x.magnitude if function == "exp" else -np.minimum(x.low, 0)
+        exponent = np.fmin(reach.astype(np.float64), 1000)
+        epsilons = epsilons + (exponent**2 if function == "normal_cdf" else exponent)
     elif function in ("sin", "cos"):
         # Their slope is at most 1.
         precise = precise.widened(np.where(x.is_wide, x.high.astype(np.float64) - x.low, 0), DType.F64)

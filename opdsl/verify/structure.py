@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from opdsl.model import DType, Instance, Op, expand_definitions, infer_types
 from opdsl.model import body as nodes
+from opdsl.model.functions import WITH_OWN_MEANING
 
 N = TypeVar("N", bound=nodes.Node)
 
@@ -13,7 +14,8 @@ class Structure:
     """Of one instance."""
 
     def __init__(self, op: Op, instance: Instance) -> None:
-        op = expand_definitions(op)  # As the evaluation does, so that both number the values alike.
+        # As the evaluation does, so that both number the values alike.
+        op = expand_definitions(op, keep=WITH_OWN_MEANING)
         assert op.body is not None
         self.op = op
         self.body = op.body

@@ -61,6 +61,7 @@ PROBE(to_bits_i32, return u32(to_bits<i32>(number(a))))
 
 #define FUNCTION(name) PROBE(name, return join(name(number(a)), 0))
 FUNCTION(log) FUNCTION(log1p) FUNCTION(sin) FUNCTION(cos) FUNCTION(tanh) FUNCTION(erf) FUNCTION(rsqrt)
+FUNCTION(normal_cdf)
 
 PROBE(power, return join(power(number(a), number(b)), 0))
 PROBE(quotient, return join(CorrectedReciprocal::of(number(b)).times(number(a)), 0))

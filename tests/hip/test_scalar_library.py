@@ -168,6 +168,17 @@ def test_function_is_within_its_error(probes, name):
     np.testing.assert_allclose(found, exact, rtol=RELATIVE_ERRORS[name] * 2.0**-23, atol=2.0**-148)
 
 
+def test_the_normal_distribution_keeps_its_digits_in_its_tail(probes):
+    x = np.concatenate([floats(every_rounding_case(12)), np.linspace(-15, 6, 300_000, dtype=np.float32)])
+    found, exact = (
+        floats(probes("normal_cdf", bits_of(x))),
+        np.vectorize(math.erfc)(-np.float64(x) / 2**0.5) / 2,
+    )
+    epsilons = RELATIVE_ERRORS["normal_cdf"] + np.clip(x, -15, 0) ** 2
+    assert not (np.abs(found - exact) > np.maximum(exact * epsilons * 2.0**-23, 2.0**-148)).any()
+    assert (np.isnan(found) == np.isnan(x)).all()
+
+
 @pytest.mark.parametrize("name", ["sin", "cos"])
 def test_sines_keep_their_digits_beside_their_zeros(probes, name):
     nearest = bits_of(np.float32(np.arange(1, 700_000) * (np.pi / 2)))  # On past the last that is reduced.

@@ -83,7 +83,8 @@ def test_a_combiner_gives_what_the_reference_gives_in_any_grouping(row, dtype):
 def test_every_row_has_a_meaning():
     for row in (FUNCTIONS | REDUCTIONS | SCANS).values():
         assert row.definition or callable(row.array_function())
-    assert all(bool(row.definition) != bool(row.on_numbers) for row in FUNCTIONS.values())
+    assert all(row.definition or row.on_numbers for row in FUNCTIONS.values())
+    assert all(row.error for row in FUNCTIONS.values() if row.definition and row.on_numbers)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,7 @@ def test_every_row_has_a_meaning():
         "softplus(x)",
         "softplus(where(x > 0, 1, 2)) + softplus(highest(T))",
         "logsumexp(softplus(x), d)",
+        "normal_cdf(x)",
         "logsumexp(x > 0, d)",
         "detach(where(x > 0, 1, 2))",
         "detach(x)",

@@ -105,6 +105,8 @@ def pytorch_function(name, operands):
     a, b = operands[0], operands[-1]
     if name == "softplus":
         return torch.logaddexp(a, torch.zeros_like(a))
+    if name == "normal_cdf":
+        return (torch.special.erfc(-a.double() * 0.5**0.5) / 2).to(a.dtype)
     if name == "clamp":
         return torch.minimum(torch.maximum(*operands[:2]), operands[2])
     if name == "fma":

@@ -6,6 +6,9 @@ import torch
 import torch.nn.functional as F
 
 import opdsl
+from opdsl.model import FUNCTIONS
+from opdsl.model.terms import Term
+from opdsl.runtime.builtins import Arrays
 from tests.support.language import accepted
 
 EXACT = {
@@ -33,6 +36,25 @@ def test_an_activation_is_as_accurate_as_its_condition_allows(name, dtype):
     expected, limits = expected.detach().numpy(), np.finfo(dtype)
     allowed = limits.eps * (16 * np.abs(expected) + 4 * np.abs(x * slope.numpy())) + limits.tiny
     assert (np.abs(built(f"{name}(x)")(x) - expected) <= allowed).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_definition_of_normal_cdf_is_within_its_error(dtype):
+    row, x = FUNCTIONS["normal_cdf"], np.linspace(-40, 10, 20001).astype(dtype)
+    found, exact = (
+        row.definition(Term(Arrays(), x)).value,
+        EXACT["normal_cdf"](torch.tensor(x).double()).numpy(),
+    )
+    limits, epsilons = np.finfo(dtype), row.error + np.minimum(x, 0) ** 2
+    assert (
+        np.abs(found - exact) <= np.maximum(exact * epsilons * limits.eps, 2 * limits.smallest_subnormal)
+    ).all()
+
+
+def test_the_slope_of_gelu_takes_the_density_as_it_is():
+    source = 'import "opdsl:nn" op f(x: f32[d]) -> (y: f32[d]) { y = gelu(x) } op g = grad(f)'
+    functions = [getattr(each.node, "function", None) for each in accepted(source).op("g").body.values]
+    assert (functions.count("normal_cdf"), functions.count("exp"), functions.count("divide")) == (1, 1, 0)
 
 
 def test_softmax_and_its_logarithm():

@@ -20,7 +20,10 @@ POINTWISE = (k.Apply, k.Cast, k.ToBits, k.FromBits)
 
 _WHOLE_LOOPS = ("sin", "cos", "power", "uniform")
 _ALWAYS_SCALAR = ("floor_divide", "remainder", "power", "atan2")
-_TRANSCENDENTAL = ("exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "sigmoid")
+_TRANSCENDENTAL = (
+    *("exp", "exp2", "expm1", "log", "log2", "log1p"),
+    *("sin", "cos", "tanh", "erf", "normal_cdf", "sigmoid"),
+)
 _OWN_NAMES = ("length", "runs", "run", "at", "opdsl", "cpu", "Each", "Same", "i64", "OPDSL_EACH", "IsSteady")
 
 

@@ -22,22 +22,22 @@ def has_taps_along_vector(operands: StageOperands) -> bool:
 
 
 def may_run_flat(operands: StageOperands) -> bool:
-    """Whether a map's rows may be odd, and it has only whole tensors and values of rows, such as scales."""
-    vectors, domain = operands.vectors, set(operands.stage.outer)
+    """Whether a map's rows may be odd, and it has only vectors and values of rows, such as scales."""
+    vectors = operands.vectors
 
     def is_of_rows(operand: Operand) -> bool:
         return operand.motion is Motion.NONE and not isinstance(operand.origin, k.Gather | k.Store)
 
-    def is_whole(operand: Operand) -> bool:
+    def has_vectors(operand: Operand) -> bool:
         if not isinstance(item := operand.origin, k.Load | k.Store) or subscripts_of(item):
             return False
         is_sliced = len(item.access.fixed) > len(vectors.member_axes(item.access))
-        return operand.motion is Motion.VECTOR and item.axes == domain and not is_sliced
+        return operand.motion is Motion.VECTOR and len(item.axes) > 1 and not is_sliced
 
     length = operands.op.constant_extent(str(vectors.axis))
     may_be_odd = vectors.axis != LEADING and (
         not length or (length > vectors.width and length % vectors.width)
     )
-    others = [each for each in operands.inputs + operands.outputs if not is_whole(each)]
+    others = [each for each in operands.inputs + operands.outputs if not has_vectors(each)]
     moving = [each for each in others if each.origin.axes]
     return bool(may_be_odd and moving) and all(map(is_of_rows, moving))

@@ -40,6 +40,7 @@ OPDSL_LIBM(ceil, OPDSL_ONE, x)
 OPDSL_LIBM(copysign, OPDSL_TWO, x, y)
 OPDSL_LIBM(cos, OPDSL_ONE, x)
 OPDSL_LIBM(erf, OPDSL_ONE, x)
+OPDSL_LIBM(erfc, OPDSL_ONE, x)
 OPDSL_LIBM(exp, OPDSL_ONE, x)
 OPDSL_LIBM(exp2, OPDSL_ONE, x)
 OPDSL_LIBM(expm1, OPDSL_ONE, x)
@@ -88,6 +89,7 @@ OPDSL_DEVICE f64 log1p(f64 x) { return rounded(libm::log1p(x)); }
 OPDSL_DEVICE f64 sin(f64 x) { return rounded(libm::sin(x)); }
 OPDSL_DEVICE f64 cos(f64 x) { return rounded(libm::cos(x)); }
 OPDSL_DEVICE f64 erf(f64 x) { return rounded(libm::erf(x)); }
+OPDSL_DEVICE f64 normal_cdf(f64 x) { return multiply(0.5, libm::erfc(x * -0.70710678118654752)); }
 OPDSL_DEVICE f64 tanh(f64 x) { return rounded(libm::tanh(x)); }
 
 OPDSL_DEVICE f64 sigmoid(f64 x) {
@@ -169,6 +171,16 @@ OPDSL_DEVICE f32 sigmoid(f32 x) {
     constexpr f32 scale = 0x1p-32f;
     const f32 root = detail::exp_of_half(-x);
     return multiply(detail::native_inverse(fma(root * scale, root, scale)), scale);
+}
+
+// The tail is an exponential times a smooth function of this inverse.
+OPDSL_DEVICE f32 normal_cdf(f32 x) {
+    const f32 inverse = detail::native_inverse(fma(libm::fabs(x), 0.3125f, 1.0f));
+    const f32 ratio = detail::polynomial(inverse, 0.124687918f, 0.124513343f, 0.112061627f, 0.09772636f,
+                                         0.00953712594f, 0.125582829f, -0.127511933f, 0.0334028117f);
+    const f32 root = detail::native_exp2(x * x * (-detail::log2_e / 4));
+    const f32 tail = multiply(root * inverse * ratio, root);
+    return x < 0 ? tail : 1 - tail;
 }
 
 template <bool MayBeSubnormal = true>

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from opdsl.model.meanings import numbers
 from opdsl.model.meanings.philox import philox_words
 
 Array: TypeAlias = npt.NDArray[Any]
 
 erf = np.vectorize(math.erf, otypes=[np.float64])
+normal_cdf = np.vectorize(numbers.normal_cdf, otypes=[np.float64])
 
 
 def power(base: Array, exponent: Array) -> Any:

@@ -53,6 +53,10 @@ def logarithm(log: Callable[[float], float], pole: int) -> Callable[[float], flo
     return lambda x: -math.inf if x == pole else log(x)
 
 
+def normal_cdf(x: float) -> float:
+    return math.erfc(-x * math.sqrt(0.5)) / 2
+
+
 def sigmoid(x: float) -> float:
     small = math.exp(-abs(x))
     return (small if x < 0 else 1) / (1 + small)

@@ -33,7 +33,7 @@ _EXACT = {
     "amin",
 }
 _EXACT |= {"cummax", "cummin", "cutoff", "floor_divide", "remainder", "uniform"}
-_NEAR_ONE = {"expm1", "log1p", "tanh", "erf", "sigmoid"}
+_NEAR_ONE = {"expm1", "log1p", "tanh", "erf", "normal_cdf", "sigmoid"}
 """Each has a usual formula that adds or subtracts 1, and so has an absolute error."""
 
 

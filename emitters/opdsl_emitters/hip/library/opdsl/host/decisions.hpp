@@ -81,23 +81,27 @@ private:
     // A chunk must lie in at most two rows, and in one vector of each tensor that is no value of those.
     bool may_run_flat(const Schedule& schedule) const {
         const int along = schedule.along, width = schedule.kernel->width;
-        if (loops.extent(along) < width || along != schedule.order[0] || loops.rows() % width) return false;
+        if (loops.extent(along) < width || along != schedule.order[0]) return false;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             if (operand.role != Role::index && !loops.is_accessed(o)) continue;
-            if (operand.motion == Motion::none ? loops.stride(operand.view, along) != 0 : !is_dense(o, schedule))
+            if (operand.motion == Motion::none ? loops.stride(operand.view, along) != 0 : !has_flat_vectors(o, schedule))
                 return false;
         }
         return true;
     }
 
-    bool is_dense(int o, const Schedule& schedule) const {
+    // It must be dense along the fastest loops, until those make whole chunks.
+    bool has_flat_vectors(int o, const Schedule& schedule) const {
         const Operand& operand = loops.operand(o);
-        i64 stride = operand.members * operand.bytes;
-        for (int d = 0; d < loops.rank; stride *= loops.extent(schedule.order[d++])) {
-            if (loops.stride(operand.view, schedule.order[d]) != stride) return false;
+        const int width = schedule.kernel->width, bytes = vector_bytes(operand, width);
+        i64 dense = 1;
+        for (int d = 0; d < loops.rank; ++d) {
+            const i64 stride = loops.stride(operand.view, schedule.order[d]);
+            if (dense % width ? stride != dense * operand.members * operand.bytes : stride % bytes) return false;
+            if (dense % width) dense *= loops.extent(schedule.order[d]);
         }
-        return loops.has_members_in_order(o) && loops.address(o) % vector_bytes(operand, schedule.kernel->width) == 0;
+        return dense % width == 0 && loops.has_members_in_order(o) && loops.address(o) % bytes == 0;
     }
 
     // It takes one more digit, and changes nothing if the loop is the fastest anyway.
