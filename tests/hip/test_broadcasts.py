@@ -15,6 +15,7 @@ OPS = model_of("""
 op scaled(x: bf16[m, k], scale: f32[m, g], group: i32) -> (out: bf16[m, k]) {
     out = x * scale[g = index(k) // group] + scale[g = index(k) // (size(k) // size(g))]
 }
+op blocks(x: bf16[m, k], block: i32) -> (out: bf16[m, k]) { out = x * (index(k) // block <= index(m)) }
 op biased(x: f32[b, h, k], bias: f32[h, k]) -> (out: f32[b, h, k]) { out = x + bias }
 op peak(x: f32[b, h, k], bias: f32[h, k]) -> (out: f32[b, h]) { out = amax(x + bias, k) }
 op gaps(x: f32[b, n]) -> (out: f32[b, i: size(n), j: size(n)]) {
@@ -33,6 +34,10 @@ def test_a_chunk_finds_its_group_once_if_it_lies_within_one(machine, group, grou
     plan = machine.check(case_of(OPS.op("scaled"), "", x=(5, 96), scale=(5, groups), group=group))
     assert ("kernel: aligned" in plan) == is_aligned, plan
     assert plan.count("scale[g]: once per chunk") == 2 * is_aligned, plan
+
+
+def test_a_quotient_that_picks_nothing_may_change_within_a_chunk(machine):
+    assert "kernel: aligned" in machine.check(case_of(OPS.op("blocks"), "", x=(5, 96), block=12))
 
 
 @pytest.mark.parametrize("name", ["biased", "peak"])

@@ -18,6 +18,11 @@ op dropped(x: bf16[m, n], w: f32[n]) -> (out: f32[m, n]) {
     let y = where(uniform(7, index(m) * size(n) + index(n)) < 0.5, x, w)
     out = y - amax(y, n)
 }
+op dropped_twice(x: bf16[m, n], w: f32[n]) -> (out: f32[m, n]) {
+    let keeps = uniform(7, index(m) * size(n) + index(n)) < 0.5
+    let y = x / w
+    out = where(keeps, y - amax(where(keeps, y, w), n), 2 * y)
+}
 op after_a_pass(x: bf16[m, n], w: f32[n]) -> (out: f32[m, n], top: f32[m]) {
     let y = (x - amin(x, n)) / w + x[m = cast(abs(w), i32)]
     top = amax(y, n)
@@ -46,6 +51,10 @@ def test_rows_with_a_carried_value(machine, op):
     for m, n in [(700, 8), (9, 88), (3, 1000), (5, 13)]:
         plans += machine.check(case_of(op, "", Data.NORMAL, x=(m, n), w=(n,)))
     assert "kernel: resident" in plans
+
+
+def test_the_test_of_a_draw_is_carried_beside_a_float():
+    assert re.findall(r"Carried<opdsl::(\w+)>", text_of(OPS.op("dropped_twice"))) == ["f32", "b8"]
 
 
 def test_it_is_the_last_value_that_the_sweeps_share():

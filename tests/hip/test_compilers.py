@@ -42,6 +42,8 @@ op convolution(x: bf16[b, c, t], w: bf16[c, k: 4]) -> (out: bf16[b, c, t]) {
 }
 op convolution_backward = grad(convolution)
 op column_softmax(x: bf16[a, b, c]) -> (out: bf16[a, b, c]) { out = softmax(x, b) }
+op column_codes(x: bf16[m, n]) -> (q: f8e4m3fn[n, m]) { q = x / amax(abs(x), m) }
+op channel_scales(x: bf16[n, c, p], m: f32[c], v: f32[c]) -> (out: bf16[n, c, p]) { out = gelu((x - m) * v) }
 """
 
 
@@ -110,7 +112,9 @@ def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
     assert_lean(assembly(tmp_path / "out", "rows", "gfx942"))
 
 
-@pytest.mark.parametrize("name", ["smoothed_loss", "convolution_backward", "column_softmax"])
+@pytest.mark.parametrize(
+    "name", ["smoothed_loss", "convolution_backward", "column_softmax", "column_codes", "channel_scales"]
+)
 def test_long_bodies_and_long_batches_take_no_scratch(tmp_path, name):
     (source := tmp_path / "long.opdsl").write_text(HARD_ON_REGISTERS)
     assert opdsl("emit", "--backend", "hip", source, "--op", name, "-o", tmp_path / "out").status == 0

@@ -142,3 +142,13 @@ def test_rows_are_not_cut_out_of_step_where_other_tensors_lie_across_them(shape)
     turned = TensorLayout(DType.F16, shape, (1, shape[0]))
     plan = planner("H200").explain(bind(op, planner("H200"), (turned, turned), {}))
     assert "cut where memory is aligned" not in plan
+
+
+@pytest.mark.parametrize(
+    ("rows", "length", "least"), [(1024, 32768, 256), (2048, 16384, 128), (64, 196608, 512)]
+)
+def test_a_cutoff_has_a_team_whose_first_turn_is_a_fair_sample(rows, length, least):
+    (op,) = model_of("op f(x: bf16[m, n]) -> (y: bf16[m, n]) { y = x * (x >= cutoff(x, 1, n, 50)) }").ops
+    layout = TensorLayout(DType.BF16, (rows, length), (length, 1), 0)
+    plan = planner("H200").explain(bind(op, planner("H200"), (layout,), {}))
+    assert int(re.search(r"per row: (\d+)", plan)[1]) >= least

@@ -98,6 +98,17 @@ def test_a_value_is_not_stored_for_a_window_that_slides_along_one_axis():
     assert reads <= {each.name for each in op.inputs}
 
 
+def test_a_costly_term_is_stored_for_a_window_whose_many_taps_lie_apart():
+    (norm,) = model_of("""op norm(x: f32[c, p]) -> (out: f32[c, p]) {
+        let i = axis(5)
+        out = x * rsqrt(1 + sum((x * x)[c = index(c) + index(i) - 2], i))
+    }""").ops
+    op = derivative(norm, "norm_backward", norm.span)
+    check(op, 25, elements=200, lowering=FUSED)
+    stages = lower(op, next(op.instances()), unroll="i", fuse=True).stages
+    assert sum(getattr(step, "function", "") == "rsqrt" for stage in stages for step in stage.steps) <= 2
+
+
 def test_a_window_of_a_window_reads_each_position_once():
     (op,) = model_of("""op f(x: f32[t]) -> (out: f32[t]) {
         let d = x[t = index(t) + 1] - x[t = index(t) - 1]

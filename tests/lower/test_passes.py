@@ -68,3 +68,10 @@ def test_results_that_need_different_rows_are_each_stored_with_their_own():
     )
     stored = {store.access.tensor: stage.inner for stage in stages for store in stage.stores}
     assert (stored["a"], stored["b"]) == (("n",), ("m",))
+
+
+def test_rows_run_as_the_largest_tensor_lies_whichever_axis_is_declared_first():
+    stages = checked_stages(
+        "op f(w: f32[n], x: f32[m, n]) -> (a: f32[m], b: f32[n]) { a = sum(x * w, n)  b = sum(x, m) }"
+    )
+    assert passes_over_x(stages) == ["n"]

@@ -79,3 +79,16 @@ def test_nor_do_those_count_that_may_be_absent_or_broadcast(rows, others, weight
 def test_a_gather_that_must_wait_lies_as_its_table_does(body, axes):
     source = f"op f(to: i64[n], source: i64[n], mut x: f32[row, d]) {{ {body} }}"
     assert temporaries(source) == [("f32", *axes)]
+
+
+def test_a_costly_value_that_its_own_rows_need_too_is_stored_by_their_stage():
+    (op,) = model_of("""op f(x: f32[m, n]) -> (own: f32[m, n], other: f32[n]) {
+        let r = rsqrt(sum(x * x, n))
+        own = x * r
+        other = amax(x * r, m)
+    }""").ops
+    stages = [each for each in lower(op, next(op.instances()), fuse=True).stages if each.inner]
+    assert [sum(getattr(step, "function", "") == "rsqrt" for step in stage.steps) for stage in stages] == [
+        1,
+        0,
+    ]

@@ -202,7 +202,9 @@ OPDSL_DEVICE f32 log1p(f32 x) {
 
 namespace detail {
 
-template <bool IsCosine> OPDSL_SELDOM f32 library_sine(f32 x) { return rounded(IsCosine ? libm::cos(x) : libm::sin(x)); }
+template <bool IsCosine> OPDSL_SELDOM f32 library_sine(f32 x) {
+    return rounded(IsCosine ? libm::cos(x) : libm::sin(x));
+}
 
 template <bool IsCosine> OPDSL_DEVICE f32 any_sine(f32 x) {
     if (__builtin_expect(libm::fabs(x) > largest_reduced_angle, false)) return library_sine<IsCosine>(x);

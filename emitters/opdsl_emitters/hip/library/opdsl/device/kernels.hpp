@@ -71,8 +71,7 @@ private:
     // A workgroup has few rows of a small stage. Teams that need no barrier then leave most of its waves without any.
     OPDSL_DEVICE bool is_wave_idle() const {
         constexpr bool may_leave = K::has_rows && !K::repeats && !K::selects && !has_tallies<S> && V != Variant::staged;
-        if constexpr (may_leave) return typename K::Team(arguments.geometry).is_wave_past(arguments.geometry.units_per_block);
-        else return false;
+        return may_leave && typename K::Team(arguments.geometry).is_wave_past(arguments.geometry.units_per_block);
     }
 };
 

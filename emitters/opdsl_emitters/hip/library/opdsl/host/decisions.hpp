@@ -85,8 +85,8 @@ private:
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             if (operand.role != Role::index && !loops.is_accessed(o)) continue;
-            if (operand.motion == Motion::none ? loops.stride(operand.view, along) != 0 : !has_flat_vectors(o, schedule))
-                return false;
+            const bool is_of_rows = operand.motion == Motion::none;
+            if (is_of_rows ? loops.stride(operand.view, along) != 0 : !has_flat_vectors(o, schedule)) return false;
         }
         return true;
     }

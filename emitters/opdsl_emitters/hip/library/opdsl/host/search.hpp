@@ -47,7 +47,8 @@ private:
         if (is_found && !device.schedule_seed) return;
         for (const int guide : guides) {
             for (const int of_vector : guides) try_aligned(guide, of_vector);
-            if (!is_found || device.schedule_seed) try_teams({Variant::flat, guide, layouts.fastest(guide, Level::outer)});
+            if (!is_found || device.schedule_seed)
+                try_teams({Variant::flat, guide, layouts.fastest(guide, Level::outer)});
             const bool is_settled = is_found && is_plainly_best() && !device.schedule_seed;
             for (const Cut cut : {Cut::adjacent, Cut::peeled})
                 try_teams({Variant::pooled, guide, layouts.fastest(guide, Level::inner), cut});

@@ -94,14 +94,13 @@ struct SelectionCost {
 
     SelectionCost(const Loops& loops, const Schedule& schedule)
         : team(schedule.team), width(schedule.kernel->width), held(width * held_chunks(loops, schedule)) {
-        const double chunks = double(divide_up(schedule.part_length, schedule.team));
+        const double chunks = double(divide_up(schedule.part_length, schedule.team)), turns = double(schedule.turns());
         const double wanted = double(std::min(wanted_count(loops), loops.count(Level::inner)));
         if (const int rounds = pooled_rounds(loops, schedule)) pool(chunks, rounds);
         else if (loops.stage->collective == Collective::repeats)
-            schedule.short_row ? bisect(schedule) : weigh(chunks, double(schedule.turns()), suits_bisection(loops));
+            schedule.short_row ? bisect(schedule) : weigh(chunks, turns, suits_bisection(loops));
         else if (schedule.short_row) draw(wanted, schedule, loops.binding->device);
-        else if (wanted > 0 && loops.stage->selected && !schedule.lists_all)
-            sift(wanted, chunks, double(schedule.turns()));
+        else if (wanted > 0 && loops.stage->selected && !schedule.lists_all) sift(wanted, chunks, turns);
     }
 
 private:
@@ -120,7 +119,7 @@ private:
         instructions *= std::clamp(48 / team, 1.0, 12.0) * (is_short ? 12 : 1);
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + team) : 0;
-        // Its first turn is its sample. If that is thin, some row is swept again, and the launch waits for that one.
+        // The first turn is the sample. If that is thin, some row is swept again, and the launch waits for it.
         latency += team < 24 * turns ? 750 * chunks * width : 0;
     }
 

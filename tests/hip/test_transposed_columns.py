@@ -1,0 +1,49 @@
+"""Reductions down columns whose results are transposed, as the quantisers of a backward pass are."""
+
+import pytest
+
+from opdsl.verify.memory import lay_out
+from opdsl.verify.samples import Data
+from tests.hip.machines import case_of
+from tests.support.random_ops import model_of
+
+OPS = model_of("""
+op codes(x: bf16[m, n]) -> (q: f8e4m3fn[n, m], s: f32[n]) {
+    s = amax(abs(x), m) / 448
+    q = x / s
+}
+op both(x: f32[m, n], w: f32[m]?) -> (down: f64[n, m], along: f16[m, n]) {
+    let y = x * (w ?? 1) - amin(x, m) + index(m)
+    down = y
+    along = -y
+}
+op early(x: i16[m, n]) -> (copy: i16[n, m], best: i64[n]) {
+    copy = x
+    best = argmax(x, m)
+}
+""")
+TRANSPOSED = "transposed in registers"
+
+
+@pytest.mark.parametrize("op", OPS.ops, ids=lambda op: op.name)
+@pytest.mark.parametrize("shape", [(8, 16), (40, 72), (2400, 8)])
+def test_a_batch_of_each_column_is_one_vector(machine, op, shape):
+    weights = {"w": shape[:1]} if op.name == "both" and shape[0] > 8 else {}
+    case = case_of(op, "", Data.NORMAL, x=shape, **weights)
+    assert machine.check_schedules(case, TRANSPOSED, range(1, 40), most=3) == 3
+
+
+@pytest.mark.parametrize(
+    "tensors",
+    [
+        {"x": (12, 16)},
+        {"x": (1, 16)},
+        {"x": (16, 16), "q": lay_out((16, 16), shift=1)},
+        {"x": (16, 16), "q": lay_out((16, 16), padding={1: 2})},
+        {"x": (16, 16), "q": lay_out((16, 16), order=[1, 0])},
+    ],
+)
+def test_it_needs_whole_and_aligned_vectors_down_the_columns(machine, tensors):
+    case = case_of(OPS.op("codes"), "", Data.NORMAL, **tensors)
+    machine.check(case)
+    assert machine.check_schedules(case, TRANSPOSED, range(1, 12), most=1) == 0
