@@ -1,6 +1,6 @@
 """Finds the divisions that may go through a bare reciprocal, and would gain by it."""
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from opdsl.lower import kernel as k
 from opdsl.lower.graph import Graph
@@ -8,16 +8,6 @@ from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.temporaries import Temporaries
 from opdsl.model import FUNCTIONS, DType
 from opdsl.model.functions import Trait
-
-
-@frozen(eq=False, kw_only=True)
-class _Average(k.Apply):
-    """The division of a mean. Its sum may be regrouped, even where that is written out."""
-
-
-def average(graph: Graph, total: k.Step, count: k.Step) -> k.Step:
-    kind = _Average if isinstance(total, k.Apply) and total.function in ("add", "fma") else k.Apply
-    return graph.make(kind, total.dtype, total, count, function="divide")
 
 
 def mark_approximate(graph: Graph) -> tuple[list[k.Step], list[k.Store]]:
@@ -63,7 +53,7 @@ def _inexact(steps: list[k.Step]) -> set[k.Step]:
             case k.Cast() | k.Apply(function="where" | "min" | "max"):
                 # What comes out may be exact again.
                 is_inexact = False
-            case k.Reduce(function="sum" | "prod") | _Average():
+            case k.Reduce(function="sum" | "prod"):
                 is_inexact = True
             case k.Apply(function=function) if Trait.TRANSCENDENTAL in FUNCTIONS[function].traits:
                 is_inexact = True

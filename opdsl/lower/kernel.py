@@ -386,3 +386,14 @@ class Kernel:
     temporaries: tuple[Temporary, ...]
     stages: tuple[Stage, ...]
     derived_axes: tuple[DerivedAxis, ...] = ()
+
+    def may_meet(self, written: str, read: str) -> bool:
+        """Whether two tensors or temporaries may be the same memory in some call."""
+        copy = next((each.copy for each in self.temporaries if each.name == read), None)
+        if copy and written not in (read, *copy.apart_from):
+            read = copy.tensor  # The copy may have been skipped.
+        results = (each for each in self.op.results if each.name == written)
+        sources = [each for each in self.op.inputs if each.name == read]
+        return written == read or any(
+            self.op.may_share(result, each) for result in results for each in sources
+        )

@@ -58,16 +58,9 @@ def _conflicts(kernel: k.Kernel, earlier: k.Stage, later: k.Stage) -> Iterator[t
     for writer, other in ((earlier, later), (later, earlier)):
         reads = [step.access for step in other.steps if isinstance(step, k.Load | k.Gather)]
         for store in writer.stores:
-            yield from ((store.access, read) for read in reads if _may_meet(kernel, store.access, read))
+            written = store.access
+            yield from ((written, read) for read in reads if kernel.may_meet(written.tensor, read.tensor))
     for a in earlier.stores:
         for b in later.stores:
             if a.access.tensor == b.access.tensor:
                 yield a.access, b.access
-
-
-def _may_meet(kernel: k.Kernel, store: k.Access, read: k.Access) -> bool:
-    op = kernel.op
-    results, inputs = ({tensor.name: tensor for tensor in group} for group in (op.results, op.inputs))
-    if store.tensor in results and read.tensor in inputs:
-        return op.may_share(results[store.tensor], inputs[read.tensor])
-    return store.tensor == read.tensor

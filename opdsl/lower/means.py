@@ -55,7 +55,8 @@ def centering_means(body: Body) -> set[nodes.ValueId]:
         own = {mean for mean, terms in means.items() if same[terms] == same[place]}
         passed = () if isinstance(value.node, nodes.Reduce) else sources
         takes.append(own.union(*(takes[each] for each in passed)))
-    return {mean for after, taken in zip(follows, takes, strict=True) for mean in after & taken}
+    centering = {same[mean] for after, taken in zip(follows, takes, strict=True) for mean in after & taken}
+    return {mean for mean in means if same[mean] in centering}  # However often each is written out.
 
 
 def _sources(body: Body, node: nodes.Node) -> tuple[nodes.ValueId, ...]:
@@ -76,9 +77,8 @@ def _value_numbers(body: Body) -> list[int]:
                 continue
             case nodes.Immediate(number):
                 key = repr(float(number))
-            case nodes.Load(tensor, gathered=gathered):
-                is_window = any(body.values[position].axes[1:] for _, position in gathered)
-                key = nodes.Load(tensor), is_window
+            case nodes.Load(tensor):
+                key = nodes.Load(tensor)
             case nodes.Apply(function) | nodes.Reduce(function):
                 key = (function, *sorted(same[operand] for operand in nodes.operands_of(node)))
             case _:

@@ -35,6 +35,9 @@ def costly_sequels(op: Op, steps: Sequence[k.Step]) -> dict[k.Step, Rows]:
 
 
 def is_repeated_elsewhere(op: Op, step: k.Step, own: Rows, users: Collection[Rows]) -> bool:
-    """Whether other rows need it for each of many elements. Its own would not load all of theirs back."""
+    """Whether other rows need it for each of many elements.
+
+    If its own rows need it too, it must be one value for each, since they may have to load it back.
+    """
     repeats = (op.constant_size(rows.domain - step.axes, _FEWEST_REPEATS) for rows in users if rows != own)
     return (own not in users or step.axes == own.outer) and max(repeats, default=0) >= _FEWEST_REPEATS

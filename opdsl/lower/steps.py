@@ -13,7 +13,6 @@ from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
 from opdsl.lower import scatters
 from opdsl.lower.broadcasts import may_be_broadcast, store_summed
-from opdsl.lower.divisions import average
 from opdsl.lower.graph import Graph
 from opdsl.lower.inverses import Write
 from opdsl.lower.means import centering_means, exact_mean
@@ -312,7 +311,7 @@ class _Lowering:
         with graph.naming(None):
             total, count = self.fold("sum", node, terms), graph.cast(graph.size(*node.over), dtype)
             ends = [self.fold(function, node, terms) for function in ("amin", "amax") if is_centering]
-        return exact_mean(graph, total, count, *ends) if is_centering else average(graph, total, count)
+        return exact_mean(graph, total, count, *ends) if is_centering else graph.apply("divide", total, count)
 
     def fold(self, function: str, node: nodes.Reduce, parts: list[k.Step]) -> k.Step:
         graph, total = self.graph, parts[0]

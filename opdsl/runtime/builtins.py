@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from opdsl.model import FUNCTIONS, REDUCTIONS, SCANS, Term
-from opdsl.model.functions import Rule
+from opdsl.model.functions import WITH_OWN_MEANING, Rule
 from opdsl.model.terms import Number
 from opdsl.runtime.arrays import Array
 
@@ -23,7 +23,7 @@ class Arrays:
 def apply(function: str, *operands: Array) -> Array:
     """Float functions are evaluated in f64 and then rounded."""
     row = FUNCTIONS[function]
-    if row.definition and not row.on_numbers:
+    if row.definition and function not in WITH_OWN_MEANING:
         return np.asarray(row.definition(*(Term(Arrays(), operand) for operand in operands)).value)
     with np.errstate(all="ignore"):
         if row.rule is Rule.FLOAT:

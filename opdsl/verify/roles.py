@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from opdsl.model import body as nodes
 from opdsl.verify.structure import Structure
 
-_NEVER_NEGATIVE = ("exp", "exp2", "sigmoid", "abs")
+_NEVER_NEGATIVE = ("exp", "exp2", "sigmoid", "normal_cdf", "abs")
 
 
 class Roles:

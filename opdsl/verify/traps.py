@@ -36,6 +36,8 @@ class Trap(StrEnum):
 
 _UNDERFLOWS = [(-151, -126), (-105, -87), (-1076, -1022), (-746, -708)]
 """Where `exp2` and `exp` are subnormal, in f32 and in f64."""
+_NORMAL_UNDERFLOWS = [(-14.3, -12.9), (-38.6, -37.5)]
+"""The same for `normal_cdf`."""
 
 
 def traps_for(structure: Structure) -> list[Trap]:
@@ -43,7 +45,7 @@ def traps_for(structure: Structure) -> list[Trap]:
         Trap.ZEROS: any(typing.result.is_float for typing in structure.types),
         Trap.CONSTANT: structure.calls("sum", "mean"),
         Trap.MASKED: structure.calls("amax", "amin", "mean"),
-        Trap.UNDERFLOW: structure.calls("exp", "exp2", "sigmoid", "power"),
+        Trap.UNDERFLOW: structure.calls("exp", "exp2", "sigmoid", "normal_cdf", "power"),
         Trap.RATIOS: structure.calls("divide"),
         Trap.MIDPOINTS: structure.narrowings(),
         Trap.PEAKS: structure.selections() or structure.calls("cummax", "cummin"),
@@ -80,7 +82,9 @@ def bait(
         case Trap.MASKED:
             values = np.where(is_ordinary, values, max(-1e9, dtype.lowest))
         case Trap.UNDERFLOW:
-            ends = rng.choice(_UNDERFLOWS[: 4 if dtype is DType.F64 else 2], shape)
+            ranges = _NORMAL_UNDERFLOWS if structure.calls("normal_cdf") else []
+            count = 2 if dtype is DType.F64 else 1
+            ends = rng.choice(_UNDERFLOWS[: 2 * count] + ranges[:count], shape)
             values = np.where(rng.random(shape) < 0.3, 0, rng.uniform(ends[..., 0], ends[..., 1]))
         case Trap.RATIOS:
             values = _ratios(rng, shape, rows, structure.levels())

@@ -162,6 +162,18 @@ def test_an_integer_over_a_constant_is_exact(machine):
         assert_same_bits(found, x.astype(np.float32) / np.float32(divisor))
 
 
+def test_dividing_by_an_odd_constant_is_exact(machine):
+    op = op_of("""op thirds(x: f32[n, c: 3]) -> (a: f32[n], b: f32[n], d: f32[n]) {
+        a = x[c = 0] / 255
+        b = x[c = 1] / size(c)
+        d = x[c = 2] / 6
+    }""")
+    assert instance_text(op, Instance(()), "").count("CorrectedReciprocal") == 2
+    x = np.random.default_rng(0).integers(0, 2**32, (9000, 3), np.uint32)
+    x[:2000] = np.arange(2000)[:, None]
+    assert_matches_reference(machine, op, x.view(np.float32))
+
+
 def test_dividing_by_a_power_of_two_is_exact(machine):
     op = op_of("""op halve(x: f32[n]) -> (a: f32[n], b: f32[n], c: f32[n], d: f32[n]) {
         a = x / 2

@@ -10,7 +10,7 @@ from tests.support.random_cases import random_cases
 from tests.support.random_ops import model_of
 
 OPS = model_of("""
-op scale(x: bf16[n, c, p], s: f32[c]) -> (out: bf16[n, c, p]) { out = x * s - index(n) }
+op scale(x: bf16[n, c, p], s: f32[c]) -> (out: bf16[n, c, p]) { out = x * s - index(n) * 3 % 2 }
 op codes(x: i8[n, c, p], s: f64[n, c]?) -> (out: f64[n, c, p], low: u8[n, c, p]) {
     out = x * (s ?? 2)
     low = x + present(s)

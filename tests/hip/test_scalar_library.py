@@ -177,6 +177,7 @@ def test_the_normal_distribution_keeps_its_digits_in_its_tail(probes):
     epsilons = RELATIVE_ERRORS["normal_cdf"] + np.clip(x, -15, 0) ** 2
     assert not (np.abs(found - exact) > np.maximum(exact * epsilons * 2.0**-23, 2.0**-148)).any()
     assert (np.isnan(found) == np.isnan(x)).all()
+    assert (found[x == 0] == 0.5).all() and (found[x < 0] <= 0.5).all() and (found[x > 0] >= 0.5).all()
 
 
 @pytest.mark.parametrize("name", ["sin", "cos"])
@@ -220,6 +221,13 @@ def test_a_corrected_reciprocal_gives_the_quotient_that_a_quantiser_sees(probes)
         return np.copysign(np.clip(np.abs(quotient), 2.0**-30, 2.0**64), quotient)
 
     assert_same(seen(floats(probes("quotient", a, b))), seen(floats(a) / floats(b)))
+
+
+@pytest.mark.parametrize("divisor", [3, 7, 9, 25, 127, 255, 4097, 65535])
+def test_a_corrected_reciprocal_of_a_small_odd_number_gives_every_quotient(probes, divisor):
+    tiny = np.arange(0, 2**28, 1021, np.uint32)  # Their quotients are subnormal, or nearly.
+    a = np.concatenate([hard_pairs()[0], every_rounding_case(14), tiny, tiny | 2**31])
+    assert_same(floats(probes("quotient", a, bits_of(np.float32(divisor)))), floats(a) / np.float32(divisor))
 
 
 def nearest_to_ties():

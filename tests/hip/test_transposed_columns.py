@@ -1,10 +1,12 @@
 """Reductions down columns whose results are transposed, as the quantisers of a backward pass are."""
 
+import numpy as np
 import pytest
 
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
 from tests.hip.machines import case_of
+from tests.support.arrays import assert_same
 from tests.support.random_ops import model_of
 
 OPS = model_of("""
@@ -47,3 +49,13 @@ def test_it_needs_whole_and_aligned_vectors_down_the_columns(machine, tensors):
     case = case_of(OPS.op("codes"), "", Data.NORMAL, **tensors)
     machine.check(case)
     assert machine.check_schedules(case, TRANSPOSED, range(1, 12), most=1) == 0
+
+
+@pytest.mark.parametrize("rows", [100, 96, 3])
+def test_the_batches_must_be_whole_even_if_that_result_is_absent(machine, rows):
+    (op,) = model_of("""op f(x: f32[m, n]) -> (s: f32[n], along: f32[m, n], down: f32[n, m]?) {
+        s = sum(x, m)  along = x - s  down = x + s }""").ops
+    x = np.arange(rows * 64, dtype=np.float32).reshape(rows, 64)
+    sums, along, _ = machine.function(op)(machine.tensor(x))
+    assert_same(machine.values(sums), x.sum(0))
+    assert_same(machine.values(along), x - x.sum(0))

@@ -1,5 +1,6 @@
 """Stages that share a launch, run in the worst order that the launch allows, against the reference."""
 
+import numpy as np
 import pytest
 
 import opdsl
@@ -55,6 +56,16 @@ def test_sums_whose_axes_overlap_share_a_pass():
     assert ([stage.inner for stage in first.stages], first.shared) == ([("h",), ("c",), ()], {"n", "k"})
     assert [stage.inner for stage in second.stages] == [("n",)]
     check(op, 6)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim"])
+@pytest.mark.parametrize("shared", ["b", "c"])
+def test_a_copy_that_is_skipped_is_the_tensor_itself(shared, target):
+    model = model_of("""op f(x: f32[m, n]) -> (a: f32[m], b: f32[m, n], c: f32[m, n]) {
+        let t = amax(x, (m, n))  a = amax(x * t, n)  b = x * amax(x, m)  c = x * t }""")
+    x = np.arange(1, 13, dtype=np.float32).reshape(3, 4)
+    assert opdsl.build(model, target=target).f(x, **{shared: x})[0].tolist() == [48, 96, 144]
+    check(model.ops[0], 12)
 
 
 def test_a_back_end_bounds_a_launch():

@@ -47,6 +47,7 @@ CENTERED = [
     "let a = mean(x, (h, d))  y[h = 0] = x[h = 0] - a  y[h = 1] = x[h = 1] - a",
     "y = x - mean(x, d) + sum(x - mean(x, d), m)",
     "y = x - mean(cast(x, f64), d)",
+    "let i = axis(3)  y = x - mean(x[d = (index(d) + index(i)) % size(d)], i)",
     "y = 0.5 * x - 0.5 * mean(x, d)",
     "let z = zeros(f64, (m, h, d))  z += x  y = z - mean(x, d)",
 ]
@@ -81,19 +82,13 @@ def test_only_a_mean_that_can_center_its_terms_costs_more():
     assert reductions("y = x * rsqrt(mean(x * x, d))") == ["sum"]
     assert reductions("y = mean(x, d)") == ["sum"]
     assert reductions("y[h = 0] = 2 * x[h = 0]  y[h = 1] = mean(x[h = 1], d)") == ["sum"]
-    assert reductions("let i = axis(9)  y = x - mean(x[d = index(d) + index(i)], i)") == ["sum"]
     assert reductions("let c = x - mean(x, d)  y = c / mean(c * c, d)") == ["amax amin sum", "sum"]
 
 
-@pytest.mark.parametrize(
-    ("value", "is_approximate"),
-    [("mean(x, c)", True), ("(x[c = 0] + x[c = 1] + x[c = 2]) / 3", False), ("floor(mean(x, c))", False)],
-)
-def test_a_mean_that_is_written_out_may_still_take_a_reciprocal(value, is_approximate):
-    (op,) = model_of(f"op f(x: f32[m, c: 3]) -> (y: f32[m]) {{ y = {value} }}").ops
-    (stage,) = lower(op, next(op.instances()), unroll="c").stages
-    (division,) = (step for step in stage.steps if isinstance(step, k.Apply) and step.function == "divide")
-    assert division.approximate == is_approximate
+def test_a_mean_that_is_written_twice_is_one_value(plain_sums):
+    source = "op f(x: f32[m, d]) -> (y: f32[m, d], mu: f32[m]) { y = x - mean(x, d)  mu = mean(x, d) }"
+    x = np.full((3, 768), 1000.1, np.float32)
+    assert (lowered_function(model_of(source).ops[0])(x)[1] == x[:, 0]).all()
 
 
 def test_a_mean_that_two_stages_use_takes_one_pass():

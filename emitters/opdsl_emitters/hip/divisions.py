@@ -23,7 +23,7 @@ def reciprocals(stage: k.Stage, vectors: Vectors) -> dict[k.Step, str]:
                 chosen[step] = "opdsl::Reciprocal"
             elif is_shared and _is_moderate(step):
                 chosen[step] = "opdsl::ModerateReciprocal"
-            elif is_shared and step not in needs_every_bit:
+            elif (is_shared and step not in needs_every_bit) or _is_small_and_odd(divisor):
                 chosen[step] = "opdsl::CorrectedReciprocal"
     return chosen
 
@@ -63,6 +63,14 @@ def _is_moderate(division: k.Apply) -> bool:
         and isinstance(divisor, k.Immediate)
         and 2**-20 <= divisor.value <= 2**20
     )
+
+
+def _is_small_and_odd(divisor: k.Step) -> bool:
+    """No quotient by such a constant is near a tie, so even a subnormal one is corrected rightly."""
+    match divisor:
+        case k.Immediate(value=value) | k.Cast(to=DType.F32, operands=(k.Immediate(value=value),)):
+            return 1 < value < 2**16 and value % 2 == 1
+    return False
 
 
 def _source(step: k.Step) -> DType:

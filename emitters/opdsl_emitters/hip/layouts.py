@@ -39,5 +39,5 @@ def may_run_flat(operands: StageOperands) -> bool:
         not length or (length > vectors.width and length % vectors.width)
     )
     others = [each for each in operands.inputs + operands.outputs if not has_vectors(each)]
-    moving = [each for each in others if each.origin.axes]
+    moving = [each for each in others if each.origin.axes and each is not operands.position_type]
     return bool(may_be_odd and moving) and all(map(is_of_rows, moving))

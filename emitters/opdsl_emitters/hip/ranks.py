@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from attrs import evolve
 
-from opdsl.api import Op
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.work import work_of
 
@@ -31,7 +30,7 @@ def with_uses_in_selections(kernel: k.Kernel) -> k.Kernel:
     stages: list[k.Stage] = []
     temporaries = {each.name: each for each in kernel.temporaries}
     for stage in kernel.stages:
-        if stages and _is_only_user(kernel, stages[-1], stage) and _may_join(kernel.op, stages[-1], stage):
+        if stages and _is_only_user(kernel, stages[-1], stage) and _may_join(kernel, stages[-1], stage):
             del temporaries[stages[-1].stores[0].access.tensor]
             stages[-1] = _joined(stages[-1], stage)
         else:
@@ -54,7 +53,7 @@ def _loads_positions(step: k.Step, selecting: k.Stage) -> bool:
     return isinstance(step, k.Load) and step.access == selecting.stores[0].access
 
 
-def _may_join(op: Op, selecting: k.Stage, using: k.Stage) -> bool:
+def _may_join(kernel: k.Kernel, selecting: k.Stage, using: k.Stage) -> bool:
     selection = selection_of(selecting)
     if not selection or selection.along in selection.over:
         return False
@@ -65,7 +64,8 @@ def _may_join(op: Op, selecting: k.Stage, using: k.Stage) -> bool:
     needs_more = any(_counts_along(step, selection.along) for step in others)
     is_light = sum(map(work_of, others)) <= _MOST_WORK
     reads, writes = _tensors([*selecting.steps, *others]), _tensors(selecting.stores + using.stores)
-    return is_pointwise and is_plain and is_light and not (needs_more or _may_meet(op, reads, writes))
+    may_meet = any(kernel.may_meet(written, read) for written in writes for read in reads)
+    return is_pointwise and is_plain and is_light and not (needs_more or may_meet)
 
 
 def _counts_along(step: k.Step, axis: str) -> bool:
@@ -73,12 +73,6 @@ def _counts_along(step: k.Step, axis: str) -> bool:
     if isinstance(step, k.Load | k.Gather):
         return axis in step.access.axes
     return axis in step.axes and not step.operands
-
-
-def _may_meet(op: Op, reads: set[str], writes: set[str]) -> bool:
-    results = [each for each in op.results if each.name in writes]
-    inputs = [each for each in op.inputs if each.name in reads]
-    return bool(reads & writes) or any(op.may_share(result, each) for result in results for each in inputs)
 
 
 def _joined(selecting: k.Stage, using: k.Stage) -> k.Stage:

@@ -177,7 +177,7 @@ OPDSL_DEVICE f32 sigmoid(f32 x) {
 OPDSL_DEVICE f32 normal_cdf(f32 x) {
     const f32 inverse = detail::native_inverse(fma(libm::fabs(x), 0.3125f, 1.0f));
     const f32 ratio = detail::polynomial(inverse, 0.124687918f, 0.124513343f, 0.112061627f, 0.09772636f,
-                                         0.00953712594f, 0.125582829f, -0.127511933f, 0.0334028117f);
+                                         0.00953712594f, 0.125582829f, -0.127511933f, 0.0334027521f);
     const f32 root = detail::native_exp2(x * x * (-detail::log2_e / 4));
     const f32 tail = multiply(root * inverse * ratio, root);
     return x < 0 ? tail : 1 - tail;

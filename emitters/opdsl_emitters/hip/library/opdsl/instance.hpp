@@ -57,7 +57,7 @@ struct Operand {
     // another operand that loads for it. It moves by a step for each element. Otherwise the axis is -1.
     int tap_axis, shift, tap_step;
     bool follows, weighs_taps;
-    bool runs_down;  // The columns of an aligned kernel, which stores a batch of each as one vector.
+    bool runs_down;  // Whether it is a result that is contiguous down the columns of an aligned kernel.
     const Subscript* subscripts;  // Of an index, its axes, outermost first.
     int subscript_count;
 };
@@ -88,6 +88,7 @@ struct Kernel {
     int kept_bytes;        // Of one chunk of the inputs that a row keeps between its sweeps.
     int board_bytes;       // What a work-item passes through shared memory at once.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
+    bool transposes;       // Whether a batch then holds neighbours down each column, to store them as a vector.
     bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
     bool can_read_ahead;   // Whether its GPU can fetch a range into the cache.
     // A kernel may hold several stages. This is where the arguments of this one are, among all.

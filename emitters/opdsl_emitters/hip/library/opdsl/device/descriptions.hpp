@@ -50,7 +50,7 @@ Kernel describe_kernel(const void* function, int max_threads, int offset, int by
     static_assert(sizeof(typename K::Arguments) <= max_argument_bytes);
     Kernel kernel = {};
     kernel.function = function, kernel.variant = V, kernel.is_across_rows = K::is_across_rows;
-    kernel.width = K::width, kernel.batch = K::batch;
+    kernel.width = K::width, kernel.batch = K::batch, kernel.transposes = K::transposes;
     kernel.max_threads = max_threads, kernel.registers = K::registers_in_all;
     kernel.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
     const int of_scans = K::rows * sizeof(typename S::Running);

@@ -92,11 +92,13 @@ struct Hold {
             if constexpr (K::has_sums) sums[k].accumulate(terms);
         });
         // Column by column, since all of a batch's results at once would take too many registers.
-        OPDSL_UNROLL
-        for (int column = 0; column < K::transposes * B::width; ++column) {
+        if constexpr (K::transposes) {
             if (given.places[0].mask.is_empty()) return;
-            outputs.template store_down<B::size>(arguments, given.places[0], column,
-                                                 [&](int k) { evaluate(k, column, {}, false); });
+            OPDSL_UNROLL
+            for (int column = 0; column < B::width; ++column) {
+                const auto evaluate_chunk = [&](int k) { evaluate(k, column, {}, false); };
+                outputs.template store_down<B::size>(arguments, given.places[0], column, evaluate_chunk);
+            }
         }
     }
 

@@ -63,7 +63,7 @@ template <class... Operands>
 constexpr bool has_draws(List<Operands...>) { return (false || ... || (Operands::role == Role::state)); }
 
 template <class C, class... Operands>
-constexpr bool store_down(List<Operands...>) { return (false || ... || (way<Operands, C> == Way::down)); }
+constexpr bool any_runs_down(List<Operands...>) { return (false || ... || (way<Operands, C> == Way::down)); }
 
 template <class... Passes>
 constexpr int largest_state(List<Passes...>) {
@@ -161,7 +161,7 @@ struct Shape {
     }();
     static constexpr int rows = has_columns ? width : 1;
     using C = Chunk<Word, width, lie_of(V)>;
-    static constexpr bool transposes = store_down<C>(typename S::Outputs{});
+    static constexpr bool transposes = any_runs_down<C>(typename S::Outputs{});
 
     // One by one, a whole batch's weights would take too many registers, and so each chunk loads its own.
     static constexpr bool loads_weights_late = (V == Variant::flexible || pools) && has_rows && !scans && !selects;

@@ -128,7 +128,8 @@ private:
         const double again = (sweeps - 1) * off_chip;
         const double missed = again * std::max(0.0, 1 - rates.cache_bytes * device.compute_units / under_way);
 
-        const Span wave = first_points(lanes(), 32 / lanes(), takes_runs() ? kernel.batch : 1);
+        const bool takes_runs_down = kernel.transposes || (stage.scans && kernel.is_across_rows);
+        const Span wave = first_points(lanes(), 32 / lanes(), takes_runs_down ? kernel.batch : 1);
         const Span block = first_points(2.0 * kernel.batch * schedule.team, schedule.teams());
         for_each_move(wave, block, [&](const Move& move, const Operand& operand) {
             move.add_to(work, rows * (operand.is_per_element ? chunks() : 1), again, missed);
@@ -184,13 +185,6 @@ private:
         work.instructions += rates.start + rates.row;
         work.latency += rows * std::ceil(reads) * rates.cache_latency;
         if (!merges_apart) add_reductions(rows);
-    }
-
-    // Whether each work-item has neighbours down its columns.
-    bool takes_runs() const {
-        const auto stores_down = [&](const Operand& operand) { return schedule.stores_down(operand); };
-        return kernel.is_across_rows &&
-               (stage.scans || std::any_of(stage.operands, stage.operands + stage.operand_count, stores_down));
     }
 
     // So many chunks of a row that lie so far apart, and so many of the units around it.

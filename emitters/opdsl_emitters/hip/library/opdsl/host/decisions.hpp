@@ -68,7 +68,7 @@ private:
         const Kernel& kernel = *schedule.kernel;
         const i64 extent = loops.extent(schedule.along);
         if (schedule.is_aligned()) return !hinders_aligned(loops, kernel, schedule.along);
-        if (schedule.is_flat()) return may_run_flat(schedule);
+        if (schedule.is_flat()) return has_flat_chunks(schedule);
         const bool is_one_long_loop = extent == loops.count(Level::inner) && extent >= 2 * kernel.width;
         if (schedule.variant == Variant::ragged && !is_one_long_loop) return false;
         if (schedule.cut == Cut::peeled) return may_peel(schedule.along, kernel.width);
@@ -79,7 +79,7 @@ private:
     }
 
     // A chunk must lie in at most two rows, and in one vector of each tensor that is no value of those.
-    bool may_run_flat(const Schedule& schedule) const {
+    bool has_flat_chunks(const Schedule& schedule) const {
         const int along = schedule.along, width = schedule.kernel->width;
         if (loops.extent(along) < width || along != schedule.order[0]) return false;
         for (int o = 0; o < stage.operand_count; ++o) {

@@ -37,7 +37,7 @@ struct Rates {
     double tile_row = 130, segment = 37, staged_chunk = 2.1, staged_single = 5.8;
     double staged_element = 0.63, staged_operation = 0.06, staged_access = 0.12, direct = 6.5;
     double short_row = 2.5, single_row = 0.63, short_element = 5.4;
-    double column = 190, column_access = 0.31, summed_cell = 4.2;
+    double column = 380, column_access = 0.31, summed_cell = 4.2;
 
     // The lines and the cycles of its accesses.
     double bank = 1.9, patch_line = 2.5, end_lines = 2.4, stored_end = 7.3, direct_loaded = 0.95, direct_stored = 1.3;

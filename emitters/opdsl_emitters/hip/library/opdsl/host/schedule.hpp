@@ -110,7 +110,7 @@ struct Schedule : Decision {
     // Whether an operand is held in chunks, and not one element to a row.
     bool is_chunked(const Operand& operand) const { return operand.is_per_element || kernel->is_across_rows; }
 
-    bool stores_down(const Operand& operand) const { return operand.runs_down && is_aligned() && kernel->width > 1; }
+    bool stores_down(const Operand& operand) const { return operand.runs_down && kernel->transposes; }
 
     Access access_of(const Operand& operand) const {
         if (!is_chunked(operand) || kernel->width == 1) return Access::single;
@@ -218,7 +218,6 @@ inline Obstacle hinders_transposing(const Loops& loops, int o, int batch) {
         std::find_if(loops.at, loops.at + loops.rank, [](const Loop& loop) { return loop.level == Level::inner; });
     const int down = found == loops.at + loops.rank ? -1 : int(found - loops.at);
     if (loops.stride(operand.view, down) != operand.bytes) return {"is not laid out as it is declared", o};
-    if (loops.extent(down) % batch) return {"ends within a vector", o};
     return hinders_alignment(loops, o, down, vector_bytes(operand, batch));
 }
 
@@ -229,10 +228,12 @@ inline Obstacle hinders_aligned(const Loops& loops, const Kernel& kernel, int al
             !(operand.role == Role::index || loops.is_accessed(o)))
             continue;
         if (const Obstacle obstacle = hinders_motion(loops, o, along, kernel.width)) return obstacle;
-        if (!operand.runs_down || kernel.width == 1) continue;
+        if (!operand.runs_down || !kernel.transposes) continue;
         if (const Obstacle obstacle = hinders_transposing(loops, o, kernel.batch)) return obstacle;
     }
     if (loops.extent(along) % kernel.width) return {"the fastest dimension is not a whole number of vectors"};
+    if (kernel.transposes && loops.count(Level::inner) % kernel.batch)
+        return {"the columns are not a whole number of vectors"};
     if (!loops.are_groups_whole(kernel.width)) return {"an index is divided into groups that are not whole vectors"};
     return {};
 }

@@ -119,7 +119,7 @@ private:
         instructions *= std::clamp(48 / team, 1.0, 12.0) * (is_short ? 12 : 1);
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + team) : 0;
-        // The first turn is the sample. If that is thin, some row is swept again, and the launch waits for it.
+        // The first turn is the sample. If that is thin, some row is swept again, and the launch waits.
         latency += team < 24 * turns ? 750 * chunks * width : 0;
     }
 
