@@ -121,3 +121,18 @@ def _(x, gain):
 def _(x, taps):
     padded = functional.pad(x, (len(taps) - 1, 0))
     return sum(padded[:, k : k + x.shape[1]] * taps[-1 - k] for k in range(len(taps)))
+
+
+@peer("gelu_backward", 8192, shaped((..., 3072), (..., 3072), (3072,)))
+def _(grad, x, bias):
+    return torch.func.vjp(lambda x, bias: functional.gelu(x + bias), x, bias)[1](grad)
+
+
+@peer("scale_channels 7x7", 256, shaped((..., 2048, 7, 7), (2048,), (2048,)), tiny=1)
+def _(x, scale, shift):
+    return (x * scale[:, None, None] + shift[:, None, None]).relu()
+
+
+@peer("quantize_columns", 4096, shaped((..., 8192)), tiny=8)
+def _(x):
+    return _scaled(x.t(), 1)

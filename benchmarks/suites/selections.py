@@ -35,6 +35,7 @@ def _expert_choice(scores):
 
 add("decode nucleus", _nucleus, 4, peaked_probabilities, tolerance=CHOICES)
 add("decode keep_fifty", _keep_fifty, 4, _rows_of(VOCABULARY))
+add("keep_fifty of 32000", _keep_fifty, 512, _rows_of(32000))
 add("median of 4096", _median, 4096, _rows_of(4096))
 add("median of all", _median, 1 << 24, shaped((1, ...), dtype=F32), tiny=9)
 add("best_keys of 16384", _best_keys, 2048, _rows_of(16384), tolerance=CHOICES)
