@@ -143,10 +143,10 @@ OPDSL_DEVICE f32 native_log2(f32 x) {
 #endif
 }
 
-// For |log2(1 + x)| < 1. It is 2 * atanh(ratio / 2).
+// For |log2(1 + x)| < 0.6.
 OPDSL_DEVICE f32 log1p_near_zero(f32 x) {
-    const f32 ratio = x * native_inverse(fma(x, 0.5f, 1.0f)), square = ratio * ratio;
-    return fma(ratio * square, polynomial(square, 0.0833330154f, 0.0125068044f, 0.00218729349f, 0.00054757332f), ratio);
+    return multiply(x, polynomial(x, 1.0f, -0.500000238f, 0.333355188f, -0.25000298f, 0.199033558f,
+                                  -0.165582076f, 0.154629722f, -0.146692812f, 0.0784905478f));
 }
 
 constexpr f32 log2_e = 1.44269504f, ln_2 = 0.693147181f;
@@ -191,13 +191,23 @@ OPDSL_DEVICE f32 log(f32 x) {
 #else
     // Near 1, NVIDIA's instruction bounds only the absolute error.
     const f32 near = detail::log1p_near_zero(x - 1);
-    return libm::fabs(binary) < 1 ? near : multiply(binary, detail::ln_2);
+    return libm::fabs(binary) < 0.6f ? near : multiply(binary, detail::ln_2);
 #endif
 }
 
 OPDSL_DEVICE f32 log1p(f32 x) {
-    const f32 binary = detail::native_log2<false>(1 + x), near = detail::log1p_near_zero(x);
-    return libm::fabs(binary) < 1 ? near : multiply(binary, detail::ln_2);
+    const f32 binary = detail::native_log2<false>(1 + x), far = multiply(binary, detail::ln_2);
+#if OPDSL_PTX
+    // The sum's rounding adds to NVIDIA's absolute error, and so 2 * atanh(ratio / 2) must serve further out.
+    const f32 ratio = x * detail::native_inverse(fma(x, 0.5f, 1.0f)), square = ratio * ratio;
+    const f32 rest = detail::polynomial(square, 0.0833330154f, 0.0125068044f, 0.00218729349f, 0.00054757332f);
+    const f32 near = fma(ratio * square, rest, ratio);
+    return libm::fabs(binary) < 1 ? near : far;
+#else
+    // AMD's library takes over a hundred instructions.
+    const f32 near = detail::log1p_near_zero(x);
+    return libm::fabs(binary) < 0.6f ? near : far;
+#endif
 }
 
 namespace detail {
