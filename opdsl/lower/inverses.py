@@ -121,9 +121,8 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     if not (graph.fuse and write.adds):
         return found
     taps = write.taps(graph, target)
-    repeats = found and _repeats_reads(
-        graph, found, is_along_memory=not write.positions.keys().isdisjoint(target.axes[-1:])
-    )
+    is_along_memory = any(axis in write.positions for axis in target.axes[-1:])
+    repeats = found and _repeats_reads(graph, found, is_along_memory=is_along_memory)
     value = save_beside(graph, write.value, taps) if repeats else write.value
     if value is not write.value:
         write = evolve(write, value=value)

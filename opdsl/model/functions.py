@@ -317,8 +317,7 @@ _ROWS = (
 )
 
 FUNCTIONS = {row.name: row for row in _ROWS}
-
-WITH_OWN_MEANING = frozenset(row.name for row in _ROWS if row.on_numbers)
-"""The functions that the reference evaluates as they are, and not by a definition."""
 OPERATORS = {(row.operator, row.arity): row for row in _ROWS if row.operator}
 """By spelling and arity."""
+WITH_OWN_MEANING = frozenset(row.name for row in _ROWS if row.on_numbers)
+"""The functions that the reference evaluates as they are, and not by a definition."""

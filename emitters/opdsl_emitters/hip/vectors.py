@@ -180,13 +180,11 @@ class Vectors:
         for step in stage.steps:
             match step:
                 case k.Apply(function="floor_divide", operands=(k.Index(axis=self.axis), divisor)):
-                    if (length := _as_extent(divisor)) is None:
-                        continue
-                    if (
-                        length > 0 and length % self.width == 0
-                        if isinstance(length, int)
-                        else step in picking
-                    ):
+                    length = _as_extent(divisor)
+                    if isinstance(length, int):
+                        if length > 0 and length % self.width == 0:
+                            found[step] = length
+                    elif length is not None and step in picking:
                         found[step] = length
         return found
 

@@ -81,7 +81,7 @@ private:
     // A chunk must lie in at most two rows, and in one vector of each tensor that is no value of those.
     bool has_flat_chunks(const Schedule& schedule) const {
         const int along = schedule.along, width = schedule.kernel->width;
-        if (loops.extent(along) < width || along != schedule.order[0]) return false;
+        if (loops.extent(along) < width || along != schedule.order[0] || i64(loops.elements()) % width) return false;
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             if (operand.role != Role::index && !loops.is_accessed(o)) continue;
