@@ -5,7 +5,7 @@ import pytest
 
 from opdsl.verify.memory import lay_out
 from opdsl.verify.samples import Data
-from tests.hip.machines import case_of
+from tests.hip.machines import case_of, simulated
 from tests.support.arrays import assert_same
 from tests.support.random_ops import model_of
 
@@ -29,10 +29,11 @@ TRANSPOSED = "transposed in registers"
 
 @pytest.mark.parametrize("op", OPS.ops, ids=lambda op: op.name)
 @pytest.mark.parametrize("shape", [(8, 16), (40, 72), (2400, 8)])
-def test_a_batch_of_each_column_is_one_vector(machine, op, shape):
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_a_batch_of_each_column_is_one_vector(wave_size, op, shape):
     weights = {"w": shape[:1]} if op.name == "both" and shape[0] > 8 else {}
     case = case_of(op, "", Data.NORMAL, x=shape, **weights)
-    assert machine.check_schedules(case, TRANSPOSED, range(1, 40), most=3) == 3
+    assert simulated(wave_size).check_schedules(case, TRANSPOSED, range(1, 40), most=3) == 3
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_a_batch_of_each_column_is_one_vector(machine, op, shape):
 def test_it_needs_whole_and_aligned_vectors_down_the_columns(machine, tensors):
     case = case_of(OPS.op("codes"), "", Data.NORMAL, **tensors)
     machine.check(case)
-    assert machine.check_schedules(case, TRANSPOSED, range(1, 12), most=1) == 0
+    assert simulated(machine.wave_size).check_schedules(case, TRANSPOSED, range(1, 12), most=1) == 0
 
 
 @pytest.mark.parametrize("rows", [100, 96, 3])
