@@ -87,8 +87,10 @@ struct Kernel {
     int registers;         // Of a work-item, roughly.
     int kept_bytes;        // Of one chunk of the inputs that a row keeps between its sweeps.
     int board_bytes;       // What a work-item passes through shared memory at once.
+    int column_bytes;      // Its slot there, if it scans a chunk of rows.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool transposes;       // Whether a batch then holds neighbours down each column, to store them as a vector.
+    bool loads_next_turn;  // Whether those loads are under way while it works on the turn before.
     bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
     bool can_read_ahead;   // Whether its GPU can fetch a range into the cache.
     // A kernel may hold several stages. This is where the arguments of this one are, among all.
@@ -210,6 +212,9 @@ OPDSL_EVERYWHERE int short_row_chunks(Collective collective, int width, int batc
     const int elements = collective == Collective::selects ? 16 : 32;
     return width * batch <= elements ? batch : elements / width;
 }
+
+// In shared memory, after each run of the totals of a scan down columns.
+constexpr int column_gap_bytes = 16;
 
 // A row that several workgroups share for a `cutoff` has a pool of these for each round: its bins, and what
 // else each part has found.

@@ -51,10 +51,13 @@ Kernel describe_kernel(const void* function, int max_threads, int offset, int by
     Kernel kernel = {};
     kernel.function = function, kernel.variant = V, kernel.is_across_rows = K::is_across_rows;
     kernel.width = K::width, kernel.batch = K::batch, kernel.transposes = K::transposes;
+    kernel.loads_next_turn = K::loads_next_turn;
     kernel.max_threads = max_threads, kernel.registers = K::registers_in_all;
     kernel.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
     const int of_scans = K::rows * sizeof(typename S::Running);
-    kernel.board_bytes = V == Variant::staged ? state_bytes<S> : clamped(of_scans, least_board_bytes, 1 << 20);
+    kernel.column_bytes = K::scans && K::has_columns ? (of_scans + 15) & -16 : 0;
+    kernel.board_bytes =
+        V == Variant::staged ? state_bytes<S> : clamped(!K::has_columns * of_scans, least_board_bytes, 1 << 20);
     kernel.may_start_early = may_start_early, kernel.can_read_ahead = can_read_ahead;
     kernel.argument_offset = offset, kernel.argument_bytes = bytes;
     return kernel;

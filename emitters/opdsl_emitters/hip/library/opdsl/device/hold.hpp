@@ -33,7 +33,11 @@ struct Hold {
     // Several workgroups may each take a part of the row.
     static constexpr bool splits = K::repeats ? K::pools : may_split;
     OPDSL_DEVICE bool is_split() const { return K::pools || (splits && geometry.parts > 1); }
-    OPDSL_DEVICE int part() const { return may_split ? geometry.first_part + part_index() : 0; }
+    // The launch that stores a scan begins with the parts that were read last, which the cache may still have.
+    OPDSL_DEVICE int part() const {
+        const int number = may_split ? geometry.first_part + part_index() : 0;
+        return K::scans && geometry.pass > last_pass ? geometry.parts - 1 - number : number;
+    }
     OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
 
     // Only a sweep over tiles takes more than one turn.

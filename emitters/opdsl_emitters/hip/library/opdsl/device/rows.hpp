@@ -124,7 +124,7 @@ private:
         const bool is_first_half = K::scans && walker.is_split() && geometry.pass == last_pass;
         if (!is_first_half && !(K::selects && Walker::may_split && geometry.is_merging)) walker.summarise();
         if constexpr (K::selects) select();
-        else if constexpr (K::scans) Scanner<S, K>(walker).run(!is_first_half);
+        else if constexpr (K::scans) Scanner<S, K>(walker, !is_first_half).run();
         else if constexpr (K::stores_last)
             walker.sweep(Pass<last_pass>{}, true, [&](auto& batch) { walker.store(batch); });
     }

@@ -1,24 +1,35 @@
 // The sweep that scans a row, whole or in parts, and stores its elements.
 #pragma once
 
+#include "column_scans.hpp"
 #include "sweeps.hpp"
 
 namespace opdsl {
 
-// Adds the totals that the earlier parts of a split row have left.
-template <class Walker, class Running, int Rows>
-OPDSL_DEVICE void take_earlier_parts(Walker& walker, Abreast<Running, Rows>& carry) {
-    auto& team = walker.team;
+// This member's share of the totals that the earlier parts of a split row have left.
+template <class States, class Walker>
+OPDSL_DEVICE States share_of_earlier_parts(const Walker& walker) {
+    const auto& team = walker.team;
     const int each = (walker.part() + team.size - 1) / team.size, end = min((team.lane + 1) * each, walker.part());
-    Abreast<Running, Rows> total;
+    States total;
     OPDSL_ROLLED
-    for (int part = team.lane * each; part < end && walker.exists(); ++part) {
-        OPDSL_UNROLL
-        for (int r = 0; r < Rows; ++r)
-            total.of[r] = total.of[r].then(read_state<Running>(walker.partial(Walker::last_pass, part, r)));
-    }
-    team.scan_wave(total);
-    team.scan_waves(total, carry);
+    for (int part = team.lane * each; part < end && walker.exists(); ++part)
+        total = total.then(read_state<States>(walker.partial(Walker::last_pass, part, 0)));
+    return total;
+}
+
+// Those of a chunk's rows lie side by side, and so move in vectors.
+template <class Walker, class States>
+OPDSL_DEVICE void leave_total_of_part(const Walker& walker, const States& total) {
+    if (walker.team.lane > 0 || !walker.exists()) return;
+    write_state(walker.partial(Walker::last_pass, walker.part(), 0), total);
+}
+
+template <class Walker, class States>
+OPDSL_DEVICE void take_earlier_parts(Walker& walker, States& carry) {
+    States total = share_of_earlier_parts<States>(walker);
+    walker.team.scan_wave(total);
+    walker.team.scan_waves(total, carry);
 }
 
 template <class S, class K>
@@ -26,58 +37,33 @@ class Scanner {
     using Walker = Sweeper<S, K>;
     using Running = typename S::Running;
     using States = Abreast<Running, K::rows>;
-    // A run is what a work-item has of one row without a gap: a chunk, or else an element of each.
-    using Runs = Abreast<Running, K::is_across_rows ? K::rows : K::batch>;
     static constexpr int batch = K::batch, width = K::width, pass = Walker::last_pass;
 
     Walker& walker;
+    const bool stores;
+    const bool is_alone;  // On its rows. It then needs no totals before it stores.
     States carry;
     typename Running::Terms terms[batch][width];
 
 public:
-    OPDSL_DEVICE explicit Scanner(Walker& given) : walker(given) {}
+    // If it does not store, it only leaves the total of this part of the row.
+    OPDSL_DEVICE Scanner(Walker& given, bool is_storing)
+        : walker(given), stores(is_storing), is_alone(is_storing && given.team.size == 1) {}
 
-    // Without `stores`, it only leaves the total of this part of the row.
-    OPDSL_DEVICE void run(bool stores) {
-        if (stores && walker.is_split()) take_earlier_parts(walker, carry);
-        // Alone on its rows, a work-item needs no totals before it stores.
-        const bool is_alone = walker.team.size == 1 && stores;
+    OPDSL_DEVICE void run() {
+        if (stores && walker.is_split()) {
+            if constexpr (K::is_across_rows) carry = share_columns(share_of_earlier_parts<States>(walker));
+            else take_earlier_parts(walker, carry);
+        }
         walker.sweep(Pass<pass>{}, stores, [&](auto& chunks) {
             find_terms();
-            Runs states;
-            if (!is_alone) states = start_of_runs();
-            if (!stores) return;
-            // A conditional expression would choose between addresses, and so put all state into memory.
-            if constexpr (K::is_across_rows) {
-                if (is_alone) states = carry;
-            }
-            const bool is_one_run = !K::is_across_rows && is_alone;
-            const auto enter = [&](int k) {
-                if (is_one_run) run_of(states, k, 0) = carry.of[0];
-            };
-            walker.store(chunks, enter, [&](int k, int element) {
-                const Running before = run_of(states, k, element), after = append(states, k, element);
-                if (is_one_run && element == Walker::in_order(width - 1, width)) carry.of[0] = after;
-                return Both<Running, Running>{before, after};
-            });
-            if constexpr (K::is_across_rows) {
-                if (is_alone) carry = states;
-            }
+            if constexpr (K::is_across_rows) go_down_columns(chunks);
+            else go_along_row(chunks);
         });
-        if (!stores) walker.leave(pass, walker.part(), carry.of);
+        if (!stores) leave_total_of_part(walker, carry);
     }
 
 private:
-    OPDSL_DEVICE static Running& run_of(Runs& runs, int k, int element) {
-        return runs.of[K::is_across_rows ? element : k];
-    }
-
-    OPDSL_DEVICE Running append(Runs& runs, int k, int element) const {
-        Running& state = run_of(runs, k, element);
-        if (K::is_across_rows || walker.batch.places[k].mask.has(element)) state = state.with(terms[k][element]);
-        return state;
-    }
-
     OPDSL_DEVICE void find_terms() {
         const auto evaluate = [&](int k, int element, bool is_aiming) {
             const auto fill = [&](auto take) { terms[k][element].pass(take); };
@@ -88,28 +74,72 @@ private:
         for (int i = 0; i < batch * width; ++i) evaluate(i / width, i % width, false);
     }
 
+    OPDSL_DEVICE States share_columns(const States& totals) const {
+        return scan_columns(walker.team, totals, shared_memory() + 2 * walker.geometry.board_bytes);
+    }
+
+    // A batch is a run down each column. Only the first member has the carry.
+    template <class B>
+    OPDSL_DEVICE void go_down_columns(B& chunks) {
+        States states = carry;
+        if (!is_alone) {
+            const bool is_first = walker.team.lane == 0;
+            States totals;
+            if (is_first) totals = carry;
+            // Chunks are missing only at the end of the columns, and nothing takes what follows from those.
+            OPDSL_UNROLL
+            for (int i = 0; i < batch * width; ++i)
+                totals.of[i % width] = totals.of[i % width].with(terms[i / width][i % width]);
+            carry = share_columns(totals);
+            if (!is_first) states = carry;
+        }
+        if (!stores) return;
+        walker.store(chunks, [](int) {}, [&](int k, int column) {
+            const Running before = states.of[column];
+            return Both<Running, Running>{before, states.of[column] = before.with(terms[k][column]).settled()};
+        });
+        if (is_alone) carry = states;
+    }
+
+    // Each chunk is a run, with those of the wave's other lanes between it and the next.
+    template <class B>
+    OPDSL_DEVICE void go_along_row(B& chunks) {
+        Abreast<Running, batch> states;
+        if (!is_alone) states = start_of_runs();
+        if (!stores) return;
+        const auto enter = [&](int k) {
+            if (is_alone) states.of[k] = carry.of[0];
+        };
+        walker.store(chunks, enter, [&](int k, int element) {
+            const Running before = states.of[k], after = append(states.of[k], k, element);
+            if (is_alone && element == Walker::in_order(width - 1, width)) carry.of[0] = after.settled();
+            return Both<Running, Running>{before, after};
+        });
+    }
+
+    OPDSL_DEVICE Running append(Running& state, int k, int element) const {
+        if (walker.batch.places[k].mask.has(element)) state = state.with(terms[k][element]);
+        return state;
+    }
+
     // Gives the state before each run, and carries those of the whole team on.
-    OPDSL_DEVICE Runs start_of_runs() {
-        Runs totals;
+    OPDSL_DEVICE Abreast<Running, batch> start_of_runs() {
+        Abreast<Running, batch> totals;
         OPDSL_UNROLL
         for (int k = 0; k < batch; ++k) {
             if (walker.batch.places[k].mask.is_empty()) continue;
             OPDSL_UNROLL
-            for (int i = 0; i < width; ++i) append(totals, k, Walker::in_order(i, width));
+            for (int i = 0; i < width; ++i) append(totals.of[k], k, Walker::in_order(i, width));
         }
-        Runs before = walker.team.scan_wave(totals);
-        if constexpr (K::is_across_rows) {
-            return walker.team.scan_waves(totals, carry).then(before);
-        } else {
-            States wave;
-            OPDSL_UNROLL
-            for (int k = 0; k < batch; ++k)
-                before.of[k] = wave.of[0].then(before.of[k]), wave.of[0] = wave.of[0].then(totals.of[k]);
-            const States earlier = walker.team.scan_waves(wave, carry);
-            OPDSL_UNROLL
-            for (Running& each : before.of) each = earlier.of[0].then(each);
-            return before;
-        }
+        auto before = walker.team.scan_wave(totals);
+        States wave;
+        OPDSL_UNROLL
+        for (int k = 0; k < batch; ++k)
+            before.of[k] = wave.of[0].then(before.of[k]), wave.of[0] = wave.of[0].then(totals.of[k]);
+        const States earlier = walker.team.scan_waves(wave, carry);
+        OPDSL_UNROLL
+        for (Running& each : before.of) each = earlier.of[0].then(each);
+        return before;
     }
 };
 

@@ -1,4 +1,5 @@
-// The states of scans. A default one stands for no elements, and `then` appends later ones.
+// The states of scans. A default one stands for no elements, and `then` appends later ones. One that is `settled`
+// has only what it needs to come first.
 #pragma once
 
 #include "reducers.hpp"
@@ -12,6 +13,7 @@ struct Running {
 
     OPDSL_DEVICE static Running of(T term) { return {term}; }
     OPDSL_DEVICE Running then(const Running& later) const { return {Op::combine(total, later.total)}; }
+    OPDSL_DEVICE Running settled() const { return *this; }
     OPDSL_DEVICE T value() const { return total; }
 };
 
@@ -25,22 +27,26 @@ template <class T>
 struct Recurrence {
     using Term = Both<T, T>;
     T state = 0, factor = 1;
-    enum : u32 { has_terms = 1, restarts = 2 };
-    Unsigned<sizeof(T)> flags = 0;
+    Unsigned<sizeof(T)> restarts = 0;
 
     OPDSL_DEVICE Recurrence then(const Recurrence& later) const {
         // A product of factors may also overflow, which must not spoil a state of 0.
-        const bool is_dropped = later.flags & restarts || state == 0;
-        const T carried = is_dropped ? later.state : add(multiply(later.factor, state), later.state);
-        // No terms leave even the sign of a zero as it is.
-        return {later.flags ? carried : state, multiply(factor, later.factor), flags | later.flags};
+        const bool is_dropped = later.restarts || state == 0;
+        const T carried = is_dropped ? later.state : carried_by(later.factor, later.state);
+        return {carried, multiply(factor, later.factor), restarts | later.restarts};
     }
-    // For one more element, exactly as the language writes it.
     OPDSL_DEVICE Recurrence then(Term term) const {
-        const T next = term.first == 0 ? term.second : add(multiply(term.first, state), term.second);
-        return {next, multiply(factor, term.first), flags | has_terms | (term.first == 0 ? restarts : 0u)};
+        const auto [a, b] = term;
+        return {a == 0 ? b : carried_by(a, b), multiply(factor, a), a == 0 ? 1 : restarts};
     }
+    OPDSL_DEVICE Recurrence settled() const { return {state}; }
     OPDSL_DEVICE T value() const { return state; }
+
+private:
+    OPDSL_DEVICE T carried_by(T a, T b) const {
+        if constexpr (is_float<T>) return fma(a, state, b);
+        else return add(multiply(a, state), b);
+    }
 };
 
 template <class State> OPDSL_DEVICE State with_term(const State& state, typename State::Term term) {
@@ -62,6 +68,7 @@ struct Scans {
 
     OPDSL_DEVICE Scans then(const Scans&) const { return {}; }
     OPDSL_DEVICE Scans with(const Terms&) const { return {}; }
+    OPDSL_DEVICE Scans settled() const { return {}; }
     template <class F, class... Earlier>
     OPDSL_DEVICE void pass(const Scans&, F function, Earlier... earlier) const { function(earlier...); }
 };
@@ -87,6 +94,7 @@ struct Scans<First, Rest...> : Scans<Rest...> {
     OPDSL_DEVICE Scans with(const Terms& terms) const {
         return {Others::with(terms.rest), with_term(first, terms.first)};
     }
+    OPDSL_DEVICE Scans settled() const { return {Others::settled(), first.settled()}; }
 
     // Gives `function` each scan's value before and after an element.
     template <class F, class... Earlier>

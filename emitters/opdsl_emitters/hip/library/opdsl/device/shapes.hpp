@@ -62,6 +62,9 @@ constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::a
 template <class... Operands>
 constexpr bool has_draws(List<Operands...>) { return (false || ... || (Operands::role == Role::state)); }
 
+template <class... Operands>
+constexpr int count_f16(List<Operands...>) { return (0 + ... + same<typename Operands::Element, f16>); }
+
 template <class C, class... Operands>
 constexpr bool any_runs_down(List<Operands...>) { return (false || ... || (way<Operands, C> == Way::down)); }
 
@@ -172,6 +175,11 @@ struct Shape {
     // Beside partial sums, there are too few registers for a second row of these.
     static constexpr bool is_heavy = is_aligned && own > 8;
 
+    // A scan has few workgroups with many turns, and would wait for memory in each.
+    static constexpr bool loads_next_turn = scans && is_aligned && Passes::size == 0;
+    // Of a chunk. A scan takes each term twice, and the compiler keeps those that cost more than a shift.
+    static constexpr int held_terms = width * (S::work >= 10 ? 2 : S::work >= 5 || count_f16(typename S::Inputs{}) > 1);
+
     // Whether an element of a tile takes few instructions.
     static constexpr bool is_light = S::work + 2 * count_staged(Tiled<S>{}) <= 12;
 
@@ -193,6 +201,8 @@ struct Shape {
         // Each chunk has code for every way to move it, in every sweep.
         if (pools || (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))))
             return loaded <= 18 ? 2 : 1;
+        if (loads_next_turn && has_columns) return clamped(72 / (loaded + own + held_terms) & -2, 1, 8);
+        if (loads_next_turn) return loaded <= 4 ? 4 : loaded <= 16 ? 2 : 1;
         if (has_columns && !is_plain) return clamped(32 / loaded, 1, take_positions(Passes{}) && width > 2 ? 4 : 8);
         return clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
     }();
@@ -200,20 +210,23 @@ struct Shape {
     static constexpr int registers_in_all = [] {
         const int loads = batch * loaded + loads_weights_late * weights;
         const int next_row = has_sums && is_resident ? !is_heavy * batch * own + (S::Outputs::size ? 24 : 12) : 0;
+        const int next_turn = loads_next_turn * batch * own;
         const int of_chunks = V == Variant::ragged ? 8 : 3 * batch;
         const int of_tile = has_rows ? 16 + 3 * views : 14 + views;
         const int of_columns = has_columns && !is_plain && !scans ? 2 * batch : 0;
         const int places = is_aligned || S::is_minor ? of_columns : V == Variant::staged ? of_tile : 8 + of_chunks;
-        const int state_bytes = largest_state(Passes{}) + 3 * scans * int(sizeof(typename S::Running));
+        const int state_bytes = largest_state(Passes{}) + (3 - has_columns) * scans * int(sizeof(typename S::Running));
         const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
         const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
         const int of_row = has_columns ? 0 : clamped(int(sizeof(typename S::Row)) / 4 - 4, 0, 64);
-        const int sums = batch * width * (S::Sums::size + scans) + transposes * batch * width / 4;
+        const int sums = batch * width * S::Sums::size, transposed = transposes * batch * width / 4;
+        const int terms = loads_next_turn ? batch * held_terms + 8 : scans * batch * width;
         const int of_draws = 12 * (is_aligned && has_draws(typename S::Inputs{}));
         const int of_body = !has_rows ? 0 : of_draws + 40 * (S::work >= 96);
         const int of_sieve = 8 * (selects && !is_resident);
         const int all_else = 24;
-        return loads + next_row + places + states + of_row + of_sieve + sums + of_body + all_else;
+        return loads + next_row + next_turn + places + states + of_row + of_sieve + sums + transposed + terms +
+               of_body + all_else;
     }();
 
     // For AMD, clang holds far more of a long body's values than that, and would spill them to scratch memory.

@@ -48,6 +48,8 @@ public:
     OPDSL_DEVICE void sweep(Pass<Earlier>, bool /*stores*/, F visit) {
         if constexpr (K::is_resident) {
             visit(batch);
+        } else if constexpr (K::loads_next_turn) {
+            sweep_ahead(visit);
         } else {
             // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
             const bool is_at_end = this->is_split() ? geometry.pass % 2 : held == geometry.turns - 1;
@@ -99,6 +101,25 @@ private:
     OPDSL_DEVICE Word elements() const { return geometry.last_whole + K::width; }
     OPDSL_DEVICE Word head() const { return -origin.template phase<S>(geometry) & geometry.peel_mask; }
     OPDSL_DEVICE Word whole_chunks() const { return (elements() - head()) / K::width; }
+
+    // The loads of each turn are under way during the turn before it.
+    template <class F>
+    OPDSL_DEVICE void sweep_ahead(F visit) {
+        decltype(batch.chunks) next = {};
+        const auto ask_for = [&](Word turn) {
+            aim(origin, turn), start_loads<Which::kept>(next, arguments, batch.places);
+        };
+        ask_for(0);
+        OPDSL_ROLLED
+        for (Word turn = 0; turn < geometry.turns; ++turn) {
+            OPDSL_UNROLL
+            for (int k = 0; k < K::batch; ++k) batch.chunks[k].take_kept(next[k]);
+            aim(origin, turn), batch.template start<Which::others>(arguments);
+            ask_for(turn + 1);
+            aim(origin, turn), batch.template complete<Which::all>(arguments);
+            visit(batch);
+        }
+    }
 
     template <class F>
     OPDSL_DEVICE void sweep_ends(F visit) {

@@ -24,6 +24,20 @@ OPDSL_DEVICE T exchange(const T& value, int mask) {
     return word_by_word(value, [mask](u32 word) { return shuffle_xor(word, mask); });
 }
 
+// Over the lanes that are `step` apart and differ only in `bits`. It leaves in `total` that of the lanes up to this
+// one, and gives that of the lane before. Before the first comes the last.
+template <class State>
+OPDSL_DEVICE State scan_lanes(State& total, int step, int bits) {
+    const int own = thread_index() & bits;
+    const auto from_before = [&](int distance) { return exchange(total, (own ^ (own - distance)) & bits); };
+    OPDSL_ROLLED
+    for (int distance = step; distance <= bits; distance *= 2) {
+        const State earlier = from_before(distance);
+        if (own >= distance) total = earlier.then(total);
+    }
+    return from_before(step);
+}
+
 // What a work-item can pass through shared memory at once.
 constexpr int least_board_bytes = 32;
 
@@ -51,6 +65,7 @@ public:
     int size, lane;
     int row;  // Within the workgroup.
 
+    OPDSL_DEVICE int side_by_side() const { return abreast; }
     OPDSL_DEVICE bool spans_waves() const { return size > 1 && size * abreast > wave_size(); }
     // Its work-items within one wave.
     OPDSL_DEVICE int per_wave() const {
@@ -112,13 +127,7 @@ public:
     OPDSL_DEVICE State scan_wave(State& total) const {
         const int bits = abreast * (per_wave() - 1), own = thread_index() & bits;
         if (bits == 0) return {};
-        const auto from_before = [&](int distance) { return exchange(total, (own ^ (own - distance)) & bits); };
-        OPDSL_ROLLED
-        for (int distance = abreast; distance <= bits; distance *= 2) {
-            const State earlier = from_before(distance);
-            if (own >= distance) total = earlier.then(total);
-        }
-        State before = from_before(abreast);
+        State before = scan_lanes(total, abreast, bits);
         if (own == 0) before = {};
         total = exchange(total, own ^ bits);
         return before;

@@ -214,9 +214,9 @@ private:
             if (!stores) return;
             const auto of_row = [&](int) -> Running& { return state.of[0]; };
             sweep(Pass<last_pass>{}, true, [&](auto& batch) { this->store_scanned(batch, of_row); });
-            if (is_alone) carry = state;
+            if (is_alone) carry.of[0] = state.of[0].settled();
         });
-        if (has_ended && !stores) this->leave(last_pass, part(), carry.of);
+        if (has_ended && !stores) leave_total_of_part(*this, carry);
         return has_ended && stores;
     }
 

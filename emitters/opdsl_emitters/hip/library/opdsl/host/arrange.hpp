@@ -126,7 +126,13 @@ private:
         return std::min({device.max_blocks, loops.count(Level::part), resident});
     }
 
+    bool scans_columns_in_teams() const { return kernel.column_bytes && schedule.team > 1; }
+
     bool form_teams() {
+        if (scans_columns_in_teams()) {
+            const int runs = schedule.team / kernel.width;
+            if (runs < 1 || runs > 32 || schedule.team != power_of_two_above(schedule.team, INT32_MAX)) return false;
+        }
         if (!spans_block(schedule.team, schedule.abreast)) return true;
         schedule.threads = schedule.team * schedule.abreast;
         if (fixed_threads) return schedule.threads == fixed_threads;
@@ -162,6 +168,10 @@ private:
             schedule.board_bytes =
                 std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
+        if (scans_columns_in_teams()) {
+            const int gaps = schedule.threads / schedule.abreast / kernel.width;
+            schedule.shared_bytes += schedule.threads * kernel.column_bytes + gaps * column_gap_bytes;
+        }
         if (schedule.is_staged()) {
             schedule.shared_bytes = schedule.sums_start(stage);
             for (int o = 0; o < stage.operand_count; ++o)

@@ -134,7 +134,8 @@ private:
         for_each_move(wave, block, [&](const Move& move, const Operand& operand) {
             move.add_to(work, rows * (operand.is_per_element ? chunks() : 1), again, missed);
         });
-        work.memory *= 1 + (sweeps > 1 ? rates.second_turns : rates.turns) * std::log2(turns());
+        if (!kernel.loads_next_turn)
+            work.memory *= 1 + (sweeps > 1 ? rates.second_turns : rates.turns) * std::log2(turns());
         const double stashed = sweeps * schedule.stashed * kernel.batch;
         work.lines += stashed * kernel.kept_bytes / 4, work.instructions += stashed * rates.stashed;
         const double first = stage.across ? rates.prefetched_latency : rates.memory_latency;
@@ -151,12 +152,13 @@ private:
     }
 
     void add_scans(double count) {
-        const double runs = kernel.is_across_rows ? width : kernel.batch;
-        work.instructions += count * weight() * runs * std::log2(lanes()) * rates.scan_step;
-        work.latency += count * rates.scan_latency;
-        if (waves() == 1) return;
-        work.instructions += count * weight() * states() * waves() * rates.scan_entry;
-        work.latency += count * barrier();
+        work.latency += count * (kernel.loads_next_turn ? rates.prefetched_latency : rates.scan_latency);
+        if (schedule.team == 1) return;
+        const double of_columns = (2 * width + std::log2(double(schedule.team) / width)) * rates.column_step;
+        const double of_row =
+            kernel.batch * std::log2(lanes()) * rates.scan_step + (waves() > 1) * waves() * rates.scan_entry;
+        work.instructions += count * weight() * (kernel.is_across_rows ? of_columns : of_row);
+        if (waves() > 1) work.latency += count * (1 + kernel.is_across_rows) * barrier();
     }
 
     void add_ends(double count) {

@@ -28,7 +28,7 @@ struct Rates {
     // To compute, and to share totals. A state of several words counts `heavy` times.
     double element = 0.2, operation = 0.19, row_operation = 0.42, missing_element = 1.6;
     double state = 1.5, step = 3.1, crossing = 4.6, entry = 14, heavy = 3.1;
-    double scan_step = 5.7, scan_entry = 5.4;
+    double scan_step = 5.7, scan_entry = 5.4, column_step = 11;
 
     // To find a tile, and to move its patches.
     double tile = 32, patch = 31, regular_vector = 26, patch_vector = 43, patch_end = 82, padded_vector = 25;
