@@ -157,7 +157,10 @@ class Reduce(_Step):
 
 @frozen(eq=False, kw_only=True)
 class Scan(_Step):
-    """Combines each term of a row with those before it. Only stores and pointwise steps use its value."""
+    """Combines each term of a row with those before it. Only stores and pointwise steps use its value.
+
+    With `fuse`, so may a `Reduce` other than a `cutoff`. Only what holds for the whole row then follows that.
+    """
 
     function: str
     """A key of `SCANS`."""

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from opdsl.lower import kernel as k
 from opdsl.lower.means import sum_of_mean
+from opdsl.lower.rewriting import following
 
 
 @frozen
@@ -110,6 +111,7 @@ def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, 
     """Groups a stage's reductions into passes.
 
     For each step that is needed, the passes that must end before it is known; and each pass's reducers.
+    Scans count as one pass after all others, and the reducers that take their values then come last.
 
     `fused` names the rows of `FUSED_REDUCERS` that the back end has.
     """
@@ -127,7 +129,12 @@ def reducers(stage: k.Stage, fused: Collection[str] = ()) -> tuple[dict[k.Step, 
 
     depths: dict[k.Step, int] = {}
     passes: dict[int, list[Fold]] = {}
-    for step in (each for each in stage.steps if each in needed):
+    scanned = following(stage.steps, lambda step: isinstance(step, k.Scan))
+    # The sort is stable, and so operands still come first.
+    for step in sorted(filter(needed.__contains__, stage.steps), key=scanned.__contains__):
+        if isinstance(step, k.Scan):
+            depths[step] = 1 + max((depths[each] for each in depths if each not in scanned), default=0)
+            continue
         giver = givers.get(step)
         depths[step] = max(
             map(depths.__getitem__, giver.terms if giver else step.operands), default=0

@@ -18,6 +18,15 @@ def reached(users: Iterable[k.Store | k.Step], leaves: Container[k.Step] = ()) -
     return found
 
 
+def following(steps: Iterable[k.Step], is_first: Callable[[k.Step], object]) -> set[k.Step]:
+    """Those steps, and all that need one of them."""
+    found: set[k.Step] = set()
+    for step in steps:
+        if is_first(step) or not found.isdisjoint(step.operands):
+            found.add(step)
+    return found
+
+
 def axes_of_users(steps: Sequence[k.Step], stores: Iterable[k.Store]) -> dict[k.Step, set[str]]:
     """For each step, the axes of all the steps and stores that need it."""
     axes: dict[k.Step, set[str]] = {step: set() for step in steps}

@@ -1,10 +1,9 @@
 """Chooses pointwise values that are better kept in a temporary than computed where they are used."""
 
-from collections.abc import Callable
-
 from opdsl.lower import kernel as k
-from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
-from opdsl.lower.rows import rows_of
+from opdsl.lower.rewriting import axes_of_users, following, preceded, reached, rewrite
+from opdsl.lower.rows import Rows, rows_of
+from opdsl.lower.scanned_reductions import final_reductions
 from opdsl.lower.temporaries import Temporaries, fits_a_tensor, in_order, reloaded
 from opdsl.model import DType, Op
 
@@ -40,7 +39,7 @@ def save_values(
 
 def _slow_and_repeated(op: Op, steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
     """Such as the sine and the cosine of a rotary embedding, which all heads share."""
-    waiting = _following(steps, rows_of)
+    waiting = following(steps, rows_of)
     slow: set[k.Step] = set()
     for step in steps:
         follows = any(each in slow and each.axes == step.axes for each in step.operands)
@@ -80,22 +79,17 @@ def _largest_layout(op: Op) -> tuple[str, ...]:
     return max((tensor.shape.axes for tensor in op.tensors), key=len)
 
 
-def _following(steps: list[k.Step], is_first: Callable[[k.Step], object]) -> set[k.Step]:
-    """Those steps, and all that need one of them."""
-    found: set[k.Step] = set()
-    for step in steps:
-        if is_first(step) or not found.isdisjoint(step.operands):
-            found.add(step)
-    return found
-
-
 def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
-    """A reduction can take a scan only from memory. If it needs just a comparison of it, a byte is enough."""
+    """Another sweep takes a scan from memory. If it needs just a comparison of it, a byte is enough."""
     users: dict[k.Step, list[k.Step | k.Store]] = {step: [] for step in steps}
     for user in (*steps, *stores):
         for operand in set(user.operands):
             users[operand].append(user)
-    feeding = reached(step for step in steps if rows_of(step))
+    final = final_reductions(steps, stores)
+
+    def is_taken_later(test: k.Step, rows: Rows | None) -> bool:
+        at_once = {step for step in final if final[step] == rows}
+        return test in reached((step for step in steps if rows_of(step) and step not in at_once), at_once)
 
     def test_of(step: k.Step) -> k.Step | None:
         match users[step]:
@@ -103,7 +97,7 @@ def _tests_of_scans(steps: list[k.Step], stores: list[k.Store]) -> set[k.Step]:
                 return user if user.dtype is DType.BOOL else test_of(user)
         return None
 
-    tests = (test_of(step) for step in steps if isinstance(step, k.Scan))
+    tests = ((test_of(step), rows_of(step)) for step in steps if isinstance(step, k.Scan))
     # A cutoff seldom splits its rows, so what the test waits for is better done in a later stage.
-    unsplit = _following(steps, lambda step: isinstance(step, k.Reduce) and step.function == "cutoff")
-    return {test for test in tests if test and test in feeding and test not in unsplit}
+    unsplit = following(steps, lambda step: isinstance(step, k.Reduce) and step.function == "cutoff")
+    return {test for test, rows in tests if test and test not in unsplit and is_taken_later(test, rows)}

@@ -17,6 +17,7 @@ from opdsl.lower.hazards import Hazards
 from opdsl.lower.means import sum_of_mean
 from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.rows import Rows, rows_of
+from opdsl.lower.scanned_reductions import final_reductions
 from opdsl.lower.sequels import costly_sequels, is_repeated_elsewhere
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
 
@@ -48,6 +49,7 @@ class _Scheduler:
         """The steps that any stage but that of this store loads."""
         self.groups = list(self.group(stores))
         self.sequels = costly_sequels(self.op, steps) if fuse else {}
+        self.final = final_reductions(steps, stores) if fuse else {}
 
     def run(self) -> tuple[k.Stage, ...]:
         while True:
@@ -131,7 +133,7 @@ class _Scheduler:
                 yield axis
 
     def save_foreign_collectives(self) -> None:
-        """Those that are needed in other rows than their own, and the scans that feed a collective.
+        """Those that are needed in other rows than their own, and the scans that another sweep takes.
 
         Where those rows would compute something costly from it over and over, that is saved in its place.
         """
@@ -145,7 +147,7 @@ class _Scheduler:
                 is_scan = isinstance(step, k.Scan)
                 if step not in self.saved and any(at != rows or (is_scan and feeds) for at, feeds in homes):
                     self.save(step, rows)
-                homes = {(rows, True)}
+                homes = {(rows, step not in self.final)}
             elif (rows := self.sequels.get(step)) and is_repeated_elsewhere(
                 self.op, step, rows, [at for at, _ in homes]
             ):

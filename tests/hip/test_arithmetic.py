@@ -1,5 +1,7 @@
 """The bits of results, under compilers that fuse and reorder all that they may."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,11 +11,11 @@ from opdsl.lower import lower
 from opdsl.model import Instance
 from opdsl.runtime.ops import function_for
 from opdsl.runtime.reference import ReferenceTarget
-from opdsl.verify.memory import NumpyMemory
+from opdsl.verify.memory import NumpyMemory, lay_out
 from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.targets.sim import SimTarget
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
-from tests.hip.machines import OPS, Machine, machine_named
+from tests.hip.machines import OPS, Machine, case_of, machine_named, simulated
 from tests.support.random_ops import op_of
 from tests.support.toolchains import run
 
@@ -137,6 +139,21 @@ def test_quotient_has_the_same_bits_in_every_stage(machine):
     }""")
     p, peak = results_on(machine, op, np.random.default_rng(0).uniform(1, 2, (5, 300)).astype(np.float32))
     assert_same_bits(peak, p.max(0))
+
+
+@pytest.mark.parametrize("later", ["amax(x * 0 + s, n)", "amax(cummax(x * 0 + s, n), n)"])
+def test_the_sum_of_a_split_row_has_the_same_bits_in_every_launch(later):
+    signature = "(x: f32[m, n]) -> (s: f32[m], again: f32[m])"
+    op = op_of(f"op f{signature} {{ s = sum(x, n)  again = {later} }}")
+    machine, layout = simulated(32, compute_units=32), lay_out((16, 4000), order=[1, 0])
+    x = machine.tensor(np.random.default_rng(0).standard_normal(layout.shape, np.float32), layout)
+    call, splits = machine.bind(case_of(op, "", x=layout)), 0
+    for seed in range(1, 60):
+        with machine.drawing_schedules(seed):
+            if re.search(r"in each of \d\d workgroups", machine.target.explain(call)):
+                assert_same_bits(*map(machine.values, machine.function(op)(x)))
+                splits += 1
+    assert splits >= 4
 
 
 def test_quotient_before_a_step_is_exact(machine):

@@ -68,6 +68,9 @@ RARE = {
     "a test of a scan": """op f(x: i32[m, n], u: i32[m]) -> (at: i32[m], passed: bool[m, n], all: i32[n]) {
         let past = 2 * cumsum(x, n) > u + sum(x, n)
         at = argmax(past, n)  passed = past  all = sum(past, m) }""",
+    "reductions of scans": """op f(mut x: i32[m, n], u: i32[m]) -> (at: i32[m], all: i32[]) {
+        let gap = cummax(x - sum(x, n), n) - x
+        at = x[n = argmax(gap > u, n)]  all = sum(sum(cumsum(x, n), n), m)  x = gap }""",
     "sliced sums into a broadcast result": """op f(x: f32[..., h: 2], y: f32[..., h]) -> (dy: like(y)) {
         dy[h = 0] = x[h = 1]  dy[h = 1] = x[h = 0] * y[h = 1] }""",
 }

@@ -32,17 +32,22 @@ def test_only_a_slow_value_that_would_be_repeated_is_saved(axis, value, expected
 
 
 @pytest.mark.parametrize(
-    ("value", "dtype"),
+    ("value", "saved"),
     [
-        ("argmax(cumsum(x, n) > 0.5 * sum(x, n), n)", "bool"),
-        ("sum(2 * cumsum(x, n) < 1, n)", "bool"),
-        ("argmax(cumsum(x, n), n)", "f32"),
-        ("argmax(cumsum(x * cutoff(x, x, n, 0.5), n) > 1, n)", "f32"),
-        ("argmax((cumsum(x, n) > 1) * cumsum(x, n), n)", "f32"),
+        ("argmax(cumsum(x, n) > 0.5 * sum(x, n), n)", []),
+        ("argmax(cumsum(x * cutoff(x, x, n, 0.5), n) > 1, n)", []),
+        ("sum(cumsum(x, n) * x, n) / amax(cummax(x, n), n)", []),
+        ("cutoff(cumsum(x, n), 1, n, 2)", ["f32"]),
+        ("logsumexp(cumsum(x, n), n)", ["f32"]),
+        ("amax(x * sum(cumsum(x, n), n), n)", ["f32"]),
+        # Where it is only compared, a byte is enough.
+        ("amax(x * sum(2 * cumsum(x, n) < 1, n), n)", ["bool"]),
+        ("amax(cumsum(cumsum(x, n) > 1, n), n)", ["bool"]),
     ],
 )
-def test_a_scan_that_is_only_compared_takes_a_byte(value, dtype):
-    assert temporaries(f"op f(x: f32[m, n]) -> (y: i64[m]) {{ y = {value} }}") == [(dtype, "m", "n")]
+def test_a_scan_is_saved_only_for_a_later_sweep(value, saved):
+    found = temporaries(f"op f(x: f32[m, n]) -> (y: f32[m]) {{ y = {value} }}")
+    assert found == [(dtype, "m", "n") for dtype in saved]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import numpy as np
 
 from opdsl.lower import Launch, lower
 from opdsl.lower import kernel as k
+from opdsl.lower.rewriting import following
 from opdsl.model import LEADING, DType, body
 from opdsl.model.meanings.rows import argtopk
 from opdsl.model.shapes import full_shape
@@ -190,8 +191,9 @@ class _StageRun:
             values = self.evaluate(steps, at | along, known)
             return [np.broadcast_to(values[step], length) for step in steps]
 
+        scanned = following(stage.steps, lambda step: isinstance(step, k.Scan))
         for reductions in stage.passes():
-            known |= {step: self.reduce(step, *terms(step.operands)) for step in reductions}
+            known |= {s: self.reduce(s, *terms(s.operands)) for s in reductions if s not in scanned}
         if stage.broadcast:
             return self.store_broadcast_sums(at, known)
         if isinstance(first, k.SortedScatter):
@@ -202,11 +204,18 @@ class _StageRun:
                 self.store(store, at, self.evaluate([store.value], at, known)[store.value])
             return None
         scans = {s: self.scan(s, *terms(s.operands)) for s in stage.steps if isinstance(s, k.Scan)}
+        for step in (each for each in stage.steps if each in scanned and isinstance(each, k.Reduce)):
+            assert step.function != "cutoff"
+            users = following(stage.steps, lambda each, final=step: final in each.operands)
+            assert not any(isinstance(each, k.Reduce) or stage.varies(each) for each in users)
+            assert not any(stage.varies(s) and {step, *users} & set(s.operands) for s in stage.stores)
+            values = self.evaluate(step.operands, at | along, known | scans)
+            known[step] = self.reduce(step, *(np.broadcast_to(values[e], length) for e in step.operands))
         pieces = [([store for store in self.stores if not stage.varies(store)], at, known)]
         for piece in np.array_split(np.arange(length), 2):
             point = at | {axis: positions[piece] for axis, positions in along.items()}
-            scanned = {step: values[piece] for step, values in scans.items()}
-            pieces.append(([store for store in self.stores if stage.varies(store)], point, known | scanned))
+            own = {step: values[piece] for step, values in scans.items()}
+            pieces.append(([store for store in self.stores if stage.varies(store)], point, known | own))
         for stores, point, given in self.rng.sample(pieces, len(pieces)):
             values = self.evaluate([step for store in stores for step in store.operands], point, given)
             for store in stores:

@@ -80,6 +80,10 @@ class RowsWriter:
 
         self.depths, self.passes = _passes(stage)
         self.scans = [step for step in self.depths if isinstance(step, k.Scan)]
+        last = self.passes[-1][0] if self.passes else None
+        takes_scan = last and any(isinstance(step, k.Scan) for step in stage.needed_for(last.terms))
+        self.final = self.passes.pop() if takes_scan else []
+        """The reducers that take the values of the scans."""
         self.selection = operands.selection
         wanted = self.selection and operands.op.constant_extent(self.selection.along)
         self.may_sort = bool(self.selection) and not 0 < (wanted or 0) <= _MOST_NEVER_SORTED
@@ -148,7 +152,7 @@ class RowsWriter:
 
     def choose_members(self) -> None:
         """A row keeps each of its values that another function uses."""
-        folds = [fold for each in self.passes for fold in each]
+        folds = [fold for each in (*self.passes, self.final) for fold in each]
         results = {step for fold in folds for step in fold.results.values()}
         wanted = {step for store in self.stage.stores for step in store.operands}
         wanted.update(step for fold in folds for step in fold.terms)
@@ -193,6 +197,9 @@ class RowsWriter:
         is_magnitude = fold.function == "amax" and fold.terms[0] in self.operands.magnitudes
         return _state("amax of magnitudes" if is_magnitude else fold.function, fold.terms)
 
+    def totals(self, folds: list[Fold]) -> str:
+        return f"opdsl::Totals<{', '.join(map(self.state, folds))}>"
+
     def counts_few(self, cutoff: Fold) -> bool:
         """Whether it is likely to, as a top-k does. A quantile's count grows with the row."""
         _, weight, total = cutoff.terms
@@ -205,12 +212,13 @@ class RowsWriter:
         flags["may_sort"] = self.may_sort
         flags["counts_few"] = bool(self.cutoffs) and all(map(self.counts_few, self.cutoffs))
         code.line(*(f"static constexpr bool {flag} = true;" for flag, holds in flags.items() if holds))
-        passes = [f"opdsl::Totals<{', '.join(map(self.state, each))}>" for each in self.passes]
-        code.call("template <class Word> using Passes = opdsl::List<", passes, ">;")
+        code.call("template <class Word> using Passes = opdsl::List<", map(self.totals, self.passes), ">;")
         if self.scans:
             code.call(
                 "using Running = opdsl::Scans<", (_state(s.function, s.operands) for s in self.scans), ">;"
             )
+        if self.final:
+            code.line(f"template <class Word> using FinalPass = {self.totals(self.final)};")
         ordered = self.selection.operands[:1] if self.selection else [fold.terms[0] for fold in self.cutoffs]
         if ordered:
             widest = max((each.dtype for each in ordered), key=lambda dtype: dtype.size)
@@ -229,8 +237,7 @@ class RowsWriter:
         begin.write(code, "begin", ("Row&", "row"))
 
         for number, folds in enumerate(self.passes):
-            self.write_terms(code, number, [_term(fold.function, fold.terms) for fold in folds])
-            self.write_finish(code, number, folds)
+            self.write_pass(code, number, folds)
         if self.selection:
             self.write_terms(code, len(self.passes), [_term("select", self.selection.operands)])
             self.write_rank(code, self.selection)
@@ -238,18 +245,26 @@ class RowsWriter:
             self.write_terms(
                 code, len(self.passes), [_term(scan.function, scan.operands) for scan in self.scans]
             )
+        if self.final:
+            self.write_pass(code, len(self.passes) + 1, self.final)
         if self.row_outputs:
-            summarise = self.function(len(self.passes))
+            summarise = self.function(max(self.depths.values()))
             summarise.store(self.row_outputs)
             summarise.write(code, "summarise", ("const Row&", "row"))
-        if self.outputs or self.sums:
+        if self.outputs or self.sums or self.scans:
             self.write_compute(code)
+
+    def write_pass(self, code: CodeWriter, number: int, folds: list[Fold]) -> None:
+        self.write_terms(code, number, [_term(fold.function, fold.terms) for fold in folds])
+        self.write_finish(code, number, folds)
 
     def write_terms(
         self, code: CodeWriter, number: int, outputs: list[tuple[str, str, tuple[k.Step, ...]]]
     ) -> None:
         terms = self.function(number)
         terms.take(self.inputs)
+        if number > len(self.passes):
+            self.take_scans(terms)
         terms.give(outputs)
         terms.write(code, "terms", (f"opdsl::Pass<{number}>", ""), ("const Row&", "row"))
 
@@ -270,13 +285,15 @@ class RowsWriter:
         rank.store(self.ranked)
         rank.write(code, "rank")
 
+    def take_scans(self, function: Function) -> None:
+        for scan in self.scans:
+            kind = f"opdsl::Scanned<{compute_type(scan.dtype)}>"
+            name = function.parameter(kind, scan.name or scan.function)
+            function.known[scan] = Expression(f"{name}.{'exclusive' if scan.exclusive else 'inclusive'}")
+
     def write_compute(self, code: CodeWriter) -> None:
         compute = self.function(len(self.passes))
         compute.take(self.inputs)
-        for scan in self.scans:
-            name = compute.parameter(
-                f"opdsl::Scanned<{compute_type(scan.dtype)}>", scan.name or scan.function
-            )
-            compute.known[scan] = Expression(f"{name}.{'exclusive' if scan.exclusive else 'inclusive'}")
+        self.take_scans(compute)
         compute.store(self.outputs + self.sums)
         compute.write(code, "compute", ("const Row&", "row"))

@@ -75,6 +75,7 @@ class StageWriter:
             flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
         reduces = rows.collective == "reduces" and not self.is_across_rows and not is_seldom
         resident = ["resident"] * bool(aligned and (rows.selection or (reduces and rows.sweeps > 1)))
+        staged *= rows.collective in ("reduces", "scans") and not rows.final
         return [
             flexible[0],
             *aligned,
@@ -82,7 +83,7 @@ class StageWriter:
             *resident,
             *["pooled"] * bool(rows.cutoffs),
             *["ragged"] * (reduces and bool(stage.outer)),
-            *staged * (rows.collective in ("reduces", "scans") and (bool(stage.outer) or may_transpose)),
+            *staged * (bool(stage.outer) or may_transpose),
         ]
 
     def variants_within(self, launch: Launch) -> tuple[list[str], list[str]]:

@@ -136,13 +136,14 @@ struct Stage {
     int longest_extent;
     int anchor;  // Rows may be cut into chunks where this view is aligned.
     Collective collective;
-    int pass_count;     // Chained reductions. A scan's totals and a selection count as one.
-    int sweeps;         // Over a row that is not split.
-    bool scans;         // One with a `cutoff` may too.
-    bool counts_few;    // Whether its `cutoff` is likely to be among the few largest elements.
-    bool stores_last;   // Whether elements are stored after the last pass.
-    int state_bytes;    // What a workgroup leaves for the next launch, per row and pass.
-    int row_bytes;      // What it knows of a row.
+    int pass_count;      // Chained reductions. A scan's totals count as one.
+    int sweeps;          // Over a row that is not split.
+    bool scans;          // One with a `cutoff` may too.
+    bool reduces_scans;  // Whether its last pass takes their values as they come.
+    bool counts_few;     // Whether its `cutoff` is likely to be among the few largest elements.
+    bool stores_last;    // Whether elements are stored after the last pass.
+    int state_bytes;     // What a workgroup leaves for the next launch, per row and pass.
+    int row_bytes;       // What it knows of a row.
     int key_bytes;      // For a selection or a `cutoff`.
     AxisSet selected;   // The axis along which a selection gives the best.
     int (*cutoffs_before)(int pass);

@@ -87,7 +87,7 @@ Stage describe_stage() {
     stage.short_axes = S::short_axes, stage.longest_extent = S::longest_extent;
     stage.anchor = S::anchor, stage.collective = S::collective;
     stage.scans = K::scans, stage.counts_few = S::counts_few;
-    stage.pass_count = K::Passes::size + K::scans;
+    stage.pass_count = K::pass_count, stage.reduces_scans = K::reduces_scans;
     stage.sweeps = K::sweeps, stage.stores_last = K::stores_last;
     stage.state_bytes = state_bytes<S>, stage.row_bytes = sizeof(typename S::Row);
     ((stage.kernels[int(Variants)] = describe_own_kernel<S, Variants>()), ...);

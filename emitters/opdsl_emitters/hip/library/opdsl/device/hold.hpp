@@ -36,7 +36,7 @@ struct Hold {
     // The launch that stores a scan begins with the parts that were read last, which the cache may still have.
     OPDSL_DEVICE int part() const {
         const int number = may_split ? geometry.first_part + part_index() : 0;
-        return K::scans && geometry.pass > last_pass ? geometry.parts - 1 - number : number;
+        return K::scans && geometry.pass == last_pass + 1 ? geometry.parts - 1 - number : number;
     }
     OPDSL_DEVICE bool leads() const { return team.lane == 0 && part() == 0 && exists(); }
 
@@ -46,7 +46,7 @@ struct Hold {
 
     // Where a workgroup leaves a state for a later launch. After those of the parts comes their total.
     OPDSL_DEVICE char* partial(int pass, int part, int r) const {
-        const u64 slot = (u64(unit) * (last_pass + K::scans) + pass) * (geometry.parts + 1) + part;
+        const u64 slot = (u64(unit) * K::pass_count + pass) * (geometry.parts + 1) + part;
         return geometry.scratch + (slot * rows + r) * state_bytes<S>;
     }
 

@@ -15,6 +15,8 @@ class Reduction {
     static constexpr bool is_at_hand = !Walker::may_split;  // A second sweep then costs no load.
     static constexpr int cutoff_count = count_cutoffs(typename K::Passes{});
     static constexpr int cutoffs_before = count_cutoffs(typename K::Passes{}, Number);
+    // A launch that only merges then ends a split row. Its team is another, and would add the parts in another order.
+    static constexpr bool hands_on = Number + 1 < K::pass_count && (K::reduces_scans || !K::stores_last);
     Walker& walker;
     T totals[rows];
 
@@ -23,6 +25,12 @@ public:
 
     // False if its sweep pauses, or if this launch has done its share and has left its totals for the next.
     OPDSL_DEVICE bool run() {
+        return run([&](auto& own) { return walker.take_turn(Number, own, [&] { add_elements<0>(); }); });
+    }
+
+    // `sweep(totals)` adds this work-item's terms to those of each row, or gives false.
+    template <class F>
+    OPDSL_DEVICE bool run([[maybe_unused]] F sweep) {
         const auto& geometry = walker.geometry;
         if constexpr (T::repeats && K::pools) {
             if (!repeat_in_parts()) return false;
@@ -36,11 +44,13 @@ public:
         } else {
             const bool merges = Walker::splits && Number < geometry.swept;
             if (merges) add_parts();
-            else if (!walker.take_turn(Number, totals, [&] { add_elements<0>(); })) return false;
+            else if (!sweep(totals)) return false;
             share<0>();
             if constexpr (T::template rounds<is_at_hand> > 1) add_elements<1>(), share<1>();
-            if (Walker::splits && Number == geometry.pass)
-                return walker.leave(Number, merges ? geometry.parts : walker.part(), totals), false;
+            const bool is_done = Walker::splits && Number == geometry.pass;
+            if (is_done || (hands_on && merges && walker.part() == 0))
+                walker.leave(Number, merges ? geometry.parts : walker.part(), totals);
+            if (is_done) return false;
         }
         OPDSL_UNROLL
         for (int r = 0; r < rows; ++r) {

@@ -6,7 +6,8 @@
 //   compute(row, inputs..., scanned values..., outputs..., terms of partial sums...) on every element
 //
 // The terms of its scans, or the candidates of its selection, come from `terms` too, after the last pass. A
-// selection ends with `rank`: see `ranks.hpp`.
+// selection ends with `rank`: see `ranks.hpp`. Scans may have a final pass, whose `terms` take their values after the
+// inputs. The row is then summarised last.
 #pragma once
 
 #include "passes.hpp"
@@ -122,11 +123,18 @@ private:
     OPDSL_DEVICE void reduce(List<>) {
         // A split scan first leaves its totals, and a split selection ends by merging its candidates.
         const bool is_first_half = K::scans && walker.is_split() && geometry.pass == last_pass;
-        if (!is_first_half && !(K::selects && Walker::may_split && geometry.is_merging)) walker.summarise();
-        if constexpr (K::selects) select();
-        else if constexpr (K::scans) Scanner<S, K>(walker, !is_first_half).run();
-        else if constexpr (K::stores_last)
-            walker.sweep(Pass<last_pass>{}, true, [&](auto& batch) { walker.store(batch); });
+        if constexpr (K::reduces_scans) {
+            const auto scan = [&](auto& totals) {
+                return Scanner<S, K>(walker, !is_first_half).run(FinalTerms<S, K>(walker, totals)), !is_first_half;
+            };
+            if (Reduction<S, K, Walker, last_pass + 1, typename K::FinalPass>(walker).run(scan)) walker.summarise();
+        } else {
+            if (!is_first_half && !(K::selects && Walker::may_split && geometry.is_merging)) walker.summarise();
+            if constexpr (K::selects) select();
+            else if constexpr (K::scans) Scanner<S, K>(walker, !is_first_half).run();
+            else if constexpr (K::stores_last)
+                walker.sweep(Pass<last_pass>{}, true, [&](auto& batch) { walker.store(batch); });
+        }
     }
 
     OPDSL_DEVICE void select() {

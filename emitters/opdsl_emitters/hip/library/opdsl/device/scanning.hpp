@@ -32,6 +32,47 @@ OPDSL_DEVICE void take_earlier_parts(Walker& walker, States& carry) {
     walker.team.scan_waves(total, carry);
 }
 
+// Adds the elements that a scan gives it, in their order, to the reducers of the final pass.
+template <class S, class K>
+class FinalTerms {
+    using Walker = Sweeper<S, K>;
+    using Running = typename S::Running;
+    static constexpr int rows = K::rows, along = K::width / rows;
+
+    Walker& walker;
+    typename K::FinalPass (&totals)[rows];
+    typename K::FinalPass::template Terms<along> terms;
+
+public:
+    OPDSL_DEVICE FinalTerms(Walker& given, typename K::FinalPass (&reducers)[rows]) : walker(given), totals(reducers) {}
+
+    OPDSL_DEVICE void aim_gathers() {
+        walker.batch.aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, true); });
+    }
+
+    OPDSL_DEVICE void take(int k, int element, const Both<Running, Running>& around) {
+        evaluate(k, element, around, false);
+        if constexpr (along == 1) totals[element].template add<0, false>(terms, Whole{});
+        else if (element == Walker::in_order(along - 1, along))
+            totals[0].template add<0, false>(terms, walker.batch.places[k].mask);
+    }
+
+private:
+    OPDSL_DEVICE void evaluate(int k, int element, const Both<Running, Running>& around, bool is_aiming) {
+        const auto fill = [&](auto take) {
+            around.first.pass(around.second, [&](auto... scanned) {
+                terms.pass(element / rows, [&](auto&... term) { take(scanned..., term...); });
+            });
+        };
+        walker.batch.find_terms(Pass<Walker::last_pass + 1>{}, walker.row[element % rows], k, element, is_aiming, fill);
+    }
+};
+
+struct NoFinalTerms {
+    OPDSL_DEVICE void aim_gathers() const {}
+    template <class T> OPDSL_DEVICE void take(int, int, const T&) const {}
+};
+
 template <class S, class K>
 class Scanner {
     using Walker = Sweeper<S, K>;
@@ -50,15 +91,23 @@ public:
     OPDSL_DEVICE Scanner(Walker& given, bool is_storing)
         : walker(given), stores(is_storing), is_alone(is_storing && given.team.size == 1) {}
 
-    OPDSL_DEVICE void run() {
+    template <class Final = NoFinalTerms>
+    OPDSL_DEVICE void run(Final final = {}) {
         if (stores && walker.is_split()) {
             if constexpr (K::is_across_rows) carry = share_columns(share_of_earlier_parts<States>(walker));
             else take_earlier_parts(walker, carry);
         }
         walker.sweep(Pass<pass>{}, stores, [&](auto& chunks) {
             find_terms();
-            if constexpr (K::is_across_rows) go_down_columns(chunks);
-            else go_along_row(chunks);
+            const auto store = [&](auto enter, auto states) {
+                final.aim_gathers();
+                walker.store(chunks, enter, [&](int k, int element) {
+                    const Both<Running, Running> around = states(k, element);
+                    return final.take(k, element, around), around;
+                });
+            };
+            if constexpr (K::is_across_rows) go_down_columns(store);
+            else go_along_row(store);
         });
         if (!stores) leave_total_of_part(walker, carry);
     }
@@ -79,8 +128,8 @@ private:
     }
 
     // A batch is a run down each column. Only the first member has the carry.
-    template <class B>
-    OPDSL_DEVICE void go_down_columns(B& chunks) {
+    template <class F>
+    OPDSL_DEVICE void go_down_columns(F store) {
         States states = carry;
         if (!is_alone) {
             const bool is_first = walker.team.lane == 0;
@@ -94,7 +143,7 @@ private:
             if (!is_first) states = carry;
         }
         if (!stores) return;
-        walker.store(chunks, [](int) {}, [&](int k, int column) {
+        store([](int) {}, [&](int k, int column) {
             const Running before = states.of[column];
             return Both<Running, Running>{before, states.of[column] = before.with(terms[k][column]).settled()};
         });
@@ -102,15 +151,15 @@ private:
     }
 
     // Each chunk is a run, with those of the wave's other lanes between it and the next.
-    template <class B>
-    OPDSL_DEVICE void go_along_row(B& chunks) {
+    template <class F>
+    OPDSL_DEVICE void go_along_row(F store) {
         Abreast<Running, batch> states;
         if (!is_alone) states = start_of_runs();
         if (!stores) return;
         const auto enter = [&](int k) {
             if (is_alone) states.of[k] = carry.of[0];
         };
-        walker.store(chunks, enter, [&](int k, int element) {
+        store(enter, [&](int k, int element) {
             const Running before = states.of[k], after = append(states.of[k], k, element);
             if (is_alone && element == Walker::in_order(width - 1, width)) carry.of[0] = after.settled();
             return Both<Running, Running>{before, after};

@@ -30,6 +30,7 @@ struct StageDefaults {
     using RankInputs = List<>;  // and what that takes beside the position.
     template <class Word> using Passes = List<>;
     using Running = Scans<>;
+    template <class Word> using FinalPass = void;  // The reducers that take the values of its scans.
     using Selected = void;  // The type of the values that a selection orders, or the widest that a `cutoff` does.
 };
 
@@ -67,6 +68,9 @@ constexpr int count_f16(List<Operands...>) { return (0 + ... + same<typename Ope
 
 template <class C, class... Operands>
 constexpr bool any_runs_down(List<Operands...>) { return (false || ... || (way<Operands, C> == Way::down)); }
+
+template <class T> constexpr int size_or_zero = sizeof(T);
+template <> inline constexpr int size_or_zero<void> = 0;
 
 template <class... Passes>
 constexpr int largest_state(List<Passes...>) {
@@ -112,8 +116,8 @@ template <class S> constexpr int patch_room = clamped(count_patches(Tiled<S>{}),
 // The room for one of a row's states, whichever variant leaves it.
 template <class S>
 constexpr int state_bytes = [] {
-    const int most =
-        clamped(largest_state(typename S::template Passes<u64>{}), sizeof(typename S::Running), 1 << 20);
+    const int of_scans = clamped(size_or_zero<typename S::template FinalPass<u64>>, sizeof(typename S::Running), 1 << 20);
+    const int most = clamped(largest_state(typename S::template Passes<u64>{}), of_scans, 1 << 20);
     return most <= 4 ? 4 : (most + 15) & ~15;
 }();
 
@@ -132,9 +136,11 @@ struct Shape {
     using Plain = opdsl::Arguments<Word, S::argument_count, views, S::inner_rank, S::outer_rank, S::across_rank>;
     using Arguments = Choose<V == Variant::staged, TiledArguments<Plain, views, patch_room<S>>, Plain>;
     using Passes = typename S::template Passes<Word>;
+    using FinalPass = typename S::template FinalPass<Word>;
 
     static constexpr bool has_rows = S::inner != 0, has_sums = S::Sums::size > 0;
-    static constexpr bool scans = S::Running::size > 0;
+    static constexpr bool scans = S::Running::size > 0, reduces_scans = !same<FinalPass, void>;
+    static constexpr int pass_count = Passes::size + scans + reduces_scans;
     static constexpr bool selects = S::collective == Collective::selects;
     static constexpr bool repeats = S::collective == Collective::repeats;
     static constexpr bool pools = V == Variant::pooled;
@@ -149,7 +155,7 @@ struct Shape {
     static constexpr bool has_columns = has_rows && is_across_rows;
     using Team = opdsl::Team</*MayLieAbreast=*/(has_columns || V >= Variant::flexible)>;
     static constexpr bool stores_last = S::Outputs::size + S::Sums::size > 0 && !S::stores_early;
-    static constexpr int sweeps = Passes::size + stores_last + selects;
+    static constexpr int sweeps = Passes::size + (stores_last || scans) + selects;
 
     // Each of a chunk's rows has its own state, and all but plain ones cost much to share.
     static constexpr bool is_plain = !scans && are_plain(Passes{});
@@ -215,7 +221,8 @@ struct Shape {
         const int of_tile = has_rows ? 16 + 3 * views : 14 + views;
         const int of_columns = has_columns && !is_plain && !scans ? 2 * batch : 0;
         const int places = is_aligned || S::is_minor ? of_columns : V == Variant::staged ? of_tile : 8 + of_chunks;
-        const int state_bytes = largest_state(Passes{}) + (3 - has_columns) * scans * int(sizeof(typename S::Running));
+        const int of_scans = (3 - has_columns) * scans * int(sizeof(typename S::Running)) + size_or_zero<FinalPass>;
+        const int state_bytes = largest_state(Passes{}) + of_scans;
         const int row_bytes = has_columns ? sizeof(typename S::Row) : 0;  // It takes the place of the states.
         const int states = rows * (repeats || selects ? 16 : clamped(row_bytes, state_bytes, 1 << 20) / 4);
         const int of_row = has_columns ? 0 : clamped(int(sizeof(typename S::Row)) / 4 - 4, 0, 64);

@@ -38,6 +38,7 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
     if (stage.sweeps > 1)
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept_elements(loops, schedule),
                      " elements of a row kept on the chip");
+    if (stage.reduces_scans) text += "\n    reduced: as it is scanned";
     if (stage.across)
         text += join("\n    partial sums: ", schedule.is_staged() ? schedule.blocks : loops.count(Level::part),
                      " for each element");

@@ -51,8 +51,10 @@ private:
 
     void in_parts(const Loops& loops, const Schedule& schedule) {
         const Stage& stage = *loops.stage;
-        const bool visits_last = stage.stores_last || stage.collective == Collective::selects;
-        const int reductions = stage.pass_count - stage.scans, rounds = pooled_rounds(loops, schedule);
+        const bool visits_last = (stage.stores_last && !stage.reduces_scans) || stage.collective == Collective::selects;
+        // The first passes, whose totals a later sweep needs.
+        const int awaited = stage.pass_count - stage.reduces_scans - (stage.scans || !visits_last);
+        const int rounds = pooled_rounds(loops, schedule);
         const auto merge = [&](const Step& step) {
             const Loops apart = loops.with_each_row_apart();
             Schedule merging = Arrangement::for_merging(apart, without_tiles(loops, schedule));
@@ -68,12 +70,11 @@ private:
             const bool has_cutoff = stage.cutoffs_before(step.pass + 1) > stage.cutoffs_before(step.pass);
             const int launches = has_cutoff ? 1 + rounds : 1;
             for (step.round = 0; step.round < launches; ++step.round) one(loops, schedule, step, schedule.parts);
-            const bool is_needed_again = step.pass < reductions - !visits_last;
-            if (is_needed_again && schedule.merges_apart(stage)) merge({step.pass, 0, step.merged++, true});
+            if (step.pass < awaited && schedule.merges_apart(stage)) merge({step.pass, 0, step.merged++, true});
         }
         if (visits_last) one(loops, schedule, step, schedule.parts);
         else if (rounds) one(loops, schedule, step, 1);  // Its team must have the same bins.
-        else merge({step.pass, 0, step.merged, true});
+        else merge({step.pass, 0, awaited, true});
     }
 
     void one(const Loops& loops, const Schedule& schedule, Step step, int parts) {
