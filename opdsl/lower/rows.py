@@ -9,6 +9,9 @@ from opdsl.lower.means import sum_of_mean
 from opdsl.lower.temporaries import in_memory_order
 from opdsl.model import Op
 
+BACKWARDS = "backwards"
+"""The owner of the rows of scans that start from the end."""
+
 
 class Rows(NamedTuple):
     """How a stage divides its axes: a row for each point of `outer`, which runs along `inner`."""
@@ -35,7 +38,7 @@ def rows_of(step: k.Step) -> Rows | None:
         case k.Reduce(over=over) as total:
             return Rows(total.axes, over, step if is_broadcast_sum(step) else None)
         case k.Scan(along=axis, reverse=reverse):
-            return Rows(step.axes - {axis}, frozenset([axis]), "backwards" if reverse else None)
+            return Rows(step.axes - {axis}, frozenset([axis]), BACKWARDS if reverse else None)
         case k.TopK(over=over, along=axis):
             return Rows(step.axes - {axis}, over, step)
     return None

@@ -1,7 +1,8 @@
 """Takes reductions whose axes overlap in two steps, so that the first step of them all is one pass.
 
 The derivative of a group norm sums an image over `(c, h, w)` and over `(n, h, w)`, and both follow from the
-sums over `(h, w)`. In the same way, a tensor's peak follows from those of the rows that a norm reads anyway.
+sums over `(h, w)`. In the same way, a tensor's peak follows from those of the rows that a norm reads anyway,
+and the sum of a scan from those of its rows.
 """
 
 from attrs import evolve
@@ -9,8 +10,8 @@ from attrs import evolve
 from opdsl.lower import kernel as k
 from opdsl.lower.broadcasts import is_broadcast_sum
 from opdsl.lower.means import sum_of_mean
-from opdsl.lower.rewriting import axes_of_users, preceded, rewrite
-from opdsl.lower.rows import Rows, awaited_collectives, rows_of
+from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
+from opdsl.lower.rows import BACKWARDS, Rows, awaited_collectives, rows_of
 from opdsl.model import Op
 
 _SHORTEST_ROW = 64
@@ -21,6 +22,7 @@ def reduce_in_two_steps(
     op: Op, steps: list[k.Step], stores: list[k.Store]
 ) -> tuple[list[k.Step], list[k.Store]]:
     directions = {step.over for step in steps if isinstance(step, k.Reduce)}
+    directions |= {frozenset([step.along]) for step in steps if isinstance(step, k.Scan)}
     if len(directions) < 2 or not (shared := _Chooser(op, steps, stores).choose()):
         return steps, stores
     firsts: dict[k.Step, k.Step] = {}
@@ -41,9 +43,12 @@ class _Chooser:
     def __init__(self, op: Op, steps: list[k.Step], stores: list[k.Store]) -> None:
         self.op = op
         self.rows = {step: rows for step in steps if (rows := rows_of(step)) and not is_broadcast_sum(step)}
-        self.awaited = {step: set(each.values()) for step, each in awaited_collectives(steps).items()}
+        self.earlier = awaited_collectives(steps)
+        self.awaited = {step: set(each.values()) for step, each in self.earlier.items()}
         self.means = set(map(sum_of_mean, steps))
         self.users = axes_of_users(steps, stores)
+        tensors = {each.name for each in op.tensors}
+        self.of_temporaries = reached(store for store in stores if store.access.tensor not in tensors)
 
     def choose(self) -> dict[k.Step, Rows]:
         """Each reduction to be cut, and the rows of its first step."""
@@ -55,7 +60,20 @@ class _Chooser:
 
     def may_cut(self, step: k.Step, first: Rows) -> bool:
         is_plain = isinstance(step, k.Reduce) and step.function in _ASSOCIATIVE and step not in self.means
-        return is_plain and first.inner < self.rows[step].inner and self.awaited[step] <= {first}
+        # A derivative also waits for a scan from the other end.
+        is_ready = self.awaited[step] <= {first, first._replace(owner=BACKWARDS)}
+        return is_plain and first.inner < self.rows[step].inner and is_ready
+
+    def is_saved_scan(self, scan: k.Step, collectives: dict[k.Step, Rows]) -> bool:
+        """Whether it is one that a later stage takes from memory, whatever is cut."""
+        rows, takers = self.rows[scan], (step for step in collectives if scan in self.earlier[step])
+        are_final = (
+            isinstance(step, k.Reduce)
+            and self.users[step].isdisjoint(rows.inner)
+            and (self.rows[step] == rows or self.may_cut(step, rows))
+            for step in takers
+        )
+        return isinstance(scan, k.Scan) and (scan in self.of_temporaries or not all(are_final))
 
     def by_common_axes(self, domain: frozenset[str], collectives: dict[k.Step, Rows]) -> dict[k.Step, Rows]:
         """All of them start along the axes that they have in common, if those may make long rows."""
@@ -70,7 +88,9 @@ class _Chooser:
     def by_shorter_rows(self, collectives: dict[k.Step, Rows]) -> dict[k.Step, Rows]:
         """One that no element waits for starts along the rows of another, which are read anyway."""
         passes = [
-            rows for step, rows in collectives.items() if self.awaited[step] <= {rows} and not rows.owner
+            rows
+            for step, rows in collectives.items()
+            if self.awaited[step] <= {rows} and not rows.owner and not self.is_saved_scan(step, collectives)
         ]
         passes.sort(key=lambda rows: (not rows.are_innermost(self.op), len(rows.inner)))
         chosen = {}

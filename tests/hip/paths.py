@@ -33,6 +33,11 @@ MORE_OPS = (
     op product_gradient(g: f32[..., d], y: f32[..., d]) -> (dy: like(y)) { dy = g * y }
     op running_sum(x: i32[m, n]) -> (out: i32[m, n]) { out = cumsum(x, n) }
     op running_gap(mut x: i32[m, n]) { x = cumsum(x - amax(x, n), n) }
+    op drawdown(x: i32[t, c]) -> (worst: i32[c], when: i64[c]) {
+        let gap = cummax(x, t) - x + sum(x, t)
+        worst = amax(gap, t)
+        when = argmax(gap, t)
+    }
     op stencil(x: bf16[a, h, w]) -> (out: bf16[a, h, w]) {
         out = x[w = index(w) - 2] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
     }
@@ -160,6 +165,7 @@ CALLS = {
     ),
     "running_sum": ("", [*_each("x", [*FEW_ROWS, (300, 3)]), {"x": turned(4, 3000), "out": turned(4, 3000)}]),
     "running_gap": ("", _each("x", [(70, 5), *FEW_ROWS[1:], turned(300, 90)])),
+    "drawdown": ("", _each("x", [(70, 64), (1500, 8), (131, 9), turned(2001, 3)])),
     "running_sum_backward": (
         "",
         [{"grad_out": x, "x": x} for x in [(70, 5), (9, 131), (5, 64), turned(3, 2000)]],

@@ -23,6 +23,7 @@ TRAITS = {
     "sum_columns": [SPLIT, "side by side"],
     "norm_gradient": ["partial sums: N", SPLIT],
     "running_sum": [SPLIT, "side by side", "spans waves"],
+    "drawdown": ["as it is scanned", SPLIT, "chunks of rows side by side", "spans waves"],
     "stencil": ["another tap"],
     "pool": ["another tap"],
     "scale_channels": ["at both ends of a chunk"],

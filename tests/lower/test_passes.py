@@ -44,6 +44,25 @@ def test_a_reduction_starts_along_the_rows_of_another(results, body, passes):
     assert passes_over_x(checked_stages(f"op f(x: f32[l, m, n]) -> ({results}) {{ {body} }}")) == passes
 
 
+FLIPPED = "[n = size(n) - 1 - index(n)]"
+
+
+@pytest.mark.parametrize(
+    ("value", "rows", "saved"),
+    [
+        ("sum(abs(cumsum(x, n)), (m, n))", ["n", "m"], 0),
+        (f"sum(cumsum(x, n) * cumsum(x{FLIPPED}, n){FLIPPED}, (m, n))", ["n", "n", "m"], 1),
+        # These scans go through memory anyway.
+        ("sum(cumsum(x, n) * sum(cumsum(x, n), m), (m, n))", ["n", "m", "mn"], 1),
+        ("argmax(cumsum(x, n), (m, n))", ["n", "mn"], 1),
+    ],
+)
+def test_a_reduction_of_a_scan_starts_along_its_rows(value, rows, saved):
+    stages = checked_stages(f"op f(x: i32[m, n]) -> (y: i64[]) {{ y = {value} }}")
+    assert ["".join(stage.inner) for stage in stages] == rows
+    assert sum(len(store.axes) == 2 for stage in stages for store in stage.stores) == saved
+
+
 @pytest.mark.parametrize(
     ("results", "body", "has_partial_sums"),
     [

@@ -207,7 +207,7 @@ struct Shape {
         // Each chunk has code for every way to move it, in every sweep.
         if (pools || (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))))
             return loaded <= 18 ? 2 : 1;
-        if (loads_next_turn && has_columns) return clamped(72 / (loaded + own + held_terms) & -2, 1, 8);
+        if (loads_next_turn && has_columns) return clamped(80 / (loaded + own + held_terms) & -2, 1, 8);
         if (loads_next_turn) return loaded <= 4 ? 4 : loaded <= 16 ? 2 : 1;
         if (has_columns && !is_plain) return clamped(32 / loaded, 1, take_positions(Passes{}) && width > 2 ? 4 : 8);
         return clamped((V == Variant::ragged ? 40 : 36) / loaded, 1, 4);
