@@ -63,6 +63,10 @@ class Trait(Flag):
     """It is monotonic on integers too, where most functions may wrap."""
     NEVER_ZERO = auto()
     """Of finite operands that are not zero, only underflow makes it 0."""
+    NEVER_NEGATIVE = auto()
+    """Its result is not below 0, whatever the operands."""
+    OFFSET_BY_ONE = auto()
+    """A usual formula for it adds or subtracts 1, and so has an absolute error."""
     HAS_POLE = auto()
     """It is exactly infinite at a finite operand that is not zero."""
 
@@ -146,6 +150,7 @@ def _transcendental(
 
 
 _PRODUCT = Trait.TURNS_AT_ZERO | Trait.NEVER_ZERO
+_POSITIVE = Trait.NEVER_ZERO | Trait.NEVER_NEGATIVE
 _ORDERING = Trait.STEP | Trait.KEEPS_ORDER
 
 _ROWS = (
@@ -247,7 +252,7 @@ _ROWS = (
         1,
         Rule.ARITHMETIC,
         abs,
-        traits=Trait.TURNS_AT_ZERO,
+        traits=Trait.TURNS_AT_ZERO | Trait.NEVER_NEGATIVE,
         derivative=lambda g, out, x: (g * fn.sign(x),),
     ),
     Function("sign", 1, Rule.ARITHMETIC, numbers.sign, traits=_ORDERING),
@@ -262,13 +267,16 @@ _ROWS = (
         traits=Trait.TURNS_AT_ZERO,
         on_arrays=_ours("rsqrt"),
     ),
-    _transcendental("exp", math.exp, lambda x, out: out, traits=Trait.NEVER_ZERO),
-    _transcendental("exp2", math.exp2, lambda x, out: math.log(2) * out, traits=Trait.NEVER_ZERO),
-    _transcendental("expm1", math.expm1, lambda x, out: fn.exp(x)),
+    _transcendental("exp", math.exp, lambda x, out: out, traits=_POSITIVE),
+    _transcendental("exp2", math.exp2, lambda x, out: math.log(2) * out, traits=_POSITIVE),
+    _transcendental("expm1", math.expm1, lambda x, out: fn.exp(x), traits=Trait.OFFSET_BY_ONE),
     _transcendental("log", numbers.logarithm(math.log, 0), lambda x, out: 1 / x),
     _transcendental("log2", numbers.logarithm(math.log2, 0), lambda x, out: math.log2(math.e) / x),
     _transcendental(
-        "log1p", numbers.logarithm(math.log1p, -1), lambda x, out: 1 / (1 + x), traits=Trait.HAS_POLE
+        "log1p",
+        numbers.logarithm(math.log1p, -1),
+        lambda x, out: 1 / (1 + x),
+        traits=Trait.HAS_POLE | Trait.OFFSET_BY_ONE,
     ),
     _transcendental("sin", math.sin, lambda x, out: fn.cos(x)),
     _transcendental("cos", math.cos, lambda x, out: -fn.sin(x)),
@@ -282,16 +290,21 @@ _ROWS = (
         on_arrays="numpy:arctan2",
         derivative=derivatives.atan2,
     ),
-    _transcendental("tanh", math.tanh, lambda x, out: 1 - out * out, 16),
+    _transcendental("tanh", math.tanh, lambda x, out: 1 - out * out, 16, Trait.OFFSET_BY_ONE),
     _transcendental(
-        "erf", math.erf, lambda x, out: 2 / math.sqrt(math.pi) * fn.exp(-x * x), 16, on_arrays=_ours("erf")
+        "erf",
+        math.erf,
+        lambda x, out: 2 / math.sqrt(math.pi) * fn.exp(-x * x),
+        16,
+        Trait.OFFSET_BY_ONE,
+        on_arrays=_ours("erf"),
     ),
     _transcendental(
         "normal_cdf",
         numbers.normal_cdf,
         lambda x, out: 1 / math.sqrt(2 * math.pi) * fn.exp(-0.5 * x * x),
         16,
-        Trait.NEVER_ZERO,
+        _POSITIVE | Trait.OFFSET_BY_ONE,
         on_arrays=_ours("normal_cdf"),
         definition=normal.normal_cdf,
     ),
@@ -300,7 +313,7 @@ _ROWS = (
         numbers.sigmoid,
         lambda x, out: out * (1 - out),
         6,
-        Trait.NEVER_ZERO,
+        _POSITIVE | Trait.OFFSET_BY_ONE,
         on_arrays=_ours("sigmoid"),
     ),
     Function(

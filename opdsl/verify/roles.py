@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 
 from opdsl.model import body as nodes
+from opdsl.model.functions import FUNCTIONS, Trait
 from opdsl.verify.structure import Structure
 
-_NEVER_NEGATIVE = ("exp", "exp2", "sigmoid", "normal_cdf", "abs")
+_NEVER_NEGATIVE = tuple(name for name, row in FUNCTIONS.items() if Trait.NEVER_NEGATIVE in row.traits)
 
 
 class Roles:

@@ -7,6 +7,7 @@ from attrs import evolve
 
 from opdsl.model import DType, Element, Op, Parameter, ScalarType, TensorType
 from opdsl.model import body as nodes
+from opdsl.model.functions import FUNCTIONS, Trait
 from opdsl.runtime.arrays import Array, convert, dtype_of
 from opdsl.runtime.blocks import Block
 from opdsl.runtime.interpreter import Interpreter
@@ -33,8 +34,7 @@ _EXACT = {
     "amin",
 }
 _EXACT |= {"cummax", "cummin", "cutoff", "floor_divide", "remainder", "uniform"}
-_NEAR_ONE = {"expm1", "log1p", "tanh", "erf", "normal_cdf", "sigmoid"}
-"""Each has a usual formula that adds or subtracts 1, and so has an absolute error."""
+_OFFSET_BY_ONE = [name for name, row in FUNCTIONS.items() if Trait.OFFSET_BY_ONE in row.traits]
 
 
 class AnyRounding(Allowed):
@@ -95,7 +95,7 @@ class AnyRounding(Allowed):
             sizes = np.maximum(size - error, 0), size + error
             ends += [convert(np.asarray(np.copysign(each, end)), value.dtype) for each in sizes]
         value = Range.hull(ends, value.free)
-        if function in _NEAR_ONE:
+        if function in _OFFSET_BY_ONE:
             return value.widened(_EPSILONS * self.epsilon, value.dtype)
         return value
 
