@@ -34,10 +34,10 @@ def lower(
     """Lowers one instance of an op that has a body.
 
     Short constant axes are unrolled where the body slices them, and so are those in `unroll`. `fuse` is for a
-    back end that has `PartialSums` and `SortedScatter`, and skips a needless `Copy`: it gets fewer passes
-    over memory. `adds_in_order` is for one that does a `Scatter`'s additions in the same order on every run:
-    those to f32 and f64 then need no sort. `pack` gives each large table a packed `Copy`, for calls in which
-    it is transposed.
+    back end that has `PartialSums` and `SortedScatter`, reduces a `Scan` in its own stage, and skips a
+    needless `Copy`: it gets fewer passes over memory. `adds_in_order` is for one that does a `Scatter`'s
+    additions in the same order on every run: those to f32 and f64 then need no sort. `pack` gives each large
+    table a packed `Copy`, for calls in which it is transposed.
     """
     if op.body is None:
         raise ValueError(f"`{op.name}` has no body to lower")

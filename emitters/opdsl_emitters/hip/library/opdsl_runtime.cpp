@@ -41,12 +41,16 @@ bool needs_sizing_first(const Binding& binding) {
     const auto has_rows = [&](const Stage& stage) { return stage.inner && binding.is_needed(stage); };
     const auto is_needed = [&](const Stage& stage) { return binding.is_needed(stage); };
     const Stage *const first = instance.stages, *const end = first + instance.stage_count;
-    const bool may_be_cut = std::any_of(binding.memory, binding.memory + binding.call.op.tensor_count, [](const Memory& each) { return each.is_huge; });
-    return binding.temporary_bytes || (std::any_of(first, end, has_rows) && (may_be_cut || std::count_if(first, end, is_needed) > 1));
+    const auto is_huge = [](const Memory& each) { return each.is_huge; };
+    const bool may_be_cut = std::any_of(binding.memory, binding.memory + binding.call.op.tensor_count, is_huge);
+    return binding.temporary_bytes ||
+           (std::any_of(first, end, has_rows) && (may_be_cut || std::count_if(first, end, is_needed) > 1));
 }
 
 void start(const Plan& plan, void* stream) {
-    for_each_launch(plan, [&](const Kernel& kernel, const Grid& grid, void* arguments) { launch(kernel, grid, arguments, stream); });
+    for_each_launch(plan, [&](const Kernel& kernel, const Grid& grid, void* arguments) {
+        launch(kernel, grid, arguments, stream);
+    });
 }
 
 void check_workspace(i64 needed, const void* workspace, size_t bytes) {

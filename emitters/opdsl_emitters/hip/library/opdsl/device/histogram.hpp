@@ -74,7 +74,8 @@ public:
 
     OPDSL_DEVICE void clear(int lane) const {
         OPDSL_ROLLED
-        for (int number = lane; number < bins && exists; number += bins / bins_per_lane) write_state(bin(number), Bin{});
+        for (int number = lane; number < bins && exists; number += bins / bins_per_lane)
+            write_state(bin(number), Bin{});
     }
 
     const int part, parts;
@@ -123,7 +124,8 @@ public:
         OPDSL_ROLLED
         for (u32 word = lane; word < 2 * bins && pool.exists; word += team_size()) {
             const bool is_upper = word >= bins;
-            if (words[word]) add_atomically(pool.bin(word - is_upper * bins) + is_upper * sizeof(u64), u64(words[word]));
+            if (words[word])
+                add_atomically(pool.bin(word - is_upper * bins) + is_upper * sizeof(u64), u64(words[word]));
         }
     }
 

@@ -75,7 +75,7 @@ template <> inline constexpr int size_or_zero<void> = 0;
 template <class... Passes>
 constexpr int largest_state(List<Passes...>) {
     int most = 0;
-    ((most = int(sizeof(Passes)) > most ? int(sizeof(Passes)) : most), ...);
+    ((most = size_or_zero<Passes> > most ? size_or_zero<Passes> : most), ...);
     return most;
 }
 
@@ -116,7 +116,7 @@ template <class S> constexpr int patch_room = clamped(count_patches(Tiled<S>{}),
 // The room for one of a row's states, whichever variant leaves it.
 template <class S>
 constexpr int state_bytes = [] {
-    const int of_scans = clamped(size_or_zero<typename S::template FinalPass<u64>>, sizeof(typename S::Running), 1 << 20);
+    const int of_scans = largest_state(List<typename S::Running, typename S::template FinalPass<u64>>{});
     const int most = clamped(largest_state(typename S::template Passes<u64>{}), of_scans, 1 << 20);
     return most <= 4 ? 4 : (most + 15) & ~15;
 }();

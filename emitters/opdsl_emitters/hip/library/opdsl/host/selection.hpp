@@ -105,6 +105,7 @@ struct SelectionCost {
 
 private:
     static constexpr double exchange_latency = 25, barrier_latency = 150;
+    static constexpr double thin_sample = 24, sweep_latency = 750;  // Work-items per turn, and cycles per element.
 
     void bisect(const Schedule& schedule) {
         const double rounds = 2 + std::log2(schedule.short_row);
@@ -120,7 +121,7 @@ private:
         // Each wave of a team goes through the totals of all the others.
         latency = team > 32 ? rounds * (5 * barrier_latency + team) : 0;
         // The first turn is the sample. If that is thin, some row is swept again, and the launch waits.
-        latency += team < 24 * turns ? 750 * chunks * width : 0;
+        latency += team < thin_sample * turns ? sweep_latency * chunks * width : 0;
     }
 
     void pool(double chunks, double rounds) {
@@ -140,7 +141,8 @@ private:
                      pauses = std::floor(std::log(std::max(1.0, turns - 1)) / std::log(ratio));
         // A small team has a low first bar.
         const double share = std::min(wanted, team) / (team + 1);
-        const double listed = wanted * std::min(turns, ratio) * std::max(1 + wanted / team, -std::log1p(-share) / share);
+        const double excess = std::max(1 + wanted / team, -std::log1p(-share) / share);
+        const double listed = wanted * std::min(turns, ratio) * excess;
         const double passing = listed * (1 + pauses) * 32 / team,
                      visits = std::min(passing, chunks + passing / 8);
         const auto ranking = [&](double count) { return 4 * count * std::ceil(count / team); };
