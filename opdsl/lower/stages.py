@@ -16,7 +16,7 @@ from opdsl.lower.broadcasts import is_broadcast_sum
 from opdsl.lower.hazards import Hazards
 from opdsl.lower.means import sum_of_mean
 from opdsl.lower.rewriting import reached, rewrite
-from opdsl.lower.rows import Rows, rows_of
+from opdsl.lower.rows import BACKWARDS, Rows, rows_of
 from opdsl.lower.scanned_reductions import final_reductions
 from opdsl.lower.sequels import costly_sequels, is_repeated_elsewhere
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
@@ -177,8 +177,7 @@ class _Scheduler:
             for step in reached(draft.stores, leaves):
                 if step in leaves:
                     home = homes[id(self.saved[step])]
-                    is_total = isinstance(sum_of_mean(step) or step, k.Reduce) or step in self.sequels
-                    may_join = home.rows == draft.rows and is_total
+                    may_join = home.rows == draft.rows and self.is_at_hand(step, draft)
                     follows[draft].append((home, int(not may_join)))
                 elif isinstance(step, k.Load | k.Gather) and self.hazards.is_read_back(step.access):
                     follows[draft] += [(writer, 1) for writer in writers.get(step.access.tensor, ())]
@@ -199,9 +198,15 @@ class _Scheduler:
         _settle(follows)
         return drafts
 
+    def is_at_hand(self, saved: k.Step, draft: _Draft) -> bool:
+        """Whether a draft of the same rows could take it from the stage that saves it, with no load."""
+        if isinstance(saved, k.Scan):
+            return self.fuse and all(step in self.final for step in self.collectives(draft))
+        return isinstance(sum_of_mean(saved) or saved, k.Reduce) or saved in self.sequels
+
     def may_join(self, late: _Draft, early: _Draft) -> bool:
         """Whether a stage that fills a temporary should do these stores too, and so save a pass."""
-        if not self.fuse or not early.rows.inner or early.rows.owner:
+        if not self.fuse or not early.rows.inner or early.rows.owner not in (None, BACKWARDS):
             return False
         is_mutating = any(self.op.parameter(store.access.tensor).mutable for store in late.stores)
         return not is_mutating and late.rows in (early.rows, Rows(early.rows.domain))

@@ -63,6 +63,19 @@ def test_a_reduction_of_a_scan_starts_along_its_rows(value, rows, saved):
     assert sum(len(store.axes) == 2 for stage in stages for store in stage.stores) == saved
 
 
+@pytest.mark.parametrize("way", ["", FLIPPED])
+def test_a_scan_that_is_saved_also_serves_the_stores_of_its_own_stage(way):
+    stages = checked_stages(f"""op f(x: i32[m, n]) -> (twice: i64[m, n], peak: i64[n]) {{
+        let total = cumsum(x{way}, n){way}
+        twice = 2 * total
+        peak = amax(total, m)
+    }}""")
+    assert [[store.access.tensor for store in stage.stores] for stage in stages] == [
+        ["twice", "%0"],
+        ["peak"],
+    ]
+
+
 @pytest.mark.parametrize(
     ("results", "body", "has_partial_sums"),
     [
