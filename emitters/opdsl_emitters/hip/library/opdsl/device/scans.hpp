@@ -27,17 +27,19 @@ template <class T>
 struct Recurrence {
     using Term = Both<T, T>;
     T state = 0, factor = 1;
-    Unsigned<sizeof(T)> restarts = 0;
+    enum : u32 { has_terms = 1, restarts = 2 };
+    Unsigned<sizeof(T)> flags = 0;
 
     OPDSL_DEVICE Recurrence then(const Recurrence& later) const {
         // A product of factors may also overflow, which must not spoil a state of 0.
-        const bool is_dropped = later.restarts || state == 0;
+        const bool is_dropped = later.flags & restarts || state == 0;
         const T carried = is_dropped ? later.state : carried_by(later.factor, later.state);
-        return {carried, multiply(factor, later.factor), restarts | later.restarts};
+        // No terms leave even the sign of a zero as it is.
+        return {later.flags ? carried : state, multiply(factor, later.factor), flags | later.flags};
     }
     OPDSL_DEVICE Recurrence then(Term term) const {
         const auto [a, b] = term;
-        return {a == 0 ? b : carried_by(a, b), multiply(factor, a), a == 0 ? 1 : restarts};
+        return {a == 0 ? b : carried_by(a, b), multiply(factor, a), a == 0 ? has_terms | restarts : flags | has_terms};
     }
     OPDSL_DEVICE Recurrence settled() const { return {state}; }
     OPDSL_DEVICE T value() const { return state; }
