@@ -10,7 +10,7 @@ from opdsl.lower.packing import pack_tables
 from opdsl.lower.partial_sums import sum_across_rows
 from opdsl.lower.phases import Phase, split_into_phases
 from opdsl.lower.reducers import Fold, reducers
-from opdsl.lower.saved_values import save_values
+from opdsl.lower.saved_values import save_slow_values, save_tests_of_scans
 from opdsl.lower.shared_reductions import reduce_in_two_steps
 from opdsl.lower.stages import schedule
 from opdsl.lower.steps import lower_body
@@ -49,8 +49,9 @@ def lower(
     steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:
-        steps, stores = save_values(steps, stores, temporaries)
-        phases = [Phase(*sum_across_rows(*reduce_in_two_steps(op, steps, stores), temporaries))]
+        steps, stores = reduce_in_two_steps(op, *save_slow_values(steps, stores, temporaries))
+        steps, stores = save_tests_of_scans(steps, stores, temporaries)
+        phases = [Phase(*sum_across_rows(steps, stores, temporaries))]
     stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
     if pack:
         stages = pack_tables(stages, temporaries)

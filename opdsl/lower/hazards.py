@@ -91,6 +91,12 @@ class Hazards:
             dict.fromkeys(store.access.tensor for store in found + near * (not (is_alone and is_own)))
         )
 
+    def may_hit_an_input(self, store: k.Store) -> bool:
+        if self.temporaries.holds(store.access):
+            return False
+        target = self.op.parameter(store.access.tensor)
+        return target.mutable or any(self.op.may_share(target, each) for each in self.op.inputs)
+
     def may_hit(self, store: k.Access, load: k.Access) -> bool:
         if self.temporaries.holds(store):
             return False

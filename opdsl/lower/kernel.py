@@ -159,7 +159,7 @@ class Reduce(_Step):
 class Scan(_Step):
     """Combines each term of a row with those before it. Only stores and pointwise steps use its value.
 
-    With `fuse`, so may a `Reduce` other than a `cutoff`. Only what holds for the whole row then follows that.
+    With `fuse`, so may a `Reduce` other than a `cutoff`. No element and no other `Reduce` needs that one.
     """
 
     function: str

@@ -14,11 +14,22 @@ _MOST_TABLES = 4
 """To load more for each element would take longer than to compute them."""
 
 
-def save_values(
+def save_slow_values(
     steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
 ) -> tuple[list[k.Step], list[k.Store]]:
+    return _save(_slow_and_repeated(temporaries.op, steps, stores), steps, stores, temporaries)
+
+
+def save_tests_of_scans(
+    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+) -> tuple[list[k.Step], list[k.Store]]:
+    return _save(_tests_of_scans(steps, stores), steps, stores, temporaries)
+
+
+def _save(
+    chosen: set[k.Step], steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
+) -> tuple[list[k.Step], list[k.Store]]:
     op = temporaries.op
-    chosen = _slow_and_repeated(op, steps, stores) | _tests_of_scans(steps, stores)
     if not chosen:
         return steps, stores
     largest = _largest_layout(op)

@@ -8,7 +8,7 @@ from opdsl.lower.rows import Rows, rows_of
 
 
 def final_reductions(steps: Sequence[k.Step], stores: Sequence[k.Store]) -> dict[k.Step, Rows]:
-    """Those along a scan's rows that take one sweep, and that no other sweep of those rows waits for."""
+    """Those along a forward scan's rows that take one sweep, and that no other sweep of them waits for."""
     scanned = {rows_of(step) for step in steps if isinstance(step, k.Scan)}
     if not scanned:
         return {}

@@ -5,6 +5,8 @@ sums over `(h, w)`. In the same way, a tensor's peak follows from those of the r
 and the sum of a scan from those of its rows.
 """
 
+from collections import Counter
+
 from attrs import evolve
 
 from opdsl.lower import kernel as k
@@ -87,14 +89,16 @@ class _Chooser:
 
     def by_shorter_rows(self, collectives: dict[k.Step, Rows]) -> dict[k.Step, Rows]:
         """One that no element waits for starts along the rows of another, which are read anyway."""
-        passes = [
-            rows
-            for step, rows in collectives.items()
-            if self.awaited[step] <= {rows} and not rows.owner and not self.is_saved_scan(step, collectives)
-        ]
-        passes.sort(key=lambda rows: (not rows.are_innermost(self.op), len(rows.inner)))
+        hosts = {s: rows for s, rows in collectives.items() if self.awaited[s] <= {rows} and not rows.owner}
+        sweeping = {rows for step, rows in hosts.items() if not self.is_saved_scan(step, collectives)}
+        passes = sorted(
+            hosts.values(),
+            key=lambda rows: (rows not in sweeping, not rows.are_innermost(self.op), len(rows.inner)),
+        )
         chosen = {}
         for step in (each for each, rows in collectives.items() if self.users[each].isdisjoint(rows.inner)):
             if first := next((rows for rows in passes if self.may_cut(step, rows)), None):
                 chosen[step] = first
-        return chosen
+        # The rows of a saved scan take a further pass, which pays only in the place of several.
+        spared = Counter(first for first, _ in {(first, self.rows[step]) for step, first in chosen.items()})
+        return {step: first for step, first in chosen.items() if first in sweeping or spared[first] > 1}

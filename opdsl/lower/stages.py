@@ -201,7 +201,9 @@ class _Scheduler:
     def is_at_hand(self, saved: k.Step, draft: _Draft) -> bool:
         """Whether a draft of the same rows could take it from the stage that saves it, with no load."""
         if isinstance(saved, k.Scan):
-            return self.fuse and all(step in self.final for step in self.collectives(draft))
+            # An input that is overwritten early would need a copy for the later stages.
+            are_apart = not any(map(self.hazards.may_hit_an_input, draft.stores))
+            return self.fuse and are_apart and all(step in self.final for step in self.collectives(draft))
         return isinstance(sum_of_mean(saved) or saved, k.Reduce) or saved in self.sequels
 
     def may_join(self, late: _Draft, early: _Draft) -> bool:
@@ -209,7 +211,8 @@ class _Scheduler:
         if not self.fuse or not early.rows.inner or early.rows.owner not in (None, BACKWARDS):
             return False
         is_mutating = any(self.op.parameter(store.access.tensor).mutable for store in late.stores)
-        return not is_mutating and late.rows in (early.rows, Rows(early.rows.domain))
+        pointwise = Rows(early.rows.domain, owner=early.rows.owner)
+        return not is_mutating and late.rows in (early.rows, pointwise)
 
     def merge(self, groups: list[_Draft]) -> list[_Draft]:
         """One draft for each level and rows, in the order in which they run."""

@@ -52,6 +52,7 @@ FLIPPED = "[n = size(n) - 1 - index(n)]"
     [
         ("sum(abs(cumsum(x, n)), (m, n))", ["n", "m"], 0),
         (f"sum(cumsum(x, n) * cumsum(x{FLIPPED}, n){FLIPPED}, (m, n))", ["n", "n", "m"], 1),
+        ("sum(cumsum(x, n) > 0, (m, n))", ["n", "m"], 0),
         # These scans go through memory anyway.
         ("sum(cumsum(x, n) * sum(cumsum(x, n), m), (m, n))", ["n", "m", "mn"], 1),
         ("argmax(cumsum(x, n), (m, n))", ["n", "mn"], 1),
@@ -63,17 +64,28 @@ def test_a_reduction_of_a_scan_starts_along_its_rows(value, rows, saved):
     assert sum(len(store.axes) == 2 for stage in stages for store in stage.stores) == saved
 
 
-@pytest.mark.parametrize("way", ["", FLIPPED])
-def test_a_scan_that_is_saved_also_serves_the_stores_of_its_own_stage(way):
-    stages = checked_stages(f"""op f(x: i32[m, n]) -> (twice: i64[m, n], peak: i64[n]) {{
+@pytest.mark.parametrize(
+    ("way", "shape", "stored"),
+    [
+        ("", "n, m", [{"twice", "%0"}, {"peak"}]),
+        (FLIPPED, "m, n", [{"twice", "%0"}, {"peak"}]),
+        # This result may be in the memory of `x`, which the second stage reads.
+        ("", "m, n", [{"%0"}, {"twice", "peak"}]),
+    ],
+)
+def test_a_scan_that_is_saved_also_serves_the_stores_of_its_own_stage(way, shape, stored):
+    stages = checked_stages(f"""op f(x: i32[m, n]) -> (twice: i32[{shape}], peak: i64[n]) {{
         let total = cumsum(x{way}, n){way}
         twice = 2 * total
-        peak = amax(total, m)
+        peak = amax(total + x, m)
     }}""")
-    assert [[store.access.tensor for store in stage.stores] for stage in stages] == [
-        ["twice", "%0"],
-        ["peak"],
-    ]
+    assert [{store.access.tensor for store in stage.stores} for stage in stages] == stored
+
+
+def test_a_scan_from_the_end_takes_no_store_that_has_another_host():
+    body = f"y = 2 * z  c = amax(cumsum(x{FLIPPED}, n){FLIPPED} * z, n)"
+    stages = checked_stages(f"op f(x: i32[m, n], z: i32[m, n]) -> (y: i64[m, n], c: i64[m]) {{ {body} }}")
+    assert len(stages) == 2
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ class Reduction {
     static constexpr bool is_at_hand = !Walker::may_split;  // A second sweep then costs no load.
     static constexpr int cutoff_count = count_cutoffs(typename K::Passes{});
     static constexpr int cutoffs_before = count_cutoffs(typename K::Passes{}, Number);
-    // A launch that only merges then ends a split row. Its team is another, and would add the parts in another order.
+    // Whether a split row leaves this total for a last launch that only merges. The team of that launch would add
+    // the parts in another order, and so get other bits.
     static constexpr bool hands_on = Number + 1 < K::pass_count && (K::reduces_scans || !K::stores_last);
     Walker& walker;
     T totals[rows];

@@ -152,7 +152,8 @@ private:
     }
 
     void add_scans(double count) {
-        work.latency += count * (kernel.loads_next_turn ? rates.prefetched_latency : rates.scan_latency);
+        const double asked_early = kernel.loads_next_turn ? 1 - 1 / turns() : 0;
+        work.latency += count * (asked_early * rates.prefetched_latency + (1 - asked_early) * rates.scan_latency);
         if (schedule.team == 1) return;
         const double of_columns = (2 * width + std::log2(double(schedule.team) / width)) * rates.column_step;
         const double of_row =
