@@ -184,7 +184,7 @@ struct Shape {
     // A scan has few workgroups with many turns, and would wait for memory in each. Along a row, a large state is
     // better off with those registers for a longer batch, since lanes exchange it once in a turn.
     static constexpr bool loads_next_turn =
-        scans && is_aligned && !repeats && (has_columns || sizeof(typename S::Running) <= 8);
+        scans && is_aligned && Passes::size == 0 && (has_columns || sizeof(typename S::Running) <= 8);
     // Of a chunk. A scan takes each term twice, and the compiler keeps those that cost more than a shift.
     static constexpr int held_terms = width * (S::work >= 10 ? 2 : S::work >= 5 || count_f16(typename S::Inputs{}) > 1);
 

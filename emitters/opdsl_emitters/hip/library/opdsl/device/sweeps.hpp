@@ -48,8 +48,8 @@ public:
     OPDSL_DEVICE void sweep(Pass<Earlier>, bool /*stores*/, F visit) {
         if constexpr (K::is_resident) {
             visit(batch);
-        } else if constexpr (K::loads_next_turn && Earlier == Base::last_pass) {
-            sweep_ahead</*MayBeHeld=*/(Earlier > 0)>(visit);
+        } else if constexpr (K::loads_next_turn) {
+            sweep_ahead(visit);
         } else {
             // Every other sweep runs backwards, to begin with what is nearest: registers, and then the cache.
             const bool is_at_end = this->is_split() ? geometry.pass % 2 : held == geometry.turns - 1;
@@ -103,18 +103,13 @@ private:
     OPDSL_DEVICE Word whole_chunks() const { return (elements() - head()) / K::width; }
 
     // The loads of each turn are under way during the turn before it.
-    template <bool MayBeHeld, class F>
+    template <class F>
     OPDSL_DEVICE void sweep_ahead(F visit) {
         decltype(batch.chunks) next = {};
         const auto ask_for = [&](Word turn) {
             aim(origin, turn), start_loads<Which::kept>(next, arguments, batch.places);
         };
-        if (MayBeHeld && held == 0) {
-            OPDSL_UNROLL
-            for (int k = 0; k < K::batch; ++k) next[k].take_kept(batch.chunks[k]);
-        } else {
-            ask_for(0);
-        }
+        ask_for(0);
         OPDSL_ROLLED
         for (Word turn = 0; turn < geometry.turns; ++turn) {
             OPDSL_UNROLL
