@@ -75,6 +75,7 @@ class StageWriter:
             flexible = ["flexible_columns", "flexible"][:: 1 if self.is_across_rows else -1]
         reduces = rows.collective == "reduces" and not self.is_across_rows and not is_seldom
         resident = ["resident"] * bool(aligned and (rows.selection or (reduces and rows.sweeps > 1)))
+        # The walk over tiles has no final pass.
         staged *= rows.collective in ("reduces", "scans") and not rows.final
         return [
             flexible[0],

@@ -90,7 +90,7 @@ struct Kernel {
     int column_bytes;      // Its slot there, if it scans a chunk of rows.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool transposes;       // Whether a batch then holds neighbours down each column, to store them as a vector.
-    bool loads_next_turn;  // Whether those loads are under way while it works on the turn before.
+    bool loads_next_turn;  // Whether a turn's loads are under way during the turn before it.
     bool may_start_early;  // It waits for the kernel before it, and so the launch need not.
     bool can_read_ahead;   // Whether its GPU can fetch a range into the cache.
     // A kernel may hold several stages. This is where the arguments of this one are, among all.
@@ -144,8 +144,8 @@ struct Stage {
     bool stores_last;    // Whether elements are stored after the last pass.
     int state_bytes;     // What a workgroup leaves for the next launch, per row and pass.
     int row_bytes;       // What it knows of a row.
-    int key_bytes;      // For a selection or a `cutoff`.
-    AxisSet selected;   // The axis along which a selection gives the best.
+    int key_bytes;       // For a selection or a `cutoff`.
+    AxisSet selected;    // The axis along which a selection gives the best.
     int (*cutoffs_before)(int pass);
     Kernel kernels[variant_count];
     Kernel fused[3];      // These hold all stages of its launch. The last serves any layout.

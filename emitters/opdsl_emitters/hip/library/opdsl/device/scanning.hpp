@@ -2,7 +2,7 @@
 #pragma once
 
 #include "column_scans.hpp"
-#include "sweeps.hpp"
+#include "final_terms.hpp"
 
 namespace opdsl {
 
@@ -32,47 +32,6 @@ OPDSL_DEVICE void take_earlier_parts(Walker& walker, States& carry) {
     walker.team.scan_waves(total, carry);
 }
 
-// Adds the elements that a scan gives it, in their order, to the reducers of the final pass.
-template <class S, class K>
-class FinalTerms {
-    using Walker = Sweeper<S, K>;
-    using Running = typename S::Running;
-    static constexpr int rows = K::rows, along = K::width / rows;
-
-    Walker& walker;
-    typename K::FinalPass (&totals)[rows];
-    typename K::FinalPass::template Terms<along> terms;
-
-public:
-    OPDSL_DEVICE FinalTerms(Walker& given, typename K::FinalPass (&reducers)[rows]) : walker(given), totals(reducers) {}
-
-    OPDSL_DEVICE void aim_gathers() {
-        walker.batch.aim_gathers([&](int k, int element, bool) { evaluate(k, element, {}, true); });
-    }
-
-    OPDSL_DEVICE void take(int k, int element, const Both<Running, Running>& around) {
-        evaluate(k, element, around, false);
-        if constexpr (along == 1) totals[element].template add<0, false>(terms, Whole{});
-        else if (element == Walker::in_order(along - 1, along))
-            totals[0].template add<0, false>(terms, walker.batch.places[k].mask);
-    }
-
-private:
-    OPDSL_DEVICE void evaluate(int k, int element, const Both<Running, Running>& around, bool is_aiming) {
-        const auto fill = [&](auto take) {
-            around.first.pass(around.second, [&](auto... scanned) {
-                terms.pass(element / rows, [&](auto&... term) { take(scanned..., term...); });
-            });
-        };
-        walker.batch.find_terms(Pass<Walker::last_pass + 1>{}, walker.row[element % rows], k, element, is_aiming, fill);
-    }
-};
-
-struct NoFinalTerms {
-    OPDSL_DEVICE void aim_gathers() const {}
-    template <class T> OPDSL_DEVICE void take(int, int, const T&) const {}
-};
-
 template <class S, class K>
 class Scanner {
     using Walker = Sweeper<S, K>;
@@ -92,7 +51,7 @@ public:
         : walker(given), stores(is_storing), is_alone(is_storing && given.team.size == 1) {}
 
     template <class Final = NoFinalTerms>
-    OPDSL_DEVICE void run(Final final = {}) {
+    OPDSL_DEVICE void run(Final reducers = {}) {
         if (stores && walker.is_split()) {
             if constexpr (K::is_across_rows) carry = share_columns(share_of_earlier_parts<States>(walker));
             else take_earlier_parts(walker, carry);
@@ -100,10 +59,10 @@ public:
         walker.sweep(Pass<pass>{}, stores, [&](auto& chunks) {
             find_terms();
             const auto store = [&](auto enter, auto states) {
-                final.aim_gathers();
+                reducers.aim_gathers();
                 walker.store(chunks, enter, [&](int k, int element) {
                     const Both<Running, Running> around = states(k, element);
-                    return final.take(k, element, around), around;
+                    return reducers.take(k, element, around), around;
                 });
             };
             if constexpr (K::is_across_rows) go_down_columns(store);
