@@ -36,7 +36,7 @@ def test_a_batch_of_each_column_is_one_vector(wave_size, op, shape):
     assert simulated(wave_size).check_schedules(case, TRANSPOSED, range(1, 40), most=3) == 3
 
 
-@pytest.mark.parametrize(
+UNFIT = pytest.mark.parametrize(
     "tensors",
     [
         {"x": (12, 16)},
@@ -46,10 +46,18 @@ def test_a_batch_of_each_column_is_one_vector(wave_size, op, shape):
         {"x": (16, 16), "q": lay_out((16, 16), order=[1, 0])},
     ],
 )
-def test_it_needs_whole_and_aligned_vectors_down_the_columns(machine, tensors):
+
+
+@UNFIT
+def test_other_columns_give_the_reference_too(machine, tensors):
+    machine.check(case_of(OPS.op("codes"), "", Data.NORMAL, **tensors))
+
+
+@UNFIT
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_it_needs_whole_and_aligned_vectors_down_the_columns(wave_size, tensors):
     case = case_of(OPS.op("codes"), "", Data.NORMAL, **tensors)
-    machine.check(case)
-    assert simulated(machine.wave_size).check_schedules(case, TRANSPOSED, range(1, 12), most=1) == 0
+    assert simulated(wave_size).check_schedules(case, TRANSPOSED, range(1, 12), most=1) == 0
 
 
 @pytest.mark.parametrize("rows", [100, 96, 3])
