@@ -49,9 +49,9 @@ def lower(
     steps, stores = mark_approximate(graph)
     phases = split_into_phases(Phase(steps, stores), temporaries)
     if fuse and len(phases) == 1:
-        steps, stores = reduce_in_two_steps(op, *save_slow_values(steps, stores, temporaries))
-        steps, stores = save_tests_of_scans(steps, stores, temporaries)
-        phases = [Phase(*sum_across_rows(steps, stores, temporaries))]
+        for improve in (save_slow_values, reduce_in_two_steps, save_tests_of_scans, sum_across_rows):
+            steps, stores = improve(steps, stores, temporaries)
+        phases = [Phase(steps, stores)]
     stages = tuple(stage for phase in phases for stage in schedule(*phase, temporaries, fuse=fuse))
     if pack:
         stages = pack_tables(stages, temporaries)

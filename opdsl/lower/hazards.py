@@ -92,17 +92,17 @@ class Hazards:
         )
 
     def may_hit_an_input(self, store: k.Store) -> bool:
-        if self.temporaries.holds(store.access):
-            return False
-        target = self.op.parameter(store.access.tensor)
-        return target.mutable or any(self.op.may_share(target, each) for each in self.op.inputs)
+        return any(self.may_lie_in(store.access, each.name) for each in self.op.inputs)
 
     def may_hit(self, store: k.Access, load: k.Access) -> bool:
+        return self.may_lie_in(store, load.tensor) and not _disjoint(store, load)
+
+    def may_lie_in(self, store: k.Access, tensor: str) -> bool:
+        """Whether a store may go to the memory of an input."""
         if self.temporaries.holds(store):
             return False
-        target, source = self.op.parameter(store.tensor), self.op.parameter(load.tensor)
-        shared = target is source or (not target.mutable and self.op.may_share(target, source))
-        return shared and not _disjoint(store, load)
+        target, source = self.op.parameter(store.tensor), self.op.parameter(tensor)
+        return target is source or (not target.mutable and self.op.may_share(target, source))
 
 
 def _disjoint(a: k.Access, b: k.Access) -> bool:

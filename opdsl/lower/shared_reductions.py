@@ -14,18 +14,18 @@ from opdsl.lower.broadcasts import is_broadcast_sum
 from opdsl.lower.means import sum_of_mean
 from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
 from opdsl.lower.rows import BACKWARDS, Rows, awaited_collectives, rows_of
-from opdsl.model import Op
+from opdsl.lower.temporaries import Temporaries
 
 _SHORTEST_ROW = 64
 _ASSOCIATIVE = ("sum", "prod", "amax", "amin", "any", "all")
 
 
 def reduce_in_two_steps(
-    op: Op, steps: list[k.Step], stores: list[k.Store]
+    steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
 ) -> tuple[list[k.Step], list[k.Store]]:
     directions = {step.over for step in steps if isinstance(step, k.Reduce)}
     directions |= {frozenset([step.along]) for step in steps if isinstance(step, k.Scan)}
-    if len(directions) < 2 or not (shared := _Chooser(op, steps, stores).choose()):
+    if len(directions) < 2 or not (shared := _Chooser(steps, stores, temporaries).choose()):
         return steps, stores
     firsts: dict[k.Step, k.Step] = {}
 
@@ -42,15 +42,14 @@ def reduce_in_two_steps(
 
 
 class _Chooser:
-    def __init__(self, op: Op, steps: list[k.Step], stores: list[k.Store]) -> None:
-        self.op = op
+    def __init__(self, steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> None:
+        self.op = temporaries.op
         self.rows = {step: rows for step in steps if (rows := rows_of(step)) and not is_broadcast_sum(step)}
         self.earlier = awaited_collectives(steps)
         self.awaited = {step: set(each.values()) for step, each in self.earlier.items()}
         self.means = set(map(sum_of_mean, steps))
         self.users = axes_of_users(steps, stores)
-        tensors = {each.name for each in op.tensors}
-        self.of_temporaries = reached(store for store in stores if store.access.tensor not in tensors)
+        self.of_temporaries = reached(store for store in stores if temporaries.holds(store.access))
 
     def choose(self) -> dict[k.Step, Rows]:
         """Each reduction to be cut, and the rows of its first step."""
