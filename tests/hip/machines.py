@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 
 import numpy as np
 from attrs import evolve
@@ -69,17 +70,22 @@ class Machine:
         finally:
             self.target.gpu = usual
 
-    def check_schedules(self, case, trait, seeds, most):
-        """Checks the first few drawn schedules whose plans have a trait, and gives their number."""
-        call, count = self.bind(case), 0
+    def drawn_plans(self, case, seeds):
+        """Gives each seed with the plan that it draws."""
+        call = self.bind(case)
         for seed in seeds:
             with self.drawing_schedules(seed):
-                if trait in self.target.explain(call):
-                    self.check(case)
-                    count += 1
-            if count == most:
-                break
-        return count
+                plan = self.target.explain(call)
+            yield seed, plan
+
+    def check_schedules(self, case, trait, seeds, most):
+        """Checks the first few drawn schedules whose plans have a trait, and gives their number."""
+        found = (seed for seed, plan in self.drawn_plans(case, seeds) if trait in plan)
+        chosen = list(itertools.islice(found, most))
+        for seed in chosen:
+            with self.drawing_schedules(seed):
+                self.check(case)
+        return len(chosen)
 
     def function(self, op):
         return function_for(OPS[op] if isinstance(op, str) else op, self.target)

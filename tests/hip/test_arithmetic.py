@@ -147,13 +147,12 @@ def test_the_sum_of_a_split_row_has_the_same_bits_in_every_launch(later):
     op = op_of(f"op f{signature} {{ s = sum(x, n)  again = {later} }}")
     machine, layout = simulated(32, compute_units=32), lay_out((16, 4000), order=[1, 0])
     x = machine.tensor(np.random.default_rng(0).standard_normal(layout.shape, np.float32), layout)
-    call, splits = machine.bind(case_of(op, "", x=layout)), 0
-    for seed in range(1, 60):
+    plans = machine.drawn_plans(case_of(op, "", x=layout), range(1, 60))
+    splits = [seed for seed, plan in plans if re.search(r"in each of \d\d workgroups", plan)]
+    assert len(splits) >= 4
+    for seed in splits:
         with machine.drawing_schedules(seed):
-            if re.search(r"in each of \d\d workgroups", machine.target.explain(call)):
-                assert_same_bits(*map(machine.values, machine.function(op)(x)))
-                splits += 1
-    assert splits >= 4
+            assert_same_bits(*map(machine.values, machine.function(op)(x)))
 
 
 def test_quotient_before_a_step_is_exact(machine):

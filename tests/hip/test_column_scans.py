@@ -30,13 +30,12 @@ CALLS = {
 
 def new_teams(machine, case):
     """Draws a schedule for each kernel, team and kind of split that takes a chunk of columns."""
-    call, seen = machine.bind(case), set()
-    for seed in range(1, 120):
-        with machine.drawing_schedules(seed):
-            plan = machine.target.explain(call)
-            way = re.search(r"kernel: (aligned|flexible_columns)\n(?:.*\n)*? +per row: (\d+) \S+( in)?", plan)
-            if way and way.groups() not in seen:
-                seen.add(way.groups())
+    seen = set()
+    for seed, plan in machine.drawn_plans(case, range(1, 120)):
+        way = re.search(r"kernel: (aligned|flexible_columns)\n(?:.*\n)*? +per row: (\d+) \S+( in)?", plan)
+        if way and way.groups() not in seen:
+            seen.add(way.groups())
+            with machine.drawing_schedules(seed):
                 yield int(way[2]), bool(way[3])
 
 

@@ -49,13 +49,11 @@ def test_it_is_one_stage(machine, name):
 def test_in_each_kernel_with_whole_rows_and_with_split_ones(wave_size, name):
     machine, seen = simulated(wave_size), set()
     for case in cases_of(name):
-        call = machine.bind(case)
-        for seed in range(1, 33):
-            with machine.drawing_schedules(seed):
-                plan = machine.target.explain(call)
-                way = re.search(r"kernel: (\w+)", plan)[1], " in each of " in plan, "row: 1 " in plan
-                if way not in seen:
-                    seen.add(way)
+        for seed, plan in machine.drawn_plans(case, range(1, 33)):
+            way = re.search(r"kernel: (\w+)", plan)[1], " in each of " in plan, "row: 1 " in plan
+            if way not in seen:
+                seen.add(way)
+                with machine.drawing_schedules(seed):
                     machine.check(case)
     kernels = {"pooled"} if name == "count_kept" else {"aligned", "flexible", "flexible_columns"}
     assert kernels <= {kernel for kernel, is_split, _ in seen if is_split}

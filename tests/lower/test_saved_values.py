@@ -43,6 +43,9 @@ def test_only_a_slow_value_that_would_be_repeated_is_saved(axis, value, expected
         # Where it is only compared, a byte is enough.
         ("amax(x * sum(2 * cumsum(x, n) < 1, n), n)", ["bool"]),
         ("amax(cumsum(cumsum(x, n) > 1, n), n)", ["bool"]),
+        # But not if it waits for a cutoff, or is used in another way too.
+        ("amax(x * sum(cumsum(x * cutoff(x, x, n, 0.5), n) > 1, n), n)", ["f32"]),
+        ("amax(x * sum((cumsum(x, n) > 1) * cumsum(x, n), n), n)", ["f32"]),
     ],
 )
 def test_a_scan_is_saved_only_for_a_later_sweep(value, saved):
