@@ -28,6 +28,6 @@ pip_install() {
     shift
     wanted=$({ echo "$PWD" "$@"; cat pyproject.toml plugins/*/pyproject.toml; } | sha256sum)
     [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || return 0
-    .venv/bin/pip install -q "$@"
+    .venv/bin/pip install -q --no-compile "$@"  # The tests import few of these modules.
     echo "$wanted" >"$stamp"
 }

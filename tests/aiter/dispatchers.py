@@ -29,17 +29,20 @@ def build_for_sim(library, entry, pairs, *inputs):
     source = AITER_OPS.read_text() + (HERE / "ops.opdsl").read_text()
     emitted = run_emitter("aiter", source, options={"entry": entry, "dtypes": pairs})
     folder = emitted.write_to(library.parent)
-    instances = (path for path in emitted.files if not path.startswith("binary_op_api"))
-    (folder / "instances.cpp").write_text("".join(f'#include "{path}"\n' for path in instances))
+    instances = [path for path in emitted.files if not path.startswith("binary_op_api")]
+    # Only an optimiser fuses a product with a sum, and only this op has both.
+    fusing = [path for path in instances if path.startswith("binary_op_template_")]
+    assert fusing
+    for name, paths in (("fusing", fusing), ("others", [path for path in instances if path not in fusing])):
+        (folder / f"{name}.cpp").write_text("".join(f'#include "{path}"\n' for path in paths))
     compiler = (
         *("clang++-22", "-std=c++20", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast", "-mfma"),
         *('-DOPDSL_PLATFORM="sim_platform.hpp"', '-DOPDSL_DRIVER="watched_driver.hpp"'),
         *(*WARNINGS_ARE_ERRORS, "-I.", f"-I{HERE}", f"-I{_SIMULATOR}", *HEADERS),
     )
-    # Only an optimiser fuses products.
-    run(*compiler, "-O1", "-c", "instances.cpp", cwd=folder)
+    run(*compiler, "-O1", "-c", "fusing.cpp", cwd=folder)
     libraries = TORCH_LIBRARIES * (entry == "torch")
-    run(*compiler, "-O0", "-shared", "instances.o", *inputs, *libraries, "-o", library, cwd=folder)
+    run(*compiler, "-O0", "-shared", "fusing.o", "others.cpp", *inputs, *libraries, "-o", library, cwd=folder)
 
 
 class RefusedError(Exception):

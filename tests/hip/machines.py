@@ -9,7 +9,6 @@ import numpy as np
 from attrs import evolve
 
 import opdsl
-from opdsl.api.toolchains import sim_toolchain
 from opdsl.model import Instance
 from opdsl.model.shapes import full_shape
 from opdsl.runtime.arrays import NUMPY_DTYPES
@@ -21,16 +20,16 @@ from opdsl.verify.samples import Data, sample
 from opdsl_emitters.hip.targets.sim import SimTarget
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.support.random_cases import assert_agrees
-from tests.support.toolchains import EXAMPLES
+from tests.support.toolchains import EXAMPLES, QUICK_SIM
 
-# clang compiles this in a third of gcc's time. Debian packages its runtime apart, and gcc's serves as well.
+# Debian packages clang's runtime apart, and gcc's serves as well.
 UBSAN = dataclasses.replace(
-    sim_toolchain(),
+    QUICK_SIM,
     compiler=(
-        *("clang++-22", "-std=c++17", "-O0", "-fPIC", "-fvisibility=hidden"),
+        *QUICK_SIM.compiler,
         *("-fsanitize=undefined,float-cast-overflow", "-fno-sanitize=function", "-fno-sanitize-link-runtime"),
     ),
-    link_flags=("-lubsan",),
+    link_flags=(*QUICK_SIM.link_flags, "-lubsan"),
 )
 OPS = {
     op.name: op

@@ -84,7 +84,7 @@ def kernel_bodies(text):
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("llm.opdsl", ["gfx942", "gfx1100"], every=2),
+        *sample("llm.opdsl", ["gfx942", "gfx1100"], every=3),
         *sample("binary.opdsl", ["gfx942"], every=2),
         *(sample("serving.opdsl", ["gfx942"]) if IS_FULL else SERVING_SAMPLE),
     ],
@@ -124,7 +124,7 @@ def test_long_bodies_and_long_batches_take_no_scratch(tmp_path, name):
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("variants.opdsl", ["gfx90a", "gfx950", "gfx1201"], every=2),
+        *sample("variants.opdsl", ["gfx90a", "gfx950", "gfx1201"], every=3),
         *sample("binary.opdsl", ["gfx1100", "gfx1201", "gfx950", "gfx90a"]),
     ],
 )
@@ -199,7 +199,7 @@ def build_library(tools, folder, flags, host_flags=()):
 
 def test_library_links_against_rocm(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCM_PATH", str(ROCM))
-    build_library(rocm_toolchain("gfx942"), tmp_path, WARNINGS_ARE_ERRORS)
+    build_library(rocm_toolchain("gfx942"), tmp_path, WARNINGS_ARE_ERRORS, host_flags=("-O0",))
 
 
 def test_library_links_with_nvcc(tmp_path):

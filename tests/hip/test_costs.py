@@ -18,6 +18,7 @@ from opdsl_emitters.hip.targets.planning import Planner
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.plans import compiled_kernels, launch_count
 from tests.support.random_ops import model_of
+from tests.support.toolchains import QUICK_SIM
 
 GPUS = {"MI300X": (SimulatedGpu(304, 64 << 10), 64), "H200": (SimulatedGpu(132, 227 << 10), 32)}
 MOST_KERNELS_PER_LAUNCH = 8
@@ -39,7 +40,7 @@ STREAMING = (
 
 @functools.cache
 def planner(gpu):
-    return Planner(*GPUS[gpu])
+    return Planner(*GPUS[gpu], QUICK_SIM)
 
 
 @functools.cache

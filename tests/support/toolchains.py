@@ -1,8 +1,11 @@
 """The real compilers that the tests run. A missing one is a failure: `scripts/setup.sh` installs them all."""
 
+import dataclasses
 import os
 import subprocess
 from pathlib import Path
+
+from opdsl.api.toolchains import sim_toolchain
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -12,6 +15,12 @@ WAVE_SIZES = {"gfx90a": 64, "gfx942": 64, "gfx950": 64, "gfx1100": 32, "gfx1201"
 WARNINGS_ARE_ERRORS = ("-Wall", "-Wextra", "-Werror")
 IS_FULL = os.environ.get("OPDSL_TEST_MATRIX") == "full"
 """Whether to build all that there is, and not a covering sample."""
+QUICK_SIM = dataclasses.replace(
+    sim_toolchain(),
+    compiler=("clang++-22", "-std=c++17", "-O0", "-fPIC", "-fvisibility=hidden"),
+    link_flags=("-fuse-ld=lld",),
+)
+"""It builds for sim in a quarter of the usual time, but fuses no product with a sum."""
 
 
 def run(*command, cwd=None):

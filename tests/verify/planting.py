@@ -7,6 +7,7 @@ from opdsl.runtime import target_named
 from opdsl.verify import running
 from opdsl_emitters.hip import output as hip_output
 from opdsl_emitters.hip.targets.sim import SimTarget
+from tests.support.toolchains import QUICK_SIM
 
 _UNMAPPED = 1 << 14
 
@@ -25,7 +26,7 @@ class OtherBodies(SimTarget):
     """Builds each op from its namesake in another model."""
 
     def __init__(self, model, name, wave_size):
-        super().__init__(wave_size)
+        super().__init__(wave_size, toolchain=QUICK_SIM)
         self.model = model
 
     def sources(self, op, instance):
