@@ -1,12 +1,13 @@
-"""Finds the costly values that follow a reduction, and that the reduction's own stage could compute.
+"""Finds the values that follow a reduction, and that the reduction's own stage had better compute.
 
-Such are the root of a sum of squares, and the weights of a softmax. A later stage with more axes would
-compute them again for each of its elements.
+Such are the root of a sum of squares, and the weights of a softmax, which a later stage with more axes would
+compute again for each of its elements. So is the loss of each row, of which a later stage takes the mean.
 """
 
 from collections.abc import Collection, Sequence
 
 from opdsl.lower import kernel as k
+from opdsl.lower.rewriting import reached
 from opdsl.lower.rows import Rows, rows_of
 from opdsl.lower.temporaries import fits_a_tensor
 from opdsl.model import FUNCTIONS, Op
@@ -32,6 +33,37 @@ def costly_sequels(op: Op, steps: Sequence[k.Step]) -> dict[k.Step, Rows]:
             if step.axes and is_small and (is_costly or any(each in found for each in step.operands)):
                 found[step] = rows
     return found
+
+
+def terms_from_rows(op: Op, steps: Sequence[k.Step]) -> dict[k.Step, Rows]:
+    """The terms of reductions that follow from the totals of some rows, each with those rows.
+
+    They are chosen where they are fewer than what they spare later stages: totals to load, and elements of
+    the rows to pick again.
+    """
+    totals = {step: rows for step in steps if (rows := rows_of(step))}
+    # A gather from one of these may have to go to a stage of its own.
+    mutable = {tensor.name for tensor in op.inputs if tensor.mutable}
+    terms: dict[Rows, set[k.Step]] = {}
+    for later in (step for step in totals if isinstance(step, k.Reduce)):
+        if not isinstance(term := later.operands[0], k.Apply | k.Cast) or term in totals:
+            continue
+        needed = reached([term], totals)
+        may_race = any(isinstance(each, k.Gather) and each.access.tensor in mutable for each in needed)
+        match [*{totals[each] for each in needed & totals.keys()}]:
+            case [rows] if term.axes == rows.outer == totals[later].domain and not (rows.owner or may_race):
+                terms.setdefault(rows, set()).add(term)
+
+    def spared(rows: Rows) -> int:
+        others = reached((step for step in totals if totals[step] != rows), terms[rows] | totals.keys())
+        own = reached(terms[rows], totals) - others
+        return sum(step in totals or _picks(step, rows) for step in own)
+
+    return {term: rows for rows, each in terms.items() if len(each) < spared(rows) for term in each}
+
+
+def _picks(step: k.Step, rows: Rows) -> bool:
+    return isinstance(step, k.Gather) and {*step.access.axes, *step.indexed} == rows.domain
 
 
 def is_repeated_elsewhere(op: Op, step: k.Step, own: Rows, users: Collection[Rows]) -> bool:

@@ -18,7 +18,7 @@ from opdsl.lower.means import sum_of_mean
 from opdsl.lower.rewriting import reached, rewrite
 from opdsl.lower.rows import BACKWARDS, Rows, rows_of
 from opdsl.lower.scanned_reductions import final_reductions
-from opdsl.lower.sequels import costly_sequels, is_repeated_elsewhere
+from opdsl.lower.sequels import costly_sequels, is_repeated_elsewhere, terms_from_rows
 from opdsl.lower.temporaries import Temporaries, in_order, reloaded
 
 
@@ -48,7 +48,8 @@ class _Scheduler:
         self.saved: dict[k.Step, k.Store] = {}
         """The steps that any stage but that of this store loads."""
         self.groups = list(self.group(stores))
-        self.sequels = costly_sequels(self.op, steps) if fuse else {}
+        self.terms = terms_from_rows(self.op, steps) if fuse else {}
+        self.sequels = costly_sequels(self.op, steps) | self.terms if fuse else {}
         self.final = final_reductions(steps, stores) if fuse else {}
 
     def run(self) -> tuple[k.Stage, ...]:
@@ -148,8 +149,8 @@ class _Scheduler:
                 if step not in self.saved and any(at != rows or (is_scan and feeds) for at, feeds in homes):
                     self.save(step, rows)
                 homes = {(rows, step not in self.final)}
-            elif (rows := self.sequels.get(step)) and is_repeated_elsewhere(
-                self.op, step, rows, [at for at, _ in homes]
+            elif (rows := self.sequels.get(step)) and (
+                step in self.terms or is_repeated_elsewhere(self.op, step, rows, [at for at, _ in homes])
             ):
                 if step not in self.saved:
                     self.save(step, rows)
