@@ -216,9 +216,10 @@ template <bool IsCosine> OPDSL_SELDOM f32 library_sine(f32 x) {
     return rounded(IsCosine ? libm::cos(x) : libm::sin(x));
 }
 
+// The polynomial comes before the branch, where two uses of one angle can share it.
 template <bool IsCosine> OPDSL_DEVICE f32 any_sine(f32 x) {
-    if (__builtin_expect(libm::fabs(x) > largest_reduced_angle, false)) return library_sine<IsCosine>(x);
-    return polynomial_sine<IsCosine>(x);
+    const f32 usual = polynomial_sine<IsCosine>(x);
+    return __builtin_expect(libm::fabs(x) > largest_reduced_angle, false) ? library_sine<IsCosine>(x) : usual;
 }
 
 template <class T> OPDSL_SELDOM T library_power(T base, T exponent) {

@@ -203,8 +203,9 @@ struct Shape {
         if (V == Variant::lone) return clamped(32 / loaded, 1, 3);
         if (selects && (is_resident || V == Variant::flexible))
             return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
-        // Draws take long enough to hide the loads of two chunks.
-        if (is_aligned && sweeps == 1 && !has_columns && has_draws(typename S::Inputs{})) return 2;
+        // Draws take long enough to hide the loads of two chunks, and so does a long body.
+        const bool is_slow = has_draws(typename S::Inputs{}) || (S::work >= 32 && !scans && !selects && loaded <= 18);
+        if (is_aligned && sweeps == 1 && !has_columns && is_slow) return 2;
         if (V == Variant::flexible && scans && sweeps == 1 && loaded <= 8) return 4;
         // Each chunk has code for every way to move it, in every sweep.
         if (pools || (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))))
