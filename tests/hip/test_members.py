@@ -21,6 +21,11 @@ op corners(x: u8[m, n, i: 3, one: 1, j: 2]) -> (out: u8[m, n, j, i]) {
     out = x[one = 0] - amax(x[one = 0], (i, j)) + amin(x[one = 0, i = 2, j = 1], n)
 }
 op pack(x: i32[m, (n, j: 8)]) -> (out: i32[m, n]) { out = sum((x & 15) << 4 * index(j), j) }
+op outer(x: f32[n, i: 3], y: f16[n, j: 3]) -> (out: f32[n, i, j]) {
+    out[i = 0] = y * x[i = 1]
+    out[i = 1] = y - x[i = 2]
+    out[i = 2] = y + x[i = 0]
+}
 op turn(x: f32[..., c: 3]) -> (out: f32[..., c]) {
     out = x[c = (index(c) + 1) % 3] - x[c = min(index(c), 1)]
 }

@@ -4,7 +4,7 @@ from opdsl.api import LEADING
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.operands import StageOperands
-from opdsl_emitters.hip.vectors import Motion, subscripts_of
+from opdsl_emitters.hip.vectors import VECTOR_BYTES, Motion, subscripts_of
 
 
 def has_two_strides(operand: Operand) -> bool:
@@ -12,6 +12,17 @@ def has_two_strides(operand: Operand) -> bool:
     if not isinstance(item := operand.origin, k.Load | k.Gather | k.Store):
         return False
     return len(item.axes) > 1 or LEADING in item.axes
+
+
+def stores_long_records(operands: StageOperands) -> bool:
+    """Whether the members of a result, such as a small matrix, take more than a vector.
+
+    Lanes that store those side by side fill only a part of each sector at once.
+    """
+    stores = (each.origin for each in operands.outputs if isinstance(each.origin, k.Store))
+    return any(
+        operands.vectors.members(each.access) * each.access.dtype.size > VECTOR_BYTES for each in stores
+    )
 
 
 def has_taps_along_vector(operands: StageOperands) -> bool:

@@ -7,7 +7,12 @@ from opdsl.api import CodeWriter, Launch
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.functions import Function
-from opdsl_emitters.hip.layouts import has_taps_along_vector, has_two_strides, may_run_flat
+from opdsl_emitters.hip.layouts import (
+    has_taps_along_vector,
+    has_two_strides,
+    may_run_flat,
+    stores_long_records,
+)
 from opdsl_emitters.hip.limits import check_limits, fits_tiles
 from opdsl_emitters.hip.naming import Axes
 from opdsl_emitters.hip.operand import Operand
@@ -62,7 +67,8 @@ class StageWriter:
             has_rows = not all(tensors) and any(map(has_two_strides, self.operands.outputs))
             flat = ["flat"] * bool(aligned and may_run_flat(self.operands))
             strided = ["strided"] * bool(aligned and has_taps_along_vector(self.operands))
-            return ["flexible", *aligned, *flat, *strided, *staged * (may_transpose or has_rows)]
+            staged *= may_transpose or has_rows or stores_long_records(self.operands)
+            return ["flexible", *aligned, *flat, *strided, *staged]
         if stage.inner[0] in (axis.name for axis in self.kernel.derived_axes if axis.product_of is None):
             return ["flexible_columns"]
         aligned *= not (self.is_across_rows and (rows.sums or rows.collective in ("repeats", "selects")))

@@ -17,7 +17,7 @@ from opdsl_emitters.hip.work import is_draw
 
 Memory: TypeAlias = k.Load | k.Gather | k.Store
 
-_VECTOR_BYTES = 16
+VECTOR_BYTES = 16
 _DRAWS_PER_CHUNK = 8
 _MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
 
@@ -94,7 +94,7 @@ class Vectors:
         )
         sizes = (self.vector_step(item) for item in largest if self.motion(item) is not Motion.NONE)
         self.width = max(
-            2, _VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
+            2, VECTOR_BYTES // max(sizes, default=max(item.access.dtype.size for item in largest))
         )
         if self.axis in stage.inner:
             self.width = max(self.width, _width_for_draws(stage))

@@ -6,6 +6,12 @@
 
 namespace opdsl {
 
+// What one store of a wave costs the cache. Its 32 lanes would fill as many sectors as each has bytes.
+inline double store_cycles(const Span::Runs& runs, int lane_bytes) {
+    const double sectors = runs.units_of(32), partial = std::max(0.0, sectors - lane_bytes);
+    return sectors * rates.stored_sector + partial * rates.partial_sector + runs.units_of(128) * rates.stored_line;
+}
+
 class Move {
 public:
     // `wave` has one chunk for each lane. That is a `share` of the elements in `block`.
@@ -19,7 +25,7 @@ public:
         const bool is_paired = access == Access::unaligned && operand.bytes == 2;
         const int group = operand.members * operand.bytes;
         const int per_vector = schedule.stores_down(operand) ? schedule.kernel->batch : width;
-        const int piece = is_vector ? vector_bytes(operand, per_vector) : is_paired ? 4 : operand.bytes;
+        piece = is_vector ? vector_bytes(operand, per_vector) : is_paired ? 4 : operand.bytes;
         requests = access == Access::single ? operand.members : double(width) * group / piece + is_paired;
 
         const double alignment = is_vector && schedule.cut != Cut::peeled ? 32 : piece;
@@ -29,7 +35,6 @@ public:
         const bool may_be_skewed = access == Access::each && operand.role == Role::store;
         asked = (may_be_skewed ? wave.with_skew(loops, schedule) : wave).runs(loops, o, piece, alignment);
         asked.count = std::min(asked.count, 32.0);
-        partial_sectors = std::max(0.0, asked.units_of(32) - piece);
         fetched = chunks.runs(loops, o, group, alignment);
         held = block.runs(loops, o, group, alignment), held.count *= share;
         find_taps(o, block);
@@ -84,9 +89,7 @@ private:
     }
 
     double cache_cycles() const {
-        if (operand.role == Role::store)
-            return requests * (asked.units_of(32) * rates.stored_sector + partial_sectors * rates.partial_sector +
-                               asked.units_of(128) * rates.stored_line);
+        if (operand.role == Role::store) return requests * store_cycles(asked, piece);
         // The unit's own cache keeps a small one.
         if (bytes <= 32 << 10) return 0;
         const double strays = std::max(0.0, held.units_of(32) - held.count * held.bytes / 8);
@@ -115,7 +118,7 @@ private:
     const bool is_scattered;
     bool is_tap = false;
     double requests, unshared = 1;  // The share of its bytes that its workgroup does not have anyway.
-    double partial_sectors;         // That one request touches beyond those that it would fill.
+    int piece;                      // The bytes that a lane moves in one request.
     Span::Runs asked, fetched, held;  // By one request of a wave, by all for its chunks, and by its workgroup.
 };
 

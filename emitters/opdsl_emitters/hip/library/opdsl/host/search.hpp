@@ -92,7 +92,9 @@ private:
         for (int o = 0; o < stage.operand_count; ++o) {
             const Operand& operand = loops.operand(o);
             const bool is_apart = operand.motion == Motion::strided || operand.positions_vary;
-            if (loops.is_accessed(o) && is_apart && best.is_chunked(operand)) return false;
+            // A lane's vectors of long records lie side by side, and so each store would fill parts of sectors.
+            const bool is_long = operand.role == Role::store && operand.members * operand.bytes > 16;
+            if (loops.is_accessed(o) && (is_apart || is_long) && best.is_chunked(operand)) return false;
         }
         if (!stage.inner) return best.chunks >= 8 || loops.rank == 1;
         const bool lies_across = layouts.lies_across(*guides.begin());

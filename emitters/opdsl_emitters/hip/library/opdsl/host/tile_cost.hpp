@@ -1,8 +1,7 @@
 // What it costs a wave to move the patches of one tile, and to go over its elements in shared memory.
 #pragma once
 
-#include "rates.hpp"
-#include "spans.hpp"
+#include "moves.hpp"
 #include "staging.hpp"
 
 namespace opdsl {
@@ -131,7 +130,8 @@ private:
         work.instructions += times * rates.direct;
         work.lines += times * runs.units_of(128);
         if (operand.weighs_taps) return;  // The unit's own cache keeps it.
-        work.cache += times * runs.units_of(32) * (is_store ? rates.direct_stored : rates.direct_loaded);
+        const double of_sectors = runs.units_of(32) * (is_store ? rates.direct_stored : rates.direct_loaded);
+        work.cache += times * std::max(of_sectors, is_store ? store_cycles(runs, operand.bytes) : 0);
         work.memory += times * operand.bytes * rates.staged_sector;
     }
 
