@@ -125,13 +125,41 @@ def test_a_work_item_of_a_split_scan_has_few_earlier_parts_to_read(shape):
     assert parts / team < 100, plan
 
 
+def plan_of(source, *layouts):
+    (op,) = model_of(source).ops
+    return planner("H200").explain(bind(op, planner("H200"), layouts, {}))
+
+
+def test_records_of_more_than_a_vector_are_stored_through_tiles():
+    source = """op f(x: f32[n, c: 4]) -> (y: f32[n, r: 3, c]) {
+        y[r = 0] = x  y[r = 1] = -x  y[r = 2] = x / sum(x, c) }"""
+    assert "kernel: staged" in plan_of(source, TensorLayout(DType.F32, (1 << 21, 4), (4, 1)))
+
+
+def test_neighbouring_lanes_store_a_short_row_that_is_scattered():
+    """From a tile, each store of a wave would touch as many sectors as it has lanes."""
+    rows = 1 << 22
+    x, out = (TensorLayout(DType.F16, (rows, 3), (pitch, 1)) for pitch in (3, 67))
+    source = "op f(x: f16[m, n], to: i64[m], mut out: f16[m, n]) { out[m = to] = x }"
+    assert "kernel: flexible" in plan_of(source, x, TensorLayout(DType.I64, (rows,), (1,)), out)
+
+
+@pytest.mark.parametrize("width", [8, 32, 128])
+def test_the_partial_sums_of_narrow_rows_are_few_enough_for_one_launch(width):
+    op = next(each.op for each in cases_of("survey") if each.op_name == "norm_gradient")
+    x = TensorLayout(DType.BF16, ((1 << 23) // width, width), (width, 1))
+    plan = planner("H200").explain(bind(op, planner("H200"), (x, x), {}))
+    blocks, sums = (int(re.search(each, plan)[1]) for each in (r"(\d+) workgroups", r"partial sums: (\d+)"))
+    assert (launch_count(plan), sums) == (2, blocks), plan
+
+
 @pytest.mark.parametrize("rows", [1, 9, 4096])
 def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
-    (op,) = model_of("""op f(x: f32[m, a], y: f32[m, b]) -> (out: f32[m, n: size(a) + size(b)]) {
-        out[n = index(a)] = x  out[n = size(a) + index(b)] = -y }""").ops
+    source = """op f(x: f32[m, a], y: f32[m, b]) -> (out: f32[m, n: size(a) + size(b)]) {
+        out[n = index(a)] = x  out[n = size(a) + index(b)] = -y }"""
     length = 1 << 22 if rows < 132 else 4096
     half = TensorLayout(DType.F32, (rows, length), (length, 1))
-    plan = planner("H200").explain(bind(op, planner("H200"), (half, half), {}))
+    plan = plan_of(source, half, half)
     assert min(map(int, re.findall(r"(\d+) workgroups of", plan))) >= 132, plan
     assert launch_count(plan) == (1 if rows > 132 else 2)
 
@@ -149,7 +177,6 @@ def test_rows_are_not_cut_out_of_step_where_other_tensors_lie_across_them(shape)
     ("rows", "length", "least"), [(1024, 32768, 256), (2048, 16384, 128), (64, 196608, 512)]
 )
 def test_a_cutoff_has_a_team_whose_first_turn_is_a_fair_sample(rows, length, least):
-    (op,) = model_of("op f(x: bf16[m, n]) -> (y: bf16[m, n]) { y = x * (x >= cutoff(x, 1, n, 50)) }").ops
-    layout = TensorLayout(DType.BF16, (rows, length), (length, 1), 0)
-    plan = planner("H200").explain(bind(op, planner("H200"), (layout,), {}))
+    source = "op f(x: bf16[m, n]) -> (y: bf16[m, n]) { y = x * (x >= cutoff(x, 1, n, 50)) }"
+    plan = plan_of(source, TensorLayout(DType.BF16, (rows, length), (length, 1), 0))
     assert int(re.search(r"per row: (\d+)", plan)[1]) >= least

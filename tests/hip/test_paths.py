@@ -21,7 +21,7 @@ TRAITS = {
     "softmax": ["a row is kept", "a row is read again", "side by side", "spans waves", "within a wave"],
     "rms_norm": [SPLIT, "launches: 1", "launches: 2", "launches: 3"],
     "sum_columns": [SPLIT, "side by side"],
-    "norm_gradient": ["partial sums: N", SPLIT],
+    "norm_gradient": ["partial sums: N", "each from N teams", SPLIT],
     "running_sum": [SPLIT, "side by side", "spans waves"],
     "drawdown": ["as it is scanned", SPLIT, "chunks of rows side by side", "spans waves"],
     "stencil": ["another tap"],

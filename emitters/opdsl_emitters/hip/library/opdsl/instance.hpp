@@ -87,6 +87,7 @@ struct Kernel {
     int registers;         // Of a work-item, roughly.
     int kept_bytes;        // Of one chunk of the inputs that a row keeps between its sweeps.
     int board_bytes;       // What a work-item passes through shared memory at once.
+    int sum_bytes;         // The partial sums that a work-item has in registers.
     int column_bytes;      // Its slot there, if it scans a chunk of rows.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool transposes;       // Whether a batch then holds neighbours down each column, to store them as a vector.
@@ -269,7 +270,8 @@ struct Geometry {
     int inner_rank, outer_rank, across_rank;
     short is_merging;        // Whether it only merges what the parts of its rows have left.
     short lists_all;         // In a selection: whether it leaves the choice to a sort.
-    int short_row;           // Or else the elements of a row, if it goes over them in rounds, in registers.
+    short short_row;         // Or else the elements of a row, if it goes over them in rounds, in registers.
+    short sum_merges;        // How often teams add up their partial sums in pairs.
     Word across, sum_parts;  // Rows under one partial sum's axis, and the parts that they are dealt to.
     Word candidates;         // In a selection: those that each row leaves for the sort.
     i64 wanted;              // And those that it gives.

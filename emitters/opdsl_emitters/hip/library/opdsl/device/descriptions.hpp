@@ -54,6 +54,7 @@ Kernel describe_kernel(const void* function, int max_threads, int offset, int by
     kernel.loads_next_turn = K::loads_next_turn;
     kernel.max_threads = max_threads, kernel.registers = K::registers_in_all;
     kernel.kept_bytes = Inputs<typename S::Inputs, typename K::C>::kept_bytes;
+    if (K::has_sums && K::is_resident) kernel.sum_bytes = K::batch * sizeof(Outputs<typename S::Sums, typename K::C>);
     const int of_scans = K::rows * sizeof(typename S::Running);
     kernel.column_bytes = K::scans && K::has_columns ? (of_scans + 15) & -16 : 0;
     kernel.board_bytes =

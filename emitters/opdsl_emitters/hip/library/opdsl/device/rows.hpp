@@ -10,6 +10,7 @@
 // inputs. The row is then summarised last.
 #pragma once
 
+#include "merged_sums.hpp"
 #include "passes.hpp"
 #include "scanning.hpp"
 
@@ -38,8 +39,8 @@ public:
         for (; first < end; first += geometry.teams) {
             if constexpr (K::repeats || K::selects) walker.team.hide_numbers();
             const Word unit = walker.unit = first + walker.team.row;
-            Spot found[] = {located(Spot::start(afresh(arguments), unit < end), unit, afresh(arguments.outer),
-                                    geometry.outer_rank)};
+            Spot found[] = {located(Spot::start(afresh(arguments), unit < end), with_merged_part(unit),
+                                    afresh(arguments.outer), geometry.outer_rank)};
             if constexpr (K::is_across_rows) clip<S>(found, arguments);
             const Spot& origin = walker.origin = found[0];
             if constexpr (K::is_resident && !K::has_sums) walker.aim(origin);
@@ -56,6 +57,12 @@ public:
     }
 
 private:
+    // Teams that merge their partial sums store them as one part.
+    OPDSL_DEVICE Word with_merged_part(Word unit) const {
+        const Word own = K::has_sums ? unit % geometry.sum_parts : 0;
+        return unit - own + (own >> geometry.sum_merges);
+    }
+
     // For partial sums, the innermost digit of a unit says which rows it takes: every so many from there on.
     // It loads the weights once, and asks for the next row while it works on one.
     OPDSL_DEVICE void take_rows_in_turn() {
@@ -94,6 +101,7 @@ private:
         }
 
         if (walker.is_split() && (geometry.is_merging || geometry.pass != last_pass - S::stores_early)) return;
+        if (!merge_sums(walker.sums, walker.team, geometry)) return;
         walker.aim(home);
         OPDSL_UNROLL
         for (int k = 0; k < K::batch; ++k) walker.sums[k].store(arguments, batch.places[k]);

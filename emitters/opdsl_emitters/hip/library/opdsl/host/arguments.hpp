@@ -66,6 +66,7 @@ private:
         geometry.pass = schedule.parts > 1 ? step.pass : stage.pass_count;
         geometry.swept = schedule.parts > 1 ? step.pass + step.is_merging : 0;
         geometry.across = Word(loops.count(Level::across)), geometry.sum_parts = Word(loops.count(Level::part));
+        geometry.sum_merges = schedule.sum_merges;
         geometry.round = step.round, geometry.rounds = pooled_rounds(loops, schedule);
         geometry.short_row = schedule.short_row;
         geometry.lists_all = schedule.lists_all, geometry.candidates = Word(schedule.candidates);

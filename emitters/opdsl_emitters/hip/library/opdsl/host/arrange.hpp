@@ -1,6 +1,8 @@
 // Works out what follows from a decision: its workgroups, its memory and how it moves each operand.
 #pragma once
 
+#include <numeric>
+
 #include "candidates.hpp"
 #include "tile.hpp"
 
@@ -57,7 +59,7 @@ public:
         schedule.units_per_block =
             at_once * std::max<i64>(divide_up(rounds, most_blocks()), are_light(rounds) ? 2 : 1);
         schedule.blocks = divide_up(schedule.units, schedule.units_per_block);
-        return true;
+        return !has_oversized_teams();
     }
 
     // For a launch that only merges the parts of each row: a lane takes one.
@@ -66,7 +68,7 @@ public:
         schedule.team = team > 32 ? std::max(team, wave_size) : team, schedule.abreast = 1;
         schedule.threads = team > 32 ? schedule.team : usual_threads;
         if (loops.stage->across) schedule.units = loops.rows();
-        schedule.part_length = schedule.stashed = schedule.tally_room = 0;
+        schedule.part_length = schedule.stashed = schedule.tally_room = schedule.sum_merges = 0;
         schedule.board_bytes = schedule.threads / 32 * schedule.kernel->board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes;
         const i64 blocks = divide_up(schedule.units, schedule.teams());
@@ -126,6 +128,12 @@ private:
         return std::min({device.max_blocks, loops.count(Level::part), resident});
     }
 
+    // There are as many parts of partial sums as tight teams fit on the GPU. Larger ones would have to take turns.
+    bool has_oversized_teams() const {
+        return kernel.sum_bytes && schedule.team > 1 && schedule.turn_length() >= 2 * schedule.length &&
+               schedule.blocks > schedule.blocks_at_once(device) && !device.schedule_seed;
+    }
+
     bool scans_columns_in_teams() const { return kernel.column_bytes && schedule.team > 1; }
 
     bool form_teams() {
@@ -163,11 +171,23 @@ private:
         return parts < INT32_MAX && (!fixed_threads || schedule.is_staged());
     }
 
+    // The shared memory that a workgroup can have, with no fewer of them on a compute unit.
+    int share_of_unit() const { return device.shared_bytes / occupancy(kernel, schedule.threads, 0, device) - 1024; }
+
+    // Only teams whose sums are for the same elements can.
+    void merge_sums() {
+        const int teams = int(std::gcd<i64, i64>(schedule.teams(), loops.count(Level::part)));
+        const int bytes = schedule.shared_bytes + schedule.threads / 2 * kernel.sum_bytes;
+        schedule.sum_merges = bytes <= share_of_unit() && loops.owns_its_parts() ? bits_for(teams) : 0;
+        if (schedule.sum_merges) schedule.shared_bytes = bytes;
+    }
+
     void reserve() {
         if (spans_block(schedule.team, schedule.abreast))
             schedule.board_bytes =
                 std::min(schedule.threads, schedule.threads / 32 * schedule.abreast) * kernel.board_bytes;
         schedule.shared_bytes = 2 * schedule.board_bytes + selection_shared_bytes(loops, schedule);
+        if (kernel.sum_bytes) merge_sums();
         if (scans_columns_in_teams()) {
             const int gaps = schedule.threads / schedule.abreast / kernel.width;
             schedule.shared_bytes += schedule.threads * kernel.column_bytes + gaps * column_gap_bytes;
@@ -180,11 +200,9 @@ private:
         const bool may_stash = stage.collective == Collective::repeats ||
                                (stage.sweeps > 1 && stage.collective == Collective::reduces);
         if (may_stash && kernel.kept_bytes && schedule.parts == 1 && !fixed_threads && schedule.turns() > 1) {
-            // No more than its share of the compute unit, or fewer workgroups would fit.
-            const int room = device.shared_bytes / occupancy(kernel, schedule.threads, 0, device) - 1024;
+            const int room = share_of_unit() - schedule.shared_bytes;
             const int batch_bytes = schedule.threads * kernel.batch * kernel.kept_bytes;
-            schedule.stashed =
-                int(std::clamp<i64>((room - schedule.shared_bytes) / batch_bytes, 0, schedule.turns() - 1));
+            schedule.stashed = int(std::clamp<i64>(room / batch_bytes, 0, schedule.turns() - 1));
             schedule.shared_bytes += schedule.stashed * batch_bytes;
         }
         if (schedule.parts > 1) {

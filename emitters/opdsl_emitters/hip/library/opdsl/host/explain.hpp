@@ -39,9 +39,8 @@ inline std::string describe_rows(const Loops& loops, const Schedule& schedule) {
         text += join("\n    sweeps: ", stage.sweeps, ", with ", kept_elements(loops, schedule),
                      " elements of a row kept on the chip");
     if (stage.reduces_scans) text += "\n    reduced: as it is scanned";
-    if (stage.across)
-        text += join("\n    partial sums: ", schedule.is_staged() ? schedule.blocks : loops.count(Level::part),
-                     " for each element");
+    if (stage.across) text += join("\n    partial sums: ", schedule.partial_sums(loops), " for each element");
+    if (schedule.sum_merges) text += join(", each from ", 1 << schedule.sum_merges, " teams");
     if (stage.selected && !schedule.lists_all) {
         const char* const source = schedule.merges_candidates ? "from the best of each part" : "in one sweep";
         const char* const way = schedule.variant == Variant::lone ? "by comparing all pairs" : "in rounds";

@@ -144,6 +144,13 @@ public:
         return std::abs(double(stride(each.view, loop))) + (least < INFINITY ? least * each.bytes : 0);
     }
 
+    // It may then leave fewer partial sums than there is room for, since that count holds for the whole axis.
+    bool owns_its_parts() const {
+        const Instance& instance = binding->instance;
+        const auto shares = [&](const Stage& each) { return each.across && each.parts_axis == stage->parts_axis; };
+        return std::count_if(instance.stages, instance.stages + instance.stage_count, shares) == 1;
+    }
+
     // These loops, with a part of the partial sums for each row.
     Loops with_each_row_apart() const {
         Loops apart = *this;

@@ -58,8 +58,7 @@ private:
         }
         if (!only.search()) refuse(OPDSL_DEVICE_ERROR, "this GPU has too little shared memory");
         visit(Plan{&only, 1});
-        if (stage.across && only.schedule.is_staged())
-            whole.extents[slot_of(stage.parts_axis)] = only.schedule.blocks;
+        if (stage.across) whole.extents[slot_of(stage.parts_axis)] = only.schedule.partial_sums(only.loops);
         if (only.schedule.leaves_candidates()) merge_alone(only);
     }
 

@@ -47,6 +47,7 @@ struct Schedule : Decision {
         int rows, columns, ways;
         bool has_columns_abreast;
     } sums = {};  // How the work-items go down a tile's columns, for sums across rows.
+    int sum_merges = 0;  // How often the teams of a workgroup add up such sums in pairs, if it has no tiles.
     i64 units = 0, length = 0;
     int threads = 0, stashed = 0;
     i64 part_length = 0;
@@ -74,6 +75,9 @@ struct Schedule : Decision {
 
     // Whether the parts of a row are merged in a launch of their own, and not by each workgroup that needs them.
     bool merges_apart(const Stage& stage) const { return parts > (stage.across ? 1 : 2 * team); }
+
+    // Those that a stage leaves for each element, if it sums across rows.
+    i64 partial_sums(const Loops& loops) const { return is_staged() ? blocks : loops.count(Level::part) >> sum_merges; }
 
     // The units that a workgroup takes at once.
     int units_at_once(const Stage& stage) const {

@@ -80,14 +80,7 @@ private:
         const auto is_inner = [](const Loop& loop) { return loop.level == Level::inner; };
         if ((stage.scans || stage.across) && std::count_if(loops.at, loops.at + loops.rank, is_inner) > 1)
             return false;
-        return !stage.across || (loops.rows() == 1 && owns_its_parts());
-    }
-
-    // Tiles leave fewer partial sums than there is room for, and that count holds for the whole axis of parts.
-    bool owns_its_parts() const {
-        const auto& instance = loops.binding->instance;
-        const auto shares = [&](const Stage& each) { return each.across && each.parts_axis == stage.parts_axis; };
-        return std::count_if(instance.stages, instance.stages + instance.stage_count, shares) == 1;
+        return !stage.across || (loops.rows() == 1 && loops.owns_its_parts());
     }
 
     static PatchKind kind_of(const Operand& operand) {
