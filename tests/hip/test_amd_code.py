@@ -10,6 +10,7 @@ from benchmarks.suites import Selection
 from opdsl.runtime.binding import bind
 from opdsl.runtime.ops import function_for
 from opdsl.verify.memory import TorchMemory
+from opdsl.verify.samples import Data
 from tests.hip.machines import Machine, case_of
 from tests.support.amd_target import EmulatedAmd
 from tests.support.random_ops import op_of
@@ -40,6 +41,12 @@ def test_a_long_body_is_launched_within_its_bound():
     machine = Machine(EmulatedAmd("gfx942", 1, 64 << 10), TorchMemory("cpu"), 1, 64)
     for shape in [(1, 4096), (1, 8001), (3, 30000)]:
         machine.check(case_of(op, "", x=shape))
+
+
+def test_far_angles_and_high_powers_come_from_the_library():
+    op = op_of("op f(x: f32[n]) -> (s: f32[n], p: f32[n]) { s = sin(x * 1e7)  p = abs(x) ** (5 + x) }")
+    machine = Machine(EmulatedAmd("gfx942", 1, 64 << 10), TorchMemory("cpu"), 1, 64)
+    machine.check(case_of(op, "", Data.NORMAL, x=(1000,)))
 
 
 def test_a_block_that_the_back_end_adds_runs_as_often_as_its_neighbours_let_it():

@@ -41,6 +41,7 @@ op convolution(x: bf16[b, c, t], w: bf16[c, k: 4]) -> (out: bf16[b, c, t]) {
     out = silu(sum(x[t = index(t) + index(k) - 3] * w, k))
 }
 op convolution_backward = grad(convolution)
+op waves(x: bf16[m, n], a: f32[m]) -> (out: f32[m]) { out = sum(sin(a * x) * cos(x), n) }
 op column_softmax(x: bf16[a, b, c]) -> (out: bf16[a, b, c]) { out = softmax(x, b) }
 op column_codes(x: bf16[m, n]) -> (q: f8e4m3fn[n, m]) { q = x / amax(abs(x), m) }
 op channel_scales(x: bf16[n, c, p], m: f32[c], v: f32[c]) -> (out: bf16[n, c, p]) { out = gelu((x - m) * v) }
@@ -113,7 +114,8 @@ def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
 
 
 @pytest.mark.parametrize(
-    "name", ["smoothed_loss", "convolution_backward", "column_softmax", "column_codes", "channel_scales"]
+    "name",
+    ["smoothed_loss", "convolution_backward", "waves", "column_softmax", "column_codes", "channel_scales"],
 )
 def test_long_bodies_and_long_batches_take_no_scratch(tmp_path, name):
     (source := tmp_path / "long.opdsl").write_text(HARD_ON_REGISTERS)

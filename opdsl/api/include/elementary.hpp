@@ -26,7 +26,10 @@
 #define OPDSL_TWO(T) T x, T y
 
 // For long code that is seldom run. Between a chunk's elements, it would drive them from the instruction cache.
-#if defined(__CUDACC__) && !defined(__HIP__)
+// For AMD, clang would also give up unrolling their loop, and move all their registers to scratch memory.
+#if defined(__HIP__)
+#define OPDSL_SELDOM __attribute__((device, noinline)) inline
+#elif defined(__CUDACC__)
 #define OPDSL_SELDOM __device__ __noinline__ inline
 #else
 #define OPDSL_SELDOM OPDSL_DEVICE

@@ -61,7 +61,7 @@ constexpr int registers(List<Operands...>, [[maybe_unused]] int which = Which::a
 }
 
 template <class... Operands>
-constexpr bool has_draws(List<Operands...>) { return (false || ... || (Operands::role == Role::state)); }
+constexpr int count_draws(List<Operands...>) { return (0 + ... + (Operands::role == Role::state)); }
 
 template <class... Operands>
 constexpr int count_f16(List<Operands...>) { return (0 + ... + same<typename Operands::Element, f16>); }
@@ -157,6 +157,8 @@ struct Shape {
     static constexpr bool stores_last = S::Outputs::size + S::Sums::size > 0 && !S::stores_early;
     static constexpr int sweeps = Passes::size + (stores_last || scans) + selects;
 
+    static constexpr int draws = count_draws(typename S::Inputs{});
+
     // Each of a chunk's rows has its own state, and all but plain ones cost much to share.
     static constexpr bool is_plain = !scans && are_plain(Passes{});
     static constexpr int width = [] {
@@ -164,7 +166,7 @@ struct Shape {
         if (V == Variant::strided) return 8;
         if (V == Variant::staged) return tile_chunk;
         if (V == Variant::lone) return 4;
-        if (has_columns && has_draws(typename S::Inputs{})) return 2;  // Each row has its keys.
+        if (has_columns && draws) return 2;  // Each row has its keys.
         if (has_columns) return clamped(S::width, 1, is_plain && sizeof(typename S::Row) <= 32 ? 8 : 4);
         return clamped(S::width, 1, is_aligned ? 16 : 8);
     }();
@@ -204,8 +206,9 @@ struct Shape {
         if (selects && (is_resident || V == Variant::flexible))
             return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
         // Draws take long enough to hide the loads of two chunks, and so does a long body.
-        const bool is_slow = has_draws(typename S::Inputs{}) || (S::work >= 32 && !scans && !selects && loaded <= 18);
-        if (is_aligned && sweeps == 1 && !has_columns && is_slow) return 2;
+        const bool is_slow = draws || (S::work >= 32 && !scans && !selects && loaded <= 18);
+        // With several draws for each element, clang would not unroll a longer batch.
+        if (is_aligned && !has_columns && (sweeps == 1 ? is_slow : draws > 1)) return 2;
         if (V == Variant::flexible && scans && sweeps == 1 && loaded <= 8) return 4;
         // Each chunk has code for every way to move it, in every sweep.
         if (pools || (V == Variant::flexible && (scans || (sweeps > 1 && !repeats && !selects))))
@@ -231,7 +234,7 @@ struct Shape {
         const int of_row = has_columns ? 0 : clamped(int(sizeof(typename S::Row)) / 4 - 4, 0, 64);
         const int sums = batch * width * S::Sums::size, transposed = transposes * batch * width / 4;
         const int terms = loads_next_turn ? batch * held_terms + 8 : scans * batch * width;
-        const int of_draws = 12 * (is_aligned && has_draws(typename S::Inputs{}));
+        const int of_draws = 12 * (is_aligned && draws);
         const int of_body = !has_rows ? 0 : of_draws + 40 * (S::work >= 96);
         const int of_sieve = 8 * (selects && !is_resident);
         const int all_else = 24;

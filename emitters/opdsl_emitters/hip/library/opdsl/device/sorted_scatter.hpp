@@ -51,7 +51,7 @@ struct SpanShape {
     static constexpr int loaded =
         registers<C>(typename S::Inputs{}) + 3 + adds * Updated<typename S::Target::Element, C>::registers;
     // A long batch of costly terms would gain no speed, and take long to build.
-    static constexpr bool is_costly = S::work > 8 || has_draws(typename S::Inputs{});
+    static constexpr bool is_costly = S::work > 8 || count_draws(typename S::Inputs{}) > 0;
     static constexpr bool is_light = V != Variant::strided && loaded <= 12 && !is_costly;
     static constexpr int batch = V == Variant::wide ? 1 : loaded > 24 ? 2 : is_light ? 8 : 4;
 };
