@@ -86,8 +86,8 @@ struct Kernel {
     int max_threads;
     int registers;         // Of a work-item, roughly.
     int kept_bytes;        // Of one chunk of the inputs that a row keeps between its sweeps.
-    int board_bytes;       // What a work-item passes through shared memory at once.
     int sum_bytes;         // The partial sums that a work-item has in registers.
+    int board_bytes;       // What a work-item passes through shared memory at once.
     int column_bytes;      // Its slot there, if it scans a chunk of rows.
     bool is_across_rows;   // Whether a chunk lies along an outer axis.
     bool transposes;       // Whether a batch then holds neighbours down each column, to store them as a vector.

@@ -156,7 +156,6 @@ struct Shape {
     using Team = opdsl::Team</*MayLieAbreast=*/(has_columns || V >= Variant::flexible)>;
     static constexpr bool stores_last = S::Outputs::size + S::Sums::size > 0 && !S::stores_early;
     static constexpr int sweeps = Passes::size + (stores_last || scans) + selects;
-
     static constexpr int draws = count_draws(typename S::Inputs{});
 
     // Each of a chunk's rows has its own state, and all but plain ones cost much to share.
@@ -206,7 +205,7 @@ struct Shape {
         if (selects && (is_resident || V == Variant::flexible))
             return short_row_chunks(S::collective, width, clamped(36 / loaded, 1, 4));
         // Draws take long enough to hide the loads of two chunks, and so does a long body.
-        const bool is_slow = draws || (S::work >= 32 && !scans && !selects && loaded <= 18);
+        const bool is_slow = draws || (S::collective == Collective::reduces && S::work >= 32 && loaded <= 18);
         // With several draws for each element, clang would not unroll a longer batch.
         if (is_aligned && !has_columns && (sweeps == 1 ? is_slow : draws > 1)) return 2;
         if (V == Variant::flexible && scans && sweeps == 1 && loaded <= 8) return 4;
