@@ -45,13 +45,29 @@ op every(x: f32[m, n], y: f32[m, n]) -> (out: f32[m, n]) {
 """
 
 
+def reached_before(instruction, code):
+    """The lines that can run before it, on any way from the start. Blocks may stand in any order."""
+    lines = [line.partition(";")[0].strip() for line in code.splitlines()]
+    reached, waiting = set(), [0]
+    while waiting:
+        if (number := waiting.pop()) in reached or lines[number].startswith((instruction, "s_endpgm")):
+            continue
+        reached.add(number)
+        waiting += [lines.index(f"{label}:") for label in re.findall(r"\.LBB\w+", lines[number])]
+        waiting += [] if lines[number].startswith(("s_branch", "s_setpc")) else [number + 1]
+    return "\n".join(lines[number] for number in reached)
+
+
 def test_subnormals_survive_the_flag_that_flushes_them(tmp_path):
     """Each kernel turns them on before its first float instruction, and nothing turns them off."""
     source = run_emitter("aiter", EVERY_FUNCTION).write_to(tmp_path) / "binary_op_every_float32_float32.cpp"
     assembly = run(*aiter_compiler("gfx90a"), "-nogpuinc", "--offload-device-only", "-S", "-o-", source)
-    kernels = re.findall(r"^_Z\w+:(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
+    functions = dict(re.findall(r"^(_Z\w+):(.*?)^\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL))
+    kernels = re.findall(r"\.amdhsa_kernel (\w+)", assembly)
     assert kernels
-    for code in kernels:
-        first, *others = re.findall(r"s_setreg.*|s_denorm_mode.*|v_\w+_f32", code)
-        assert first == "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3"
-        assert [each for each in others if re.match(r"s_|v_ma[dc]|v_div_|v_log", each)] == []
+    for name in kernels:
+        assert not re.search(r"v_\w+_f32|s_swappc", reached_before("s_setreg", functions[name]))
+    code = "".join(functions.values())
+    changes = set(re.findall(r"s_setreg.*|s_denorm_mode.*", code))
+    assert changes == {"s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3"}
+    assert not re.search(r"v_(ma[dc]|div_|log)\w*_f32", code)

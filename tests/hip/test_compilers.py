@@ -206,7 +206,7 @@ def test_library_links_against_rocm(tmp_path, monkeypatch):
 
 def test_library_links_with_nvcc(tmp_path):
     flags = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra")
-    build_library(cuda_toolchain("sm_90"), tmp_path, flags, host_flags=("-Xcompiler=-O0",))
+    build_library(cuda_toolchain("sm_90"), tmp_path, flags, host_flags=("-O0",))
 
 
 def test_nvcc_keeps_the_load_of_each_chunk_of_a_weight(tmp_path):

@@ -32,7 +32,7 @@ def unpacked_wheel(source, folder):
     run(
         "env",
         "CXXFLAGS=-O0",
-        "NVCC_APPEND_FLAGS=-Xcompiler=-O0",
+        "NVCC_APPEND_FLAGS=-O0",
         *PIP,
         "wheel",
         *OFFLINE,

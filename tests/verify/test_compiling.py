@@ -23,9 +23,7 @@ __global__ void spilling(float* x, int i) {
 @pytest.fixture
 def verify(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCM_PATH", str(ROCM))
-    monkeypatch.setenv(
-        "NVCC_APPEND_FLAGS", "-Xcompiler=-O0"
-    )  # The host's optimiser would take the most time.
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", "-O0")  # For the host alone, whose optimiser takes longest.
     (path := tmp_path / "ops.opdsl").write_text(
         "op subtract(x: f32[...], y: f32[...]) -> (out: f32[...]) { out = x - y }"
     )

@@ -35,6 +35,7 @@ def build(tmp_path_factory):
                 f"-DMLIR_DIR={MLIR[22]}/lib/cmake/mlir",
                 *("-DCMAKE_C_COMPILER=clang-22", "-DCMAKE_CXX_COMPILER=clang++-22"),
                 f"-DCMAKE_CXX_FLAGS={' '.join(WARNINGS_ARE_ERRORS)}",
+                "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld",
                 f"-DCMAKE_UNITY_BUILD={'OFF' if IS_FULL else 'ON'}",
             )
             run("ninja", "-j1", "-C", folder / "build")
