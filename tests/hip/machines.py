@@ -77,6 +77,24 @@ class Machine:
                 plan = self.target.explain(call)
             yield seed, plan
 
+    def new_ways(self, cases, seeds, way_of):
+        """Gives each new way that `way_of` finds in a drawn plan, and its case, under that schedule."""
+        seen = {None}
+        for case in cases:
+            for seed, plan in self.drawn_plans(case, seeds):
+                if (way := way_of(plan)) not in seen:
+                    seen.add(way)
+                    with self.drawing_schedules(seed):
+                        yield way, case
+
+    def check_ways(self, cases, seeds, way_of):
+        """Checks a drawn schedule for each way, and gives those."""
+        checked = set()
+        for way, case in self.new_ways(cases, seeds, way_of):
+            self.check(case)
+            checked.add(way)
+        return checked
+
     def check_schedules(self, case, trait, seeds, most):
         """Checks the first few drawn schedules whose plans have a trait, and gives their number."""
         found = (seed for seed, plan in self.drawn_plans(case, seeds) if trait in plan)

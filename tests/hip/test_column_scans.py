@@ -26,28 +26,21 @@ CALLS = {
     "gaps": (OPS.op("gaps"), lambda shape: {"x": shape}),
     "reversed": (derivative(TOTALS, "backward", TOTALS.span), lambda shape: {"grad_out": shape, "x": shape}),
 }
+SEEDS = range(1, 120)
 
 
-def new_teams(machine, case):
-    """Draws a schedule for each kernel, team and kind of split that takes a chunk of columns."""
-    seen = set()
-    for seed, plan in machine.drawn_plans(case, range(1, 120)):
-        way = re.search(r"kernel: (aligned|flexible_columns)\n(?:.*\n)*? +per row: (\d+) \S+( in)?", plan)
-        if way and way.groups() not in seen:
-            seen.add(way.groups())
-            with machine.drawing_schedules(seed):
-                yield int(way[2]), bool(way[3])
+def team_of(plan):
+    """The kernel, the team and whether rows are split, if it takes a chunk of columns."""
+    way = re.search(r"kernel: (aligned|flexible_columns)\n(?:.*\n)*? +per row: (\d+) \S+( in)?", plan)
+    return way and (way[1], int(way[2]), bool(way[3]))
 
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("wave_size", [32, 64])
 def test_each_team_gives_the_reference(wave_size, name):
     (op, tensors), machine = CALLS[name], simulated(wave_size)
-    case, teams = case_of(op, "", Data.WHOLE, **tensors((1101, 12))), set()
-    for team, is_split in new_teams(machine, case):
-        machine.check(case)
-        teams.add((team > 1, is_split))
-    assert len(teams) == 4
+    ways = machine.check_ways([case_of(op, "", Data.WHOLE, **tensors((1101, 12)))], SEEDS, team_of)
+    assert len({(team > 1, is_split) for _, team, is_split in ways}) == 4
 
 
 @pytest.mark.parametrize("wave_size", [32, 64])
@@ -62,7 +55,7 @@ def test_a_factor_of_zero_ends_what_is_not_finite_in_any_team(wave_size):
     a[:, 6], x[:, 6], expected[:, 6] = 1e30, 0, 0
     a[:, 7], x[0, 7], expected[:, 7] = 1e-30, np.nan, np.nan
     teams = set()
-    for team, _ in new_teams(machine, case_of(op, "", a=shape, x=shape)):
+    for (_, team, _), _ in machine.new_ways([case_of(op, "", a=shape, x=shape)], SEEDS, team_of):
         assert_same(machine.call(op, a, x), expected)
         teams.add(team)
     assert teams >= {1, 4, 32}

@@ -17,7 +17,7 @@ from opdsl_emitters.hip.targets.counting import SECTOR_BYTES, WORKSPACE, Kind
 from opdsl_emitters.hip.targets.planning import Planner
 from opdsl_emitters.hip.targets.simulated_gpu import SimulatedGpu
 from tests.hip.plans import compiled_kernels, launch_count
-from tests.support.random_ops import model_of
+from tests.support.random_ops import op_of
 from tests.support.toolchains import QUICK_SIM
 
 GPUS = {"MI300X": (SimulatedGpu(304, 64 << 10), 64), "H200": (SimulatedGpu(132, 227 << 10), 32)}
@@ -50,6 +50,14 @@ def cases_of(suite):
 
 def call_of(case, gpu):
     return bind(case.op, planner(gpu), (), case.layouts())
+
+
+def survey_op(name):
+    return next(each.op for each in cases_of("survey") if each.op_name == name)
+
+
+def plan_of(op, *layouts):
+    return planner("H200").explain(bind(op, planner("H200"), layouts, {}))
 
 
 SERVING = sorted({case.op_name for case in cases_of("serving")})
@@ -117,23 +125,15 @@ def test_traffic_of_a_survey_body(name):
 
 @pytest.mark.parametrize("shape", [(16, 1 << 20), (31, 268576), (96, 170176)])
 def test_a_work_item_of_a_split_scan_has_few_earlier_parts_to_read(shape):
-    op = next(each.op for each in cases_of("survey") if each.op_name == "cumsum_inner")
-    plan = planner("H200").explain(
-        bind(op, planner("H200"), (TensorLayout(DType.F32, shape, (1, shape[0])),), {})
-    )
+    plan = plan_of(survey_op("cumsum_inner"), TensorLayout(DType.F32, shape, (1, shape[0])))
     team, parts = map(int, re.search(r"(\d+) work-items in each of (\d+)", plan).groups())
     assert parts / team < 100, plan
-
-
-def plan_of(source, *layouts):
-    (op,) = model_of(source).ops
-    return planner("H200").explain(bind(op, planner("H200"), layouts, {}))
 
 
 def test_records_of_more_than_a_vector_are_stored_through_tiles():
     source = """op f(x: f32[n, c: 4]) -> (y: f32[n, r: 3, c]) {
         y[r = 0] = x  y[r = 1] = -x  y[r = 2] = x / sum(x, c) }"""
-    assert "kernel: staged" in plan_of(source, TensorLayout(DType.F32, (1 << 21, 4), (4, 1)))
+    assert "kernel: staged" in plan_of(op_of(source), TensorLayout(DType.F32, (1 << 21, 4), (4, 1)))
 
 
 def test_neighbouring_lanes_store_a_short_row_that_is_scattered():
@@ -141,14 +141,13 @@ def test_neighbouring_lanes_store_a_short_row_that_is_scattered():
     rows = 1 << 22
     x, out = (TensorLayout(DType.F16, (rows, 3), (pitch, 1)) for pitch in (3, 67))
     source = "op f(x: f16[m, n], to: i64[m], mut out: f16[m, n]) { out[m = to] = x }"
-    assert "kernel: flexible" in plan_of(source, x, TensorLayout(DType.I64, (rows,), (1,)), out)
+    assert "kernel: flexible" in plan_of(op_of(source), x, TensorLayout(DType.I64, (rows,), (1,)), out)
 
 
 @pytest.mark.parametrize("width", [8, 32, 128])
 def test_the_partial_sums_of_narrow_rows_are_few_enough_for_one_launch(width):
-    op = next(each.op for each in cases_of("survey") if each.op_name == "norm_gradient")
     x = TensorLayout(DType.BF16, ((1 << 23) // width, width), (width, 1))
-    plan = planner("H200").explain(bind(op, planner("H200"), (x, x), {}))
+    plan = plan_of(survey_op("norm_gradient"), x, x)
     blocks, sums = (int(re.search(each, plan)[1]) for each in (r"(\d+) workgroups", r"partial sums: (\d+)"))
     assert (launch_count(plan), sums) == (2, blocks), plan
 
@@ -159,7 +158,7 @@ def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
         out[n = index(a)] = x  out[n = size(a) + index(b)] = -y }"""
     length = 1 << 22 if rows < 132 else 4096
     half = TensorLayout(DType.F32, (rows, length), (length, 1))
-    plan = plan_of(source, half, half)
+    plan = plan_of(op_of(source), half, half)
     assert min(map(int, re.findall(r"(\d+) workgroups of", plan))) >= 132, plan
     assert launch_count(plan) == (1 if rows > 132 else 2)
 
@@ -167,9 +166,8 @@ def test_stages_share_a_launch_only_if_that_fills_the_gpu(rows):
 @pytest.mark.parametrize("shape", [(73, 50261), (45, 100003)])
 def test_rows_are_not_cut_out_of_step_where_other_tensors_lie_across_them(shape):
     """With each odd row of the result cut where it is aligned, lanes would share no line of the others."""
-    op = next(each.op for each in cases_of("survey") if each.op_name == "both_ways")
     turned = TensorLayout(DType.F16, shape, (1, shape[0]))
-    plan = planner("H200").explain(bind(op, planner("H200"), (turned, turned), {}))
+    plan = plan_of(survey_op("both_ways"), turned, turned)
     assert "cut where memory is aligned" not in plan
 
 
@@ -178,5 +176,5 @@ def test_rows_are_not_cut_out_of_step_where_other_tensors_lie_across_them(shape)
 )
 def test_a_cutoff_has_a_team_whose_first_turn_is_a_fair_sample(rows, length, least):
     source = "op f(x: bf16[m, n]) -> (y: bf16[m, n]) { y = x * (x >= cutoff(x, 1, n, 50)) }"
-    plan = plan_of(source, TensorLayout(DType.BF16, (rows, length), (length, 1), 0))
+    plan = plan_of(op_of(source), TensorLayout(DType.BF16, (rows, length), (length, 1), 0))
     assert int(re.search(r"per row: (\d+)", plan)[1]) >= least

@@ -6,15 +6,15 @@ import pytest
 
 from opdsl.verify.memory import lay_out
 from tests.hip.machines import case_of, simulated
-from tests.support.random_ops import model_of
+from tests.support.random_ops import op_of
 
-(MARGINS,) = model_of("""
+MARGINS = op_of("""
 op margins(g: bf16[b, t, d], x: i32[b, t, d]) -> (peak: f32[b, t], dw: f32[b, d], count: i64[b, d]) {
     peak = amax(g * x, d)
     dw = sum(g * x, t)
     count = sum(cast(x, i64) << 33, t)
 }
-""").ops
+""")
 
 
 def case(shape):
@@ -39,19 +39,11 @@ def test_teams_of_other_elements_keep_their_own(machine):
 
 @pytest.mark.parametrize("wave_size", [32, 64])
 def test_with_teams_of_each_size(wave_size):
-    machine, seen = simulated(wave_size, compute_units=8), set()
-    for shape in [
-        (1, 512, 8),
-        (3, 24, 40),
-        (2, 12, 16),
-        (1, 8, 1500),
-        lay_out((2, 64, 300), order=[0, 2, 1]),
-    ]:
-        for seed, plan in machine.drawn_plans(each := case(shape), range(40)):
-            way = teams_in(plan), "side by side" in plan, " in each of " in plan.partition("stage 2")[0]
-            if way[0] > 1 and way not in seen:
-                seen.add(way)
-                with machine.drawing_schedules(seed):
-                    machine.check(each)
+    def way_of(plan):
+        way = teams_in(plan), "side by side" in plan, " in each of " in plan.partition("stage 2")[0]
+        return way if way[0] > 1 else None
+
+    shapes = [(1, 512, 8), (3, 24, 40), (2, 12, 16), (1, 8, 1500), lay_out((2, 64, 300), order=[0, 2, 1])]
+    seen = simulated(wave_size, compute_units=8).check_ways(map(case, shapes), range(40), way_of)
     counts, are_abreast, are_split = map(set, zip(*seen, strict=True))
     assert counts >= {2, 4, 32} and are_abreast == are_split == {False, True}, seen

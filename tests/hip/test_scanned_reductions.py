@@ -47,14 +47,10 @@ def test_it_is_one_stage(machine, name):
 @pytest.mark.parametrize("name", [op.name for op in OPS.ops])
 @pytest.mark.parametrize("wave_size", [32, 64])
 def test_in_each_kernel_with_whole_rows_and_with_split_ones(wave_size, name):
-    machine, seen = simulated(wave_size), set()
-    for case in cases_of(name):
-        for seed, plan in machine.drawn_plans(case, range(1, 33)):
-            way = re.search(r"kernel: (\w+)", plan)[1], " in each of " in plan, "row: 1 " in plan
-            if way not in seen:
-                seen.add(way)
-                with machine.drawing_schedules(seed):
-                    machine.check(case)
+    def way_of(plan):
+        return re.search(r"kernel: (\w+)", plan)[1], " in each of " in plan, "row: 1 " in plan
+
+    seen = simulated(wave_size).check_ways(cases_of(name), range(1, 33), way_of)
     kernels = {"pooled"} if name == "count_kept" else {"aligned", "flexible", "flexible_columns"}
     assert kernels <= {kernel for kernel, is_split, _ in seen if is_split}
     assert {"aligned", "flexible", "wide"} <= {kernel for kernel, is_split, _ in seen if not is_split}

@@ -44,6 +44,26 @@ def test_a_reduction_starts_along_the_rows_of_another(results, body, passes):
     assert passes_over_x(checked_stages(f"op f(x: f32[l, m, n]) -> ({results}) {{ {body} }}")) == passes
 
 
+@pytest.mark.parametrize(
+    ("value", "saved"),
+    [
+        ("mean(logsumexp(x, c) - x[c = label], p)", 1),
+        ("sum(amax(x, c) - x[c = label], p)", 1),
+        ("amax(sum(x, c) * amax(x, c) - amin(x, c), p)", 1),
+        ("sum(where(label < 0, 0, logsumexp(x, c)), p) / sum(label >= 0, p)", 1),
+        # The terms would be more than the totals.
+        ("sum(amax(x, c) * label, p) + sum(amax(x, c) + label, p)", 1),
+        ("sum(sum(x, c) - amax(x, c), p) * sum(sum(x, c) * amax(x, c), p)", 2),
+        ("mean(2 * x[c = argmax(abs(x), c)], p)", 1),
+    ],
+)
+def test_the_term_that_a_row_gives_to_a_later_reduction_is_saved(value, saved):
+    stages = checked_stages(f"op f(x: f32[c, p], label: i64[p]) -> (y: f32[]) {{ y = {value} }}")
+    reads = ((stage, step) for stage in stages for step in stage.steps if isinstance(step, k.Load | k.Gather))
+    assert len({store.access.tensor for stage in stages for store in stage.stores} - {"y"}) == saved
+    assert len({stage for stage, step in reads if step.access.tensor == "x"}) == 1
+
+
 FLIPPED = "[n = size(n) - 1 - index(n)]"
 
 

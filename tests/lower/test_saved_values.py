@@ -1,14 +1,9 @@
 """Which values wait in a temporary, and how that lies."""
 
-import functools
-
 import pytest
 
-from opdsl.lower import kernel as k
 from opdsl.lower import lower
-from tests.support.random_cases import assert_agrees, random_cases
 from tests.support.random_ops import model_of
-from tests.support.stage_executor import lowered_function
 
 MAP = "op f(x: f32[t, h, r], at: f32[t], w: f32[r], two: f32[t, p: 2, r]) -> (y: f32[t, {}, r]) {{ y = {} }}"
 
@@ -68,30 +63,6 @@ def test_a_scan_is_saved_only_for_a_later_sweep(value, saved):
 )
 def test_what_is_costly_after_a_reduction_is_saved_in_its_place(value, expected):
     assert temporaries(f"op f(s: f32[b, t], x: f32[b, t, d]) -> (y: f32[b, d]) {{ y = {value} }}") == expected
-
-
-@pytest.mark.parametrize(
-    ("value", "saved", "readers"),
-    [
-        ("mean(logsumexp(x, c) - x[c = label], p)", 1, 1),
-        ("sum(amax(x, c) - x[c = label], p)", 1, 1),
-        ("amax(sum(x, c) * amax(x, c) - amin(x, c), p)", 1, 1),
-        ("sum(where(label < 0, 0, logsumexp(x, c)), p) / sum(label >= 0, p)", 1, 1),
-        # The terms would be more than the totals.
-        ("sum(amax(x, c) * label, p) + sum(amax(x, c) + label, p)", 1, 1),
-        ("sum(sum(x, c) - amax(x, c), p) * sum(sum(x, c) * amax(x, c), p)", 2, 1),
-        ("mean(2 * x[c = argmax(abs(x), c)], p)", 1, 1),
-    ],
-)
-def test_the_term_that_a_row_gives_to_a_later_reduction_is_saved(value, saved, readers):
-    (op,) = model_of(f"op f(x: f32[c, p], label: i64[p]) -> (y: f32[]) {{ y = {value} }}").ops
-    kernel = lower(op, next(op.instances()), fuse=True)
-    reads = (step for stage in kernel.stages for step in stage.steps if isinstance(step, k.Load | k.Gather))
-    of_x = {step for step in reads if step.access.tensor == "x"}
-    assert len(kernel.temporaries) == saved
-    assert sum(not of_x.isdisjoint(stage.steps) for stage in kernel.stages) == readers
-    for case in random_cases(op, 0, 6, elements=40):
-        assert_agrees(case, lowered_function(op, lowering=functools.partial(lower, fuse=True)))
 
 
 def test_no_table_has_more_axes_than_a_tensor():

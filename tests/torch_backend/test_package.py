@@ -29,17 +29,7 @@ print(out.shape, my_ops.add(torch.ones(2), torch.ones(2)).tolist())
 
 
 def unpacked_wheel(source, folder):
-    run(
-        "env",
-        "CXXFLAGS=-O0",
-        "NVCC_APPEND_FLAGS=-O0",
-        *PIP,
-        "wheel",
-        *OFFLINE,
-        "-w",
-        folder,
-        source,
-    )
+    run("env", "CXXFLAGS=-O0", "NVCC_APPEND_FLAGS=-O0", *PIP, "wheel", *OFFLINE, "-w", folder, source)
     (wheel,) = folder.glob("my_ops-0.1.0-cp310-abi3-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
