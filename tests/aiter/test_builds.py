@@ -68,6 +68,6 @@ def test_subnormals_survive_the_flag_that_flushes_them(tmp_path):
     for name in kernels:
         assert not re.search(r"v_\w+_f32|s_swappc", reached_before("s_setreg", functions[name]))
     code = "".join(functions.values())
-    changes = set(re.findall(r"s_setreg.*|s_denorm_mode.*", code))
-    assert changes == {"s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3"}
+    changes = re.findall(r"s_setreg.*|s_denorm_mode.*", code)
+    assert changes == ["s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3"] * len(kernels)
     assert not re.search(r"v_(ma[dc]|div_|log)\w*_f32", code)

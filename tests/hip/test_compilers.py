@@ -42,6 +42,11 @@ op convolution(x: bf16[b, c, t], w: bf16[c, k: 4]) -> (out: bf16[b, c, t]) {
 }
 op convolution_backward = grad(convolution)
 op waves(x: bf16[m, n], a: f32[m]) -> (out: f32[m]) { out = sum(sin(a * x) * cos(x), n) }
+op noise(x: bf16[m, n], seed: i64) -> (out: bf16[m, n]) {
+    let c = 2 * (index(m) * size(n) + index(n))
+    let v = x + sqrt(-2 * log(uniform(seed, c))) * cos(6.28 * uniform(seed, c + 1))
+    out = v / sqrt(sum(v * v, n))
+}
 op column_softmax(x: bf16[a, b, c]) -> (out: bf16[a, b, c]) { out = softmax(x, b) }
 op column_codes(x: bf16[m, n]) -> (q: f8e4m3fn[n, m]) { q = x / amax(abs(x), m) }
 op channel_scales(x: bf16[n, c, p], m: f32[c], v: f32[c]) -> (out: bf16[n, c, p]) { out = gelu((x - m) * v) }
@@ -85,7 +90,7 @@ def kernel_bodies(text):
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("llm.opdsl", ["gfx942", "gfx1100"], every=3),
+        *sample("llm.opdsl", ["gfx942", "gfx1100"], every=2),
         *sample("binary.opdsl", ["gfx942"], every=2),
         *(sample("serving.opdsl", ["gfx942"]) if IS_FULL else SERVING_SAMPLE),
     ],
@@ -115,7 +120,10 @@ def test_truth_values_and_random_numbers_take_no_scratch(tmp_path, rest):
 
 @pytest.mark.parametrize(
     "name",
-    ["smoothed_loss", "convolution_backward", "waves", "column_softmax", "column_codes", "channel_scales"],
+    [
+        *("smoothed_loss", "convolution_backward", "waves", "noise"),
+        *("column_softmax", "column_codes", "channel_scales"),
+    ],
 )
 def test_long_bodies_and_long_batches_take_no_scratch(tmp_path, name):
     (source := tmp_path / "long.opdsl").write_text(HARD_ON_REGISTERS)
@@ -126,7 +134,7 @@ def test_long_bodies_and_long_batches_take_no_scratch(tmp_path, name):
 @pytest.mark.parametrize(
     ("stem", "architecture"),
     [
-        *sample("variants.opdsl", ["gfx90a", "gfx950", "gfx1201"], every=3),
+        *sample("variants.opdsl", ["gfx90a", "gfx950", "gfx1201"], every=2),
         *sample("binary.opdsl", ["gfx1100", "gfx1201", "gfx950", "gfx90a"]),
     ],
 )
