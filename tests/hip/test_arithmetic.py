@@ -226,10 +226,19 @@ def test_a_zero_point_may_be_infinite(machine):
     assert_matches_reference(machine, op, x, s, np.full(3, 70000, np.int32))
 
 
+@pytest.mark.parametrize(
+    "code", ["round(x / s)", "max(round(x / s), -8)", "clamp(x / s, -8, 7)", "clamp(round(x / s), -8, inf)"]
+)
+def test_a_quotient_that_is_no_bounded_code_is_divided_in_full(code):
+    op = op_of(f"op fake(x: f32[m, n], s: f32[m]) -> (y: f32[m, n]) {{ y = {code} * s }}")
+    assert "CorrectedReciprocal" not in instance_text(op, Instance(()), "")
+
+
 def test_quantising_by_any_divisor_is_exact(machine):
     op = op_of("""op quantise(x: f32[m, n], s: f32[m], zero: i32[m])
-        -> (a: i64[m, n], b: f8e5m2[m, n], c: i64[m, n], d: f16[m, n], peak: f32[m]) {
+        -> (a: i64[m, n], b: f8e5m2[m, n], c: i64[m, n], d: f16[m, n], e: f32[m, n], peak: f32[m]) {
         peak = amax(x, n)
+        e = clamp(round(x / s) + zero, -(2**31), 2**31) * s + round(clamp(x / s, -8, 7))
         a = cast(round(x / s), i64)
         b = x / s
         c = cast(round(x / s) + zero, i64)

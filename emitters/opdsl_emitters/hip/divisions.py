@@ -88,9 +88,10 @@ def _adds(store: k.Store) -> bool:
     return isinstance(store, k.Scatter) and store.update is not k.Update.REPLACE
 
 
-def _shifts_codes(step: k.Step) -> bool:
+def _shifts_codes(step: k.Apply) -> bool:
     """Whether it moves a rounded value by a zero point, which is too small to bring 2^64 within range."""
-    return any(_is_rounded(a) and _is_zero_point(b) for a, b in itertools.permutations(step.operands))
+    pairs = itertools.permutations(step.operands) if step.function in ("add", "subtract") else ()
+    return any(_is_rounded(a) and _is_zero_point(b) for a, b in pairs)
 
 
 def _is_zero_point(step: k.Step) -> bool:
@@ -103,6 +104,19 @@ def _is_rounded(step: k.Step) -> bool:
     return isinstance(step, k.Apply) and step.function == "round"
 
 
+def _is_bounded_code(step: k.Step) -> bool:
+    """Whether it has been both rounded and clamped to little range, as in a fake quantiser."""
+    functions = set()
+    while isinstance(step, k.Apply) and (_is_rounded(step) or _is_bounded(step) or _shifts_codes(step)):
+        functions.add(step.function)
+        step = min(step.operands, key=_is_zero_point)
+    return functions >= {"round", "min", "max"}
+
+
+def _is_bounded(step: k.Apply) -> bool:
+    return step.function in ("min", "max") and any(map(_is_zero_point, step.operands))
+
+
 def _seen_whole(stage: k.Stage) -> set[k.Step]:
     """The values that have any use but to be rounded, shifted, clamped and narrowed to little range."""
     found = {store.value for store in stage.stores if not _quantises(store.access.dtype) or _adds(store)}
@@ -111,9 +125,9 @@ def _seen_whole(stage: k.Stage) -> set[k.Step]:
         match step:
             case k.Cast(to=to) if _quantises(to):
                 pass
-            case k.Apply(function="round" | "min" | "max") if step not in found:
+            case k.Apply(function="round" | "min" | "max") if step not in found or _is_bounded_code(step):
                 pass
-            case k.Apply(function="add" | "subtract") if step not in found and _shifts_codes(step):
+            case k.Apply() if step not in found and _shifts_codes(step):
                 pass
             case _:
                 found.update(step.operands)
