@@ -8,12 +8,12 @@ from opdsl.api import lower
 from opdsl.model import DType
 from opdsl.runtime.binding import bind
 from opdsl.runtime.target import TensorLayout
-from tests.hip.machines import simulated
+from tests.hip.machines import case_of, simulated
 from tests.hip.plans import launch_count
 from tests.hip.test_costs import GPUS, planner
 from tests.hip.test_random import SCALE
 from tests.support.random_cases import random_cases
-from tests.support.random_ops import model_of
+from tests.support.random_ops import model_of, op_of
 
 OPS = model_of("""
 op rows(x: f16[r, n], at: i64[m]) -> (out: f16[m, n]) { out = x[r = at] }
@@ -59,6 +59,25 @@ def test_a_table_is_packed_only_if_it_is_transposed_long_and_mostly_read(
     assert launch_count(plan) == launches, plan
     assert f"kernel: {kernel}" in plan.partition("stage 2")[2], plan
     assert ("workspace: 0 bytes" in plan) == (launches == 1)
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+@pytest.mark.parametrize(
+    ("rows", "width", "threads"), [(4096, 6144, 512), (32768, 1024, 128), (4, 6144, 128)]
+)
+def test_large_workgroups_gather_from_many_long_rows(gpu, rows, width, threads):
+    table = TensorLayout(DType.U8, (rows, width), (width, 1))
+    call = bind(
+        OPS.op("columns"), planner(gpu), (), {"x": table, "at": TensorLayout(DType.I32, (width,), (1,))}
+    )
+    assert f"workgroups of {threads} work-items" in planner(gpu).explain(call)
+
+
+def test_large_workgroups_take_every_element(machine):
+    op = op_of("op along(x: f32[m, n], at: u8[m, k]) -> (out: f32[m, k]) { out = x[n = 5 * at] }")
+    rows = 4 * machine.compute_units + 1
+    case = case_of(op, "", x=(rows, 1100), at=(rows, 1028))
+    assert "workgroups of 512 work-items" in machine.check(case)
 
 
 @pytest.mark.parametrize("position", ["index(j) // 2", "index(j) + starts", "(index(j) + 5) % size(n)"])

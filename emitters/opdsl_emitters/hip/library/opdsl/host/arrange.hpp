@@ -45,7 +45,7 @@ public:
     // False if it cannot be done.
     bool deal() {
         schedule.part_length = schedule.length;
-        schedule.threads = fixed_threads ? fixed_threads : usual_threads;
+        schedule.threads = fixed_threads ? fixed_threads : gathers_from_long_lines() ? most_threads() : usual_threads;
         schedule.shared_bytes = schedule.tile_bytes;
         if (stage.inner && !(form_teams() && split())) return false;
         if (stage.inner) reserve();
@@ -105,6 +105,20 @@ private:
             if (steps(ways) < steps(sums.ways)) sums.ways = ways;
         }
     }
+
+    // Whether a map picks elements from all over each row of a tensor. Every workgroup then fetches most of that
+    // row, so large ones fetch less, and fewer rows compete for a unit's cache.
+    bool gathers_from_long_lines() const {
+        if (stage.inner || schedule.units < 1024 * device.compute_units) return false;
+        for (int o = 0; o < stage.operand_count; ++o) {
+            const double line = loops.scatter(o, schedule.along);
+            const bool has_rows = loops.operand(o).role == Role::load && loops.operand(o).axes;
+            if (has_rows && loops.gathers_along(o, schedule.along) && line > 4096 && line < 128 << 10) return true;
+        }
+        return false;
+    }
+
+    int most_threads() const { return std::min(kernel.max_threads, 512); }
 
     // Whether so many workgroups would each move so little that starting them is a large part of their time.
     bool are_light(i64 blocks) const {

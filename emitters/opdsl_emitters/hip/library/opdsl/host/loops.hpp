@@ -121,6 +121,9 @@ public:
                            [&](const Subscript& subscript) { return changes(subscript, loop); });
     }
 
+    // Whether those are all that moves it.
+    bool gathers_along(int o, int loop) const { return is_scattered(o, loop) && stride(operand(o).view, loop) == 0; }
+
     // The bytes over which those that come from data are spread.
     double scatter(int o, int loop) const {
         const Operand& each = operand(o);

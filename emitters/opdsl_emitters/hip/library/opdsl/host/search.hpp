@@ -80,8 +80,7 @@ private:
         if (stage.inner || decision.along != layouts.fastest(decision.guide, Level::outer)) return;
         // A gather along the lines needs each of them whole in the cache, and so few of them at once.
         for (int o = 0; o < stage.operand_count; ++o) {
-            if (loops.is_scattered(o, decision.along) && loops.stride(loops.operand(o).view, decision.along) == 0)
-                return;
+            if (loops.gathers_along(o, decision.along)) return;
         }
         for (decision.lead = block_lead; decision.lead <= 4 * block_lead; decision.lead *= 2) try_teams(decision);
     }
@@ -127,9 +126,15 @@ private:
         for (const Cut cut : {Cut::adjacent, Cut::peeled}) try_teams({Variant::ragged, guide, along, cut});
     }
 
+    int most_members() const {
+        int most = 1;
+        for (int o = 0; o < stage.operand_count; ++o) most = std::max<int>(most, loops.operand(o).members);
+        return most;
+    }
+
     void try_tiles() {
         // Little work takes its time in waiting, which a tile adds to.
-        if (is_found && loops.elements() < 2048.0 * device.compute_units && !device.schedule_seed) return;
+        if (is_found && loops.elements() * most_members() < 2048.0 * device.compute_units && !device.schedule_seed) return;
         if (is_outranked(Variant::staged) || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
         const auto needs_cache = [&](int o) { return layouts.needs_cache(o); };
         if (std::any_of(guides.begin(), guides.end(), needs_cache) && !device.schedule_seed) return;
