@@ -17,6 +17,7 @@ _S = TypeVar("_S", bound=k.Step)
 
 _RING = ("add", "subtract", "multiply")
 _UNIFORM = ("floor_divide", "remainder", "min", "max")
+_MOST_PICKED_SLICES = 16
 
 
 class Graph:
@@ -45,9 +46,7 @@ class Graph:
         self, kind: type[_S], dtype: DType, *operands: k.Step, own: Iterable[str] = (), **fields: Any
     ) -> k.Step:
         """The one step of that description. It has the axes of its operands, less `over`, and its `own`."""
-        # By repr, since 0.0 equals -0.0 and a NaN does not equal itself.
-        named = ((name, repr(v) if isinstance(v, float) else v) for name, v in fields.items())
-        key = (kind, dtype, operands, *named)
+        key = _description(kind, dtype, *operands, **fields)
         if key not in self.steps:
             axes = {axis for operand in operands for axis in operand.axes}.difference(fields.get("over", ()))
             step = kind(dtype=dtype, axes=frozenset(own) | axes, operands=operands, name=self.name, **fields)
@@ -79,6 +78,13 @@ class Graph:
     def chain(self, function: str, steps: Iterable[k.Step]) -> k.Step:
         """A function of two operands over all the steps, from the first on."""
         return functools.reduce(functools.partial(self.apply, function), steps)
+
+    def multiply_add(self, a: k.Step, b: k.Step, c: k.Step) -> k.Step:
+        if c.dtype.is_float:
+            return self.apply("fma", a, b, c)
+        with self.naming(None):
+            product = self.apply("multiply", a, b)
+        return self.apply("add", product, c)
 
     def compare(self, function: str, a: k.Step, b: k.Step) -> k.Step:
         return self.make(k.Apply, DType.BOOL, a, b, function=function)
@@ -163,6 +169,8 @@ class Graph:
         dtype = access.dtype.compute
         if not computed:
             return self.make(k.Load, dtype, own=access.axes, access=access)
+        if picked := self._picked(access, computed):
+            return picked
         # Windows of windows come to the same positions in several ways.
         for axis, at in computed.items():
             if at in self._polynomials:
@@ -187,6 +195,24 @@ class Graph:
             self._saved[step] = self.temporaries.add(step.dtype, step.axes)
             self.stores.append(k.Store(self._saved[step], step))
         return self._saved[step].tensor
+
+    def _picked(self, access: k.Access, computed: Mapping[str, k.Step]) -> k.Step | None:
+        """A gather as a choice among the slices of a short axis, if those are all loaded anyway."""
+        (axis, position), *others = computed.items()
+        extent, dtype = self.op.constant_extent(axis) or 0, access.dtype.compute
+        # A table that many positions share stays in the cache, and is sooner read than searched.
+        is_shared = not position.axes.issubset(access.axes)
+        if others or is_shared or self.linear(position) or not 0 < extent <= _MOST_PICKED_SLICES:
+            return None
+        whole, picked = self.whole(access.tensor), self.immediate(0, dtype)
+        for place in range(extent):
+            positions = {name: self.immediate(at) for name, at in (*access.fixed, (axis, place))}
+            view = self.subscripts(whole, positions)[0]
+            if not (loaded := self.steps.get(_description(k.Load, dtype, access=view))):
+                return None
+            with self.naming(None):
+                picked = self.apply("where", self.compare("equal", position, positions[axis]), loaded, picked)
+        return picked
 
     def _flat_copy(self, tensor: str) -> str:
         loaded = self.read(tensor, {})
@@ -215,6 +241,16 @@ class Graph:
                 exact = _applied(function, operands, 8 * step.dtype.size)
                 return exact if step.dtype is DType.I64 else exact and _wrapped_to_i32(exact)
         return None
+
+
+def _description(kind: type, dtype: DType, *operands: k.Step, **fields: Any) -> tuple[Any, ...]:
+    # By repr, since 0.0 equals -0.0 and a NaN does not equal itself.
+    return (
+        kind,
+        dtype,
+        operands,
+        *((name, repr(v) if isinstance(v, float) else v) for name, v in fields.items()),
+    )
 
 
 def _applied(function: str, operands: list[Polynomial], bits: int) -> Polynomial | None:

@@ -19,10 +19,13 @@ _LONGEST_STRIDE = 4
 """Turned round, a position with a larger factor would mostly be tested in vain."""
 _MOST_TERMS = 16
 """That are written out for one element."""
+_MOST_SLIDING_TERMS = 32
+"""The same, for the taps of one window along the last axis, which share their loads."""
 _MOST_TERMS_APART = 4
 """So many are sooner computed again than stored, even if they lie far apart."""
 _MOST_COMPARED = 8
 """So many positions are sooner compared with each element than sorted."""
+_LONGEST_COMPARED = 32
 
 
 @frozen
@@ -83,13 +86,30 @@ def gathered(graph: Graph, target: k.Access, write: Write, before: k.Step | None
     Without `before`, an element that the write does not name may get any value.
     """
     if not (inverses := _inverses(graph, target, write)):
-        return None
+        return before and _slice_by_slice(graph, target, write, before)
     if write.adds:
         assert before
         return _added(graph, target, inverses, before)
     (only,) = inverses
     value = graph.cast(only.term(graph), target.dtype)
     return graph.where_all(only.conditions, value, before) if before else value
+
+
+def _slice_by_slice(graph: Graph, target: k.Access, write: Write, before: k.Step) -> k.Step | None:
+    """A `=` at a few positions of a short row, each of which every element compares with its own."""
+    sources = write.sources(target)
+    axes = _short_axes(graph, sources, _MOST_COMPARED)
+    if write.adds or not (graph.fuse and axes and set(axes) == sources and _has_short_rows(graph, write)):
+        return None
+    after: k.Step | None = before
+    for each in _sliced(graph, write, axes):
+        after = after and gathered(graph, target, each, after)
+    return after
+
+
+def _has_short_rows(graph: Graph, write: Write) -> bool:
+    """Whether its positions can name so few elements that they name a good share of them."""
+    return 0 < graph.op.constant_size(write.positions) <= _LONGEST_COMPARED
 
 
 def _added(graph: Graph, target: k.Access, inverses: Sequence[_Inverse], before: k.Step) -> k.Step:
@@ -129,16 +149,19 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
         found = _by_digits(graph, target, write)
     # A result had better be filled with zeros, since few of its elements may be named.
     is_result = any(each.name == target.tensor for each in graph.op.results)
+    slides = is_along_memory and len(found) == 1 and len(found[0].summed) == 1
+    most = _MOST_SLIDING_TERMS if slides else _MOST_TERMS
     if found:
-        axes = _short_axes(graph, found[0].summed, _MOST_TERMS // len(found))
+        axes = _short_axes(graph, found[0].summed, most // len(found))
     else:
-        axes = [] if is_result else _short_axes(graph, write.sources(target), _MOST_COMPARED)
+        is_sparse = is_result and not _has_short_rows(graph, write)
+        axes = [] if is_sparse else _short_axes(graph, write.sources(target), _MOST_COMPARED)
     if not axes:
         return found
     slices = [_by_digits(graph, target, each) for each in _sliced(graph, write, axes)]
     unrolled = [inverse for each in slices for inverse in each]
     are_alike = all(slices) and all(each.summed == unrolled[0].summed for each in unrolled)
-    return unrolled if are_alike and len(unrolled) <= _MOST_TERMS else found
+    return unrolled if are_alike and len(unrolled) <= most else found
 
 
 def _short_axes(graph: Graph, axes: set[str], most: int) -> list[str]:

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from opdsl.lower import kernel as k
+from opdsl.lower.column_scatters import looked_up
 from opdsl.lower.graph import Graph
 from opdsl.lower.inverses import Write, gathered
 from opdsl.lower.polynomials import Linear, Polynomial
@@ -32,7 +33,8 @@ def as_value(
     value = graph.immediate(0, target.dtype.compute)
     for done, write in enumerate(writes):
         # Later pieces replace what the first gives beyond its own.
-        if not (after := gathered(graph, target, write, None if is_covered and not done else value)):
+        after = gathered(graph, target, write, None if is_covered and not done else value)
+        if not (after := after or looked_up(graph, target, write, value)):
             return value, writes[done:]
         value = after
     return value, ()

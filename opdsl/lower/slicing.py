@@ -5,12 +5,13 @@ transform, every result would load 2 ** n elements.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 from opdsl.model import Op
 from opdsl.model import body as nodes
 
-_MOST_SLICES_UNCUT = 64
+_Operands: TypeAlias = Callable[[nodes.ValueId], Iterable[nodes.ValueId]]
 
 
 def _own_slices(node: nodes.Node) -> Iterator[tuple[str, int]]:
@@ -23,9 +24,7 @@ def _own_slices(node: nodes.Node) -> Iterator[tuple[str, int]]:
 class SlicePlan:
     """Decides where a chain of slices is cut by a temporary."""
 
-    def __init__(
-        self, op: Op, operands_of: Callable[[nodes.ValueId], Iterable[nodes.ValueId]], most_slices: int
-    ) -> None:
+    def __init__(self, op: Op, operands_of: _Operands, most_slices: int, most_uncut: int) -> None:
         assert op.body is not None
         self.kept: set[nodes.ValueId] = set()
         """The values that are stored whole, and whose users load them."""
@@ -35,8 +34,18 @@ class SlicePlan:
         for value in op.body.values:
             for axis, position in _own_slices(value.node):
                 self._positions.setdefault(axis, set()).add(position)
-        if self._slice_count(self._positions) <= _MOST_SLICES_UNCUT:
+        if self._slice_count(self._positions) <= most_uncut:
             return
+        self._follow(op, operands_of, math.inf)
+        longest = max(map(self._slice_count, self.sliced.values()))
+        if longest > most_uncut:
+            # Two even halves leave longer runs of memory than a long part and a short one.
+            half = most_slices // 2
+            self._follow(op, operands_of, half if longest <= half**2 else most_slices)
+
+    def _follow(self, op: Op, operands_of: _Operands, most_slices: float) -> None:
+        """Keeps each value whose further slices would be too many."""
+        assert op.body is not None
         # A temporary has no check that a position is in range.
         unchecked = {axis for axis in self._positions if not op.constant_extent(axis)}
         for number, value in enumerate(op.body.values):
@@ -52,6 +61,7 @@ class SlicePlan:
     def _slice_count(self, axes: Iterable[str]) -> int:
         return math.prod(len(self._positions[axis]) for axis in axes)
 
-    def best_to_unroll(self, value: nodes.ValueId, axes: Iterable[str]) -> tuple[str, ...]:
-        """The axes, starting with those whose positions share their loads."""
-        return tuple(sorted(axes, key=lambda axis: axis not in self.sliced.get(value, ())))
+    def best_to_unroll(self, value: nodes.ValueId, axes: Sequence[str]) -> tuple[str, ...]:
+        """The axes whose positions share their loads come first. In a chain that is cut, no others gain."""
+        shared = tuple(axis for axis in axes if axis in self.sliced.get(value, ()))
+        return shared if self.kept else (*shared, *(axis for axis in axes if axis not in shared))

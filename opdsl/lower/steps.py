@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeAlias, assert_never
 
 from attrs import evolve
@@ -11,12 +11,12 @@ from attrs import evolve
 from opdsl import limits
 from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
-from opdsl.lower import scatters
+from opdsl.lower import scatters, short_rows, unrolling
 from opdsl.lower.broadcasts import may_be_broadcast, store_summed
+from opdsl.lower.column_scatters import best_layout
 from opdsl.lower.graph import Graph
 from opdsl.lower.inverses import Write
 from opdsl.lower.means import centering_means, exact_mean
-from opdsl.lower.short_selections import BEATS, MOST_CUTOFF_TERMS, cutoff, position_of_best
 from opdsl.lower.slicing import SlicePlan
 from opdsl.lower.substitution import gather, gather_scan, substitute
 from opdsl.model import DType, Parameter, infer_types
@@ -26,8 +26,6 @@ _Fixed: TypeAlias = tuple[tuple[str, int], ...]
 """Positions on some axes, sorted by axis."""
 _Use: TypeAlias = tuple[nodes.ValueId, _Fixed]
 
-_UNROLLED_EXTENT = 8
-_UNROLLED_COPIES = 16
 _COMBINE = {
     "sum": "add",
     "mean": "add",
@@ -48,6 +46,10 @@ def _is_product(step: k.Step) -> bool:
     return isinstance(step, k.Apply) and step.function == "multiply" and step.dtype.is_float
 
 
+def _row_of(node: nodes.Reduce | nodes.Scan | nodes.TopK) -> tuple[str, ...]:
+    return (node.along,) if isinstance(node, nodes.Scan) else node.over
+
+
 class _Lowering:
     def __init__(self, graph: Graph, unroll: Collection[str]) -> None:
         assert graph.op.body is not None
@@ -57,41 +59,22 @@ class _Lowering:
         self.types = infer_types(self.op, graph.instance)
         self.centering = centering_means(self.body)
         self.lowered: dict[_Use, k.Step] = {}
-        self.unrolled = {
-            axis for axis in (*self.sliced_axes(), *unroll) if 0 < self.extent(axis) <= _UNROLLED_EXTENT
-        }
+        self.unrolling = unrolling.Unrolling(self.op, unroll, fuse=graph.fuse)
         zeroed = (*self.op.results, *self.body.locals)
         self.zeroed = {t.name for t in zeroed if self.body.is_scattered(t.name) or t in self.body.locals}
         """The targets that start as 0. Their writes are lowered together, and are not unrolled."""
         self.contents: dict[str, k.Step] = {}
         self.slicing = SlicePlan(
-            self.op, lambda v: (each for each, _ in self.operands(v, {})), _UNROLLED_COPIES
+            self.op,
+            lambda v: (each for each, _ in self.operands(v, {})),
+            unrolling.MOST_COPIES,
+            most_uncut=unrolling.LONGEST_RECORD if graph.fuse else unrolling.MOST_SLICES_UNCUT,
         )
 
     @functools.cached_property
     def uses(self) -> Counter[nodes.ValueId]:
         uses = Counter(each for value in self.body.values for each in nodes.operands_of(value.node))
         return uses + Counter(each for write in self.body.writes for each in write.operands)
-
-    def sliced_axes(self) -> Iterator[str]:
-        """One work-item takes all positions of such an axis, so it can read them all before it writes any."""
-        for item in (*self.body.writes, *(value.node for value in self.body.values)):
-            if isinstance(item, nodes.Store | nodes.Load):
-                yield from dict(item.fixed)
-            elif isinstance(item, nodes.Slice):
-                yield item.axis
-
-    def extent(self, axis: str) -> int:
-        """0 unless it is constant."""
-        return self.op.constant_extent(axis) or 0
-
-    def unroll(self, axes: tuple[str, ...]) -> list[dict[str, int]]:
-        chosen: list[str] = []
-        for axis in axes:
-            if axis in self.unrolled and self.op.constant_size([*chosen, axis]) <= _UNROLLED_COPIES:
-                chosen.append(axis)
-        positions = itertools.product(*(range(self.extent(axis)) for axis in chosen))
-        return [dict(zip(chosen, each, strict=True)) for each in positions]
 
     def use(self, value: nodes.ValueId, fixed: dict[str, int]) -> _Use:
         if not fixed:
@@ -120,7 +103,7 @@ class _Lowering:
         for write, fixed in targets:
             for operand in write.operands:
                 needed[operand][self.use(operand, fixed)[1]] = None
-        count, most = 0, _UNROLLED_COPIES * limits.EXPANSION
+        count, most = 0, unrolling.LONGEST_RECORD * limits.EXPANSION
         reloaded: dict[nodes.ValueId, list[_Fixed]] = {}
         operands_at: dict[_Use, list[_Use]] = {}
         for value in reversed(range(len(needed))):
@@ -148,14 +131,16 @@ class _Lowering:
             else:
                 self.store(write, fixed)
 
-    def stored_slices(self, value: nodes.ValueId, axes: Iterable[str]) -> list[dict[str, int]]:
-        return self.unroll(self.slicing.best_to_unroll(value, axes))
+    def stored_slices(self, value: nodes.ValueId, axes: Sequence[str]) -> list[dict[str, int]]:
+        return self.unrolling.stored_slices(self.slicing.best_to_unroll(value, axes))
 
     def keep(self, value: nodes.ValueId, computed: list[_Fixed], used: list[_Fixed]) -> None:
         """Stores a value in a temporary, from which its users then load their slices."""
-        whole = self.graph.temporaries.add(
-            self.lowered[value, computed[0]].dtype, self.body.values[value].axes
-        )
+        axes, sliced = self.body.values[value].axes, dict(computed[0])
+        # With its own slices far apart, neighbouring work-items store side by side.
+        short = iter(sorted(filter(self.op.constant_extent, axes), key=lambda axis: axis not in sliced))
+        layout = tuple(next(short) if self.op.constant_extent(axis) else axis for axis in axes)
+        whole = self.graph.temporaries.add(self.lowered[value, computed[0]].dtype, axes, layout)
         for at in computed:
             self.graph.write(whole.tensor, self.constants(at), self.lowered[value, at])
         for at in used:
@@ -164,6 +149,9 @@ class _Lowering:
     def constants(self, fixed: Iterable[tuple[str, int]]) -> dict[str, k.Step]:
         with self.graph.naming(None):
             return {axis: self.graph.immediate(position) for axis, position in fixed}
+
+    def position(self, axis: str, fixed: dict[str, int]) -> k.Step:
+        return self.graph.immediate(fixed[axis]) if axis in fixed else self.graph.index(axis)
 
     def operands(self, value: nodes.ValueId, fixed: dict[str, int]) -> list[_Use]:
         def without(axes: Collection[str]) -> dict[str, int]:
@@ -174,8 +162,9 @@ class _Lowering:
         match node := self.body.values[value].node:
             case nodes.Slice(operand, axis, position):
                 return [self.use(operand, fixed | {axis: position})]
-            case nodes.Reduce(function, operands, axes) if self.is_unrolled(function, axes):
-                return [self.use(each, fixed | part) for part in self.unroll(axes) for each in operands]
+            case nodes.Reduce() | nodes.Scan() | nodes.TopK() if self.is_unrolled(node):
+                parts = self.unrolling.slices(_row_of(node))
+                return [self.use(each, fixed | part) for part in parts for each in nodes.operands_of(node)]
             case nodes.Stored(tensor) if tensor in self.zeroed:
                 return [(each, ()) for write in self.writes_to(tensor, {}) for each in write.operands]
             case nodes.Stored(tensor):
@@ -185,19 +174,14 @@ class _Lowering:
                     self.use(operand, without(dict(gathered))),
                     *(self.use(at, fixed) for _, at in gathered),
                 ]
-            case nodes.Scan(along=axis):
-                fixed = without([axis])
-            case nodes.Reduce(over=axes) | nodes.TopK(over=axes):
-                fixed = without(axes)
+            case nodes.Reduce() | nodes.Scan() | nodes.TopK():
+                fixed = without(_row_of(node))
         return [self.use(operand, fixed) for operand in nodes.operands_of(node)]
 
-    def is_unrolled(self, function: str, axes: tuple[str, ...]) -> bool:
-        """Whether a reduction takes its terms slice by slice. A selection does so along all axes or none."""
-        if function in _COMBINE:
-            return True
-        slices = self.unroll(axes)
-        is_short = function in BEATS or (function == "cutoff" and len(slices) <= MOST_CUTOFF_TERMS)
-        return is_short and len(slices[0]) == len(axes)
+    def is_unrolled(self, node: nodes.Reduce | nodes.Scan | nodes.TopK) -> bool:
+        """Whether it takes its terms slice by slice."""
+        function = "argtopk" if isinstance(node, nodes.TopK) else node.function
+        return function in _COMBINE or self.unrolling.takes_whole(function, _row_of(node))
 
     def writes_to(self, tensor: str, fixed: dict[str, int]) -> list[nodes.Store]:
         writes = (write for write in self.body.writes if write.tensor == tensor)
@@ -222,7 +206,7 @@ class _Lowering:
             case nodes.Size(axes):
                 return graph.size(*axes)
             case nodes.Index(axis):
-                return graph.immediate(fixed[axis]) if axis in fixed else graph.index(axis)
+                return self.position(axis, fixed)
             case nodes.Load(tensor):
                 computed = dict(zip(dict(node.gathered), operands, strict=True))
                 return graph.read(tensor, self.constants([*fixed.items(), *node.fixed]) | computed)
@@ -247,11 +231,15 @@ class _Lowering:
                 return self.apply(function, dtype, operands)
             case nodes.Reduce():
                 return self.reduce(node, dtype, operands, is_centering=value in self.centering)
+            case nodes.Scan(function, _, axis) if self.is_unrolled(node):
+                return short_rows.scanned(graph, function, operands, self.position(axis, fixed))
             case nodes.Scan(function, _, axis):
                 scan = graph.make(k.Scan, dtype, *operands, own=(axis,), function=function, along=axis)
                 return substitute(
                     graph, scan, self.constants(each for each in fixed.items() if each[0] == axis)
                 )
+            case nodes.TopK(along=axis) if self.is_unrolled(node):
+                return short_rows.position_of_rank(graph, operands, self.position(axis, fixed))
             case nodes.TopK(_, axes, axis):
                 with graph.naming(None):
                     terms = (operands[0], graph.index(*axes))
@@ -263,10 +251,8 @@ class _Lowering:
         graph = self.graph
         if function in ("floor", "ceil", "round") and not dtype.is_float:
             return operands[0]
-        if function == "fma" and not dtype.is_float:
-            with graph.naming(None):
-                product = graph.apply("multiply", *operands[:2])
-            return graph.apply("add", product, operands[2])
+        if function == "fma":
+            return graph.multiply_add(*operands)
         return graph.make(k.Apply, dtype, *operands, function=function)
 
     def gather(self, node: nodes.Gather, operands: list[k.Step]) -> k.Step:
@@ -297,14 +283,14 @@ class _Lowering:
 
     def reduce(self, node: nodes.Reduce, dtype: DType, terms: list[k.Step], *, is_centering: bool) -> k.Step:
         graph = self.graph
-        if node.function in BEATS and self.is_unrolled(node.function, node.over):
-            return position_of_best(graph, node.function, terms)
-        if node.function == "cutoff" and self.is_unrolled(node.function, node.over):
+        if node.function in short_rows.BEATS and self.is_unrolled(node):
+            return short_rows.position_of_best(graph, node.function, terms)
+        if node.function == "cutoff" and self.is_unrolled(node):
             values, weights, totals = terms[0::3], terms[1::3], terms[2::3]  # Each slice has all three.
-            return cutoff(graph, values, weights, totals[0])
+            return short_rows.cutoff(graph, values, weights, totals[0])
         if node.function not in _COMBINE:
             with graph.naming(None):
-                terms += [graph.index(*node.over)] * (node.function in BEATS)
+                terms += [graph.index(*node.over)] * (node.function in short_rows.BEATS)
             return graph.make(k.Reduce, dtype, *terms, function=node.function, over=frozenset(node.over))
         if node.function != "mean":
             return self.fold(node.function, node, terms)
@@ -325,7 +311,7 @@ class _Lowering:
                 total = graph.apply("fma", *part.operands, total)
             else:
                 total = graph.apply(_COMBINE[function], total, part)
-        if not (over := frozenset(node.over) - set(self.unroll(node.over)[0])):
+        if not (over := frozenset(node.over) - set(self.unrolling.slices(node.over)[0])):
             return total
         if function == "sum" and _is_product(total) and self.is_rounded(node.operands[0]):
             total = graph.make(k.Cast, total.dtype, total, to=total.dtype)
@@ -402,8 +388,9 @@ class _Lowering:
         if not left:
             assert value is not None
             return value, False
-        if not is_direct:
-            target = graph.temporaries.add(dtype, target.axes, target.axes)
+        layout = best_layout(graph, target, left)
+        if not (is_direct := is_direct and layout == target.axes):
+            target = graph.temporaries.add(dtype, layout, layout)
         if value:
             graph.write(target.tensor, {}, value)
         for write in left:

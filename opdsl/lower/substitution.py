@@ -12,6 +12,8 @@ from opdsl.model import body as nodes
 
 _MOST_READS = 16
 """With more, a value is stored first, or a chain of gathers would multiply its reads without end."""
+_MOST_READS_OF_TAP = 9
+"""The same, where a loop over a window would compute it again for each tap."""
 _MOST_REPEATED_READS = 3
 """A value with more is stored for the terms of a window, which would each compute it."""
 
@@ -54,7 +56,9 @@ def substitute(
     for step in steps:
         follows = any(collective.get(each) and each.axes == step.axes for each in step.operands)
         collective[step] = _is_collective(step) or (follows and not isinstance(step, k.Gather))
-    stored = {root} if _reads(steps) > _MOST_READS else {step for step in steps if collective[step]}
+    is_window = graph.fuse and any(len(at.axes) > 1 and graph.linear(at) for at in positions.values())
+    most = _MOST_READS_OF_TAP if is_window else _MOST_READS
+    stored = {root} if _reads(steps) > most else {step for step in steps if collective[step]}
     moved: dict[k.Step, k.Step] = {}
     for step in _moving(root, positions, stored):
         own = {axis: at for axis, at in positions.items() if axis in step.axes}

@@ -14,6 +14,10 @@ op hadamard(x: bf16[m, (g, a: 2, b: 2, c: 2)]) -> (out: bf16[m, (g, a, b, c)]) {
     let q = p[b = 0] + p[b = 1] * (1 - 2 * index(b))
     out = q[a = 0] + q[a = 1] * (1 - 2 * index(a))
 }
+op planes(x: i16[m, a: 2, b: 2, c: 2, d: 2, e: 2]) -> (out: i16[m, a, b, c, d, e]) {
+    out = x[a = 0, b = 1] - x[c = 1, d = 0] + x[e = 0] * x
+}
+op route(x: f32[t, e: 16]) -> (best: f32[t, k: 6], at: i32[t, k]) { at = argtopk(x, e, k)  best = x[e = at] }
 op product(x: i32[..., i: 2, k: 3], y: i32[..., k, j: 4]) -> (out: i32[..., i, j]) {
     out = sum(x * y, k) - amax(x, (i, k))
 }
@@ -36,6 +40,8 @@ op turn(x: f32[..., c: 3]) -> (out: f32[..., c]) {
     ("name", "tensors", "is_aligned"),
     [
         ("hadamard", {"x": (5, 64)}, True),
+        ("planes", {"x": (6, 2, 2, 2, 2, 2)}, True),
+        ("route", {"x": (40, 16)}, True),
         ("pack", {"x": (5, 64)}, True),
         ("turn", {"x": (40, 3)}, True),
         ("product", {"x": (40, 2, 3), "y": (40, 3, 4)}, True),

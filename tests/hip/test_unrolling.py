@@ -6,6 +6,10 @@ from opdsl_emitters.hip.unrolling import axes_to_unroll
 from tests.support.random_ops import op_of
 
 SCALES = "(x: bf16[m, (c: 4, k: {})]) -> (s: f32[m, c], q: f16[m, (c, k)]) {{ s = amax(x, k)  q = x / s }}"
+WINDOW = (
+    "(x: f16[c, t{0}], w: f16[i: {1}]) -> (y: f16[{2}]) {{ y = sum(x[t = index(t) + index(i)] * w, {3}) }}"
+)
+ROUTER = "(x: f32[t, e: {0}], y: f32[t, e{2}]) -> (z: f32[t, k: {1}{2}]) {{ z = y[e = argtopk(x, e, k)] }}"
 
 
 @pytest.mark.parametrize(
@@ -20,6 +24,21 @@ SCALES = "(x: bf16[m, (c: 4, k: {})]) -> (s: f32[m, c], q: f16[m, (c, k)]) {{ s 
         ),
         ("(x: f16[c, p]) -> (y: f16[c, p]) { let i = axis(5)  y = sum(x[c = index(c) + index(i)], i) }", "i"),
         ("(x: f16[i: 8, n]) -> (y: f16[n]) { y = sum(x, i) }", ""),
+        (WINDOW.format("", 31, "c, t", "i"), "i"),
+        (WINDOW.format("", 33, "c, t", "i"), ""),
+        (WINDOW.format(": 28", 7, "c, t", "i"), "i"),
+        (WINDOW.format(": 28", 12, "c, i", "t"), "i"),
+        (WINDOW.format("", 12, "t, i", "c"), ""),
+        (ROUTER.format(16, 4, ""), "ek"),
+        (ROUTER.format(17, 4, ""), ""),
+        (ROUTER.format(16, 9, ""), ""),
+        (ROUTER.format(16, 4, ", d"), ""),
+        ("(x: f32[m, e: 8]) -> (y: f32[m, e]) { y = cumsum(x, e) }", "e"),
+        ("(x: f32[m, e: 8]) -> (y: f32[m, e]) { y = cumsum(cumsum(x, e), m) }", ""),
+        ("(x: f32[m, e: 16]) -> (y: f32[m, e]) { y = min(x, cutoff(x, 1, e, 8)) }", "e"),
+        ("(x: f16[m, n], t: f32[c: 15]) -> (y: u8[m, n]) { y = sum(x > t, c) }", "c"),
+        ("(x: f16[m, n], t: f32[c: 15, n]) -> (y: u8[m, n]) { y = sum(x > t, c) }", ""),
+        ("(x: f16[m, n], t: f32[c: 15]) -> (y: i64[m]) { y = argmin(sum(abs(x - t), n), c) }", ""),
     ],
 )
 def test_axes_to_unroll(text, axes):

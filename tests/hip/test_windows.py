@@ -23,6 +23,12 @@ op quarters(x: u8[m, n]) -> (out: u8[m, k: size(n) // 4 - 16]) {
 op seven_taps(x: bf16[c, t], w: bf16[c, k: 7]) -> (out: bf16[c, t]) {
     out = sum(x[t = index(t) + index(k) - 6] * w, k)
 }
+op long_filter(x: bf16[c, t], w: bf16[c, k: 29]) -> (out: bf16[c, t]) {
+    out = sum(x[t = index(t) + index(k) - 18] * w, k)
+}
+op filter_weights(x: f32[n, t], g: f32[n, u]) -> (out: f32[k: 12]) {
+    out = sum(x[t = 2 * index(u) + index(k) - 5] * g, (n, u))
+}
 op five_by_five(x: f16[h, w], k: f16[i: 5, j: 5]) -> (out: f16[h, w]) {
     out = sum(x[h = index(h) + index(i) - 2, w = index(w) + index(j) - 2] * k, (i, j))
 }
@@ -57,6 +63,11 @@ op rises(x: f32[m, n], y: f32[m, k]) -> (out: f32[m]) {
         ("seven_taps", {"x": (3, 40), "w": (3, 7)}, True),
         ("seven_taps", {"x": (3, 8), "w": (3, 7)}, True),
         ("seven_taps", {"x": (3, 41), "w": (3, 7)}, False),
+        ("long_filter", {"x": (3, 56), "w": (3, 29)}, True),
+        ("long_filter", {"x": (3, 8), "w": (3, 29)}, True),
+        ("long_filter", {"x": (3, 41), "w": (3, 29)}, False),
+        ("filter_weights", {"x": (3, 512), "g": (3, 256)}, True),
+        ("filter_weights", {"x": (3, 75), "g": (3, 36)}, False),
         ("five_by_five", {"x": (9, 64), "k": (5, 5)}, True),
         ("rises", {"x": (5, 128), "y": (5, 64)}, True),
     ],
@@ -73,6 +84,7 @@ def test_a_window_is_loaded_once_where_its_vectors_are_whole(machine, name, tens
     [
         ("seven_taps", {"x": (9, 141), "w": (9, 7)}),
         ("seven_taps", {"x": lay_out((40, 35), order=(1, 0)), "w": (40, 7)}),
+        ("long_filter", {"x": (5, 141), "w": (5, 29)}),
         ("three_by_three", {"x": lay_out((21, 75), shift=3), "k": (3, 3)}),
         ("five_by_five", {"x": (23, 37), "k": (5, 5)}),
         ("pool", {"x": (3, 19, 45)}),

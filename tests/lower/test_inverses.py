@@ -31,6 +31,12 @@ TURNED = {
     "repeats from the end": f"{ROWS} {{ out[n = (size(n) - index(n)) // 2] += g }}",
     "a few positions": """(g: f32[t, k: 3], at: i32[t, k], x: f32[t, e]) -> (out: f32[t, e]) {
         let z = zeros(f32, (t, e))  z[e = at] += g  out = x * z }""",
+    "two of four": """(v: f16[m, (g, k: 2)], meta: u8[m, g]) -> (out: f16[m, (g, i: 4)]) {
+        out[i = meta >> 3 * index(k) & 7] = v }""",
+    "a few positions of a short result": """(g: f32[t, k: 3], at: i32[t, k]) -> (out: f32[t, e: 8]) {
+        out[e = at] += g }""",
+    "a long window along the last axis": """(g: f32[m, n], w: f32[k: 31]) -> (out: f32[m, n]) {
+        out[n = index(n) + index(k) - 15] += g * w }""",
     "pieces of a row": """(x: f16[m, a], z: f16[m, c])
         -> (out: f16[m, n: size(a) + size(c)]) { out[n = size(a) + index(c)] = z  out[n = index(a)] = x }""",
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opdsl.lower import lower, phases, slicing, steps
+from opdsl.lower import lower, phases, unrolling
 from opdsl.model import DType
 from tests.lower.test_against_reference import RACES, check
 from tests.support.cli import contents, opdsl
@@ -38,8 +38,8 @@ def test_random_ops_cut_at_every_chance(monkeypatch):
     uncut = [len(lowered(source).stages) for source in sources]
     for name in ("_MOST_REDUCTIONS_UNCUT", "_CHAIN_PER_PHASE", "_MOST_STEPS_TO_REPEAT"):
         monkeypatch.setattr(phases, name, 1)
-    monkeypatch.setattr(slicing, "_MOST_SLICES_UNCUT", 1)
-    monkeypatch.setattr(steps, "_UNROLLED_COPIES", 1)
+    monkeypatch.setattr(unrolling, "MOST_SLICES_UNCUT", 1)
+    monkeypatch.setattr(unrolling, "MOST_COPIES", 1)
     assert [len(lowered(source).stages) for source in sources] != uncut
     for source in sources:
         check(model_of(source).ops[0], 2, elements=16)

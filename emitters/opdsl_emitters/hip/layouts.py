@@ -1,10 +1,15 @@
 """What the declared layouts of a stage's operands say about the variants that its calls may need."""
 
+from collections import Counter
+
 from opdsl.api import LEADING
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.operand import Operand
 from opdsl_emitters.hip.operands import StageOperands
 from opdsl_emitters.hip.vectors import VECTOR_BYTES, Motion, subscripts_of
+
+_MOST_SHARED_TAPS, _MOST_TAPS = 8, 16
+"""Of a short window: along the vector, and in all."""
 
 
 def has_two_strides(operand: Operand) -> bool:
@@ -30,6 +35,14 @@ def has_taps_along_vector(operands: StageOperands) -> bool:
     gathers = (each.origin for each in operands.inputs if isinstance(each.origin, k.Gather))
     positions = (position for gather in gathers for position in gather.affine if position)
     return sum(operands.vectors.axis in dict(each.factors) for each in positions) > 1
+
+
+def has_long_window(operands: StageOperands) -> bool:
+    """Whether one has so many taps that variants which load each by itself would take long to compile."""
+    taps = Counter(each.numbers["leader"] for each in operands.inputs if "leader" in each.numbers)
+    origins = (each.origin for each in operands.inputs)
+    gathers = Counter(each.access.tensor for each in origins if isinstance(each, k.Gather))
+    return any(n > _MOST_SHARED_TAPS for n in taps.values()) or any(n > _MOST_TAPS for n in gathers.values())
 
 
 def may_run_flat(operands: StageOperands) -> bool:

@@ -8,6 +8,7 @@ from opdsl.api import body as nodes
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.functions import Function
 from opdsl_emitters.hip.layouts import (
+    has_long_window,
     has_taps_along_vector,
     has_two_strides,
     may_run_flat,
@@ -54,6 +55,12 @@ class StageWriter:
         """The one that serves any call in 32 bits comes first, and then the declared one, if there is one."""
         if self.sorted:
             return self.sorted.variants()
+        general, *others = self.useful_variants()
+        if has_long_window(self.operands):
+            others = [each for each in others if each in ("aligned", "staged")]
+        return [general, *others]
+
+    def useful_variants(self) -> list[str]:
         stage, rows = self.stage, self.rows
         tensors = [self.operands.temporaries.get(store.access.tensor) for store in stage.stores]
         if any(each and each.copy and each.copy.picked for each in tensors):
@@ -120,7 +127,8 @@ class StageWriter:
         if launch.shared is None or self.sorted:
             return False
         own = set(self.stage.outer + self.stage.inner) - launch.shared - _few_best(self.kernel)
-        return 0 < self.kernel.op.constant_size(own) <= _MOST_MINOR_ELEMENTS
+        slices = max(Counter(store.access.tensor for store in self.stage.stores).values())
+        return 0 < self.kernel.op.constant_size(own) * slices <= _MOST_MINOR_ELEMENTS
 
     def write(self, code: CodeWriter, launch: Launch) -> None:
         operands, rows = self.operands, self.rows
@@ -172,6 +180,8 @@ class StageWriter:
             code.line(f"static constexpr int broadcast = {operands.sources.index(stage.broadcast)};")
         if self.is_across_rows:
             code.line("static constexpr bool is_vector_across_rows = true;")
+        if has_long_window(operands):
+            code.line("static constexpr bool has_long_window = true;")
         if self.rows:
             self.rows.write_traits(code)
 

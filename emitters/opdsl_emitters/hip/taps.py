@@ -8,8 +8,8 @@ from opdsl.api import LEADING
 from opdsl.api import kernel as k
 from opdsl_emitters.hip.vectors import Motion, Vectors, subscripts_of
 
-_FARTHEST = 7
-"""Each position beyond the vector takes a load and a register."""
+_FARTHEST = 31
+"""All that lies between the vector and a tap takes registers."""
 _LONGEST_STEP = 4
 
 

@@ -1,10 +1,15 @@
 """Chooses the short constant axes whose slices one work-item takes together, as if they were written out."""
 
+import math
+
 from opdsl.api import Op
 from opdsl.api import body as nodes
 
 _LONGEST_UNROLLED = 4
-LONGEST_ROW = 8
+_LONGEST_ROW = 8
+LONGEST_SELECTION = 16
+_LONGEST_WINDOW = 32
+_LONGEST_TABLE, _MOST_VALUES_OF_TABLE = 16, 16
 _SHORTEST_RUN = 64
 """Fewer neighbours than this fill no line of the cache."""
 
@@ -24,6 +29,8 @@ class _Axes:
         self.reduced = {axis for each in self.reductions for axis in each.over}
         self.written = {axis for tensor in op.written for axis in tensor.shape.axes}
         self.counted = {each.axis for each in self.nodes if isinstance(each, nodes.Index)}
+        reads = (each for each in self.nodes if isinstance(each, nodes.Load | nodes.Gather))
+        self.gathered = [pair for each in reads for pair in each.gathered]
         self.innermost = {layout[-1] for layout in self.layouts if layout[1:]}
 
     def to_unroll(self) -> set[str]:
@@ -31,7 +38,8 @@ class _Axes:
         ranks = {each.along for each in self.nodes if isinstance(each, nodes.TopK)}
         members = self.innermost - ranks - self.within_larger_tensors()
         short = self.no_longer_than(_LONGEST_UNROLLED)
-        return (short - self.written) | (short & (members | self.reduced)) | self.windows() | self.short_row()
+        found = (short - self.written) | (short & (members | self.reduced))
+        return found | self.windows() | self.short_row() | self.ordered_rows() | self.table()
 
     def no_longer_than(self, most: int) -> set[str]:
         return {axis.name for axis in self.op.axes if 0 < (self.op.constant_extent(axis.name) or 0) <= most}
@@ -43,25 +51,26 @@ class _Axes:
             for small in filter(None, self.layouts)
             for large in self.layouts
             if set(small) < set(large)
-            and LONGEST_ROW < self.op.constant_size(large[large.index(small[-1]) + 1 :]) < _SHORTEST_RUN
+            and _LONGEST_ROW < self.op.constant_size(large[large.index(small[-1]) + 1 :]) < _SHORTEST_RUN
         }
 
     def windows(self) -> set[str]:
         """Those along the vector may be longer than the others, since their taps then share their loads."""
-        gathered = (
-            pair for n in self.nodes if isinstance(n, nodes.Load | nodes.Gather) for pair in n.gathered
-        )
-        moving = (self.values[at].axes for axis, at in gathered if axis in self.innermost)
-        return (self.counted & self.reduced).intersection(
-            axis for axes in moving if axes[1:] for axis in axes
-        )
+        found: set[str] = set()
+        moving = (self.values[at].axes for axis, at in self.gathered if axis in self.innermost)
+        for axes in filter(None, moving):
+            *taps, sliding = sorted(axes, key=lambda axis: self.op.constant_extent(axis) or math.inf)
+            # The derivative for a window's weights has a sum for each tap.
+            sums = (v for v in self.values if isinstance(v.node, nodes.Reduce) and sliding in v.node.over)
+            found |= self.reduced.union(*(each.axes for each in sums)).intersection(taps)
+        return found & self.counted & self.no_longer_than(_LONGEST_WINDOW)
 
     def short_row(self) -> set[str]:
         """An axis of a few more elements that are reduced to one result, as in packing bits, or cut off.
 
         It must be the only short axis that is reduced, or the copies would multiply.
         """
-        short = self.reduced & self.no_longer_than(LONGEST_ROW)
+        short = self.reduced & self.no_longer_than(_LONGEST_ROW)
         in_order = (each for each in self.nodes if isinstance(each, nodes.Scan | nodes.TopK))
         ordered = {axis for n in in_order for each in nodes.operands_of(n) for axis in self.values[each].axes}
         gaining = (r for r in self.reductions if r.function == "cutoff" or self.written.isdisjoint(r.over))
@@ -69,6 +78,46 @@ class _Axes:
         # Its index becomes a constant, as in the shifts that unpack a word, or the taps of a window.
         found = last | (self.counted - self.written)
         return (found & short) - ordered if len(short) == 1 else set()
+
+    def ordered_rows(self) -> set[str]:
+        """The axes of the scans and the selections, if all are short.
+
+        No tensor may have further axes, along which their steps would be repeated.
+        """
+        found: set[str] = set()
+        reached: set[str] = set()
+        for node in self.nodes:
+            match node:
+                case nodes.TopK(over=row, along=ranks):
+                    limits = [(row, LONGEST_SELECTION), ((ranks,), _LONGEST_ROW)]
+                case nodes.Reduce(function="cutoff", over=row):
+                    limits = [(row, LONGEST_SELECTION)]
+                case nodes.Scan(along=axis):
+                    limits = [((axis,), _LONGEST_ROW)]
+                case _:
+                    continue
+            if not all(0 < self.op.constant_size(axes) <= most for axes, most in limits):
+                return set()
+            found.update(*(axes for axes, _ in limits))
+            reached.update(*(self.values[each].axes for each in nodes.operands_of(node)))
+        return found if all(map((found | reached).issuperset, self.layouts)) else set()
+
+    def table(self) -> set[str]:
+        """The axis of a few constants that each element goes through, such as the codes of a quantiser.
+
+        There must be only one, with a short body, or the copies would multiply.
+        """
+        longer = self.no_longer_than(_LONGEST_TABLE) - self.no_longer_than(_LONGEST_UNROLLED) - self.written
+        folds = (each for each in self.reductions if each.function != "cutoff")
+        found = {a for each in folds for a in longer.intersection(each.over) if self.is_beside(a, each)}
+        body = sum(not found.isdisjoint(each.axes) for each in self.values)
+        positions = {axis for _, at in self.gathered for axis in self.values[at].axes}
+        return found - positions if len(found) == 1 and body <= _MOST_VALUES_OF_TABLE else set()
+
+    def is_beside(self, axis: str, node: nodes.Reduce) -> bool:
+        """Whether the terms also run along the last axis of some tensor, and no tensor has both."""
+        along = self.innermost.intersection(self.values[node.operands[0]].axes)
+        return bool(along.difference([axis], *(each for each in self.layouts if axis in each)))
 
     def runs_along_memory(self, node: nodes.Reduce) -> bool:
         layouts = (each for each in self.layouts if node.over and each[-1:] == node.over)

@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 from opdsl.api import DType, Extent, Formula
 from opdsl.api import body as nodes
 from opdsl.api import kernel as k
-from opdsl_emitters.hip.unrolling import LONGEST_ROW
+from opdsl_emitters.hip.unrolling import LONGEST_SELECTION
 from opdsl_emitters.hip.work import is_draw
 
 Memory: TypeAlias = k.Load | k.Gather | k.Store
 
 VECTOR_BYTES = 16
 _DRAWS_PER_CHUNK = 8
-_MOST_MEMBERS, _MOST_MEMBER_AXES = 16, 4
+_MOST_MEMBERS, _MOST_MEMBER_AXES = 32, 5
 
 
 class Motion(StrEnum):
@@ -112,7 +112,7 @@ class Vectors:
         found: dict[str, int] = {}
         for axis in self.layouts[access.tensor][: -_MOST_MEMBER_AXES - 1 : -1]:
             extent = self.op.constant_extent(axis) or 0
-            is_short = extent <= LONGEST_ROW and extent * math.prod(found.values()) <= _MOST_MEMBERS
+            is_short = extent <= LONGEST_SELECTION and extent * math.prod(found.values()) <= _MOST_MEMBERS
             if not (is_short and axis in dict(access.fixed)):
                 break
             found[axis] = extent

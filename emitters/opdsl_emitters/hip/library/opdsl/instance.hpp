@@ -18,7 +18,7 @@ using AxisSet = u64;
 // The emitter refuses an op that exceeds one of these.
 constexpr int max_axes = 32, max_tensors = 64, max_operands = 128, max_formulas = 256, max_phases = 8;
 constexpr int max_views = 65;  // The last view of a stage has no strides of its own, and no bit in a mask.
-constexpr int max_argument_bytes = 4096, max_member_rank = 4;
+constexpr int max_argument_bytes = 4096, max_member_rank = 5;
 
 enum class Role { load, store, index, attribute, size, presence, state, carried, position_type };
 enum class Update { replace, add, add_atomically };

@@ -70,31 +70,53 @@ struct Unpacked {
     }
 };
 
+// So many elements on one side of a window's middle. They come as whole chunks, but for up to three.
+template <int Count, int Width>
+struct Margin {
+    static constexpr int chunks = (Count + (Width > 4 ? Width - 4 : 0)) / Width;
+    static constexpr int singles = Count > chunks * Width ? Count - chunks * Width : 0;
+};
+
 // An aligned vector with the elements on each side of it, for all taps of a window.
 template <class O, class C>
 struct Loaded<O, C, Way::window> {
     using T = typename O::Element;
     using Word = typename C::Word;
-    static constexpr int length = C::width * O::tap_step, beside = O::before + O::after;
-    struct {
+    using Before = Margin<O::before, C::width>;
+    using After = Margin<O::after, C::width>;
+    static constexpr int length = C::width * O::tap_step;
+    static constexpr int chunks = Before::chunks + After::chunks, singles = Before::singles + After::singles;
+    // The elements that come in vectors.
+    static constexpr int first = -Before::chunks * C::width, end = length + After::chunks * C::width;
+    struct Held {
         Pack<T, length> middle;
-        Unpacked<T, beside + !beside> sides;
-    } held;
+        Unpacked<T, singles + !singles> ends;
+    };
+    struct HeldWithChunks : Held { Pack<T, C::width> beside[chunks + !chunks]; };
+    Choose<(chunks > 0), HeldWithChunks, Held> held;
 
     template <class A>
     OPDSL_DEVICE void start(const A& arguments, const Strip<C>& strip, Word position) {
         const Argument* const bound = arguments.of + O::tap_bound;
         const char* const at = Addressing<O>::address(arguments, strip);  // Null if the tensor is absent.
+        const auto address = [&](int element) { return at + (element - O::shift) * i64(sizeof(T)); };
         const auto has = [&](int element) {
             return !strip.mask.is_empty() &&
                    position + Word(bound[0].number) + (element - O::shift) < Word(bound[1].number);
         };
         held = {};
-        if (has(0)) held.middle.load(at - O::shift * i64(sizeof(T)));
+        if (has(0)) held.middle.load(address(0));
+        if constexpr (chunks > 0) {
+            OPDSL_UNROLL
+            for (int k = 0; k < chunks; ++k) {
+                const int element = first + k * C::width + (k >= Before::chunks) * length;
+                if (has(element)) held.beside[k].load(address(element));
+            }
+        }
         OPDSL_UNROLL
-        for (int i = 0; i < beside; ++i) {
-            const int element = i < O::before ? i - O::before : i - O::before + length;
-            if (has(element)) held.sides.load(i, at + (element - O::shift) * i64(sizeof(T)));
+        for (int i = 0; i < singles; ++i) {
+            const int element = i - Before::singles + (i < Before::singles ? first : end);
+            if (has(element)) held.ends.load(i, address(element));
         }
     }
 
@@ -104,7 +126,11 @@ struct Loaded<O, C, Way::window> {
     OPDSL_DEVICE Compute<T> value(int i, int /*member*/, int shift = O::shift) const {
         const int element = i * O::tap_step + shift;
         if (element >= 0 && element < length) return held.middle.value(element);
-        return widen(bit_cast<T>(held.sides.bits(O::before + (element < 0 ? element : element - length))));
+        if constexpr (chunks > 0) {
+            const int place = element - first - (element > 0) * length;
+            if (element >= first && element < end) return held.beside[place / C::width].value(place % C::width);
+        }
+        return widen(bit_cast<T>(held.ends.bits(Before::singles + element - (element < 0 ? first : end))));
     }
 };
 

@@ -16,6 +16,7 @@ struct StageDefaults {
     static constexpr bool is_reversed = false;            // Whether its scans start from the end.
     static constexpr bool stores_early = false;           // Whether it stores elements during the last pass.
     static constexpr bool is_minor = false;               // Whether it is a small part of its launch's work.
+    static constexpr bool has_long_window = false;        // Whether one of its windows has many taps.
     static constexpr bool may_sort = false;               // Whether its selection may want more than a few.
     static constexpr bool counts_few = false;             // Whether its `cutoff` is likely to be near the top.
     static constexpr Collective collective = Collective::none;
@@ -46,7 +47,7 @@ constexpr int registers_of() {
     // Unless a chunk is aligned, each of its elements may need a counter and a draw of its own.
     if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
     if (O::role != Role::load || way<O, C> == Way::tap) return 0;
-    if (way<O, C> == Way::window) return packed * O::tap_step + O::before + O::after;
+    if constexpr (way<O, C> == Way::window) return packed * (O::tap_step + Loaded<O, C>::chunks) + Loaded<O, C>::singles;
     if (straddles<O, C>) return 2 * unpacked;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single || way<O, C> == Way::staged)
         return unpacked;
@@ -163,6 +164,8 @@ struct Shape {
     static constexpr int width = [] {
         if (V == Variant::wide || S::is_minor) return 1;
         if (V == Variant::strided) return 8;
+        // Each tap then has a chunk of its own, with code for every way to move it.
+        if (S::has_long_window && lie_of(V) == Lie::any) return 2;
         if (V == Variant::staged) return tile_chunk;
         if (V == Variant::lone) return 4;
         if (has_columns && draws) return 2;  // Each row has its keys.
@@ -255,7 +258,7 @@ struct Shape {
         if (has_sums && is_resident) return 512;
         if (registers_in_all <= 64) return has_rows || !is_aligned ? 1024 : 512;
         if (registers_in_all <= 84) return 768;
-        return registers_in_all <= 140 || !is_across_rows ? 512 : 256;
+        return registers_in_all <= 140 || !(is_across_rows || S::has_long_window) ? 512 : 256;
     }(), 1, threads_without_scratch);
 };
 

@@ -48,7 +48,7 @@ public:
     int folded_onto[max_tiled_loops];
 
 private:
-    static constexpr int farthest = 16, longest_step = 4, longest_window = 64;
+    static constexpr int farthest = 32, longest_step = 4, longest_window = 64;
 
     // Along an axis of the stage: the tensor's axis that it runs along, plus 1, and its positions there.
     struct Course {
