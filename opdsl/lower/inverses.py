@@ -258,6 +258,7 @@ def _invert(graph: Graph, target: k.Access, write: Write, wanted: Sequence[_Want
         elif not (
             _solve(graph, axis, position, value, own, inverse)
             or _unrotate(graph, axis, position, own, inverse)
+            or _unswap(graph, position, value, own, inverse)
         ):
             return None
         inverse.known[position] = value
@@ -336,3 +337,17 @@ def _unrotate(graph: Graph, axis: str, position: k.Step, sources: frozenset[str]
     distance = graph.apply("subtract", graph.index(axis), _rest(graph, shifted, source))
     inverse.positions[source] = graph.apply("remainder", distance, period)
     return True
+
+
+def _unswap(
+    graph: Graph, position: k.Step, wanted: k.Step, sources: frozenset[str], inverse: _Inverse
+) -> bool:
+    """Solves `wanted = index(source) ^ mask`, as in a swap of neighbours."""
+    if not (graph.fuse and isinstance(position, k.Apply) and position.function == "bitwise_xor"):
+        return False
+    for index, mask in itertools.permutations(position.operands):
+        if isinstance(index, k.Index) and index.axis in sources - mask.axes:
+            inverse.positions[index.axis] = at = graph.apply("bitwise_xor", wanted, mask)
+            inverse.conditions.extend(graph.in_range(at, index.axis))
+            return True
+    return False

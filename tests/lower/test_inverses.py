@@ -25,6 +25,8 @@ TURNED = {
     "a roll": f"{ROWS} {{ out[n = (index(n) + by) % size(n)] += g }}",
     "a roll of both axes": f"""{ROWS} {{
         out[m = (index(m) - 3) % size(m), n = (index(n) + size(n) // 2) % size(n)] = g }}""",
+    "a swap": f"{ROWS} {{ out[n = index(n) ^ by] += g }}",
+    "swaps of each row": f"{ROWS} {{ out[n = index(m) + index(k) ^ index(n)] += g * w }}",
     "a shear": f"{ROWS} {{ out[n = (index(n) - index(m)) % size(n)] = g }}",
     "a rolled window": f"{ROWS} {{ out[n = (index(n) + index(k)) % size(n)] += g * w }}",
     "repeats": f"{HALVED} {{ out[y = index(h) // 2, z = (index(w) - 2) // 3] += g }}",
@@ -43,6 +45,7 @@ TURNED = {
 SCATTERED = {
     "a roll by any i64": "(g: f32[n], by: i64) -> (out: f32[n]) { out[n = (index(n) + by) % size(n)] += g }",
     "a longer source": "(g: f32[m], x: f32[n]) -> (out: f32[n]) { out[n = (index(m) + 1) % size(n)] += g }",
+    "a Gray code": f"{ROWS} {{ out[n = index(n) ^ index(n) >> 1] += g }}",
     "a shorter period": f"{ROWS} {{ out[n = index(n) % 2] += g }}",
     "a roll with a stride": f"{ROWS} {{ out[n = 2 * index(n) % size(n)] += g }}",
     "many repeats": f"{ROWS} {{ out[m = index(m) // 8, n = index(n) // 4] += g }}",
