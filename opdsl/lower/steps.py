@@ -17,6 +17,7 @@ from opdsl.lower.column_scatters import best_layout
 from opdsl.lower.graph import Graph
 from opdsl.lower.inverses import Write
 from opdsl.lower.means import centering_means, exact_mean
+from opdsl.lower.rewriting import reached
 from opdsl.lower.slicing import SlicePlan
 from opdsl.lower.substitution import gather, gather_scan, substitute
 from opdsl.model import DType, Parameter, infer_types
@@ -363,8 +364,18 @@ class _Lowering:
         is_direct = is_result and not (tensor.optional and is_read_back)
         value, is_stored = self.after_writes(tensor, self.graph.whole(tensor.name).dtype, is_direct=is_direct)
         if is_result and not is_stored:
-            self.graph.write(tensor.name, {}, value)
+            for fixed in self.unrolling.stored_slices(self.only_counted(tensor, value)):
+                at = self.constants(fixed.items())
+                self.graph.write(tensor.name, at, substitute(self.graph, value, at))
         return value
+
+    def only_counted(self, tensor: Parameter, value: k.Step) -> list[str]:
+        """Its axes along which only an index changes the value, so that slices share all else."""
+        sources = (
+            step for step in (value, *reached([value])) if not isinstance(step, k.Apply | k.Cast | k.Index)
+        )
+        counted = value.axes.difference(*(step.axes for step in sources))
+        return [axis for axis in tensor.shape.axes[-1:] if self.graph.fuse and axis in counted]
 
     def fill_summed(self, tensor: Parameter) -> k.Step:
         """Where it is broadcast, it is rounded only after the sum, and otherwise by each statement."""

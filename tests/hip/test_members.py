@@ -18,6 +18,11 @@ op planes(x: i16[m, a: 2, b: 2, c: 2, d: 2, e: 2]) -> (out: i16[m, a, b, c, d, e
     out = x[a = 0, b = 1] - x[c = 1, d = 0] + x[e = 0] * x
 }
 op route(x: f32[t, e: 16]) -> (best: f32[t, k: 6], at: i32[t, k]) { at = argtopk(x, e, k)  best = x[e = at] }
+op conjugate(q: f32[m, n, c: 4], w: f32[m, n], at: i32[n], s: f16[m]?)
+    -> (out: f32[m, n, c], real: f16[m, n]) {
+    real = q[c = 0] * w[n = at]
+    out = q[n = size(n) - 1 - index(n)] * (w[n = index(n) - 1] + w) - q[c = 0] * (s ?? 2)
+}
 op product(x: i32[..., i: 2, k: 3], y: i32[..., k, j: 4]) -> (out: i32[..., i, j]) {
     out = sum(x * y, k) - amax(x, (i, k))
 }
@@ -52,6 +57,12 @@ op turn(x: f32[..., c: 3]) -> (out: f32[..., c]) {
 def test_they_share_vectors_if_they_are_in_order(machine, name, tensors, is_aligned):
     plan = machine.check(case_of(OPS.op(name), "", **tensors))
     assert ("kernel: aligned" in plan and "one element at a time" not in plan) == is_aligned, plan
+
+
+def test_a_record_that_fills_a_vector_is_a_chunk_by_itself(machine):
+    plan = machine.check(case_of(OPS.op("conjugate"), "", q=(3, 9, 4), w=(3, 9), at=(9,), s=(3,)))
+    assert "kernel: aligned" in plan, plan
+    assert "store out: vectors of 4 (16 bytes)" in plan, plan
 
 
 @pytest.mark.parametrize("op", OPS.ops, ids=lambda op: op.name)

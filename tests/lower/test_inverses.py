@@ -1,5 +1,6 @@
 """Writes that are turned round into gathers, so that they need neither a sort nor a stage of their own."""
 
+import functools
 from collections import Counter
 
 import pytest
@@ -63,6 +64,14 @@ def lowered_stores(source):
 @pytest.mark.parametrize("name", TURNED)
 def test_a_write_becomes_one_plain_store(name):
     assert [type(store) for store in lowered_stores(TURNED[name])] == [k.Store]
+
+
+def test_the_slices_of_a_short_result_share_their_comparisons():
+    (op,) = model_of(f"op f{TURNED['two of four']}").ops
+    lowering = functools.partial(FUSED, unroll="ik")
+    check(op, 25, elements=60, lowering=lowering)
+    (stage,) = lowering(op, next(op.instances())).stages
+    assert [store.access.fixed for store in stage.stores] == [(("i", place),) for place in range(4)]
 
 
 @pytest.mark.parametrize("name", SCATTERED)

@@ -59,9 +59,9 @@ def may_run_flat(operands: StageOperands) -> bool:
         return operand.motion is Motion.VECTOR and len(item.axes) > 1 and not is_sliced
 
     length = operands.op.constant_extent(str(vectors.axis))
-    may_be_odd = vectors.axis != LEADING and (
-        not length or (length > vectors.width and length % vectors.width)
-    )
+    may_be_odd = not length or (length > vectors.width and length % vectors.width)
+    if vectors.axis == LEADING or vectors.width == 1 or not may_be_odd:
+        return False
     others = [each for each in operands.inputs + operands.outputs if not has_vectors(each)]
     moving = [each for each in others if each.origin.axes and each is not operands.position_type]
-    return bool(may_be_odd and moving) and all(map(is_of_rows, moving))
+    return bool(moving) and all(map(is_of_rows, moving))

@@ -270,6 +270,7 @@ class StageOperands:
             and item.axes.isdisjoint(self.across)
             and bool(self.stage.inner),
             "may_broadcast": not is_store and is_input and is_plain and self.vectors.axis == LEADING,
+            "is_one_record": self.vectors.width == 1 and operand.members > 1,
             "positions_vary": positions_vary,
             "runs_down": self.runs_down(operand),
             "needs_whole": isinstance(item, k.WholeStore),

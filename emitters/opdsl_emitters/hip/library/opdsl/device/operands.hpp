@@ -54,6 +54,7 @@ struct Described {
     static constexpr bool is_shared = false;       // By the rows, as a weight is: the cache keeps it.
     static constexpr bool weighs_taps = false;     // It stays put as windows slide, and no tile holds it.
     static constexpr bool may_broadcast = false;   // Along the vector, which only the call can tell.
+    static constexpr bool is_one_record = false;   // Its aligned chunk is the members of one element.
     static constexpr bool positions_vary = false;  // Its computed ones, along the vector.
     static constexpr bool runs_down = false;       // It is contiguous along rows that the vector lies across.
     static constexpr bool needs_whole = false;     // It counts as absent if its tensor is broadcast.
@@ -203,6 +204,7 @@ template <class O, class C>
 constexpr Way way = [] {
     if (C::lie == Lie::sliding && O::tap_axis) return Addressing<O>::follows ? Way::tap : Way::staged_window;
     if (C::is_staged && Addressing<O>::is_staged) return Way::staged;
+    if (C::is_aligned && O::is_one_record) return Way::vector;
     if (C::width == 1 || (C::lie == Lie::sliding && O::weighs_taps)) return Way::single;
     if (C::lie == Lie::apart || C::is_staged) return Way::each;
     if (!C::is_aligned) return Way::any;

@@ -170,7 +170,7 @@ struct Shape {
         if (V == Variant::lone) return 4;
         if (has_columns && draws) return 2;  // Each row has its keys.
         if (has_columns) return clamped(S::width, 1, is_plain && sizeof(typename S::Row) <= 32 ? 8 : 4);
-        return clamped(S::width, 1, is_aligned ? 16 : 8);
+        return is_aligned ? clamped(S::width, 1, 16) : clamped(S::width, 2, 8);
     }();
     static constexpr int rows = has_columns ? width : 1;
     using C = Chunk<Word, width, lie_of(V)>;

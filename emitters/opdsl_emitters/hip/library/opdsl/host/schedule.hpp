@@ -117,7 +117,8 @@ struct Schedule : Decision {
     bool stores_down(const Operand& operand) const { return operand.runs_down && kernel->transposes; }
 
     Access access_of(const Operand& operand) const {
-        if (!is_chunked(operand) || kernel->width == 1) return Access::single;
+        const bool is_one_record = is_aligned() && operand.members > 1;
+        if (!is_chunked(operand) || (kernel->width == 1 && !is_one_record)) return Access::single;
         if (stores_down(operand)) return Access::vector;
         if (is_staged()) return slides && operand.weighs_taps ? Access::single : Access::each;
         const bool goes_singly = variant == Variant::strided || variant == Variant::lone;
