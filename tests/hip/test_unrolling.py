@@ -9,6 +9,8 @@ SCALES = "(x: bf16[m, (c: 4, k: {})]) -> (s: f32[m, c], q: f16[m, (c, k)]) {{ s 
 WINDOW = (
     "(x: f16[c, t{0}], w: f16[i: {1}]) -> (y: f16[{2}]) {{ y = sum(x[t = index(t) + index(i)] * w, {3}) }}"
 )
+POOL = """(x: f16[c, t], starts: i32[u]) -> (y: f16[c, u]) {{
+    let i = axis(16)  y = sum(x[t = {} + index(i)], i) }}"""
 ROUTER = "(x: f32[t, e: {0}], y: f32[t, e{2}]) -> (z: f32[t, k: {1}{2}]) {{ z = y[e = argtopk(x, e, k)] }}"
 
 
@@ -29,6 +31,17 @@ ROUTER = "(x: f32[t, e: {0}], y: f32[t, e{2}]) -> (z: f32[t, k: {1}{2}]) {{ z = 
         (WINDOW.format(": 28", 7, "c, t", "i"), "i"),
         (WINDOW.format(": 28", 12, "c, i", "t"), "i"),
         (WINDOW.format("", 12, "t, i", "c"), ""),
+        (POOL.format("4 * index(u) - size(i)"), "i"),
+        (POOL.format("16 * index(u)"), ""),
+        (POOL.format("(index(u) << 4)"), ""),
+        (POOL.format("index(u) * size(i)"), ""),
+        (POOL.format("starts"), ""),
+        ("(x: f32[t]) -> (y: f32[t]) { let i = axis(25)  y = sum(x[t = index(t) + index(i)], i) }", "i"),
+        (
+            "(x: f32[i, j: 32], b: f32[r]) -> (y: f32[i]) { y = amax(x + b[r = index(i) - index(j)], j) }",
+            "",
+        ),
+        ("(x: f32[m, i: 8, j: 8]) -> (y: f32[m, i, j]) { y = cumsum(cumsum(x, i), j) }", ""),
         (ROUTER.format(16, 4, ""), "ek"),
         (ROUTER.format(17, 4, ""), ""),
         (ROUTER.format(16, 9, ""), ""),
@@ -37,6 +50,7 @@ ROUTER = "(x: f32[t, e: {0}], y: f32[t, e{2}]) -> (z: f32[t, k: {1}{2}]) {{ z = 
         ("(x: f32[m, e: 8]) -> (y: f32[m, e]) { y = cumsum(cumsum(x, e), m) }", ""),
         ("(x: f32[m, e: 16]) -> (y: f32[m, e]) { y = min(x, cutoff(x, 1, e, 8)) }", "e"),
         ("(x: f16[m, n], t: f32[c: 15]) -> (y: u8[m, n]) { y = sum(x > t, c) }", "c"),
+        ("(x: f16[n], t: f32[c: 15]) -> (y: u8[n]) { y = sum(x > t, c) }", "c"),
         ("(x: f16[m, n], t: f32[c: 15, n]) -> (y: u8[m, n]) { y = sum(x > t, c) }", ""),
         ("(x: f16[m, n], t: f32[c: 15]) -> (y: i64[m]) { y = argmin(sum(abs(x - t), n), c) }", ""),
     ],

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from opdsl.api import LEADING
 from opdsl.api import kernel as k
+from opdsl_emitters.hip.unrolling import LONGEST_STEP
 from opdsl_emitters.hip.vectors import Motion, Vectors, subscripts_of
 
 _FARTHEST = 31
 """All that lies between the vector and a tap takes registers."""
-_LONGEST_STEP = 4
 
 
 class Tap(NamedTuple):
@@ -50,6 +50,6 @@ def _tap(load: k.Load | k.Gather, subscript: k.Affine | None, vectors: Vectors) 
         case None:
             return Tap(load, 0, None, 1)
         case k.Affine(factors=((_, int(step)),), offset=int(shift)):
-            if 0 < step <= _LONGEST_STEP and abs(shift) <= _FARTHEST:
+            if 0 < step <= LONGEST_STEP and abs(shift) <= _FARTHEST:
                 return Tap(load, shift, subscript, step)
     return None

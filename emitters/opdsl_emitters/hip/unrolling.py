@@ -1,5 +1,6 @@
 """Chooses the short constant axes whose slices one work-item takes together, as if they were written out."""
 
+import functools
 import math
 
 from opdsl.api import Op
@@ -8,7 +9,8 @@ from opdsl.api import body as nodes
 _LONGEST_UNROLLED = 4
 _LONGEST_ROW = 8
 LONGEST_SELECTION = 16
-_LONGEST_WINDOW = 32
+_LONGEST_WINDOW, LONGEST_STEP = 32, 4
+_LARGEST_FACTORS = {"multiply": LONGEST_STEP, "left_shift": math.log2(LONGEST_STEP)}
 _LONGEST_TABLE, _MOST_VALUES_OF_TABLE = 16, 16
 _SHORTEST_RUN = 64
 """Fewer neighbours than this fill no line of the cache."""
@@ -31,18 +33,22 @@ class _Axes:
         self.counted = {each.axis for each in self.nodes if isinstance(each, nodes.Index)}
         reads = (each for each in self.nodes if isinstance(each, nodes.Load | nodes.Gather))
         self.gathered = [pair for each in reads for pair in each.gathered]
+        self.ranks = {each.along for each in self.nodes if isinstance(each, nodes.TopK)}
+        self.last_axes = {layout[-1] for layout in self.layouts if layout}
         self.innermost = {layout[-1] for layout in self.layouts if layout[1:]}
 
     def to_unroll(self) -> set[str]:
         # A selection stores its ranks one by one, and can do so for their uses only if these keep that axis.
-        ranks = {each.along for each in self.nodes if isinstance(each, nodes.TopK)}
-        members = self.innermost - ranks - self.within_larger_tensors()
+        members = self.innermost - self.ranks - self.within_larger_tensors()
         short = self.no_longer_than(_LONGEST_UNROLLED)
         found = (short - self.written) | (short & (members | self.reduced))
         return found | self.windows() | self.short_row() | self.ordered_rows() | self.table()
 
     def no_longer_than(self, most: int) -> set[str]:
-        return {axis.name for axis in self.op.axes if 0 < (self.op.constant_extent(axis.name) or 0) <= most}
+        return {axis.name for axis in self.op.axes if self.extent(axis.name) <= most}
+
+    def extent(self, axis: str) -> float:
+        return self.op.constant_extent(axis) or math.inf
 
     def within_larger_tensors(self) -> set[str]:
         """Last axes whose slices would cut a tensor with more axes into short runs, as swizzled scales do."""
@@ -57,13 +63,33 @@ class _Axes:
     def windows(self) -> set[str]:
         """Those along the vector may be longer than the others, since their taps then share their loads."""
         found: set[str] = set()
-        moving = (self.values[at].axes for axis, at in self.gathered if axis in self.innermost)
-        for axes in filter(None, moving):
-            *taps, sliding = sorted(axes, key=lambda axis: self.op.constant_extent(axis) or math.inf)
+        for position in (at for axis, at in self.gathered if axis in self.last_axes and self.values[at].axes):
+            *taps, sliding = sorted(self.values[position].axes, key=self.extent)
             # The derivative for a window's weights has a sum for each tap.
             sums = (v for v in self.values if isinstance(v.node, nodes.Reduce) and sliding in v.node.over)
-            found |= self.reduced.union(*(each.axes for each in sums)).intersection(taps)
-        return found & self.counted & self.no_longer_than(_LONGEST_WINDOW)
+            reduced = self.reduced.union(*(each.axes for each in sums))
+            are_rows = any(sliding in layout and layout[-1] in taps for layout in self.layouts)
+            slides = len(taps) == 1 and position in self.creeping and not are_rows
+            found |= reduced.intersection(taps) & self.no_longer_than(
+                _LONGEST_WINDOW if slides else _LONGEST_ROW
+            )
+        return found & self.counted
+
+    @functools.cached_property
+    def creeping(self) -> set[nodes.ValueId]:
+        """The values that follow from indices in short steps, so that their windows overlap."""
+        found: set[nodes.ValueId] = set()
+        for number, node in enumerate(self.nodes):
+            follows = found.issuperset(nodes.operands_of(node)) and self.keeps_steps_short(node)
+            if follows or not self.values[number].axes:
+                found.add(number)
+        return found
+
+    def keeps_steps_short(self, node: nodes.Node) -> bool:
+        if isinstance(node, nodes.Apply) and node.function in _LARGEST_FACTORS:
+            operands, most = (self.nodes[each] for each in node.operands), _LARGEST_FACTORS[node.function]
+            return any(isinstance(each, nodes.Immediate) and abs(each.value) <= most for each in operands)
+        return isinstance(node, nodes.Apply | nodes.Index)
 
     def short_row(self) -> set[str]:
         """An axis of a few more elements that are reduced to one result, as in packing bits, or cut off.
@@ -84,23 +110,21 @@ class _Axes:
 
         No tensor may have further axes, along which their steps would be repeated.
         """
-        found: set[str] = set()
-        reached: set[str] = set()
+        rows: set[str] = set()
+        scanned = {each.along for each in self.nodes if isinstance(each, nodes.Scan)}
+        reached = set(self.ranks)
         for node in self.nodes:
             match node:
-                case nodes.TopK(over=row, along=ranks):
-                    limits = [(row, LONGEST_SELECTION), ((ranks,), _LONGEST_ROW)]
-                case nodes.Reduce(function="cutoff", over=row):
-                    limits = [(row, LONGEST_SELECTION)]
+                case nodes.TopK(over=row) | nodes.Reduce(function="cutoff", over=row):
+                    rows.update(row)
                 case nodes.Scan(along=axis):
-                    limits = [((axis,), _LONGEST_ROW)]
+                    rows.add(axis)
                 case _:
                     continue
-            if not all(0 < self.op.constant_size(axes) <= most for axes, most in limits):
-                return set()
-            found.update(*(axes for axes, _ in limits))
             reached.update(*(self.values[each].axes for each in nodes.operands_of(node)))
-        return found if all(map((found | reached).issuperset, self.layouts)) else set()
+        are_short = math.prod(map(self.extent, rows)) <= LONGEST_SELECTION
+        are_short &= self.ranks | scanned <= self.no_longer_than(_LONGEST_ROW)
+        return rows | self.ranks if are_short and all(map(reached.issuperset, self.layouts)) else set()
 
     def table(self) -> set[str]:
         """The axis of a few constants that each element goes through, such as the codes of a quantiser.
@@ -116,7 +140,7 @@ class _Axes:
 
     def is_beside(self, axis: str, node: nodes.Reduce) -> bool:
         """Whether the terms also run along the last axis of some tensor, and no tensor has both."""
-        along = self.innermost.intersection(self.values[node.operands[0]].axes)
+        along = (self.innermost or self.last_axes).intersection(self.values[node.operands[0]].axes)
         return bool(along.difference([axis], *(each for each in self.layouts if axis in each)))
 
     def runs_along_memory(self, node: nodes.Reduce) -> bool:
