@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from benchmarks.suites.case import Case
 
-NAMES = ("llm", "odd", "layouts", "serving", "fusions", "selections", "scatters", "survey", "gallery")
+NAMES = (
+    "llm",
+    "odd",
+    "layouts",
+    "serving",
+    "fusions",
+    "short_axes",
+    "selections",
+    "scatters",
+    "survey",
+    "gallery",
+)
 
 
 @dataclass(frozen=True)

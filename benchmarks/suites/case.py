@@ -111,6 +111,11 @@ class Suite:
     def cases(self, selection: Selection) -> Iterator[Case]:
         return (replace(case, rows=tiny) if selection.is_tiny else case for case, tiny in self._cases)
 
+    def cases_in_f32(self, selection: Selection) -> Iterator[Case]:
+        """With peers that compute in f32, as the ops do."""
+        for case in self.cases(selection):
+            yield replace(case, peer=computed_in(F32, case.peer, case.op, case.instance()))
+
 
 def size_of(tensor: Tensor) -> int:
     """In bytes, counting a repeated element once."""

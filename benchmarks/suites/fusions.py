@@ -1,26 +1,24 @@
 """Ops that are bound by their instructions sooner than by memory. The peers compute in f32."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import torch
 from torch.nn import functional
 
-from benchmarks.suites import Selection
-from benchmarks.suites.case import F16, F32, HERE, Case, Suite, computed_in, ints, rand, shaped
+from benchmarks.suites.case import F16, F32, HERE, Suite, ints, rand, shaped
 
 _suite = Suite(HERE / "fusions.opdsl")
-add, peer = _suite.add, _suite.peer
+add, peer, cases = _suite.add, _suite.peer, _suite.cases_in_f32
 
 
-def cases(selection: Selection) -> Iterator[Case]:
-    for case in _suite.cases(selection):
-        yield replace(case, peer=computed_in(F32, case.peer, case.op, case.instance()))
-
-
-def _taps(x, w, before, step=1):
+def convolved(x, w, before, step=1):
     padded = functional.pad(x, (before, w.shape[1] - 1 - before))
     return sum(padded[..., k : k + x.shape[2] : step] * w[:, k, None] for k in range(w.shape[1]))
+
+
+def butterflies(x, steps):
+    for step in range(steps):
+        first, second = x.unflatten(1, (-1, 2, 1 << step)).unbind(2)
+        x = torch.stack([first + second, first - second], 2).flatten(1)
+    return x
 
 
 def _depthwise(x, k):
@@ -35,7 +33,7 @@ def _scaled(x, dimension):
 _SEQUENCES, _IMAGES, _SCORES = (..., 256, 4096), (..., 64, 112, 112), (..., 16, 512, 512)
 
 add("pool", lambda x: functional.max_pool2d(functional.pad(x, (1,) * 4), 3, 2), 32, shaped(_IMAGES), tiny=1)
-add("strided_conv", lambda x, w: _taps(x, w, 2, 2), 32, shaped(_SEQUENCES, (256, 5)), tiny=1)
+add("strided_conv", lambda x, w: convolved(x, w, 2, 2), 32, shaped(_SEQUENCES, (256, 5)), tiny=1)
 add("depthwise", _depthwise, 32, shaped(_IMAGES, (64, 5, 5)), tiny=1)
 add("depthwise 28x28", _depthwise, 128, shaped((..., 256, 28, 28), (256, 5, 5)), tiny=1)
 add("upsample", lambda x: functional.interpolate(x, scale_factor=2), 16, shaped(_IMAGES), tiny=1)
@@ -43,6 +41,7 @@ add("bilinear", lambda x: functional.interpolate(x, None, 2, "bilinear"), 16, sh
 add("edge_pad", lambda x: functional.pad(x, (1,) * 4, "replicate"), 32, shaped(_IMAGES), tiny=1)
 add("cubic_gelu", lambda x: functional.gelu(x, approximate="tanh"), 8192, shaped((..., 4096)))
 add("transpose_and_peak", lambda x: (x, x.t(), x.abs().amax()), 8192, shaped((..., 4096)))
+add("hadamard", lambda x: butterflies(x, 3), 8192, shaped((..., 2048)))
 add("keep_eight", lambda x: torch.where(x >= x.topk(8).values[:, -1:], x, 0), 1 << 17, shaped((..., 128)))
 add(
     "biased_softmax",
@@ -55,7 +54,7 @@ add(
 
 @peer("conv_backward", 32, shaped(_SEQUENCES, _SEQUENCES, (256, 4)), tiny=1)
 def _(grad, x, w):
-    return torch.func.vjp(lambda x, w: functional.silu(_taps(x, w, 3)), x, w)[1](grad)
+    return torch.func.vjp(lambda x, w: functional.silu(convolved(x, w, 3)), x, w)[1](grad)
 
 
 @peer("pool_backward", 32, shaped((..., 64, 56, 56), _IMAGES), tiny=1)
@@ -89,14 +88,6 @@ def _(x):
 def _(x):
     (q, s), (qt, st) = (_scaled(each.unflatten(1, (-1, 32)), 2) for each in (x, x.t()))
     return q.flatten(1), s, qt.flatten(1), st
-
-
-@peer("hadamard", 8192, shaped((..., 2048)))
-def _(x):
-    for width in (1, 2, 4):
-        first, second = x.unflatten(1, (-1, 2, width)).unbind(2)
-        x = torch.stack([first + second, first - second], 2).flatten(1)
-    return x
 
 
 @peer("keep_two_of_four", 4096, shaped((..., 4096)))

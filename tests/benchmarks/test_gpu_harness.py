@@ -15,7 +15,7 @@ from tests.support.toolchains import ROOT, run
 
 
 @pytest.mark.parametrize(
-    "suite", ["llm", "odd", "layouts", "serving", "fusions", "selections", "scatters", "survey"]
+    "suite", ["llm", "odd", "layouts", "serving", "fusions", "short_axes", "selections", "scatters", "survey"]
 )
 def test_every_peer_means_what_its_op_does(suite):
     bench = Bench(Selection([suite], count=132, is_tiny=True), "reference")
