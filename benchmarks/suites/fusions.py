@@ -21,8 +21,8 @@ def butterflies(x, steps):
     return x
 
 
-def _depthwise(x, k):
-    return functional.conv2d(x, k[:, None], padding=2, groups=len(k))
+def depthwise(x, k):
+    return functional.conv2d(x, k[:, None], padding=k.shape[1] // 2, groups=len(k))
 
 
 def _scaled(x, dimension):
@@ -34,8 +34,8 @@ _SEQUENCES, _IMAGES, _SCORES = (..., 256, 4096), (..., 64, 112, 112), (..., 16, 
 
 add("pool", lambda x: functional.max_pool2d(functional.pad(x, (1,) * 4), 3, 2), 32, shaped(_IMAGES), tiny=1)
 add("strided_conv", lambda x, w: convolved(x, w, 2, 2), 32, shaped(_SEQUENCES, (256, 5)), tiny=1)
-add("depthwise", _depthwise, 32, shaped(_IMAGES, (64, 5, 5)), tiny=1)
-add("depthwise 28x28", _depthwise, 128, shaped((..., 256, 28, 28), (256, 5, 5)), tiny=1)
+add("depthwise", depthwise, 32, shaped(_IMAGES, (64, 5, 5)), tiny=1)
+add("depthwise 28x28", depthwise, 128, shaped((..., 256, 28, 28), (256, 5, 5)), tiny=1)
 add("upsample", lambda x: functional.interpolate(x, scale_factor=2), 16, shaped(_IMAGES), tiny=1)
 add("bilinear", lambda x: functional.interpolate(x, None, 2, "bilinear"), 16, shaped(_IMAGES), tiny=1)
 add("edge_pad", lambda x: functional.pad(x, (1,) * 4, "replicate"), 32, shaped(_IMAGES), tiny=1)

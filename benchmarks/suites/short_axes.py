@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.suites.case import F16, F32, HERE, Suite, rand, shaped
-from benchmarks.suites.fusions import butterflies, convolved
+from benchmarks.suites.fusions import butterflies, convolved, depthwise
 
 _suite = Suite(HERE / "short_axes.opdsl")
 add, peer, cases = _suite.add, _suite.peer, _suite.cases_in_f32
@@ -22,12 +22,19 @@ def _with_bounds(rows):
     return rand(rows, 4096, dtype=F16), torch.linspace(-2, 2, 15)
 
 
+_IMAGES = (..., 96, 56, 56)
+
 add("long_filter", lambda x, w: convolved(x, w, 15), 32, shaped((..., 512, 1024), (512, 31)), tiny=1)
 add("downsample", lambda x, w: convolved(x, w, 5, 2), 32, shaped((..., 256, 4096), (256, 12)), tiny=1)
 add("nearest_code", torch.bucketize, 8192, _with_bounds)
 add("hadamard", lambda x: butterflies(x, 5), 8192, shaped((..., 2048)))
 add("pick_columns", lambda x, order: x[:, order], 1024, _columns(14336))
 add("place_columns", lambda x, order: torch.zeros_like(x).index_copy(1, order, x), 4096, _columns(4096))
+
+
+@peer("depthwise_backward", 32, shaped(_IMAGES, _IMAGES, (96, 7, 7)), tiny=1)
+def _(grad, x, k):
+    return torch.func.vjp(depthwise, x, k)[1](grad)
 
 
 @peer("median_filter", 32, shaped((..., 512, 512), dtype=F32), tiny=1)

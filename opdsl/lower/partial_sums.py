@@ -8,6 +8,7 @@ from opdsl.lower import kernel as k
 from opdsl.lower.rewriting import axes_of_users, preceded, reached, rewrite
 from opdsl.lower.rows import Rows, awaited_collectives, rows_of
 from opdsl.lower.temporaries import Temporaries, in_memory_order, in_order
+from opdsl.model import Op
 
 
 def sum_across_rows(
@@ -48,10 +49,17 @@ def _needs_whole_row(step: k.Step) -> bool:
     return isinstance(step, k.Scan | k.TopK) or (isinstance(step, k.Reduce) and step.function == "cutoff")
 
 
-def _reads_each_term(total: k.Step) -> bool:
+def _reads_each_term(op: Op, total: k.Step) -> bool:
     """A product of smaller tensors is read again for less than its partial sums would cost."""
     loads = (each for each in reached([total]) if isinstance(each, k.Load | k.Gather))
-    return any(each.axes == total.operands[0].axes for each in loads)
+    return any(each.axes == total.operands[0].axes and not _is_outer_window(op, each) for each in loads)
+
+
+def _is_outer_window(op: Op, read: k.Load | k.Gather) -> bool:
+    """Whether it has taps along an axis that is no tensor's last. Rows of those would lie across memory."""
+    last = {axis for tensor in op.tensors for axis in tensor.shape.axes[-1:]}
+    positions = zip(read.indexed, read.affine, strict=True) if isinstance(read, k.Gather) else ()
+    return any(affine and len(affine.factors) > 1 and axis not in last for axis, affine in positions)
 
 
 def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries) -> dict[k.Step, Rows]:
@@ -85,7 +93,7 @@ def _choose(steps: list[k.Step], stores: list[k.Store], temporaries: Temporaries
     hosts = {
         step: own for step, own in rows.items() if own not in whole and own.are_innermost(temporaries.op)
     }
-    for step in filter(_reads_each_term, movable):
+    for step in (each for each in movable if _reads_each_term(temporaries.op, each)):
         for other, host in hosts.items():
             crosses = host.domain == rows[step].domain and step.over <= host.outer
             # Of two sums that cross, that over the earlier axis moves.

@@ -135,3 +135,12 @@ def test_a_window_of_a_window_reads_each_position_once():
     check(op, 25, lowering=FUSED)
     (stage,) = FUSED(op, next(op.instances())).stages
     assert sum(isinstance(step, k.Load | k.Gather) for step in stage.steps) == 6
+
+
+def test_the_weights_of_a_large_window_are_summed_in_a_stage_of_their_own():
+    (op,) = model_of("""op f(x: f32[n, c, h, w], k: f32[c, i: 5, j: 5]) -> (out: f32[n, c, h, w]) {
+        out = sum(x[h = index(h) + index(i) - 2, w = index(w) + index(j) - 2] * k, (i, j)) }""").ops
+    backward, lowering = derivative(op, "g", op.span), functools.partial(FUSED, unroll="j")
+    check(backward, 8, elements=60, lowering=lowering)
+    stages = lowering(backward, next(backward.instances())).stages
+    assert [(stage.inner, len(stage.stores)) for stage in stages] == [(("i",), 1), (("n", "h", "w"), 5)]
