@@ -143,14 +143,18 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     taps = write.taps(graph, target)
     is_along_memory = any(axis in write.positions for axis in target.axes[-1:])
     repeats = found and _repeats_reads(graph, found, is_along_memory=is_along_memory)
-    value = save_beside(graph, write.value, taps) if repeats else write.value
+    value = (
+        save_beside(graph, write.value, taps, slides=not repeats)
+        if repeats or (found and taps)
+        else write.value
+    )
     if value is not write.value:
         write = evolve(write, value=value)
         found = _by_digits(graph, target, write)
     # A result had better be filled with zeros, since few of its elements may be named.
     is_result = any(each.name == target.tensor for each in graph.op.results)
-    slides = is_along_memory and len(found) == 1 and len(found[0].summed) == 1
-    most = _MOST_SLIDING_TERMS if slides else _MOST_TERMS
+    is_filter = is_along_memory and len(found) == len(taps) == 1 and _has_fixed_weights(write, target, taps)
+    most = _MOST_SLIDING_TERMS if is_filter else _MOST_TERMS
     if found:
         axes = _short_axes(graph, found[0].summed, most // len(found))
     else:
@@ -162,6 +166,16 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     unrolled = [inverse for each in slices for inverse in each]
     are_alike = all(slices) and all(each.summed == unrolled[0].summed for each in unrolled)
     return unrolled if are_alike and len(unrolled) <= most else found
+
+
+def _has_fixed_weights(write: Write, target: k.Access, taps: set[str]) -> bool:
+    """Whether nothing that it reads changes both from tap to tap and from window to window."""
+    starts = write.sources(target) - taps
+    return not any(
+        step.axes & taps and step.axes & starts
+        for step in (write.value, *reached([write.value]))
+        if isinstance(step, k.Load | k.Gather)
+    )
 
 
 def _short_axes(graph: Graph, axes: set[str], most: int) -> list[str]:

@@ -8,53 +8,63 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from opdsl.model import Op
+from opdsl.lower.unrolling import LONGEST_RECORD, Unrolling
 from opdsl.model import body as nodes
 
 _Operands: TypeAlias = Callable[[nodes.ValueId], Iterable[nodes.ValueId]]
 
-
-def _own_slices(node: nodes.Node) -> Iterator[tuple[str, int]]:
-    if isinstance(node, nodes.Slice):
-        yield node.axis, node.position
-    elif isinstance(node, nodes.Load):
-        yield from node.fixed
+_MOST_SLICES_OF_PART = 16
+_MOST_SLICES_UNCUT = 64
+"""Without `fuse`, since some such back ends have no temporaries."""
 
 
 class SlicePlan:
     """Decides where a chain of slices is cut by a temporary."""
 
-    def __init__(self, op: Op, operands_of: _Operands, most_slices: int, most_uncut: int) -> None:
-        assert op.body is not None
+    def __init__(self, unrolling: Unrolling, operands_of: _Operands) -> None:
+        assert unrolling.op.body is not None
+        self._op, self._values, self._operands_of = unrolling.op, unrolling.op.body.values, operands_of
         self.kept: set[nodes.ValueId] = set()
         """The values that are stored whole, and whose users load them."""
         self.sliced: dict[nodes.ValueId, set[str]] = {}
         """The axes that are sliced between a value and what it loads."""
+        written = (axis for tensor in self._op.written for axis in tensor.shape.axes)
+        self._summed = unrolling.axes.intersection(written if unrolling.fuse else ())
+        """In the chain's derivative, sums along these take the place of its slices."""
         self._positions: dict[str, set[int]] = {}
-        for value in op.body.values:
-            for axis, position in _own_slices(value.node):
+        for value in self._values:
+            for axis, position in self._own_slices(value.node):
                 self._positions.setdefault(axis, set()).add(position)
+        most_uncut = LONGEST_RECORD if unrolling.fuse else _MOST_SLICES_UNCUT
         if self._slice_count(self._positions) <= most_uncut:
             return
-        self._follow(op, operands_of, math.inf)
+        self._follow(math.inf)
         longest = max(map(self._slice_count, self.sliced.values()))
         if longest > most_uncut:
             # Two even halves leave longer runs of memory than a long part and a short one.
-            half = most_slices // 2
-            self._follow(op, operands_of, half if longest <= half**2 else most_slices)
+            half = _MOST_SLICES_OF_PART // 2
+            self._follow(half if longest <= half**2 else _MOST_SLICES_OF_PART)
 
-    def _follow(self, op: Op, operands_of: _Operands, most_slices: float) -> None:
+    def _own_slices(self, node: nodes.Node) -> Iterator[tuple[str, int]]:
+        if isinstance(node, nodes.Slice):
+            yield node.axis, node.position
+        elif isinstance(node, nodes.Load):
+            yield from node.fixed
+        elif isinstance(node, nodes.Reduce) and node.function == "sum" and len(node.over) == 1:
+            for axis in self._summed.intersection(node.over):
+                yield from ((axis, position) for position in range(self._op.constant_size([axis])))
+
+    def _follow(self, most_slices: float) -> None:
         """Keeps each value whose further slices would be too many."""
-        assert op.body is not None
         # A temporary has no check that a position is in range.
-        unchecked = {axis for axis in self._positions if not op.constant_extent(axis)}
-        for number, value in enumerate(op.body.values):
-            own = {axis for axis, _ in _own_slices(value.node)}
-            operands = [each for each in operands_of(number) if each not in self.kept]
+        unchecked = {axis for axis in self._positions if not self._op.constant_extent(axis)}
+        for number, value in enumerate(self._values):
+            own = {axis for axis, _ in self._own_slices(value.node)}
+            operands = [each for each in self._operands_of(number) if each not in self.kept]
             for operand in operands if own else ():
                 before = self.sliced[operand]
                 is_growing = self._slice_count(before | own) > max(most_slices, self._slice_count(before))
-                if before and is_growing and unchecked.isdisjoint(op.body.values[operand].axes):
+                if before and is_growing and unchecked.isdisjoint(self._values[operand].axes):
                     self.kept.add(operand)
             self.sliced[number] = own.union(*(self.sliced[e] for e in operands if e not in self.kept))
 

@@ -11,7 +11,7 @@ from attrs import evolve
 from opdsl import limits
 from opdsl.diagnostics import fault
 from opdsl.lower import kernel as k
-from opdsl.lower import scatters, short_rows, unrolling
+from opdsl.lower import scatters, short_rows
 from opdsl.lower.broadcasts import may_be_broadcast, store_summed
 from opdsl.lower.column_scatters import best_layout
 from opdsl.lower.graph import Graph
@@ -20,6 +20,7 @@ from opdsl.lower.means import centering_means, exact_mean
 from opdsl.lower.rewriting import reached
 from opdsl.lower.slicing import SlicePlan
 from opdsl.lower.substitution import gather, gather_scan, substitute
+from opdsl.lower.unrolling import LONGEST_RECORD, Unrolling
 from opdsl.model import DType, Parameter, infer_types
 from opdsl.model import body as nodes
 
@@ -60,17 +61,12 @@ class _Lowering:
         self.types = infer_types(self.op, graph.instance)
         self.centering = centering_means(self.body)
         self.lowered: dict[_Use, k.Step] = {}
-        self.unrolling = unrolling.Unrolling(self.op, unroll, fuse=graph.fuse)
+        self.unrolling = Unrolling(self.op, unroll, fuse=graph.fuse)
         zeroed = (*self.op.results, *self.body.locals)
         self.zeroed = {t.name for t in zeroed if self.body.is_scattered(t.name) or t in self.body.locals}
         """The targets that start as 0. Their writes are lowered together, and are not unrolled."""
         self.contents: dict[str, k.Step] = {}
-        self.slicing = SlicePlan(
-            self.op,
-            lambda v: (each for each, _ in self.operands(v, {})),
-            unrolling.MOST_COPIES,
-            most_uncut=unrolling.LONGEST_RECORD if graph.fuse else unrolling.MOST_SLICES_UNCUT,
-        )
+        self.slicing = SlicePlan(self.unrolling, lambda v: (each for each, _ in self.operands(v, {})))
 
     @functools.cached_property
     def uses(self) -> Counter[nodes.ValueId]:
@@ -104,7 +100,7 @@ class _Lowering:
         for write, fixed in targets:
             for operand in write.operands:
                 needed[operand][self.use(operand, fixed)[1]] = None
-        count, most = 0, unrolling.LONGEST_RECORD * limits.EXPANSION
+        count, most = 0, LONGEST_RECORD * limits.EXPANSION
         reloaded: dict[nodes.ValueId, list[_Fixed]] = {}
         operands_at: dict[_Use, list[_Use]] = {}
         for value in reversed(range(len(needed))):

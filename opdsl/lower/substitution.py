@@ -71,13 +71,21 @@ def substitute(
     return moved.get(root, root)
 
 
-def save_beside(graph: Graph, root: k.Step, axes: Collection[str]) -> k.Step:
-    """The same value, with its parts stored that lack all of `axes` and take many reads."""
+def save_beside(graph: Graph, root: k.Step, axes: Collection[str], *, slides: bool) -> k.Step:
+    """The same value, with its parts stored that lack all of `axes` and take many reads.
+
+    If it `slides` along those, neighbouring terms share their reads, and only a long window has too many.
+    """
+
+    def is_costly(part: k.Step) -> bool:
+        if slides:
+            return sum(isinstance(step, k.Gather) for step in reached([part])) >= _MOST_READS_OF_TAP
+        return _reads(reached([part])) > _MOST_REPEATED_READS
+
     steps = [step for step in _moving(root, axes) if not _is_collective(step)]
     operands = (root, *(each for step in steps for each in step.operands))
     parts = dict.fromkeys(part for part in operands if part.axes.isdisjoint(axes))
-    costly = (part for part in parts if _reads(reached([part])) > _MOST_REPEATED_READS)
-    new = {part: graph.read(graph.save(part), {}) for part in costly}
+    new = {part: graph.read(graph.save(part), {}) for part in filter(is_costly, parts)}
     for step in steps:
         if any(each in new for each in step.operands):
             new[step] = _moved(graph, step, [new.get(each, each) for each in step.operands], {})

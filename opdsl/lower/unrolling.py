@@ -8,11 +8,9 @@ from opdsl.model import Op
 from opdsl.model import body as nodes
 
 _LONGEST_SLICED = 8
-MOST_COPIES = 16
+_MOST_COPIES = 16
 LONGEST_RECORD = 32
 """One axis may have so many slices, and so may a store that then has no short axis left."""
-MOST_SLICES_UNCUT = 64
-"""Of a chain of slices without `fuse`, since some such back ends have no temporaries."""
 
 
 class Unrolling:
@@ -29,7 +27,7 @@ class Unrolling:
         """Along as many of the axes as there is room for, from the first on."""
         chosen: list[str] = []
         for axis in filter(self.axes.__contains__, axes):
-            if not chosen or self.op.constant_size([*chosen, axis]) <= MOST_COPIES:
+            if not chosen or self.op.constant_size([*chosen, axis]) <= _MOST_COPIES:
                 chosen.append(axis)
         return self._points(chosen)
 
@@ -41,7 +39,7 @@ class Unrolling:
     def takes_whole(self, function: str, axes: Sequence[str]) -> bool:
         """Whether a selection or a scan is written out. It is along all its axes, or along none."""
         slices = self.slices(axes)
-        return len(slices[0]) == len(axes) and (function in BEATS or len(slices) <= MOST_COPIES)
+        return len(slices[0]) == len(axes) and (function in BEATS or len(slices) <= _MOST_COPIES)
 
     def _points(self, axes: Sequence[str]) -> list[dict[str, int]]:
         positions = itertools.product(*(range(self.op.constant_size([axis])) for axis in axes))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from opdsl.model import Instance
+from opdsl_emitters.hip.instance import instance_text
 from opdsl_emitters.hip.unrolling import axes_to_unroll
 from tests.support.random_ops import op_of
 
@@ -36,6 +38,7 @@ ROUTER = "(x: f32[t, e: {0}], y: f32[t, e{2}]) -> (z: f32[t, k: {1}{2}]) {{ z = 
         (POOL.format("(index(u) << 4)"), ""),
         (POOL.format("index(u) * size(i)"), ""),
         (POOL.format("starts"), ""),
+        ("(x: f16[t], w: f16[i: 9, t]) -> (y: f16[t]) { y = sum(x[t = index(t) + index(i)] * w, i) }", ""),
         ("(x: f32[t]) -> (y: f32[t]) { let i = axis(25)  y = sum(x[t = index(t) + index(i)], i) }", "i"),
         (
             "(x: f32[i, j: 32], b: f32[r]) -> (y: f32[i]) { y = amax(x + b[r = index(i) - index(j)], j) }",
@@ -57,3 +60,11 @@ ROUTER = "(x: f32[t, e: {0}], y: f32[t, e{2}]) -> (z: f32[t, k: {1}{2}]) {{ z = 
 )
 def test_axes_to_unroll(text, axes):
     assert axes_to_unroll(op_of(f"op f{text}")) == set(axes)
+
+
+def test_long_windows_stay_loops_if_their_taps_would_be_too_many_operands():
+    sums = " + ".join(f"sum({x}[t = index(t) + index(i)] * {w}, i)" for x, w in ("xu", "yv", "zw"))
+    inputs = "x: f16[c, t], y: f16[c, t], z: f16[c, t], u: f16[i: 31], v: f16[i], w: f16[i], at: i32[c]"
+    op = op_of(f"op f({inputs}) -> (out: f32[c, t]) {{ out[c = at] += {sums} }}")
+    assert axes_to_unroll(op) == {"i"}
+    assert "Collective::sorts_terms" in instance_text(op, Instance(()), "")

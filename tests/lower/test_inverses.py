@@ -144,3 +144,14 @@ def test_the_weights_of_a_large_window_are_summed_in_a_stage_of_their_own():
     check(backward, 8, elements=60, lowering=lowering)
     stages = lowering(backward, next(backward.instances())).stages
     assert [(stage.inner, len(stage.stores)) for stage in stages] == [(("i",), 1), (("n", "h", "w"), 5)]
+
+
+@pytest.mark.parametrize(
+    ("value", "temporaries"), [("tanh(sum({} * w, k))", 1), ("amax({} + w, k)", 2), ("sum({} * w, k)", 0)]
+)
+def test_the_derivative_of_a_long_window_stores_only_what_its_taps_share(value, temporaries):
+    value = value.format("x[n = index(n) + index(k) - 9]")
+    (op,) = model_of(f"op f(x: f32[m, n], w: f32[k: 19]) -> (out: f32[m, n]) {{ out = {value} }}").ops
+    backward, lowering = derivative(op, "g", op.span), functools.partial(FUSED, unroll="k")
+    check(backward, 6, elements=60, lowering=lowering)
+    assert len(lowering(backward, next(backward.instances())).temporaries) == temporaries

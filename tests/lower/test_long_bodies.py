@@ -1,8 +1,12 @@
 """Bodies that are cut into phases: their values, and their size as they grow."""
 
+import functools
+
 import pytest
 
-from opdsl.lower import lower, phases, unrolling
+from opdsl.grad import derivative
+from opdsl.lower import kernel as k
+from opdsl.lower import lower, phases, slicing, unrolling
 from opdsl.model import DType
 from tests.lower.test_against_reference import RACES, check
 from tests.support.cli import contents, opdsl
@@ -33,13 +37,29 @@ def test_phases_give_the_reference_s_values(source):
     assert sum(verdict.exact for verdict in check(model_of(source).ops[0], 4, elements=8))
 
 
+@pytest.mark.parametrize("is_derivative", [False, True])
+@pytest.mark.parametrize(("steps", "loads"), [(5, [32]), (6, [8, 8]), (7, [16, 8])])
+def test_a_fused_transform_is_cut_into_even_parts(steps, loads, is_derivative):
+    axes = [f"h{n}" for n in range(steps)]
+    chain = functools.reduce("half({}, {})".format, axes, "x")
+    (op,) = model_of(f"""fn half(v, h) = v[h = 0] + v[h = 1] * (1 - 2 * index(h))
+        op f(x: f32[m, ({": 2, ".join(axes)}: 2)])
+        -> (y: f32[m, ({", ".join(axes)})]) {{ y = {chain} }}""").ops
+    op = derivative(op, "g", op.span) if is_derivative else op
+    lowering = functools.partial(lower, unroll=axes, fuse=True)
+    check(op, 4, elements=300, lowering=lowering)
+    stages = lowering(op, next(op.instances())).stages
+    assert [sum(isinstance(step, k.Load) for step in stage.steps) for stage in stages] == loads
+
+
 def test_random_ops_cut_at_every_chance(monkeypatch):
     sources = [*RACES.values(), *(random_op(seed, dtypes=[DType.I64]) for seed in range(40))]
     uncut = [len(lowered(source).stages) for source in sources]
     for name in ("_MOST_REDUCTIONS_UNCUT", "_CHAIN_PER_PHASE", "_MOST_STEPS_TO_REPEAT"):
         monkeypatch.setattr(phases, name, 1)
-    monkeypatch.setattr(unrolling, "MOST_SLICES_UNCUT", 1)
-    monkeypatch.setattr(unrolling, "MOST_COPIES", 1)
+    for name in ("_MOST_SLICES_UNCUT", "_MOST_SLICES_OF_PART"):
+        monkeypatch.setattr(slicing, name, 1)
+    monkeypatch.setattr(unrolling, "_MOST_COPIES", 1)
     assert [len(lowered(source).stages) for source in sources] != uncut
     for source in sources:
         check(model_of(source).ops[0], 2, elements=16)

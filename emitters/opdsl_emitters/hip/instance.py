@@ -1,5 +1,6 @@
 """The source file of one instance: a struct per stage, and their description for the runtime."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,14 +10,16 @@ from opdsl_emitters.hip.limits import MAX_ARGUMENT_BYTES, MAX_PHASES, TooLargeEr
 from opdsl_emitters.hip.naming import BANNER, Axes, bit_set, instance_stem, instance_symbol
 from opdsl_emitters.hip.ranks import with_uses_in_selections
 from opdsl_emitters.hip.stages import StageWriter
-from opdsl_emitters.hip.unrolling import axes_to_unroll
+from opdsl_emitters.hip.unrolling import LONGEST_ROW, axes_to_unroll
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
     # Copies take tensors, and unrolling and fusion give a stage more operands and loops.
-    for has_room in (True, False):
+    axes = frozenset(axes_to_unroll(op))
+    short = frozenset(axis for axis in axes if op.constant_size([axis]) <= LONGEST_ROW)
+    for unroll, has_room in itertools.product(dict.fromkeys([axes, short]), (True, False)):
         with suppress(TooLargeError):
-            kernel = lower(op, instance, unroll=axes_to_unroll(op), fuse=True, pack=has_room)
+            kernel = lower(op, instance, unroll=unroll, fuse=True, pack=has_room)
             return _kernel_text(with_uses_in_selections(kernel) if has_room else kernel, prefix)
     return _kernel_text(lower(op, instance), prefix)
 

@@ -7,7 +7,7 @@ from opdsl.api import Op
 from opdsl.api import body as nodes
 
 _LONGEST_UNROLLED = 4
-_LONGEST_ROW = 8
+LONGEST_ROW = 8
 LONGEST_SELECTION = 16
 _LONGEST_WINDOW, LONGEST_STEP = 32, 4
 _LARGEST_FACTORS = {"multiply": LONGEST_STEP, "left_shift": math.log2(LONGEST_STEP)}
@@ -57,7 +57,7 @@ class _Axes:
             for small in filter(None, self.layouts)
             for large in self.layouts
             if set(small) < set(large)
-            and _LONGEST_ROW < self.op.constant_size(large[large.index(small[-1]) + 1 :]) < _SHORTEST_RUN
+            and LONGEST_ROW < self.op.constant_size(large[large.index(small[-1]) + 1 :]) < _SHORTEST_RUN
         }
 
     def windows(self) -> set[str]:
@@ -68,10 +68,11 @@ class _Axes:
             # The derivative for a window's weights has a sum for each tap.
             sums = (v for v in self.values if isinstance(v.node, nodes.Reduce) and sliding in v.node.over)
             reduced = self.reduced.union(*(each.axes for each in sums))
-            are_rows = any(sliding in layout and layout[-1] in taps for layout in self.layouts)
-            slides = len(taps) == 1 and position in self.creeping and not are_rows
+            # Such a tensor would have a load for each tap.
+            has_both = any({sliding, *taps}.issubset(layout) for layout in self.layouts)
+            slides = len(taps) == 1 and position in self.creeping and not has_both
             found |= reduced.intersection(taps) & self.no_longer_than(
-                _LONGEST_WINDOW if slides else _LONGEST_ROW
+                _LONGEST_WINDOW if slides else LONGEST_ROW
             )
         return found & self.counted
 
@@ -96,7 +97,7 @@ class _Axes:
 
         It must be the only short axis that is reduced, or the copies would multiply.
         """
-        short = self.reduced & self.no_longer_than(_LONGEST_ROW)
+        short = self.reduced & self.no_longer_than(LONGEST_ROW)
         in_order = (each for each in self.nodes if isinstance(each, nodes.Scan | nodes.TopK))
         ordered = {axis for n in in_order for each in nodes.operands_of(n) for axis in self.values[each].axes}
         gaining = (r for r in self.reductions if r.function == "cutoff" or self.written.isdisjoint(r.over))
@@ -123,7 +124,7 @@ class _Axes:
                     continue
             reached.update(*(self.values[each].axes for each in nodes.operands_of(node)))
         are_short = math.prod(map(self.extent, rows)) <= LONGEST_SELECTION
-        are_short &= self.ranks | scanned <= self.no_longer_than(_LONGEST_ROW)
+        are_short &= self.ranks | scanned <= self.no_longer_than(LONGEST_ROW)
         return rows | self.ranks if are_short and all(map(reached.issuperset, self.layouts)) else set()
 
     def table(self) -> set[str]:
