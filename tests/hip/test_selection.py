@@ -147,7 +147,7 @@ def test_a_selection_writes_no_tensor_that_it_reads():
 
 @pytest.mark.parametrize("length", [12, 13])
 def test_the_lone_kernel_is_built_for_the_rows_that_it_can_hold(length):
-    text = "op f(x: f32[m, n{}]) -> (out: i32[m, k: 2]) {{ out = argtopk(x, n, k) }}"
+    text = "op f(x: f32[m, n{}]) -> (out: i32[m, k: 9]) {{ out = argtopk(x, n, k) }}"
     fixed, free = (op_of(text.format(extent)) for extent in (f": {length}", ""))
     is_built = "Variant::lone" in emitted_sources(fixed, next(fixed.instances()))["f.hip"]
     is_taken = "kernel: lone" in simulated(32).check(case_of(free, "", x=(70, length)))
