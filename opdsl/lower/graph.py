@@ -245,12 +245,8 @@ class Graph:
 
 def _description(kind: type, dtype: DType, *operands: k.Step, **fields: Any) -> tuple[Any, ...]:
     # By repr, since 0.0 equals -0.0 and a NaN does not equal itself.
-    return (
-        kind,
-        dtype,
-        operands,
-        *((name, repr(v) if isinstance(v, float) else v) for name, v in fields.items()),
-    )
+    named = ((name, repr(v) if isinstance(v, float) else v) for name, v in fields.items())
+    return kind, dtype, operands, *named
 
 
 def _applied(function: str, operands: list[Polynomial], bits: int) -> Polynomial | None:

@@ -26,6 +26,7 @@ _MOST_TERMS_APART = 4
 _MOST_COMPARED = 8
 """So many positions are sooner compared with each element than sorted."""
 _LONGEST_COMPARED = 32
+"""In a row of so many, they are also sooner compared than scattered."""
 
 
 @frozen
@@ -143,21 +144,19 @@ def _inverses(graph: Graph, target: k.Access, write: Write) -> list[_Inverse]:
     taps = write.taps(graph, target)
     is_along_memory = any(axis in write.positions for axis in target.axes[-1:])
     repeats = found and _repeats_reads(graph, found, is_along_memory=is_along_memory)
-    value = (
-        save_beside(graph, write.value, taps, slides=not repeats)
-        if repeats or (found and taps)
-        else write.value
-    )
+    value = write.value
+    if repeats or (found and taps):
+        value = save_beside(graph, value, taps, slides=not repeats)
     if value is not write.value:
         write = evolve(write, value=value)
         found = _by_digits(graph, target, write)
-    # A result had better be filled with zeros, since few of its elements may be named.
-    is_result = any(each.name == target.tensor for each in graph.op.results)
     is_filter = is_along_memory and len(found) == len(taps) == 1 and _has_fixed_weights(write, target, taps)
     most = _MOST_SLIDING_TERMS if is_filter else _MOST_TERMS
     if found:
         axes = _short_axes(graph, found[0].summed, most // len(found))
     else:
+        # A result had better be filled with zeros, since few of its elements may be named.
+        is_result = any(each.name == target.tensor for each in graph.op.results)
         is_sparse = is_result and not _has_short_rows(graph, write)
         axes = [] if is_sparse else _short_axes(graph, write.sources(target), _MOST_COMPARED)
     if not axes:

@@ -21,10 +21,8 @@ def position_of_best(graph: Graph, function: str, terms: Sequence[k.Step]) -> k.
         if (middle := (first + end) // 2) == first:
             return numbers[first], graph.immediate(first)
         (earlier, its_place), (later, other_place) = winner(first, middle), winner(middle, end)
-        stays = _beats(graph, function, earlier, later)
-        return graph.apply("where", stays, earlier, later), graph.apply(
-            "where", stays, its_place, other_place
-        )
+        choose = functools.partial(graph.apply, "where", _beats(graph, function, earlier, later))
+        return choose(earlier, later), choose(its_place, other_place)
 
     with graph.naming(None):
         numbers = _as_numbers(graph, terms)
@@ -70,25 +68,22 @@ def cutoff(graph: Graph, terms: Sequence[k.Step], weights: Sequence[k.Step], wan
 def scanned(graph: Graph, function: str, terms: Sequence[k.Step], position: k.Step) -> k.Step:
     """An element of a scan. Each slice of a `linear_scan` has two of the terms."""
     with graph.naming(None):
-        if function in _SCANNED_BY:
-            states: list[k.Step] = list(
-                itertools.accumulate(terms, functools.partial(graph.apply, _SCANNED_BY[function]))
-            )
-        else:
-            states = list(_recurrence(graph, terms[0::2], terms[1::2]))
+        states = list(_states(graph, function, terms))
         if isinstance(position, k.Immediate) and position.value in range(len(states)):
             return states[int(position.value)]
         chosen = states[0]
         for place, state in enumerate(states[1:], 1):
-            chosen = graph.apply(
-                "where", graph.compare("equal", position, graph.immediate(place)), state, chosen
-            )
+            is_here = graph.compare("equal", position, graph.immediate(place))
+            chosen = graph.apply("where", is_here, state, chosen)
     return chosen
 
 
-def _recurrence(graph: Graph, factors: Sequence[k.Step], terms: Sequence[k.Step]) -> Iterator[k.Step]:
+def _states(graph: Graph, function: str, terms: Sequence[k.Step]) -> Iterator[k.Step]:
+    if function in _SCANNED_BY:
+        yield from itertools.accumulate(terms, functools.partial(graph.apply, _SCANNED_BY[function]))
+        return
     state = zero = graph.immediate(0, terms[0].dtype)
-    for a, b in zip(factors, terms, strict=True):
+    for a, b in zip(terms[0::2], terms[1::2], strict=True):
         state = graph.apply("where", graph.compare("equal", a, zero), b, graph.multiply_add(a, state, b))
         yield state
 

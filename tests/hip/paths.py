@@ -39,7 +39,7 @@ MORE_OPS = (
         when = argmax(gap, t)
     }
     op stencil(x: bf16[a, h, w]) -> (out: bf16[a, h, w]) {
-        out = x[w = index(w) - 2] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
+        out = x[w = index(w) - 10] + 2 * x + x[w = index(w) + 1] + 4 * x[h = index(h) + 1, w = index(w) - 1]
     }
     op shuffle(x: f16[m, n], order: i32[k]) -> (out: f16[k, n]) { out = x[m = order] }
     op turn_and_peak(x: f16[m, n]) -> (out: f16[n, m], peak: f32[]) {
@@ -53,7 +53,7 @@ MORE_OPS = (
     op blur(x: f16[h, w], k: f16[i, j: 3]) -> (out: f32[h, w]) {
         out = sum(x[h = index(h) - index(i) + 1, w = index(w) + index(j) - 1] * k, (i, j))
     }
-    op butterflies(x: f16[m, (g, a: 2, b: 2)]) -> (out: f16[m, (g, a, b)]) {
+    op butterflies(x: f32[m, (g, a: 2, b: 2)]) -> (out: f32[m, (g, a, b)]) {
         let p = x[b = 0] + x[b = 1] * (1 - 2 * index(b))
         out = p[a = 0] + p[a = 1] * (1 - 2 * index(a))
     }

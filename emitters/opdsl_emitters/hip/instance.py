@@ -14,9 +14,9 @@ from opdsl_emitters.hip.unrolling import LONGEST_ROW, axes_to_unroll
 
 
 def instance_text(op: Op, instance: Instance, prefix: str) -> str:
-    # Copies take tensors, and unrolling and fusion give a stage more operands and loops.
     axes = frozenset(axes_to_unroll(op))
     short = frozenset(axis for axis in axes if op.constant_size([axis]) <= LONGEST_ROW)
+    # Copies take tensors, and unrolling and fusion give a stage more operands and loops.
     for unroll, has_room in itertools.product(dict.fromkeys([axes, short]), (True, False)):
         with suppress(TooLargeError):
             kernel = lower(op, instance, unroll=unroll, fuse=True, pack=has_room)

@@ -55,10 +55,10 @@ class StageWriter:
         """The one that serves any call in 32 bits comes first, and then the declared one, if there is one."""
         if self.sorted:
             return self.sorted.variants()
-        general, *others = self.useful_variants()
+        variants = self.useful_variants()
         if has_long_window(self.operands):
-            others = [each for each in others if each in ("aligned", "staged")]
-        return [general, *others]
+            return [each for each in variants if each in (variants[0], "aligned", "staged")]
+        return variants
 
     def useful_variants(self) -> list[str]:
         stage, rows = self.stage, self.rows

@@ -71,9 +71,8 @@ class _Axes:
             # Such a tensor would have a load for each tap.
             has_both = any({sliding, *taps}.issubset(layout) for layout in self.layouts)
             slides = len(taps) == 1 and position in self.creeping and not has_both
-            found |= reduced.intersection(taps) & self.no_longer_than(
-                _LONGEST_WINDOW if slides else LONGEST_ROW
-            )
+            short = self.no_longer_than(_LONGEST_WINDOW if slides else LONGEST_ROW)
+            found |= short.intersection(reduced, taps)
         return found & self.counted
 
     @functools.cached_property

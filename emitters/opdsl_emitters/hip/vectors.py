@@ -94,11 +94,9 @@ class Vectors:
         )
         sizes = (self.vector_step(item) for item in largest if self.motion(item) is not Motion.NONE)
         step_bytes = max(sizes, default=max(item.access.dtype.size for item in largest))
-        # If a work-item stored two such records, each of its stores would fill half a sector.
-        are_records_vectors = not stage.inner and any(
-            self.vector_step(each) >= VECTOR_BYTES for each in stores
-        )
-        self.width = max(1 if are_records_vectors else 2, VECTOR_BYTES // step_bytes)
+        # If a work-item stored two records that each fill a vector, each store would fill half a sector.
+        fills_vectors = not stage.inner and any(self.vector_step(each) >= VECTOR_BYTES for each in stores)
+        self.width = max(1 if fills_vectors else 2, VECTOR_BYTES // step_bytes)
         if self.axis in stage.inner:
             self.width = max(self.width, _width_for_draws(stage))
         row_length = self.op.constant_extent(stage.inner[0]) if stage.inner == (self.axis,) else None

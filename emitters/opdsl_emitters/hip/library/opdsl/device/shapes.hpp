@@ -47,7 +47,8 @@ constexpr int registers_of() {
     // Unless a chunk is aligned, each of its elements may need a counter and a draw of its own.
     if (O::role == Role::state && !C::is_aligned) return 2 * C::width;
     if (O::role != Role::load || way<O, C> == Way::tap) return 0;
-    if constexpr (way<O, C> == Way::window) return packed * (O::tap_step + Loaded<O, C>::chunks) + Loaded<O, C>::singles;
+    if constexpr (way<O, C> == Way::window)
+        return packed * (O::tap_step + Loaded<O, C>::chunks) + Loaded<O, C>::singles;
     if (straddles<O, C>) return 2 * unpacked;
     if (gathers_apart || way<O, C> == Way::each || way<O, C> == Way::single || way<O, C> == Way::staged)
         return unpacked;

@@ -134,7 +134,8 @@ private:
 
     void try_tiles() {
         // Little work takes its time in waiting, which a tile adds to.
-        if (is_found && loops.elements() * most_members() < 2048.0 * device.compute_units && !device.schedule_seed) return;
+        const bool is_little = loops.elements() * most_members() < 2048.0 * device.compute_units;
+        if (is_found && is_little && !device.schedule_seed) return;
         if (is_outranked(Variant::staged) || !loops.is_narrow || !decisions.kernel_for(Variant::staged)) return;
         const auto needs_cache = [&](int o) { return layouts.needs_cache(o); };
         if (std::any_of(guides.begin(), guides.end(), needs_cache) && !device.schedule_seed) return;
