@@ -73,6 +73,14 @@ def test_large_workgroups_gather_from_many_long_rows(gpu, rows, width, threads):
     assert f"workgroups of {threads} work-items" in planner(gpu).explain(call)
 
 
+@pytest.mark.parametrize("gpu", GPUS)
+def test_no_chunk_of_a_gather_lies_across_long_rows(gpu):
+    op = op_of("op pick(x: f16[m, n], at: i64[k]) -> (out: f16[m, k]) { out = x[n = at] }")
+    tensors = TensorLayout(DType.F16, (1024, 14336), (14336, 1)), TensorLayout(DType.I64, (14336,), (1,))
+    plan = planner(gpu).explain(bind(op, planner(gpu), tensors, {}))
+    assert ("workgroups of 512" in plan) != ("packing" in plan), plan
+
+
 def test_large_workgroups_take_every_element(machine):
     op = op_of("op along(x: f32[m, n], at: u8[m, k]) -> (out: f32[m, k]) { out = x[n = 5 * at] }")
     rows = 4 * machine.compute_units + 1

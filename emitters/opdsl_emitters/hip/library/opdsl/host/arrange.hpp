@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "candidates.hpp"
+#include "layouts.hpp"
 #include "tile.hpp"
 
 namespace opdsl {
@@ -45,7 +46,7 @@ public:
     // False if it cannot be done.
     bool deal() {
         schedule.part_length = schedule.length;
-        schedule.threads = fixed_threads ? fixed_threads : gathers_from_long_lines() ? most_threads() : usual_threads;
+        schedule.threads = fixed_threads ? fixed_threads : own_threads();
         schedule.shared_bytes = schedule.tile_bytes;
         if (stage.inner && !(form_teams() && split())) return false;
         if (stage.inner) reserve();
@@ -106,19 +107,15 @@ private:
         }
     }
 
-    // Whether a map picks elements from all over each row of a tensor. Every workgroup then fetches most of that
-    // row, so large ones fetch less, and fewer rows compete for a unit's cache.
-    bool gathers_from_long_lines() const {
-        if (stage.inner || schedule.units < 1024 * device.compute_units) return false;
+    // Every workgroup that gathers from a long line fetches most of it. Large ones fetch less, and fewer lines
+    // compete for a unit's cache.
+    int own_threads() const {
+        if (stage.inner || schedule.units < 1024 * device.compute_units) return usual_threads;
         for (int o = 0; o < stage.operand_count; ++o) {
-            const double line = loops.scatter(o, schedule.along);
-            const bool has_rows = loops.operand(o).role == Role::load && loops.operand(o).axes;
-            if (has_rows && loops.gathers_along(o, schedule.along) && line > 4096 && line < 128 << 10) return true;
+            if (Layouts(loops).picks_from_long_lines(o, schedule.along)) return std::min(kernel.max_threads, 512);
         }
-        return false;
+        return usual_threads;
     }
-
-    int most_threads() const { return std::min(kernel.max_threads, 512); }
 
     // Whether so many workgroups would each move so little that starting them is a large part of their time.
     bool are_light(i64 blocks) const {

@@ -80,6 +80,24 @@ public:
                std::any_of(operand.subscripts, operand.subscripts + operand.subscript_count, needs);
     }
 
+    // Whether a loop takes it all over one of its rows, of which a unit's cache holds only a few.
+    bool picks_from_long_lines(int o, int loop) const {
+        const double line = loops.scatter(o, loop);
+        const bool has_rows = loops.operand(o).role == Role::load && loops.operand(o).axes;
+        return has_rows && loops.gathers_along(o, loop) && line > 4096 && line < 128 << 10;
+    }
+
+    // Whether a chunk along a loop would need one such row for each element.
+    bool crosses_long_lines(int along) const {
+        for (int o = 0; o < stage.operand_count; ++o) {
+            for (int l = 0; l < loops.rank; ++l) {
+                if (picks_from_long_lines(o, l) && std::abs(loops.stride(loops.operand(o).view, along)) > 4096)
+                    return true;
+            }
+        }
+        return false;
+    }
+
     // In the order that suits one operand, and after it the others. True if the cache then asks for another.
     bool order_by(int guide, u8* order) const {
         const auto is_faster = [&](int a, int b) {

@@ -116,6 +116,7 @@ private:
     }
 
     void try_cuts(int guide, int along, bool is_across) {
+        if (is_found && !stage.inner && layouts.crosses_long_lines(along) && !device.schedule_seed) return;
         const Variant variant = stage.inner && is_across ? Variant::flexible_columns : Variant::flexible;
         for (const Cut cut : {Cut::adjacent, Cut::peeled, Cut::spread}) try_teams({variant, guide, along, cut});
         for (const int lead : {2, 4}) try_teams({variant, guide, along, Cut::adjacent, lead});
