@@ -308,7 +308,7 @@ class _Lowering:
                 total = graph.apply("fma", *part.operands, total)
             else:
                 total = graph.apply(_COMBINE[function], total, part)
-        if not (over := frozenset(node.over) - set(self.unrolling.slices(node.over)[0])):
+        if not (over := frozenset(node.over).difference(self.unrolling.among(node.over))):
             return total
         if function == "sum" and _is_product(total) and self.is_rounded(node.operands[0]):
             total = graph.make(k.Cast, total.dtype, total, to=total.dtype)
@@ -366,12 +366,14 @@ class _Lowering:
         return value
 
     def only_counted(self, tensor: Parameter, value: k.Step) -> list[str]:
-        """Its axes along which only an index changes the value, so that slices share all else."""
-        sources = (
-            step for step in (value, *reached([value])) if not isinstance(step, k.Apply | k.Cast | k.Index)
+        """Its last axis, if only an index changes the value along it, so that slices share all else."""
+        last = value.axes.intersection(tensor.shape.axes[-1:], self.unrolling.axes)
+        if not (self.graph.fuse and last):
+            return []
+        steps = (value, *reached([value]))
+        return list(
+            last.difference(*(s.axes for s in steps if not isinstance(s, k.Apply | k.Cast | k.Index)))
         )
-        counted = value.axes.difference(*(step.axes for step in sources))
-        return [axis for axis in tensor.shape.axes[-1:] if self.graph.fuse and axis in counted]
 
     def fill_summed(self, tensor: Parameter) -> k.Step:
         """Where it is broadcast, it is rounded only after the sum, and otherwise by each statement."""

@@ -23,13 +23,16 @@ class Unrolling:
         }
         self.axes.update(axis for axis in asked if 0 < op.constant_size([axis]) <= LONGEST_RECORD)
 
-    def slices(self, axes: Iterable[str]) -> list[dict[str, int]]:
-        """Along as many of the axes as there is room for, from the first on."""
+    def among(self, axes: Iterable[str]) -> list[str]:
+        """As many of the axes as there is room for, from the first on."""
         chosen: list[str] = []
         for axis in filter(self.axes.__contains__, axes):
             if not chosen or self.op.constant_size([*chosen, axis]) <= _MOST_COPIES:
                 chosen.append(axis)
-        return self._points(chosen)
+        return chosen
+
+    def slices(self, axes: Iterable[str]) -> list[dict[str, int]]:
+        return self._points(self.among(axes))
 
     def stored_slices(self, axes: Sequence[str]) -> list[dict[str, int]]:
         short = [axis for axis in axes if axis in self.axes]
@@ -38,8 +41,8 @@ class Unrolling:
 
     def takes_whole(self, function: str, axes: Sequence[str]) -> bool:
         """Whether a selection or a scan is written out. It is along all its axes, or along none."""
-        slices = self.slices(axes)
-        return len(slices[0]) == len(axes) and (function in BEATS or len(slices) <= _MOST_COPIES)
+        is_short = function in BEATS or self.op.constant_size(axes) <= _MOST_COPIES
+        return is_short and len(self.among(axes)) == len(axes)
 
     def _points(self, axes: Sequence[str]) -> list[dict[str, int]]:
         positions = itertools.product(*(range(self.op.constant_size([axis])) for axis in axes))

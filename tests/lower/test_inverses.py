@@ -9,7 +9,7 @@ from opdsl.grad import derivative
 from opdsl.lower import kernel as k
 from opdsl.lower import lower
 from tests.lower.test_against_reference import FUSED, check
-from tests.support.random_ops import model_of
+from tests.support.random_ops import model_of, op_of
 
 ROWS = "(g: f32[m, n], w: f32[k: 3], by: i32 = 2) -> (out: f32[m, n])"
 HALVED = "(g: bf16[h, w]) -> (out: bf16[y: (size(h) + 1) // 2, z: size(w) // 3])"
@@ -67,7 +67,7 @@ def test_a_write_becomes_one_plain_store(name):
 
 
 def test_the_slices_of_a_short_result_share_their_comparisons():
-    (op,) = model_of(f"op f{TURNED['two of four']}").ops
+    op = op_of(f"op f{TURNED['two of four']}")
     lowering = functools.partial(FUSED, unroll="ik")
     check(op, 25, elements=60, lowering=lowering)
     (stage,) = lowering(op, next(op.instances())).stages
@@ -138,8 +138,8 @@ def test_a_window_of_a_window_reads_each_position_once():
 
 
 def test_the_weights_of_a_large_window_are_summed_in_a_stage_of_their_own():
-    (op,) = model_of("""op f(x: f32[n, c, h, w], k: f32[c, i: 5, j: 5]) -> (out: f32[n, c, h, w]) {
-        out = sum(x[h = index(h) + index(i) - 2, w = index(w) + index(j) - 2] * k, (i, j)) }""").ops
+    op = op_of("""op f(x: f32[n, c, h, w], k: f32[c, i: 5, j: 5]) -> (out: f32[n, c, h, w]) {
+        out = sum(x[h = index(h) + index(i) - 2, w = index(w) + index(j) - 2] * k, (i, j)) }""")
     backward, lowering = derivative(op, "g", op.span), functools.partial(FUSED, unroll="j")
     check(backward, 8, elements=60, lowering=lowering)
     stages = lowering(backward, next(backward.instances())).stages
@@ -151,7 +151,7 @@ def test_the_weights_of_a_large_window_are_summed_in_a_stage_of_their_own():
 )
 def test_the_derivative_of_a_long_window_stores_only_what_its_taps_share(value, temporaries):
     value = value.format("x[n = index(n) + index(k) - 9]")
-    (op,) = model_of(f"op f(x: f32[m, n], w: f32[k: 19]) -> (out: f32[m, n]) {{ out = {value} }}").ops
+    op = op_of(f"op f(x: f32[m, n], w: f32[k: 19]) -> (out: f32[m, n]) {{ out = {value} }}")
     backward, lowering = derivative(op, "g", op.span), functools.partial(FUSED, unroll="k")
     check(backward, 6, elements=60, lowering=lowering)
     assert len(lowering(backward, next(backward.instances())).temporaries) == temporaries

@@ -11,7 +11,7 @@ from opdsl.model import DType
 from tests.lower.test_against_reference import RACES, check
 from tests.support.cli import contents, opdsl
 from tests.support.long_ops import chained_reductions, hadamard, sinkhorn
-from tests.support.random_ops import model_of, random_op
+from tests.support.random_ops import model_of, op_of, random_op
 
 POWERS = "\n".join(
     [
@@ -42,9 +42,9 @@ def test_phases_give_the_reference_s_values(source):
 def test_a_fused_transform_is_cut_into_even_parts(steps, loads, is_derivative):
     axes = [f"h{n}" for n in range(steps)]
     chain = functools.reduce("half({}, {})".format, axes, "x")
-    (op,) = model_of(f"""fn half(v, h) = v[h = 0] + v[h = 1] * (1 - 2 * index(h))
+    op = op_of(f"""fn half(v, h) = v[h = 0] + v[h = 1] * (1 - 2 * index(h))
         op f(x: f32[m, ({": 2, ".join(axes)}: 2)])
-        -> (y: f32[m, ({", ".join(axes)})]) {{ y = {chain} }}""").ops
+        -> (y: f32[m, ({", ".join(axes)})]) {{ y = {chain} }}""")
     op = derivative(op, "g", op.span) if is_derivative else op
     lowering = functools.partial(lower, unroll=axes, fuse=True)
     check(op, 4, elements=300, lowering=lowering)
